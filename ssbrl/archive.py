@@ -1,0 +1,187 @@
+"""The file format: a zip of one JSON manifest and plain arrays. See docs/saving.md.
+
+A tree may hold None, numbers, strings, lists, tuples, dicts with string keys, arrays, Gymnasium
+spaces and `Savable` objects. A user's function is stored as nothing but the key that it had.
+"""
+
+import hashlib
+import json
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, Self, TypeAlias
+
+import numpy as np
+from gymnasium import spaces
+
+from ssbrl.spaces import Names, plain
+
+FORMAT = "ssbrl"
+VERSION = 1
+
+Tree: TypeAlias = dict[str, Any]
+PathLike: TypeAlias = str | os.PathLike[str]
+
+_SPACE_ARGUMENTS = {
+    spaces.Box: ("low", "high", "dtype"),
+    spaces.Dict: ("spaces",),
+    spaces.Discrete: ("n", "start"),
+    spaces.MultiBinary: ("n",),
+    spaces.MultiDiscrete: ("nvec", "start", "dtype"),
+    spaces.Tuple: ("spaces",),
+    Names: ("names",),
+}
+_SPACES: dict[str, Any] = {space.__name__: space for space in _SPACE_ARGUMENTS}
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError)
+
+
+class Savable:
+    """An object that is rebuilt as `cls(**settings)` and then handed back what it has learnt."""
+
+    def _settings(self) -> Tree:
+        """Return the constructor's arguments."""
+        raise NotImplementedError
+
+    def _state(self) -> Tree:
+        """Return what has been learnt, as plain data: no spaces, objects or functions."""
+        return {}
+
+    def _set_state(self, state: Tree) -> None:
+        """Take back what `_state` returned."""
+
+    @classmethod
+    def _from_settings(cls, settings: Tree) -> Self:
+        return cls(**settings)
+
+
+def write(path: PathLike, tree: Tree) -> None:
+    arrays: list[Any] = []
+    manifest = {"format": FORMAT, "version": VERSION, "content": _encode(tree, arrays, "")}
+    with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, True, 1) as box:
+        box.writestr("manifest.json", json.dumps(manifest))
+        for number, array in enumerate(arrays):
+            with box.open(f"{number}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def read(path: PathLike) -> Tree:
+    """Return a file's tree. Objects and functions stay as tagged dicts until `revive`."""
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as box:
+                manifest = json.loads(box.read("manifest.json"))
+                if manifest["format"] != FORMAT:
+                    raise ValueError(f"its format is {manifest['format']!r}")
+                if manifest["version"] <= VERSION:
+                    return dict(_decode(manifest["content"], box))
+        except (*_DAMAGE, OSError, MemoryError) as error:
+            raise damaged(path, error) from error
+    raise ValueError(
+        f"{path} has format version {manifest['version']}, newer than this ssbrl reads "
+        f"({VERSION}). Upgrade ssbrl."
+    )
+
+
+def revive(node: Any, build: Callable[[Tree], Any], supply: Callable[[str], Any]) -> Any:
+    """Return node with each object made by build(entry), and each function by supply(key)."""
+    if isinstance(node, list | tuple):
+        return type(node)(revive(item, build, supply) for item in node)
+    if not isinstance(node, dict):
+        return node
+    if "$function" in node:
+        return supply(node["$function"])
+    parts = {key: revive(value, build, supply) for key, value in node.items()}
+    if "$space" in parts:
+        space = _SPACES[parts.pop("$space")]
+        # Pairs, because Gymnasium would sort the keys of a dict.
+        return space(list(parts["spaces"].items())) if space is spaces.Dict else space(**parts)
+    return build(parts) if "$object" in parts else parts
+
+
+def digest(value: Any) -> str:
+    """Return a fingerprint that two values share when they would be saved alike."""
+    arrays: list[Any] = []
+    text = json.dumps(_encode(value, arrays, "function"), sort_keys=True)
+    fingerprint = hashlib.sha256(text.encode())
+    for array in arrays:
+        fingerprint.update(f"{array.dtype}{array.shape}".encode())
+        fingerprint.update(np.ascontiguousarray(array).view(np.uint8).data)
+    return fingerprint.hexdigest()[:16]
+
+
+def damaged(path: PathLike, cause: object) -> ValueError:
+    return ValueError(f"{path} is damaged, or is not a file that ssbrl saved ({cause}).")
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """Yield a file that takes the place of path only once it is whole and on disk."""
+    target = writable(path).resolve()
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        with open(draft, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def writable(path: PathLike) -> Path:
+    """Return path if a file could stand there, so that long work need not end in a failed write."""
+    target = Path(path)
+    if target.is_dir():
+        raise IsADirectoryError(f"Cannot write {path}: it is a folder. Give a file name.")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: create the folder {target.parent} first.")
+    return target
+
+
+def _encode(value: Any, arrays: list[Any], key: str) -> Any:
+    value = plain(value)
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, np.dtype):
+        return value.name
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        arrays.append(value)
+        return {"$array": len(arrays) - 1}
+    if isinstance(value, list | tuple):
+        items = [_encode(item, arrays, key) for item in value]
+        return items if isinstance(value, list) else {"$tuple": items}
+    if type(value) in _SPACE_ARGUMENTS:
+        arguments = {name: getattr(value, name) for name in _SPACE_ARGUMENTS[type(value)]}
+        return {"$space": type(value).__name__, **_encode(arguments, arrays, key)}
+    if isinstance(value, Savable):
+        parts = {"settings": value._settings(), "state": value._state()}
+        return {"$object": type(value).__name__, **_encode(parts, arrays, key)}
+    if isinstance(value, Mapping) and all(isinstance(k, str) and k[:1] != "$" for k in value):
+        return {name: _encode(item, arrays, name) for name, item in value.items()}
+    if callable(value):
+        return {"$function": key}
+    raise ValueError(
+        f"Cannot save {value!r} (in {key!r}) without pickle. Use strings, numbers, tuples or "
+        "arrays for labels and settings."
+    )
+
+
+def _decode(node: Any, box: zipfile.ZipFile) -> Any:
+    if isinstance(node, list):
+        return [_decode(item, box) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if "$tuple" in node:
+        return tuple(_decode(node["$tuple"], box))
+    if "$array" in node:
+        with box.open(f"{node['$array']}.npy") as member:
+            array = np.lib.format.read_array(member, allow_pickle=False)
+            # The zip's checksum is only verified once a member is read to its end.
+            if member.read():
+                raise ValueError("an array is longer than its header says")
+            return array
+    return {key: _decode(value, box) for key, value in node.items()}

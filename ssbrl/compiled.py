@@ -1,0 +1,80 @@
+"""How the package uses numba: cached kernels that release the GIL, and threads to run them."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.extending import is_jitted
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that allocates nothing: its caller passes the outputs in.
+
+    Without allocation numba counts no references, which would dominate the hot loops.
+    """
+    return _compile(function, _nrt=False)
+
+
+def inline_kernel(function: Callable[..., Any]) -> Any:
+    """Compile a kernel that is short and hot enough to be pasted into its callers."""
+    return _compile(function, _nrt=False, forceinline=True)
+
+
+def allocating_kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that creates arrays."""
+    return _compile(function)
+
+
+def direct(compiled: Any) -> Callable[..., Any]:
+    """Return a kernel for calling from Python at every step, always with the same types.
+
+    Working out the types of a tuple of record arrays costs ten times what a short kernel does, so
+    this does it on the first call only.
+    """
+    entry_points = []
+
+    def call(*arguments: Any) -> Any:
+        if not entry_points:
+            entry_points.append(compiled.compile(tuple(map(numba.typeof, arguments))))
+        return entry_points[0](*arguments)
+
+    return call
+
+
+def in_threads(work: Callable[[slice], None], items: int, *, least: int) -> None:
+    """Call work on slices that cover range(items), one per core, of `least` items or more.
+
+    Plain threads survive a fork and nest inside Dask's workers, unlike numba's own pools.
+    NUMBA_NUM_THREADS still sets their number.
+    """
+    threads = min(getattr(numba.config, "NUMBA_NUM_THREADS", 1), items // max(least, 1))
+    if threads <= 1:
+        work(slice(0, items))
+        return
+    edges = [items * k // threads for k in range(threads + 1)]
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(work, [slice(*pair) for pair in pairwise(edges)]))
+
+
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
+    # numba's cache watches only the function's own file, and is filed under its name. A digest
+    # in the name makes it notice changes to kernels in other files too.
+    function.__qualname__ += "_" + _imported_digest(function.__module__)
+    return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+
+
+@cache
+def _imported_digest(module: str) -> str:
+    """Return a digest of the files whose kernels a module imports, directly or not."""
+    kernels = [value for value in vars(sys.modules[module]).values() if is_jitted(value)]
+    digest = hashlib.sha256()
+    for name in sorted({value.py_func.__module__ for value in kernels} - {module}):
+        digest.update(Path(str(sys.modules[name].__file__)).read_bytes())
+        digest.update(_imported_digest(name).encode())
+    return digest.hexdigest()[:8]

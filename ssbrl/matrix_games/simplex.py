@@ -1,0 +1,208 @@
+"""Compiled solvers for zero-sum matrix games, in which the row player maximises.
+
+A game is first cut down to its available actions. A saddle point or the 2 x 2 closed form settles
+most. The rest are scaled into [1, 2] and solved as: maximise sum(y) with M y <= 1 and y >= 0.
+Whichever way the strategies were found, the bounds are computed from them and the payoffs alone.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ssbrl.arrays import Bools, Floats, Ints
+from ssbrl.compiled import inline_kernel, kernel
+
+OPTIMAL = 1e-14
+SMALLEST_PIVOT = 1e-11
+# How far a constraint may be overstepped in exchange for a larger, safer pivot.
+SLACK = 1e-14
+
+# Unsigned indices spare numba's test for negative ones, which would prevent vectorising.
+U = np.uint64
+
+
+class Answers(NamedTuple):
+    """For n games of A x B: the strategies, and what each of them guarantees."""
+
+    row: Floats  # [n, A]
+    column: Floats  # [n, B]
+    lower: Floats  # [n], the least that `row` wins
+    upper: Floats  # [n], the most that `column` concedes
+    doubt: Floats  # [n], upper - lower as a share of the range of the payoffs
+
+
+class Scratch(NamedTuple):
+    rows: Ints  # [A], the available rows
+    columns: Ints  # [B]
+    tableau: Floats  # [(A + 1) * (B + 1)]
+    line: Floats  # [B + 1]
+    basic: Ints  # [A], the variable of each tableau row: j for column j, B + i for row i's slack
+    free: Ints  # [B], the variable of each tableau column
+
+
+def scratch_for(rows: int, columns: int) -> Scratch:
+    numbers = [np.empty(size, np.uint64) for size in (rows, columns, rows, columns)]
+    tableau, line = np.empty((rows + 1) * (columns + 1)), np.empty(columns + 1)
+    return Scratch(numbers[0], numbers[1], tableau, line, numbers[2], numbers[3])
+
+
+@inline_kernel
+def _available(mask: Bools, game: int, size: int, chosen: Ints) -> int:
+    count = 0
+    for action in range(size):
+        chosen[count] = action
+        count += len(mask) == 0 or mask[game, action]
+    return count
+
+
+@inline_kernel
+def _leaving_row(tableau: Floats, m: int, n: int, entering: int) -> int:
+    """Return the row with the largest pivot among those that all but tie in the ratio test."""
+    reach = np.inf
+    for i in range(m):
+        pivot = tableau[U(i * (n + 1) + entering)]
+        ratio = (tableau[U(i * (n + 1) + n)] + SLACK) / pivot
+        reach = min(reach, ratio if pivot > SMALLEST_PIVOT else np.inf)
+    leaving, largest = -1, SMALLEST_PIVOT
+    for i in range(m):
+        pivot = tableau[U(i * (n + 1) + entering)]
+        better = (tableau[U(i * (n + 1) + n)] <= reach * pivot) & (pivot > largest)
+        leaving = i if better else leaving
+        largest = pivot if better else largest
+    return leaving
+
+
+@inline_kernel
+def _exchange(tableau: Floats, line: Floats, m: int, n: int, leaving: int, entering: int) -> None:
+    """Pivot a condensed tableau, which has no columns for the basic variables."""
+    width = n + 1
+    inverse = 1.0 / tableau[U(leaving * width + entering)]
+    for j in range(width):
+        line[U(j)] = tableau[U(leaving * width + j)] * inverse
+    for i in range(m + 1):
+        factor = tableau[U(i * width + entering)]
+        for j in range(width):
+            tableau[U(i * width + j)] -= factor * line[U(j)]
+        tableau[U(i * width + entering)] = -factor * inverse
+    for j in range(width):
+        tableau[U(leaving * width + j)] = line[U(j)]
+    tableau[U(leaving * width + entering)] = inverse
+
+
+@kernel
+def _simplex(work: Scratch, m: int, n: int, row: Floats, column: Floats) -> None:
+    """Solve the game in work.tableau, and write unnormalised strategies."""
+    tableau, costs = work.tableau, m * (n + 1)
+    for i in range(m):
+        tableau[U(i * (n + 1) + n)] = 1.0
+        work.basic[U(i)] = n + i
+    for j in range(n):
+        tableau[U(costs + j)] = -1.0
+        work.free[U(j)] = j
+    tableau[U(costs + n)] = 0.0
+
+    for _ in range(20 * (m + n)):
+        entering, steepest = -1, -OPTIMAL
+        for j in range(n):
+            cost = tableau[U(costs + j)]
+            entering = j if cost < steepest else entering
+            steepest = min(steepest, cost)
+        leaving = _leaving_row(tableau, m, n, entering) if entering >= 0 else -1
+        if leaving < 0:
+            break
+        _exchange(tableau, work.line, m, n, leaving, entering)
+        work.basic[leaving], work.free[entering] = work.free[entering], work.basic[leaving]
+
+    for i in range(m):
+        if work.basic[i] < n:
+            column[work.columns[work.basic[i]]] = max(tableau[U(i * (n + 1) + n)], 0.0)
+    for j in range(n):
+        if work.free[j] >= n:
+            row[work.rows[work.free[j] - U(n)]] = max(tableau[U(costs + j)], 0.0)
+
+
+@inline_kernel
+def _normalise(strategy: Floats) -> None:
+    total = 0.0
+    for action in range(len(strategy)):
+        total += strategy[action]
+    for action in range(len(strategy)):
+        strategy[action] /= total
+
+
+@inline_kernel
+def _solve_one(payoffs: Floats, work: Scratch, m: int, n: int, out: Answers, game: int) -> None:
+    rows, columns, row, column = work.rows, work.columns, out.row[game], out.column[game]
+    low, high, maximin, minimax, safe_row, safe_column = np.inf, -np.inf, -np.inf, np.inf, 0, 0
+    for i in range(m):
+        worst = np.inf
+        for j in range(n):
+            worst = min(worst, payoffs[rows[i], columns[j]])
+        safe_row = i if worst > maximin else safe_row
+        maximin, low = max(maximin, worst), min(low, worst)
+    for j in range(n):
+        worst = -np.inf
+        for i in range(m):
+            worst = max(worst, payoffs[rows[i], columns[j]])
+        safe_column = j if worst < minimax else safe_column
+        minimax, high = min(minimax, worst), max(high, worst)
+    if maximin == minimax:
+        row[rows[safe_row]] = column[columns[safe_column]] = 1.0
+        out.lower[game], out.upper[game], out.doubt[game] = maximin, minimax, 0.0
+        return
+
+    scale = 1.0 / (high - low)
+    for i in range(m):
+        for j in range(n):
+            work.tableau[U(i * (n + 1) + j)] = 1.0 + (payoffs[rows[i], columns[j]] - low) * scale
+    _simplex(work, m, n, row, column)
+    _normalise(row)
+    _normalise(column)
+
+    # Measured from `low`, so that a large offset costs no precision.
+    lower, upper = np.inf, -np.inf
+    for j in range(n):
+        won = 0.0
+        for i in range(m):
+            won += row[rows[i]] * (payoffs[rows[i], columns[j]] - low)
+        lower = min(lower, won)
+    for i in range(m):
+        conceded = 0.0
+        for j in range(n):
+            conceded += (payoffs[rows[i], columns[j]] - low) * column[columns[j]]
+        upper = max(upper, conceded)
+    out.lower[game], out.upper[game] = low + lower, low + upper
+    out.doubt[game] = abs(upper - lower) * scale
+
+
+@kernel
+def solve_any(
+    payoffs: Floats, row_mask: Bools, column_mask: Bools, work: Scratch, out: Answers
+) -> None:
+    """Fill `out`, whose strategies must start at zero. An empty mask allows every action."""
+    for game in range(len(payoffs)):
+        m = _available(row_mask, game, payoffs.shape[1], work.rows)
+        n = _available(column_mask, game, payoffs.shape[2], work.columns)
+        _solve_one(payoffs[game], work, m, n, out, game)
+
+
+@kernel
+def solve_two_by_two(payoffs: Floats, out: Answers) -> None:
+    """Fill `out` by the closed form, without a branch to mispredict."""
+    for game in range(len(payoffs)):
+        a, b = payoffs[game, 0, 0], payoffs[game, 0, 1]
+        c, d = payoffs[game, 1, 0], payoffs[game, 1, 1]
+        top, bottom, left, right = min(a, b), min(c, d), max(a, c), max(b, d)
+        maximin = max(top, bottom)
+        saddle = maximin == min(left, right)
+        p = 1.0 * (top >= bottom) if saddle else (d - c) / ((d - c) + (a - b))
+        q = 1.0 * (left <= right) if saddle else (d - b) / ((d - b) + (a - c))
+        out.row[game, 0], out.row[game, 1] = p, 1.0 - p
+        out.column[game, 0], out.column[game, 1] = q, 1.0 - q
+
+        spread = max(left, right) - min(top, bottom)
+        a, b, c, d = a - maximin, b - maximin, c - maximin, d - maximin
+        lower = min(p * a + (1.0 - p) * c, p * b + (1.0 - p) * d)
+        upper = max(q * a + (1.0 - q) * b, q * c + (1.0 - q) * d)
+        out.lower[game], out.upper[game] = maximin + lower, maximin + upper
+        out.doubt[game] = 0.0 if saddle else abs(upper - lower) / spread

@@ -1,0 +1,104 @@
+"""Drawing: one look for every picture. Matplotlib is imported only when something is drawn."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ssbrl.archive import PathLike, replacing
+from ssbrl.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#CC79A7",
+    "#56B4E9",
+)
+COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY)
+INK, GREY, PALE = "#222222", "#888888", "#E8E8E8"
+
+
+def new_figure(*, size: tuple[float, float] = (7, 4.2), shown: bool = False) -> "Figure":
+    """Return a figure. Only one that is to be `shown` involves pyplot, and so a window."""
+    if shown:
+        from matplotlib import pyplot
+
+        return pyplot.figure(figsize=size, layout="constrained")
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=size, layout="constrained")
+
+
+def curve(
+    ax: "Axes", x: Any, y: Any, label: str, *, band: tuple[Any, Any] | None = None, **style: Any
+) -> None:
+    """Draw a line, with a confidence band if given one."""
+    style.setdefault("color", COLOURS[len(ax.lines) % len(COLOURS)])
+    style.setdefault("marker", "o" if len(x) == 1 else None)
+    ax.plot(x, y, label=literal(label), linewidth=1.6, **style)
+    if band is not None:
+        ax.fill_between(x, *band, color=style["color"], alpha=0.18, linewidth=0)
+
+
+def finish(ax: "Axes", xlabel: str, ylabel: str, *, title: str = "") -> None:
+    """Label some axes, with a legend if they hold several lines."""
+    ax.set(xlabel=literal(xlabel), ylabel=literal(ylabel))
+    ax.set_title(literal(title), loc="left", fontsize=11)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set_axisbelow(True)
+    ax.grid(color=PALE)
+    if len(ax.get_legend_handles_labels()[0]) > 1:
+        ax.legend(frameon=False, fontsize=9)
+
+
+def fit_scale(ax: "Axes", values: Floats) -> None:
+    """Use a logarithmic y axis for positive values that span more than a decade."""
+    values = values[np.isfinite(values)]
+    if len(values) and 0 < 10 * values.min() < values.max():
+        ax.set_yscale("log")
+    elif len(values) and values.min() >= 0:
+        ax.set_ylim(bottom=0)
+
+
+def save_figure(figure: "Figure", path: PathLike) -> None:
+    with replacing(path) as file:
+        figure.savefig(file, format=Path(path).suffix[1:] or "png", dpi=120)
+
+
+def frame(draw: Callable[["Axes"], None]) -> Ints:
+    """Return an RGB picture [320, 480, 3] of what `draw` puts on a blank 12 x 8 canvas."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(4.8, 3.2), dpi=100)
+    ax = figure.add_axes((0, 0, 1, 1), xlim=(0, 12), ylim=(0, 8))
+    ax.set_axis_off()
+    draw(ax)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[:, :, :3].copy()
+
+
+def tile(ax: "Axes", box: tuple[float, float, float, float], text: str, colour: str = PALE) -> None:
+    """Draw a labelled rectangle, given as (left, bottom, width, height)."""
+    left, bottom, width, height = box
+    ax.bar(left, height, width, bottom, align="edge", color=colour, edgecolor="white")
+    ink = INK if colour in (PALE, ORANGE, SKY) else "white"
+    write(ax, left + width / 2, bottom + height / 2, text, color=ink)
+
+
+def write(ax: "Axes", x: float, y: float, text: str, **style: Any) -> None:
+    ax.text(x, y, literal(text), **{"ha": "center", "va": "center", "fontsize": 9, **style})
+
+
+def literal(text: str) -> str:
+    """Keep Matplotlib from reading a user's dollar signs as mathematics."""
+    return text.replace("$", r"\$")
