@@ -1,0 +1,109 @@
+"""Making logs: by playing an env, or by drawing from a model."""
+
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ssbrl import checks
+from ssbrl.data.episodes import play
+from ssbrl.data.transitions import Transitions
+from ssbrl.models import MarkovGame, Signature, signature_of
+from ssbrl.models.problems import finished, tables_of
+from ssbrl.models.sampler import draw_rows, sampler_of
+from ssbrl.spaces import Index, is_finite
+
+_BLOCK = 10_000
+_MASK_NAMES = (("masks", "next_masks"), ("opponent_masks", "next_opponent_masks"))
+
+
+def collect(
+    env: Any,
+    *,
+    steps: int = 10_000,
+    policy: Any = None,
+    opponent: Any = None,
+    seed: int | None = None,
+) -> Transitions:
+    """Play episodes of an env, or of a two-player ParallelEnv, and log `steps` transitions.
+
+    `policy` and `opponent` default to uniform over the available actions.
+    """
+    steps, signature = checks.whole_number("steps", steps), signature_of(env)
+    Index(signature.action_space, role="action")
+    stream = islice(play(env, policy, opponent, checks.optional_seed(seed)), steps)
+    # Packed a block at a time, since a million Python objects would outweigh the log itself.
+    blocks = [_pack(block, signature) for block in iter(lambda: list(islice(stream, _BLOCK)), [])]
+    columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+    for names in _MASK_NAMES:
+        if all(name in columns and columns[name].all() for name in names):
+            columns = {name: column for name, column in columns.items() if name not in names}
+    return _log(columns, signature)
+
+
+def sample(problem: Any, n: int, *, seed: int | None = None) -> Transitions:
+    """Draw n available (state, action, opponent action) uniformly, and a transition for each."""
+    n, tables = checks.whole_number("n", n), tables_of(problem)
+    model = tables.model if isinstance(tables.model, MarkovGame) else finished(tables, None)
+    rng = np.random.default_rng(checks.optional_seed(seed))
+    rows = rng.choice(np.flatnonzero(model._playable), size=n)
+    moves = draw_rows(sampler_of(model), rows, rng.random(n))
+    state, *choices = np.unravel_index(rows, model._shape)
+    following = np.where(moves["state"] < model.n_states, moves["state"], state)
+
+    signature, observations = signature_of(model), Index(model.observation_space)
+    columns = {
+        "observations": _column(observations, model._observations[state]),
+        "next_observations": _column(observations, moves["observation"]),
+        "rewards": moves["reward"],
+        "terminated": moves["terminated"],
+        "actions": _column(Index(model.action_space), choices[0]),
+    }
+    if signature.opponent_space is not None:
+        columns["opponent_actions"] = _column(Index(signature.opponent_space), choices[1])
+    for (before, after), mask in zip(_MASK_NAMES, (model.mask, model._opponent_mask), strict=True):
+        if not mask.all():
+            columns[before], columns[after] = mask[state], mask[following]
+    return _log(columns, signature)
+
+
+def _log(columns: dict[str, Any], signature: Signature) -> Transitions:
+    return Transitions(
+        **columns,
+        observation_space=signature.observation_space,
+        action_space=signature.action_space,
+        opponent_space=signature.opponent_space,
+        discount=signature.discount,
+    )
+
+
+def _column(index: Index, numbers: Any) -> Any:
+    """Return numbered elements as one array, whatever the nesting of their space."""
+    is_nested = isinstance(index.space, spaces.Tuple | spaces.Dict)
+    return index.columns(numbers) if is_nested else index.elements(np.asarray(numbers, np.int64))
+
+
+def _pack(block: list[Any], signature: Signature) -> dict[str, Any]:
+    def stacked(space: Any, elements: list[Any]) -> Any:
+        if not is_finite(space):
+            return np.array(elements)
+        index = Index(space)
+        return _column(index, np.array([index(element) for element in elements]))
+
+    observed = signature.observation_space
+    columns = {
+        "observations": stacked(observed, [step.observation for step in block]),
+        "next_observations": stacked(observed, [step.next_observation for step in block]),
+        "rewards": np.array([step.reward for step in block]),
+        "terminated": np.array([step.terminated for step in block]),
+    }
+    seats: list[tuple[str, Any]] = [("actions", signature.action_space)]
+    seats.append(("opponent_actions", signature.opponent_space))
+    for seat, (name, space) in enumerate(seats[: len(block[0].actions)]):
+        columns[name] = stacked(space, [step.actions[seat] for step in block])
+        everything: Any = np.ones(Index(space).size, dtype=bool)
+        for key, field in zip(_MASK_NAMES[seat], _MASK_NAMES[0], strict=True):
+            masks = (getattr(step, field)[seat] for step in block)
+            columns[key] = np.array([everything if mask is None else mask for mask in masks])
+    return columns

@@ -1,0 +1,106 @@
+"""Checking the columns of a log, and inferring their spaces."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ssbrl import checks
+from ssbrl.arrays import Bools
+from ssbrl.spaces import Index, Names, is_finite, plain
+
+# Whole numbers past this, and far sparser than the log, are identifiers rather than positions.
+LARGEST_POSITION = 100_000
+
+
+def column(name: str, values: Any, length: int) -> Any:
+    """Return numbers as a numeric array, and anything else as an array of names."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ValueError(f"{name} must all have the same shape.") from None
+    if array.shape[:1] != (length,):
+        raise ValueError(
+            f"{name} must have {length} entries, one for each reward, but has shape {array.shape}."
+        )
+    if array.dtype.kind in "biuf":
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            checks.finite_array(name, array)
+        return array
+    names = [_name(item) for item in np.asarray(values, dtype=object).tolist()]
+    for row, item in enumerate(names):
+        if item is None or (isinstance(item, float) and np.isnan(item)):
+            raise ValueError(
+                f"{name}[{row}] is missing (None or NaN). Fill it in, or drop the row."
+            )
+    if all(isinstance(item, int | float) for item in names):
+        return np.array(names)
+    return np.fromiter(names, object, length)
+
+
+def flags(name: str, values: Any, shape: tuple[int, ...]) -> Bools:
+    array = np.asarray(values)
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, but has shape {array.shape}.")
+    if array.dtype != bool and (wrong := (array != 0) & (array != 1)).any():
+        at = checks.first_true(wrong)
+        raise ValueError(f"{name} must be true or false, but {name}{list(at)} = {array[at]!r}.")
+    return array.astype(bool, copy=False)
+
+
+def infer_space(*columns: Any, are_actions: bool = False) -> spaces.Space[Any]:
+    """Return Discrete for whole numbers, Names for names or identifiers, and otherwise a Box.
+
+    Vectors of integer type give a MultiDiscrete.
+    """
+    if len({each.shape[1:] for each in columns}) > 1:
+        shapes = " and ".join(str(each.shape) for each in columns)
+        raise ValueError(
+            f"observations and next_observations must match, but have shapes {shapes}."
+        )
+    if any(each.dtype == object for each in columns):
+        names = {item for each in columns for item in each.tolist()}
+        return Names(sorted(names, key=lambda item: (type(item).__name__, _order(item))))
+    low = np.min([each.min(axis=0) for each in columns], axis=0)
+    high = np.max([each.max(axis=0) for each in columns], axis=0)
+    if columns[0].ndim == 1 and all(
+        each.dtype.kind != "f" or (each % 1 == 0).all() for each in columns
+    ):
+        start = int(low) if are_actions else min(int(low), 0)
+        distinct = np.unique(np.concatenate(columns)).astype(np.int64)
+        has_gaps = len(distinct) <= int(high) - start
+        if has_gaps and int(high) - start > (
+            len(distinct) * 4 + 16 if are_actions else LARGEST_POSITION
+        ):
+            return Names(distinct.tolist())
+        return spaces.Discrete(int(high) - start + 1, start=start)
+    if all(each.dtype.kind != "f" for each in columns):
+        starts = np.minimum(low.astype(np.int64), 0)
+        return spaces.MultiDiscrete(high.astype(np.int64) - starts + 1, start=starts)
+    return spaces.Box(
+        np.atleast_1d(low).astype(float), np.atleast_1d(high).astype(float), dtype=np.float64
+    )
+
+
+def in_space(name: str, values: Any, space: spaces.Space[Any]) -> Any:
+    """Return the numbers [n] of a column in a finite space, or its rows [n, *shape] in a Box."""
+    if is_finite(space):
+        try:
+            numbers = Index(space, role=name.removesuffix("s")).numbers(values)
+        except ValueError as error:
+            raise ValueError(f"In {name}: {error}") from None
+        if numbers.shape == (len(values),):
+            return numbers
+    elif not isinstance(space, spaces.Box):
+        raise ValueError(f"Logs need a finite space or a Box, but got {space}. Flatten it first.")
+    elif values.dtype != object and values[0].size == np.prod(space.shape):
+        return values.reshape(len(values), *space.shape)
+    raise ValueError(f"{name} has shape {values.shape}, which does not fit the space {space}.")
+
+
+def _name(item: Any) -> Any:
+    return tuple(map(_name, item)) if isinstance(item, list | tuple) else plain(item)
+
+
+def _order(item: Any) -> Any:
+    return item if isinstance(item, int | float | str) else repr(item)

@@ -1,0 +1,145 @@
+"""A log over finite states, merged into one row for each distinct (state, action, reply)."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from gymnasium import spaces
+from scipy import sparse
+
+from ssbrl import checks
+from ssbrl.arrays import Bools, Floats, Ints
+from ssbrl.models import MarkovGame, Signature
+from ssbrl.spaces import Index, table_shape
+
+
+class Tally(NamedTuple):
+    """S counts observations. Without an opponent, B is 1."""
+
+    shape: tuple[int, ...]  # (S, A, B)
+    rows: Ints  # [m], ascending flat indices into shape
+    counts: Floats  # [m]
+    rewards: Floats  # [m], means
+    continuation: Any  # CSR [m, S], the share that went on to each state; the rest terminated
+    mask: Bools  # [S, A], as far as the log tells; all true where it does not
+    opponent_mask: Bools  # [S, B]
+
+    def table(self) -> Floats:
+        """Return the counts as [S, A, B]."""
+        table = np.zeros(self.shape)
+        table.flat[self.rows] = self.counts
+        return table
+
+    def choices(self, unseen: str) -> tuple[Bools, Bools]:
+        """Return both masks; for "avoid", less what a logged state never saw played."""
+        masks = (self.mask, self.opponent_mask)
+        if unseen == "allow":
+            return masks
+        logged = self.table() > 0
+        tried = (logged.any(axis=2) & masks[0], logged.any(axis=1) & masks[1])
+        own, other = (
+            np.where(seen.any(axis=1, keepdims=True), seen, mask)
+            for seen, mask in zip(tried, masks, strict=True)
+        )
+        return own, other
+
+
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    """What a log has tried.
+
+    counts: [S, A], or [S, A, B] for a game.
+    fraction: the share of the available entries that were logged, terminal states aside.
+    unseen: (state, action) for each action that was never logged in a state where others were.
+    unvisited: the states that were entered, without terminating, but never acted in.
+    """
+
+    counts: Ints = field(repr=False)
+    fraction: float
+    unseen: list[tuple[Any, Any]]
+    unvisited: list[Any]
+
+    @classmethod
+    def of(cls, tally: Tally, signature: Signature) -> Self:
+        states, actions = Index(signature.observation_space), Index(signature.action_space)
+        counts = tally.table().astype(np.int64)
+        visited: Bools = counts.any(axis=(1, 2))
+        entered = np.isin(np.arange(len(visited)), tally.continuation.indices)
+        available = tally.mask[:, :, None] & tally.opponent_mask[:, None, :]
+        untried = np.argwhere(tally.mask & ~counts.any(axis=2) & visited[:, None]).tolist()
+        return cls(
+            counts[:, :, 0] if signature.opponent_space is None else counts,
+            float((counts > 0)[available & (visited | entered)[:, None, None]].mean()),
+            [(_label(states, state), _label(actions, action)) for state, action in untried],
+            [_label(states, state) for state in np.flatnonzero(entered & ~visited).tolist()],
+        )
+
+    def __str__(self) -> str:
+        lines = [
+            f"The log covers {self.fraction:.1%} of the choices in the states that it reaches."
+        ]
+        if self.unseen:
+            lines.append(f"Never logged, as (state, action): {checks.listing(self.unseen)}.")
+        if self.unvisited:
+            lines.append(f"Entered but never acted in: {checks.listing(self.unvisited)}.")
+        return "\n".join(lines)
+
+
+def tally_of(log: Any) -> Tally:
+    """Merge Transitions."""
+    replies = spaces.Discrete(1) if log.opponent_space is None else log.opponent_space
+    shape = table_shape(Index(log.observation_space), Index(log.action_space), Index(replies))
+    flat = np.ravel_multi_index((log._states, log._actions, log._replies), shape)
+    rows, row_of, counts = np.unique(flat, return_inverse=True, return_counts=True)
+    live = ~log.terminated
+    entries = (np.ones(np.count_nonzero(live)), (row_of[live], log._next_states[live]))
+    continuation = sparse.csr_array(entries, shape=(len(rows), shape[0]))
+    continuation.data /= np.repeat(counts, np.diff(continuation.indptr))
+
+    def merged(size: int, before: Bools | None, after: Bools | None) -> Bools:
+        mask = np.ones((shape[0], size), dtype=bool)
+        if after is not None:
+            mask[log._next_states[live]] = after[live]
+        if before is not None:
+            mask[log._states] = before
+        return mask | ~mask.any(axis=1, keepdims=True)
+
+    return Tally(
+        shape,
+        rows,
+        counts.astype(float),
+        np.bincount(row_of, weights=log.rewards) / counts,
+        continuation,
+        merged(shape[1], log.masks, log.next_masks),
+        merged(shape[2], log.opponent_masks, log.next_opponent_masks),
+    )
+
+
+def exact_tally(game: MarkovGame) -> Tally:
+    """Return a known model as a log that holds every available entry once, without noise."""
+    if game._shared_observation is not None:
+        raise ValueError(
+            "Several of this model's states share an observation. Pass observe= to WithOutcomes."
+        )
+    size, width = Index(game.observation_space).size, game._shape[1] * game._shape[2]
+    # Of the states that share an observation, only one can be reached.
+    owners = game._by_observation(np.arange(game.n_states), -1)
+    observed = np.flatnonzero(owners >= 0)
+    state, choice = np.nonzero(game._playable[owners[observed]].reshape(len(observed), width))
+    source = owners[observed][state] * width + choice
+    onward = game._continuation[source].tocoo()
+    entries = (onward.data, (onward.row, game._observations[onward.col]))
+    return Tally(
+        (size, *game._shape[1:]),
+        observed[state] * width + choice,
+        np.ones(len(source)),
+        game.rewards.ravel()[source],
+        sparse.csr_array(entries, shape=(len(source), size)),
+        game._by_observation(game.mask, True),
+        game._by_observation(game.opponent_mask, True),
+    )
+
+
+def _label(index: Index, number: int) -> Any:
+    element = index.element(number)
+    return tuple(element.tolist()) if isinstance(element, np.ndarray) else element

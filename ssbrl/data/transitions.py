@@ -1,0 +1,149 @@
+"""Logged transitions, from which the batch agents learn."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ssbrl import archive, checks
+from ssbrl.arrays import Bools, Floats, Ints
+from ssbrl.data.columns import column, flags, in_space, infer_space
+from ssbrl.data.tally import Coverage, Tally, tally_of
+from ssbrl.models import Signature
+from ssbrl.spaces import Index, is_finite
+
+
+class Transitions:
+    """n steps of an MDP or, with `opponent_actions`, of a zero-sum game.
+
+    observations, next_observations: [n] whole numbers or names, or [n, k] vectors.
+    actions, opponent_actions: [n] whole numbers or names.
+    rewards: [n], the first player's.
+    terminated: [n]. Leave a step that was only truncated False, so that it still bootstraps.
+    masks, next_masks: [n, A], the actions available before and after each step; likewise [n, B]
+        for the opponent.
+    The spaces are inferred unless given. `discount` is what agents use unless told otherwise.
+    """
+
+    def __init__(
+        self,
+        observations: Any,
+        actions: Any,
+        rewards: Any,
+        next_observations: Any,
+        *,
+        terminated: Any = None,
+        opponent_actions: Any = None,
+        masks: Any = None,
+        next_masks: Any = None,
+        opponent_masks: Any = None,
+        next_opponent_masks: Any = None,
+        observation_space: spaces.Space[Any] | None = None,
+        action_space: spaces.Space[Any] | None = None,
+        opponent_space: spaces.Space[Any] | None = None,
+        discount: float | None = None,
+    ) -> None:
+        self.rewards: Floats = checks.finite_array("rewards", rewards, ndim=1)
+        if (n := len(self.rewards)) == 0:
+            raise ValueError("The batch is empty: it needs at least one transition.")
+        self.observations = column("observations", observations, n)
+        self.next_observations = column("next_observations", next_observations, n)
+        self.actions = column("actions", actions, n)
+        self.opponent_actions = (
+            None if opponent_actions is None else column("opponent_actions", opponent_actions, n)
+        )
+        self.terminated: Bools = flags(
+            "terminated", np.zeros(n) if terminated is None else terminated, (n,)
+        )
+        self.discount = (
+            None if discount is None else checks.number("discount", discount, low=0, high=1)
+        )
+
+        if observation_space is None:
+            observation_space = infer_space(self.observations, self.next_observations)
+        self.observation_space = observation_space
+        self.action_space = _action_space(action_space, self.actions, masks, next_masks)
+        self.opponent_space = None
+        if self.opponent_actions is not None:
+            self.opponent_space = _action_space(
+                opponent_space, self.opponent_actions, opponent_masks, next_opponent_masks
+            )
+        elif opponent_space is not None:
+            raise ValueError("A log with an opponent_space needs opponent_actions too.")
+
+        self._states = in_space("observations", self.observations, observation_space)
+        self._next_states = in_space("next_observations", self.next_observations, observation_space)
+        self._actions = _numbered("actions", self.actions, self.action_space)
+        self._replies = np.zeros(n, dtype=np.int64)
+        self.masks, self.next_masks = self._checked_masks(
+            "masks", self._actions, self.action_space, masks, next_masks
+        )
+        self.opponent_masks = self.next_opponent_masks = None
+        if self.opponent_space is not None:
+            self._replies = _numbered(
+                "opponent_actions", self.opponent_actions, self.opponent_space
+            )
+            self.opponent_masks, self.next_opponent_masks = self._checked_masks(
+                "opponent_masks",
+                self._replies,
+                self.opponent_space,
+                opponent_masks,
+                next_opponent_masks,
+            )
+
+    def coverage(self) -> Coverage:
+        """Report how much of a finite problem the log has tried, and what it never did."""
+        return Coverage.of(self._tally, self._signature)
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def __repr__(self) -> str:
+        kind = "an MDP" if self.opponent_space is None else "a game"
+        return f"Transitions({len(self):,} steps of {kind})"
+
+    @property
+    def _signature(self) -> Signature:
+        played_in = (self.observation_space, self.action_space, self.opponent_space)
+        return Signature(*played_in, discount=self.discount)
+
+    @cached_property
+    def _tally(self) -> Tally:
+        return tally_of(self)
+
+    def _fingerprint(self) -> str:
+        steps = [self._states, self._actions, self._replies, self.rewards, self._next_states]
+        masks = [self.masks, self.next_masks, self.opponent_masks, self.next_opponent_masks]
+        return archive.digest([*steps, self.terminated, *masks])
+
+    def _checked_masks(
+        self, name: str, taken: Ints, space: spaces.Space[Any], before: Any, after: Any
+    ) -> tuple[Bools | None, Bools | None]:
+        shape = (len(self), Index(space, role="action").size)
+        before = None if before is None else flags(name, before, shape)
+        after = None if after is None else flags(f"next_{name}", after, shape)
+        if after is not None and (stuck := ~after.any(axis=1) & ~self.terminated).any():
+            raise ValueError(
+                f"next_{name} leaves no action after transition {stuck.argmax()}, which is not "
+                "terminated. Mark it terminated, or correct its mask."
+            )
+        return before, after
+
+
+def _action_space(given: Any, actions: Any, *masks: Any) -> spaces.Space[Any]:
+    if given is not None:
+        return given
+    widths = [np.shape(mask)[-1] for mask in masks if np.ndim(mask) == 2]
+    if widths and actions.dtype.kind in "iuf":
+        return spaces.Discrete(widths[0])
+    return infer_space(actions, are_actions=True)
+
+
+def _numbered(name: str, actions: Any, space: spaces.Space[Any]) -> Ints:
+    if not is_finite(space):
+        raise ValueError(
+            f"{name} must be whole numbers or names, but their space is {space}, which is "
+            "continuous. Discretise them."
+        )
+    return in_space(name, actions, space)

@@ -1,0 +1,16 @@
+"""How good a policy is: exactly from a model, or estimated without one."""
+
+from ssbrl.metrics.estimates import Comparison, Estimate, Evaluation, compare, evaluate
+from ssbrl.metrics.exact import best_response, exploitability, outcome_distribution, policy_error
+
+__all__ = [
+    "Comparison",
+    "Estimate",
+    "Evaluation",
+    "best_response",
+    "compare",
+    "evaluate",
+    "exploitability",
+    "outcome_distribution",
+    "policy_error",
+]

@@ -1,0 +1,116 @@
+"""Exact measures of a policy, from a model.
+
+A `problem` is a model or an env that has one. A `policy` is an ssbrl policy, an array [S, A], an
+SB3 model, or None for the uniform policy. In a game, `player` says whose policy it is.
+"""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ssbrl import checks
+from ssbrl.arrays import Floats, Ints
+from ssbrl.models import MarkovGame, OutcomeMDP, model_of
+from ssbrl.policies import TabularPolicy, one_hot
+from ssbrl.policies.players import policy_over, strategies
+from ssbrl.solvers.bellman import Bellman
+from ssbrl.solvers.minimax import optimum
+from ssbrl.solvers.responses import Responder
+
+_optimal_values: WeakKeyDictionary[MarkovGame, Floats] = WeakKeyDictionary()
+
+
+def outcome_distribution(problem: Any, policy: Any) -> Floats:
+    """Return the chance of each outcome under a policy."""
+    model = model_of(problem)
+    if not isinstance(model, OutcomeMDP):
+        raise ValueError("This problem has rewards but no outcomes. Wrap its env in WithOutcomes.")
+    return _outcomes(Responder(model), policy)
+
+
+def best_response(problem: Any, policy: Any, *, player: int = 0) -> TabularPolicy:
+    """Return the policy that does best against a policy, or against a distribution over outcomes.
+
+    In a game it is the other player's. In an MDP, which has no other player, it is the optimum.
+    """
+    model = model_of(problem)
+    if isinstance(model, OutcomeMDP):
+        return policy_over(model, one_hot(_respond(model, policy, player)[0], model.n_actions))
+    strategy = _only(model, strategies(model, policy, player))[0][1]
+    if model.players == 1:
+        return policy_over(model, optimum(model).row)
+    return policy_over(model, optimum(_reply(model, strategy, player)).row, player=1 - player)
+
+
+def exploitability(problem: Any, policy: Any, *, player: int = 0) -> float:
+    """Return what a best response gains against a policy, which is 0 exactly at an optimum.
+
+    For outcomes it is max_q phi(q, p), and `policy` may be the distribution p itself. For games
+    and MDPs it is v* less the policy's value against a best response, averaged over the start.
+    """
+    model = model_of(problem)
+    if isinstance(model, OutcomeMDP):
+        return max(_respond(model, policy, player)[1], 0.0)
+    shortfall = model.start @ (_optimum(model) - _guaranteed(model, policy, player))
+    return max(float(-shortfall if player else shortfall), 0.0)
+
+
+def policy_error(problem: Any, policy: Any, *, player: int = 0) -> float:
+    """Return |Q* - Q_mu| / |Q*| over the available (s, a, b), as in Perolat et al. (2016).
+
+    Q_mu is the policy's Q against a best response. Where Q* = 0, it is the numerator alone.
+    """
+    game = model_of(problem)
+    if not isinstance(game, MarkovGame):
+        raise ValueError(
+            "policy_error is for games and MDPs. For outcomes use exploitability, or pass "
+            "model.as_mdp() to judge by expected reward."
+        )
+    bellman = Bellman(game)
+    best, earned = (
+        bellman.q(values)[game._playable]
+        for values in (_optimum(game), _guaranteed(game, policy, player))
+    )
+    return float(np.linalg.norm(best - earned) / (np.linalg.norm(best) or 1.0))
+
+
+def _outcomes(responder: Responder, policy: Any) -> Floats:
+    parts = strategies(responder.model, policy, 0)
+    return np.sum([weight * responder.outcomes(strategy) for weight, strategy in parts], axis=0)
+
+
+def _respond(model: OutcomeMDP, rival: Any, player: int) -> tuple[Ints, float]:
+    checks.one_of("player", player, (0,))
+    responder = Responder(model)
+    if isinstance(rival, list | tuple | np.ndarray) and np.ndim(rival) == 1:
+        outcomes = model.preference._distribution("The outcome distribution", rival)
+    else:
+        outcomes = _outcomes(responder, rival)
+    return responder.respond(model.preference.matrix @ outcomes)
+
+
+def _optimum(game: MarkovGame) -> Floats:
+    if game not in _optimal_values:
+        _optimal_values[game] = optimum(game).estimate
+    return _optimal_values[game]
+
+
+def _guaranteed(game: MarkovGame, policy: Any, player: int) -> Floats:
+    """Return the first player's values [S] when `player`'s policy meets its best response."""
+    parts = _only(game, strategies(game, policy, player))
+    replies = [weight * optimum(_reply(game, part, player)).estimate for weight, part in parts]
+    return np.sum(replies, axis=0) * (1 if player else -1)
+
+
+def _reply(game: MarkovGame, strategy: Floats, player: int) -> MarkovGame:
+    return game._facing(strategy, 1 - player)._discounted(game.discount)
+
+
+def _only(game: MarkovGame, parts: list[tuple[float, Floats]]) -> list[tuple[float, Floats]]:
+    if len(parts) > 1 and game.players == 2:
+        raise ValueError(
+            "An opponent can learn which member of a mixture it faces, so no stationary best "
+            "response measures it. Measure its members one by one."
+        )
+    return parts

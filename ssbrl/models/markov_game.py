@@ -1,0 +1,178 @@
+"""Two-player zero-sum Markov games, and MDPs as the case of an opponent with one action."""
+
+import copy
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from ssbrl import checks
+from ssbrl.arrays import Bools, Floats
+from ssbrl.models.declaration import MAX_STATES, Available, Step, explore
+from ssbrl.models.graphs import endless
+from ssbrl.models.model import Model, View, numbered_view
+from ssbrl.models.moves import Moves, dense_or_sparse, per_entry, read_moves
+
+
+class MarkovGame(Model):
+    """A game in which the first player maximises the discounted reward and the second minimises it.
+
+    transitions: dense [S, A, B, S] or sparse [S*A*B, S]; for an MDP, [S, A, S] or [S*A, S].
+    rewards: [S, A, B], or [S, A] for an MDP; or one for each transition, shaped like transitions.
+    discount: in [0, 1]. It may be 1 only if every way of playing ends.
+    start: a state, a distribution over states, or None for uniform.
+    mask, opponent_mask: [S, A] and [S, B]; by default the actions whose rows are not all zero.
+    terminated: flags [S] for states that end the episode on entry and are worth nothing, or flags
+        for rows or transitions, shaped as rewards may be.
+    """
+
+    def __init__(
+        self,
+        transitions: Any,
+        rewards: Any,
+        discount: float,
+        *,
+        start: Any = None,
+        mask: Any = None,
+        opponent_mask: Any = None,
+        terminated: Any = None,
+    ) -> None:
+        transitions = dense_or_sparse("transitions", transitions)
+        rewards = dense_or_sparse("rewards", rewards)
+        shape = _shape_of(transitions, rewards, mask, opponent_mask)
+        states = shape[0]
+        moves = read_moves(transitions, shape, states)
+        moves = replace(moves, rewards=per_entry("rewards", rewards, moves, shape, states))
+        if terminated is not None and np.shape(terminated) == (states,):
+            final = checks.finite_array("terminated", terminated) != 0
+            owners = np.repeat(np.arange(states), math.prod(shape[1:]))
+            moves = replace(moves, ends=final[moves.successors]).ended(final[owners], owners)
+        elif terminated is not None:
+            ends = per_entry("terminated", terminated, moves, shape, states) != 0
+            moves = replace(moves, ends=ends)
+        view = numbered_view(states, shape[1], replies=shape[2] if len(shape) == 3 else None)
+        self._assemble(
+            moves, (states, shape[1], math.prod(shape[2:])), view, start, (mask, opponent_mask)
+        )
+        self.discount = self._checked(discount)
+
+    @classmethod
+    def from_step(
+        cls,
+        start: Any,
+        step: Step,
+        actions: int,
+        discount: float,
+        *,
+        opponent_actions: int | None = None,
+        available: Available = None,
+        opponent_available: Available = None,
+        max_states: int = MAX_STATES,
+    ) -> Self:
+        """Enumerate the states that follow `start`: any hashable, or a dict of their chances.
+
+        step(state, action), or step(state, action, opponent_action) in a game, gives entries
+        (probability, next state or End(), reward), and none where an action is unavailable.
+        """
+        sizes = [checks.whole_number("actions", actions)]
+        if opponent_actions is not None:
+            sizes.append(checks.whole_number("opponent_actions", opponent_actions))
+        offers = [available, opponent_available][: len(sizes)]
+        found = explore(start, step, sizes, offers, lambda _: 0, max_states)
+        states, replies = len(found.states), sizes[1] if len(sizes) == 2 else None
+        view = numbered_view(states, sizes[0], replies=replies, states=found.states)
+        masks = (found.masks[0], found.masks[1] if replies else None)
+        game = cls._from_moves(ending_in_place(found.moves, states), view, found.start, masks)
+        return game._discounted(discount)
+
+    @classmethod
+    def _from_moves(cls, moves: Moves, view: View, start: Floats, masks: tuple[Any, Any]) -> Self:
+        """Build a game whose discount is still to be set by `_discounted`."""
+        game = cls.__new__(cls)
+        states, actions = masks[0].shape
+        shape = (states, actions, (len(moves.first) - 1) // (states * actions))
+        game._assemble(moves, shape, view, start, masks)
+        game.discount = math.nan
+        return game
+
+    @property
+    def players(self) -> int:
+        """2 for a game, 1 for an MDP."""
+        return 1 if self._view.opponent_space is None else 2
+
+    @property
+    def n_opponent_actions(self) -> int:
+        return self._shape[2]
+
+    @property
+    def opponent_mask(self) -> Bools:
+        return self._opponent_mask
+
+    @cached_property
+    def _continuation(self) -> Any:
+        """CSR [S*A*B, S] without the transitions that terminate: Q = r + discount * this @ v."""
+        return self._moves.keep(~self._moves.ends).matrix(self.n_states)
+
+    def _discounted(self, discount: float) -> Self:
+        game = copy.copy(self)
+        game.discount = self._checked(discount)
+        return game
+
+    def _checked(self, discount: float) -> float:
+        discount = checks.number("discount", discount, low=0, high=1)
+        if discount == 1 and (loop := self._endless()).any():
+            raise ValueError(
+                "With a discount of 1 every policy must end, but play can go on for ever from "
+                f"state {self.states[loop.argmax()]!r}. Use a discount below 1, or a horizon."
+            )
+        return discount
+
+    def _endless(self) -> Bools:
+        return endless(self._moves, self._playable.reshape(self.n_states, -1))
+
+    def _facing(self, strategy: Floats, player: int) -> "MarkovGame":
+        """Return the undiscounted MDP that `player` maximises when the other plays a strategy."""
+        moves, view, mask = self._moves, self._view, self.mask
+        if player == 1:
+            rows = np.arange(math.prod(self._shape)).reshape(self._shape)
+            moves = moves.take(rows.transpose(0, 2, 1).ravel())
+            moves = replace(moves, rewards=-moves.rewards)
+            mask = self.opponent_mask
+            view = replace(
+                view, action_space=view.opponent_space or numbered_view(1, 1).action_space
+            )
+        weights = np.repeat(strategy, mask.shape[1], axis=0)
+        view = replace(view, opponent_space=None)
+        return MarkovGame._from_moves(moves.mixed(weights), view, self.start, (mask, None))
+
+    def __repr__(self) -> str:
+        actions = " x ".join(str(size) for size in self._shape[1 : 1 + self.players])
+        return f"MarkovGame({self.n_states} states, {actions} actions, discount {self.discount:g})"
+
+
+def ending_in_place(moves: Moves, states: int) -> Moves:
+    """Point each ending entry at the state that it leaves, for want of a final state."""
+    owners = np.repeat(np.arange(states), np.diff(moves.first[:: (len(moves.first) - 1) // states]))
+    return replace(
+        moves, successors=np.where(moves.ends, owners, moves.successors).astype(np.int32)
+    )
+
+
+def _shape_of(transitions: Any, rewards: Any, mask: Any, opponent_mask: Any) -> tuple[int, ...]:
+    """Return (S, A) or (S, A, B). Flat transitions leave that to the rewards or the masks."""
+    if transitions.ndim in (3, 4):
+        return tuple(transitions.shape[:-1])
+    if transitions.ndim != 2 or transitions.shape[1] == 0:
+        raise ValueError(
+            "transitions must have shape [S, A, S], [S, A, B, S] or, if sparse, [S*A*B, S], but "
+            f"has shape {transitions.shape}."
+        )
+    rows, states = transitions.shape
+    if not sparse.issparse(rewards) and rewards.ndim > 1 and rewards.shape != transitions.shape:
+        return tuple(rewards.shape if rewards.size == rows else rewards.shape[:3])
+    if mask is not None and opponent_mask is not None:
+        return (states, np.shape(mask)[-1], np.shape(opponent_mask)[-1])
+    return (states, rows // states)

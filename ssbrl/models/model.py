@@ -1,0 +1,216 @@
+"""What outcome models and Markov games have in common.
+
+There are S states, A actions for the player and B for the opponent; B is 1 where there is none.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ssbrl import archive, checks
+from ssbrl.arrays import Bools, Floats, Ints
+from ssbrl.models.graphs import reachable
+from ssbrl.models.moves import Moves
+from ssbrl.spaces import Index
+
+
+@dataclass(frozen=True)
+class View:
+    """How a model's states and actions look from outside."""
+
+    observation_space: spaces.Space[Any]
+    observations: Ints  # the number of each state's observation; -1 repeats the one before
+    action_space: spaces.Space[Any]
+    opponent_space: spaces.Space[Any] | None = None
+    states: Sequence[Hashable] | None = None
+
+
+class Model:
+    """Checked tables, from which an env, a solver and the compiled training loop all read."""
+
+    n_states: int
+    n_actions: int
+    start: Floats  # [S]
+    mask: Bools  # [S, A]
+    _moves: Moves
+    _view: View
+    _shape: tuple[int, int, int]
+    _columns: int
+    _opponent_mask: Bools  # [S, B]
+
+    def _assemble(
+        self,
+        moves: Moves,
+        shape: tuple[int, int, int],
+        view: View,
+        start: Any,
+        masks: tuple[Any, Any],
+    ) -> None:
+        """Check and store the tables, and give every unavailable action a row to follow."""
+        if 0 in shape:
+            raise ValueError("A model needs at least one state and one action.")
+        self._shape, self._view, self._columns = shape, view, len(view.observations)
+        self.n_states, self.n_actions, _ = shape
+        self.start = _start_distribution(start, self.n_states)
+        moves = self._normalised(moves)
+        filled = (moves.lengths > 0).reshape(shape)
+        self.mask = _mask("mask", masks[0], filled.any(axis=2))
+        self._opponent_mask = _mask("opponent_mask", masks[1], filled.any(axis=1))
+        if (missing := self._playable & ~filled).any():
+            raise ValueError(
+                f"The transitions must sum to 1, but {self._name_row(int(missing.argmax()))} is "
+                "available and has none. Fill in its row, or mask it."
+            )
+        self._moves = self._with_stand_ins(self._without_dead_ends(moves))
+
+    @property
+    def observation_space(self) -> spaces.Space[Any]:
+        return self._view.observation_space
+
+    @property
+    def action_space(self) -> spaces.Space[Any]:
+        """The first player's actions."""
+        return self._view.action_space
+
+    @property
+    def states(self) -> Any:
+        """The states as they were declared to `from_step`; otherwise their indices."""
+        return range(self.n_states) if self._view.states is None else self._view.states
+
+    @cached_property
+    def transitions(self) -> Any:
+        """The probabilities as CSR. An unavailable action has the row that it would follow."""
+        table = self._moves.matrix(self._columns).copy()
+        table.sum_duplicates()
+        return table
+
+    @cached_property
+    def rewards(self) -> Floats:
+        """Expected rewards: [S, A], or [S, A, B] where there is an opponent."""
+        expected = self._moves.totals(self._moves.probabilities * self._moves.rewards)
+        return expected.reshape(self._shape[: 2 if self._view.opponent_space is None else 3])
+
+    @property
+    def _playable(self) -> Bools:
+        """[S, A, B]: whether both actions are available."""
+        return self.mask[:, :, None] & self._opponent_mask[:, None, :]
+
+    @property
+    def _observations(self) -> Ints:
+        """[S]: the number of each live state's observation."""
+        return self._view.observations[: self.n_states]
+
+    @cached_property
+    def _reachable(self) -> Bools:
+        return reachable(self._moves, self._playable.reshape(self.n_states, -1), self.start > 0)
+
+    @cached_property
+    def _shared_observation(self) -> int | None:
+        """An observation that two reachable states share, if there is one."""
+        if np.bincount(self._observations).max() == 1:
+            return None
+        counts = np.bincount(self._observations[self._reachable])
+        return int(counts.argmax()) if counts.max() > 1 else None
+
+    def _by_observation(self, per_state: Any, default: Any) -> Any:
+        """Rearrange rows [S, ...] by observation. An observation of no state gets `default`."""
+        size = Index(self.observation_space).size
+        table = np.full((size, *per_state.shape[1:]), default, dtype=per_state.dtype)
+        table[self._observations] = per_state
+        if np.bincount(self._observations).max() > 1:
+            table[self._observations[self._reachable]] = per_state[self._reachable]
+        return table
+
+    def _fingerprint(self) -> str:
+        tables = [vars(self._moves), self.start, self.mask, self._opponent_mask]
+        return archive.digest([*tables, self._view.observations])
+
+    def _name_row(self, row: int) -> str:
+        state, action, reply = np.unravel_index(row, self._shape)
+        opponent = "" if self._view.opponent_space is None else f", opponent action {reply}"
+        return f"state {self.states[state]!r}, action {action}{opponent}"
+
+    def _normalised(self, moves: Moves) -> Moves:
+        for wrong, values, rule in (
+            (~(moves.probabilities >= 0), moves.probabilities, "Probabilities cannot be negative"),
+            (~np.isfinite(moves.rewards), moves.rewards, "Rewards cannot be infinite"),
+        ):
+            if wrong.any():
+                row = int(np.searchsorted(moves.first, wrong.argmax(), side="right")) - 1
+                raise ValueError(
+                    f"{rule} or NaN, but {self._name_row(row)} has {values[wrong.argmax()]}. "
+                    "Correct that entry."
+                )
+        totals = moves.totals(moves.probabilities)
+        if (wrong := (np.abs(totals - 1) > checks.SUM_TOLERANCE) & (totals > 0)).any():
+            row = int(wrong.argmax())
+            raise ValueError(
+                f"Each row of transitions must sum to 1, but {self._name_row(row)} sums to "
+                f"{totals[row]:.9g}. Correct it, or leave it all zero if it is unavailable."
+            )
+        moves = moves.keep(moves.probabilities > 0)
+        return replace(moves, probabilities=moves.probabilities / moves.spread(totals))
+
+    def _without_dead_ends(self, moves: Moves) -> Moves:
+        """Refuse a state that is entered but has no action. Let the others end at once."""
+        dead = ~(self.mask.any(axis=1) & self._opponent_mask.any(axis=1))
+        if not dead.any():
+            return moves
+        every_row = np.ones((self.n_states, self._shape[1] * self._shape[2]), dtype=bool)
+        if (entered := dead & reachable(moves, every_row, self.start > 0)).any():
+            raise ValueError(
+                f"State {self.states[entered.argmax()]!r} can be reached but has no available "
+                "action. Give it one, or make it an outcome or a terminal state."
+            )
+        self.mask[dead] = self._opponent_mask[dead] = True
+        rows = np.repeat(dead, every_row.shape[1])
+        return moves.ended(rows, np.full(len(rows), self._columns - 1))
+
+    def _with_stand_ins(self, moves: Moves) -> Moves:
+        empty = (moves.lengths == 0).reshape(self._shape)
+        if not empty.any():
+            return moves
+        actions, replies = (
+            np.where(mask, np.arange(mask.shape[1]), mask.argmax(axis=1, keepdims=True))
+            for mask in (self.mask, self._opponent_mask)
+        )
+        rows = np.arange(empty.size).reshape(self._shape)
+        states = np.arange(self.n_states)[:, None, None]
+        stand_ins = rows[states, actions[:, :, None], replies[:, None, :]]
+        return moves.take(np.where(empty, stand_ins, rows).ravel())
+
+
+def numbered_view(
+    columns: int, actions: int, *, replies: int | None = None, states: Any = None
+) -> View:
+    """Return the view in which each state is observed as its own index."""
+    opponent = None if replies is None else spaces.Discrete(max(replies, 1))
+    observed, acted = spaces.Discrete(max(columns, 1)), spaces.Discrete(max(actions, 1))
+    return View(observed, np.arange(columns), acted, opponent, states)
+
+
+def _start_distribution(start: Any, states: int) -> Floats:
+    if start is None:
+        return np.full(states, 1 / states)
+    if isinstance(start, Integral) and 0 <= int(start) < states:
+        return (np.arange(states) == start).astype(float)
+    if np.shape(start) != (states,):
+        got = f"shape {np.shape(start)}" if np.ndim(start) else repr(start)
+        raise ValueError(
+            f"start must be a state from 0 to {states - 1}, or a distribution of shape "
+            f"({states},), but got {got}."
+        )
+    return checks.distributions("start", start)
+
+
+def _mask(name: str, mask: Any, default: Bools) -> Bools:
+    if mask is None:
+        return default
+    if np.shape(mask) != default.shape:
+        raise ValueError(f"{name} must have shape {default.shape}, not {np.shape(mask)}.")
+    return checks.finite_array(name, mask) != 0

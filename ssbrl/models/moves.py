@@ -1,0 +1,127 @@
+"""The sparse table that every model keeps its dynamics in."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from ssbrl import checks
+from ssbrl.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Moves:
+    """What can follow each row, where a row is a state with an action for each player.
+
+    Row r owns the entries first[r]:first[r + 1]. Unlike in a sparse matrix, a row may list one
+    successor twice, with different rewards or endings.
+    """
+
+    first: Ints  # [rows + 1]
+    successors: Ints  # [entries]
+    probabilities: Floats  # [entries]
+    ends: Bools  # [entries], whether the episode terminates
+    rewards: Floats  # [entries]
+
+    @classmethod
+    def from_lengths(
+        cls, lengths: Any, successors: Any, probabilities: Any, ends: Any, rewards: Any
+    ) -> Self:
+        return cls(
+            np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]),
+            np.asarray(successors, dtype=np.int32),
+            np.asarray(probabilities, dtype=float),
+            np.asarray(ends, dtype=bool),
+            np.asarray(rewards, dtype=float),
+        )
+
+    @property
+    def lengths(self) -> Ints:
+        return np.diff(self.first)
+
+    def spread(self, per_row: Any) -> Any:
+        """Repeat each row's value for each of its entries."""
+        return np.repeat(np.ravel(per_row), self.lengths)
+
+    def totals(self, per_entry: Floats) -> Floats:
+        """Add up each row's entries."""
+        totals, filled = np.zeros(len(self.first) - 1), self.lengths > 0
+        totals[filled] = np.add.reduceat(per_entry, self.first[:-1][filled], dtype=float)
+        return totals
+
+    def take(self, rows: Ints) -> "Moves":
+        """Return the given rows, in that order."""
+        lengths = self.lengths[rows]
+        offsets = self.first[rows] - (np.cumsum(lengths) - lengths)
+        return self._entries(lengths, np.repeat(offsets, lengths) + np.arange(lengths.sum()))
+
+    def keep(self, wanted: Bools) -> "Moves":
+        """Return the same rows with only the wanted entries."""
+        return self if wanted.all() else self._entries(self.totals(wanted).astype(int), wanted)
+
+    def mixed(self, weights: Floats) -> "Moves":
+        """Merge every k consecutive rows into one, given weights [rows / k, k]."""
+        weighted = replace(self, probabilities=self.probabilities * self.spread(weights))
+        merged = replace(weighted, first=self.first[:: weights.shape[-1]].copy())
+        return merged.keep(merged.probabilities > 0)
+
+    def ended(self, rows: Bools, successors: Ints) -> "Moves":
+        """Return a table in which the flagged rows end at once in their `successors`, unpaid."""
+        if not rows.any():
+            return self
+        count, entries = len(rows), len(self.successors)
+        stops = Moves(
+            np.concatenate([self.first, entries + 1 + np.arange(count)]),
+            np.concatenate([self.successors, successors], dtype=np.int32),
+            np.concatenate([self.probabilities, np.ones(count)]),
+            np.concatenate([self.ends, np.ones(count, dtype=bool)]),
+            np.concatenate([self.rewards, np.zeros(count)]),
+        )
+        return stops.take(np.arange(count) + count * rows)
+
+    def matrix(self, columns: int) -> Any:
+        """Return the probabilities as CSR [rows, columns], sharing this table's memory."""
+        first = self.first.astype(np.int32) if self.first[-1] < 2**31 else self.first
+        arrays = (self.probabilities, self.successors, first)
+        return sparse.csr_array(arrays, shape=(len(first) - 1, columns))
+
+    def _entries(self, lengths: Ints, chosen: Any) -> "Moves":
+        columns = (self.successors, self.probabilities, self.ends, self.rewards)
+        return Moves.from_lengths(lengths, *(column[chosen] for column in columns))
+
+
+def read_moves(transitions: Any, shape: tuple[int, ...], columns: int) -> Moves:
+    """Return a user's dense [*shape, columns] or sparse [rows, columns] table, with no rewards."""
+    flat = (math.prod(shape), columns)
+    if np.shape(transitions) not in (flat, (*shape, columns)):
+        raise ValueError(
+            f"transitions must have shape {(*shape, columns)}, or {flat} if sparse, to match the "
+            f"other arguments, but has shape {np.shape(transitions)}."
+        )
+    table = sparse.csr_array(transitions.reshape(flat), dtype=float, copy=True)
+    table.eliminate_zeros()
+    nothing = np.zeros(table.nnz)
+    return Moves.from_lengths(np.diff(table.indptr), table.indices, table.data, nothing, nothing)
+
+
+def per_entry(name: str, values: Any, moves: Moves, shape: tuple[int, ...], columns: int) -> Floats:
+    """Return a user's values, given for each row or each transition, for each entry."""
+    rows = math.prod(shape)
+    values = dense_or_sparse(name, values)
+    if not sparse.issparse(values) and values.shape in (shape, (rows,)):
+        return moves.spread(values)
+    if values.shape not in ((*shape, columns), (rows, columns)):
+        raise ValueError(
+            f"{name} must have shape {shape}, or the shape of transitions, but has shape "
+            f"{values.shape}."
+        )
+    picked = values.reshape(rows, columns)[moves.spread(np.arange(rows)), moves.successors]
+    return checks.finite_array(name, picked)
+
+
+def dense_or_sparse(name: str, values: Any) -> Any:
+    return (
+        sparse.csr_array(values) if sparse.issparse(values) else checks.finite_array(name, values)
+    )

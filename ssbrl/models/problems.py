@@ -1,0 +1,155 @@
+"""Finding the model behind an env.
+
+One of our own wrappers takes part by defining `_transform_model(tables, max_states)`.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from ssbrl import checks
+from ssbrl.errors import NoModelError
+from ssbrl.models.declaration import MAX_STATES, check_size
+from ssbrl.models.markov_game import MarkovGame
+from ssbrl.models.outcome_mdp import OutcomeMDP
+from ssbrl.models.toy_text import has_table, read_table
+
+# Matched by exact class: a subclass may change anything.
+BOOKKEEPING = {
+    ("gymnasium", "HumanRendering"),
+    ("gymnasium", "OrderEnforcing"),
+    ("gymnasium", "PassiveEnvChecker"),
+    ("gymnasium", "RecordEpisodeStatistics"),
+    ("gymnasium", "RecordVideo"),
+    ("gymnasium", "RenderCollection"),
+    ("stable_baselines3", "Monitor"),
+}
+
+
+class Tables(NamedTuple):
+    """A model, perhaps still without a discount, and the time limit that cuts its episodes."""
+
+    model: OutcomeMDP | MarkovGame
+    limit: int | None = None
+
+    def limited(self, limit: int | None) -> "Tables":
+        limits = [each for each in (self.limit, limit) if each is not None]
+        return Tables(self.model, min(limits, default=None))
+
+
+def model_of(
+    env: Any, *, discount: float | None = None, max_states: int = MAX_STATES
+) -> OutcomeMDP | MarkovGame:
+    """Return the exact model of an env, or raise NoModelError and say why there is none.
+
+    discount: asks for the discounted-reward problem, in which a time limit plays no part. Without
+        it, an env with outcomes gives an OutcomeMDP, and any other keeps its own discount.
+    max_states: the most states to enumerate before giving up.
+    """
+    return finished(tables_of(env, max_states=max_states), discount)
+
+
+def finished(tables: Tables, discount: float | None) -> OutcomeMDP | MarkovGame:
+    """Return the problem that some tables pose, given the discount that was asked for, if any."""
+    model = tables.model
+    if isinstance(model, OutcomeMDP):
+        if tables.limit is not None and can_outlast(model, tables.limit):
+            raise NoModelError(
+                f"A time limit of {tables.limit} steps can cut an episode before it has an "
+                "outcome. Drop the limit, or put WithOutcomes outside it to make a time-out one."
+            )
+        return model if discount is None else model.as_mdp(discount=discount)
+    if discount is not None:
+        return model if discount == model.discount else model._discounted(discount)
+    if not math.isnan(model.discount):
+        return model
+    if model._endless().any():
+        raise NoModelError(
+            "This env has neither outcomes nor a discount of its own, and a policy can run for "
+            "ever. Pass model_of(env, discount=0.99), or wrap it in WithOutcomes."
+        )
+    return model._discounted(1.0)
+
+
+def tables_of(env: Any, *, max_states: int = MAX_STATES) -> Tables:
+    max_states = checks.whole_number("max_states", max_states)
+    if isinstance(env, OutcomeMDP | MarkovGame):
+        return Tables(env)
+    if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+        return _through(env, max_states)
+    if isinstance(env, gym.vector.SyncVectorEnv):
+        if len({describe(copy) for copy in env.envs}) > 1:
+            raise NoModelError("The copies in this vector env differ, so they share no model.")
+        return tables_of(env.envs[0], max_states=max_states)
+    if isinstance(getattr(env, "model", None), OutcomeMDP | MarkovGame):
+        return Tables(env.model, getattr(env, "max_episode_steps", None))
+    if has_table(env):
+        check_size(len(env.P), max_states)
+        return Tables(read_table(env))
+    if isinstance(env, str):
+        raise NoModelError(f"Expected an env or a model, but got a name. Pass gym.make({env!r}).")
+    raise NoModelError(
+        f"{type(env).__name__} has no model: neither a `model` attribute nor a toy-text table. "
+        "Declare one with OutcomeMDP.from_step, or estimate with evaluate and compare."
+    )
+
+
+def describe(env: Any) -> str:
+    """Return an env's wrappers, name and plain arguments: enough to tell most envs apart."""
+    if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+        if _is_bookkeeping(env):
+            return describe(env.env)
+        limit = time_limit(env)
+        return f"{type(env).__name__}({describe(env.env)}{f', {limit}' if limit else ''})"
+    spec = getattr(env, "spec", None)
+    if spec is None:
+        return type(env).__name__
+    arguments = {
+        name: value
+        for name, value in sorted(spec.kwargs.items())
+        if name != "render_mode" and " at 0x" not in repr(value)
+    }
+    return f"{spec.id}{arguments or ''}"
+
+
+def time_limit(env: Any) -> int | None:
+    """Return the tightest TimeLimit around an env."""
+    limits = []
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.wrappers.TimeLimit):
+            limits.append(env._max_episode_steps)
+        env = env.env
+    return min(limits, default=None)
+
+
+def _through(wrapper: Any, max_states: int) -> Tables:
+    is_limit = type(wrapper) is gym.wrappers.TimeLimit
+    is_ours = "_transform_model" in vars(type(wrapper))
+    if not (is_limit or is_ours or _is_bookkeeping(wrapper)):
+        raise NoModelError(
+            f"The wrapper {type(wrapper).__name__} may change what the env does, so the model "
+            "under it cannot be trusted. Remove it, or estimate with evaluate and compare."
+        )
+    inner = tables_of(wrapper.env, max_states=max_states)
+    if is_ours:
+        return Tables(*wrapper._transform_model(inner, max_states))
+    return inner.limited(wrapper._max_episode_steps) if is_limit else inner
+
+
+def _is_bookkeeping(wrapper: Any) -> bool:
+    return (type(wrapper).__module__.partition(".")[0], type(wrapper).__name__) in BOOKKEEPING
+
+
+def can_outlast(model: OutcomeMDP | MarkovGame, limit: int) -> bool:
+    """Say whether a one-player episode can still be running after `limit` steps."""
+    moves = model._moves
+    graph = moves.keep(~moves.ends).matrix(model.n_states).T
+    running = model.start > 0
+    # Whatever outlasts as many steps as there are states has a cycle, and outlasts any limit.
+    for _ in range(min(limit, model.n_states)):
+        running = graph @ np.ravel(running[:, None] & model.mask) > 0
+        if not running.any():
+            return False
+    return True

@@ -1,0 +1,78 @@
+"""What an agent needs to know of a problem, whether that is an env, a model or a log."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+from gymnasium import spaces
+
+from ssbrl.archive import Savable, Tree
+from ssbrl.models.model import Model
+from ssbrl.models.two_players import as_gymnasium, seats
+from ssbrl.preferences import Comparator, Preference
+
+
+@dataclass(frozen=True)
+class Signature(Savable):
+    """The spaces, preference and discount of a problem. `action_space` is the first player's."""
+
+    observation_space: spaces.Space[Any]
+    action_space: spaces.Space[Any]
+    opponent_space: spaces.Space[Any] | None = None
+    preference: Preference | Comparator | None = None
+    discount: float | None = None
+
+    def check_spaces(self, other: "Signature") -> None:
+        """Refuse a problem that is played in other spaces than this one."""
+        for name in ("observation_space", "action_space", "opponent_space"):
+            if getattr(self, name) != getattr(other, name):
+                raise ValueError(
+                    f"The agent was built for the {name.replace('_', ' ')} {getattr(self, name)}, "
+                    f"but this source has {getattr(other, name)}. Build an agent for this source."
+                )
+
+    def _settings(self) -> Tree:
+        return dict(vars(self))
+
+
+def signature_of(source: Any) -> Signature:
+    if isinstance(source, Signature):
+        return source
+    if hasattr(source, "_signature"):
+        return source._signature
+    if isinstance(source, Model):
+        view, discount = source._view, attribute(source, "discount")
+        # A toy-text table has no discount until it is given one.
+        facts = (attribute(source, "preference"), None if discount is math.nan else discount)
+        return Signature(view.observation_space, view.action_space, view.opponent_space, *facts)
+    env = as_gymnasium(source)
+    is_vector = isinstance(env, gym.vector.VectorEnv)
+    observed = env.single_observation_space if is_vector else env.observation_space
+    acted = env.single_action_space if is_vector else env.action_space
+    own, other = seats(acted) if attribute(env, "players") == 2 else (acted, None)
+    return Signature(observed, own, other, attribute(env, "preference"), attribute(env, "discount"))
+
+
+def attribute(env: Any, name: str) -> Any:
+    """Return the outermost attribute of that name, through any wrappers, or None."""
+    while not hasattr(env, name) and isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+        env = env.env
+    if isinstance(env, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv):
+        # Asking a subprocess for an attribute that it lacks would shut it down.
+        if hasattr(env, name) or not env.call("has_wrapper_attr", name)[0]:
+            return getattr(env, name, None)
+        return env.call("get_wrapper_attr", name)[0]
+    return getattr(env, name, None)
+
+
+def mask_reader(env: Any) -> Callable[[dict[str, Any]], Any]:
+    """Return a function from a step's info to its action mask, or to None if there is none.
+
+    Gymnasium's envs put the mask in the info; those written for MaskablePPO have a method.
+    """
+    method = attribute(env, "action_masks")
+    if not callable(method):
+        return lambda info: info.get("action_mask")
+    return lambda info: info["action_mask"] if "action_mask" in info else method()

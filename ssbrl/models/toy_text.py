@@ -1,0 +1,41 @@
+"""Reading the tables that Gymnasium's toy-text envs publish."""
+
+from typing import Any
+
+import numpy as np
+
+from ssbrl.errors import NoModelError
+from ssbrl.models.markov_game import MarkovGame
+from ssbrl.models.model import View
+from ssbrl.models.moves import Moves
+from ssbrl.spaces import Index
+
+
+def has_table(env: Any) -> bool:
+    return hasattr(env, "P") and hasattr(env, "initial_state_distrib")
+
+
+def read_table(env: Any) -> MarkovGame:
+    """Return the MDP in env.P, whose entries are (probability, next state, reward, terminated)."""
+    if getattr(env, "fickle_passenger", False):
+        raise NoModelError("Taxi's table leaves out fickle_passenger, so it is not a true model.")
+    if _overrides_dynamics(type(env)):
+        raise NoModelError(
+            f"{type(env).__name__} overrides step or reset, so its table may not be its model."
+        )
+    states, actions = Index(env.observation_space), Index(env.action_space, role="action")
+    observations = [states.element(state) for state in range(states.size)]
+    rows = [env.P[x][actions.element(a)] for x in observations for a in range(actions.size)]
+    probabilities, successors, rewards, ends = zip(*(e for row in rows for e in row), strict=True)
+    numbers = [states(successor) for successor in successors]
+    moves = Moves.from_lengths([len(row) for row in rows], numbers, probabilities, ends, rewards)
+    mask = (moves.lengths > 0).reshape(states.size, actions.size)
+    if callable(getattr(env, "action_mask", None)):
+        mask = np.array([env.action_mask(x) for x in observations], dtype=bool)
+    view = View(env.observation_space, np.arange(states.size), env.action_space)
+    return MarkovGame._from_moves(moves, view, env.initial_state_distrib, (mask, None))
+
+
+def _overrides_dynamics(env_class: Any) -> bool:
+    stock = [cls for cls in env_class.__mro__ if cls.__module__.startswith("gymnasium.envs.")]
+    return any(env_class.step is not cls.step or env_class.reset is not cls.reset for cls in stock)

@@ -1,0 +1,93 @@
+"""The one shape that every two-player env is given: a Gymnasium env with a pair of actions."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from ssbrl.spaces import Index
+
+
+class JointEnv(gym.Env[Any, Any]):
+    """A two-player zero-sum PettingZoo ParallelEnv, as its first agent sees and is paid by it."""
+
+    players = 2
+
+    def __init__(self, env: Any) -> None:
+        if len(env.possible_agents) != 2:
+            raise ValueError(f"A game needs two agents, but this env has {env.possible_agents}.")
+        self._env, self._agents = env, list(env.possible_agents)
+        self.model, self.discount = getattr(env, "model", None), getattr(env, "discount", None)
+        observed = env.observation_space(self._agents[0])
+        self._mask_is_observed = isinstance(observed, spaces.Dict) and set(observed.spaces) == {
+            "observation",
+            "action_mask",
+        }
+        self.observation_space = observed["observation"] if self._mask_is_observed else observed
+        self.action_space = spaces.Tuple([env.action_space(agent) for agent in self._agents])
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        # A stream of its own, so that an opponent's draws do not mirror the env's.
+        super().reset(seed=None if seed is None else seed + 2**32)
+        return self._seen(*self._env.reset(seed=seed, options=options))
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        joint = dict(zip(self._agents, action, strict=True))
+        observations, rewards, terminations, truncations, infos = self._env.step(joint)
+        won, lost = (float(rewards[agent]) for agent in self._agents)
+        if abs(won + lost) > 1e-6 * max(abs(won), abs(lost)):
+            raise ValueError(
+                f"The game must be zero-sum, but one step paid {won:g} and {lost:g}. "
+                "Wrap it so that each agent is paid the negative of the other."
+            )
+        observation, info = self._seen(observations, infos)
+        return observation, won, any(terminations.values()), any(truncations.values()), info
+
+    def close(self) -> None:
+        self._env.close()
+
+    def _seen(self, observations: Any, infos: Any) -> tuple[Any, dict[str, Any]]:
+        holders = observations if self._mask_is_observed else infos
+        masks = tuple(holders.get(agent, {}).get("action_mask") for agent in self._agents)
+        observation = observations[self._agents[0]]
+        info = {**infos.get(self._agents[0], {}), "action_mask": masks}
+        return observation["observation"] if self._mask_is_observed else observation, info
+
+
+def as_gymnasium(env: Any) -> Any:
+    """Return a Gymnasium env or vector env as it is, and a ParallelEnv as a JointEnv."""
+    if isinstance(env, gym.Env | gym.vector.VectorEnv):
+        return env
+    if hasattr(env, "possible_agents") and not hasattr(env, "agent_iter"):
+        return JointEnv(env)
+    remedy = "Pass a Gymnasium env, or a two-player PettingZoo ParallelEnv."
+    if isinstance(env, str):
+        remedy = f"Pass gym.make({env!r})."
+    elif hasattr(env, "_moves"):
+        remedy = "Pass ModelEnv(model) to play a model."
+    raise ValueError(f"Expected an env, but got a {type(env).__name__}. {remedy}")
+
+
+def seats(joint: spaces.Space[Any]) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
+    """Split a joint action space into each player's."""
+    if isinstance(joint, spaces.Tuple | spaces.MultiDiscrete) and len(joint) == 2:
+        return joint[0], joint[1]
+    raise ValueError(
+        f"An env with players = 2 must take a pair of actions, as MultiDiscrete([A, B]) or a "
+        f"Tuple, but its action space is {joint}."
+    )
+
+
+def joint_action(space: spaces.Space[Any], first: Any, second: Any) -> Any:
+    return (first, second) if isinstance(space, spaces.Tuple) else np.array([first, second])
+
+
+def split_masks(mask: Any, first_space: spaces.Space[Any]) -> tuple[Any, Any]:
+    """Return each player's mask, from a pair as in Gymnasium or one flat array as in SB3."""
+    if mask is None:
+        return None, None
+    if len(mask) != 2 or np.isscalar(mask[0]):
+        size = Index(first_space, role="action").size
+        return mask[:size], mask[size:]
+    return mask[0], mask[1]

@@ -1,0 +1,74 @@
+"""Policies that pick one member for a whole episode."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ssbrl import checks
+from ssbrl.archive import Tree
+from ssbrl.policies.policy import Policy, draw
+
+
+class MixturePolicy(Policy):
+    """Draws one of `members` by `weights` when an episode starts, and follows it to the end.
+
+    `predict` returns the member's number as its state. Pass that back with each observation, and
+    pass `episode_start` (or no state) when an episode begins.
+    """
+
+    def __init__(self, members: Iterable[Policy], weights: Any) -> None:
+        self.members = tuple(members)
+        checks.distributions("weights", weights)
+        self.weights = checks.finite_array("weights", weights).clip(min=0)
+        if self.weights.shape != (len(self.members),):
+            raise ValueError(
+                f"weights must have one entry for each of {len(self.members)} members, but has "
+                f"shape {self.weights.shape}."
+            )
+        if any(not isinstance(m, Policy) or isinstance(m, MixturePolicy) for m in self.members):
+            raise ValueError("The members must be ssbrl policies, and not mixtures themselves.")
+        super().__init__(self.members[0].observation_space, self.members[0].action_space)
+
+    def greedy(self) -> Policy:
+        """Return the greedy policy of the heaviest member."""
+        return self.members[int(self.weights.argmax())].greedy()
+
+    def _sample(
+        self, observation: Any, state: Any, episode_start: Any, masks: Any, rng: np.random.Generator
+    ) -> tuple[Any, Any]:
+        batch = _batch_shape(self.observation_space, observation)
+        playing = draw(np.broadcast_to(self.weights, (*batch, len(self.weights))), rng)
+        if state is not None:
+            starts = False if episode_start is None else np.reshape(episode_start, batch)
+            playing = np.where(starts, playing, np.reshape(state, batch))
+        if not batch:
+            return self.members[playing]._sample(observation, None, None, masks, rng)[0], playing
+
+        actions = None
+        for number in np.unique(playing):
+            chosen = self.members[number]._sample(observation, None, None, masks, rng)[0]
+            actions = chosen if actions is None else actions
+            actions[playing == number] = chosen[playing == number]
+        return actions, playing
+
+    def _settings(self) -> Tree:
+        return {"members": list(self.members), "weights": self.weights}
+
+    def __repr__(self) -> str:
+        return f"MixturePolicy({len(self.members)} members)"
+
+
+def _batch_shape(space: Any, observation: Any) -> tuple[int, ...]:
+    """Return () for one observation, or (n,) for a batch."""
+    if isinstance(space, spaces.Dict) and isinstance(observation, Mapping):
+        key = next(iter(space.spaces))
+        return _batch_shape(space[key], observation[key])
+    if isinstance(space, spaces.Tuple):
+        if isinstance(observation, tuple):
+            return _batch_shape(space[0], observation[0])
+        return np.shape(observation)[:-1]
+    if space.shape is None:
+        return (len(observation),) if isinstance(observation, list | np.ndarray) else ()
+    return np.shape(observation)[: np.ndim(observation) - len(space.shape)]

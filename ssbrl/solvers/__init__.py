@@ -1,0 +1,6 @@
+"""Exact optima of known models."""
+
+from ssbrl.solvers.dispatch import solve
+from ssbrl.solvers.solutions import GameSolution, OutcomeSolution
+
+__all__ = ["GameSolution", "OutcomeSolution", "solve"]

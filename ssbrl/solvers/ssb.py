@@ -1,0 +1,114 @@
+"""Three ways to an unbeatable policy of an OutcomeMDP.
+
+Each returns occupancies [S, A], the expected number of times that each action is taken in each
+state, and its number of iterations. Normalised by state, occupancies are one randomised policy with
+the same outcomes as the mixture that they came from. The largest entry of `phi` is scaled to 1.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from ssbrl.arrays import Floats, Ints
+from ssbrl.errors import ConvergenceError
+from ssbrl.matrix_games import HIGHS_OPTIONS, equilibria
+from ssbrl.solvers.responses import Responder
+
+IDLE_ROUNDS = 15
+
+
+def double_oracle(
+    responder: Responder, phi: Floats, tol: float, max_iterations: int
+) -> tuple[Floats, int]:
+    """Grow a set of policies by best responses to their equilibrium (Gilbert et al., 2015)."""
+    members = [responder.respond(phi.mean(axis=1))[0]]
+    outcomes, last_used = responder.outcomes(members[0])[None], np.zeros(1)
+    weights, best_gap, best = np.ones(1), np.inf, (members, np.ones(1))
+    for iteration in range(1, max_iterations + 1):
+        response, gap = responder.respond(phi @ (weights @ outcomes))
+        if gap < best_gap:
+            best_gap, best = gap, (members, weights)
+        if gap <= tol:
+            break
+        reached = responder.outcomes(response)
+        if (outcomes == reached).all(axis=1).any():
+            break  # Only rounding keeps the gap open.
+        # Idle policies slow the small game down. Patience grows, so that none is dropped for ever.
+        last_used[weights > 0] = iteration
+        kept = np.flatnonzero(last_used > iteration - IDLE_ROUNDS - iteration // 25)
+        members = [*(members[k] for k in kept), response]
+        outcomes = np.concatenate([outcomes[kept], reached[None]])
+        last_used = np.append(last_used[kept], iteration)
+        weights = equilibria((outcomes @ phi @ outcomes.T)[None]).row[0]
+
+    occupancy = np.zeros(responder.model.mask.shape)
+    for member, weight in zip(*best, strict=True):
+        if weight > 0:
+            _add(occupancy, member, weight * responder.flow(member))
+    return occupancy, iteration
+
+
+def fictitious_play(
+    responder: Responder, phi: Floats, tol: float, max_iterations: int
+) -> tuple[Floats, int]:
+    """Best-respond to the average of all earlier responses (Gilbert et al., 2016, Algorithm 1)."""
+    occupancy, total = np.zeros(responder.model.mask.shape), np.zeros(len(phi))
+    best_gap, best = np.inf, occupancy
+    response, _ = responder.respond(phi.mean(axis=1))
+    for iteration in range(1, max_iterations + 1):
+        flow = responder.flow(response)
+        _add(occupancy, response, flow)
+        total += flow[len(occupancy) :]
+        response, gap = responder.respond(phi @ total / iteration)
+        if gap < best_gap:
+            best_gap, best = gap, occupancy / iteration
+        if gap <= tol:
+            break
+    return best, iteration
+
+
+def linear_program(
+    responder: Responder, phi: Floats, tol: float, max_iterations: int
+) -> tuple[Floats, int]:
+    """Solve one LP in the occupancies x, their outcomes p, and a best response's values v.
+
+    Minimise start' v, where x is a flow that ends in p, and v bounds every action's value when the
+    outcomes pay phi p.
+    """
+    from scipy.optimize import linprog
+
+    model = responder.model
+    live = np.flatnonzero(model._reachable)
+    rows = np.flatnonzero(model.mask & model._reachable[:, None])
+    table = model.transitions[rows]
+    leaving = sparse.eye_array(model.n_states, format="csr")[rows // model.n_actions][:, live]
+    balance, ending = leaving - table[:, live], table[:, model.n_states :]
+    identity, no_x = sparse.eye_array(len(phi)), sparse.csr_array((len(rows), len(rows)))
+    # The payoffs phi p are variables of their own, which keeps the constraints sparse.
+    blocks = [
+        [no_x, None, ending, -balance],
+        [balance.T, None, None, None],
+        [ending.T, -identity, None, None],
+        [None, sparse.csr_array(phi), -identity, None],
+    ]
+    constraints = sparse.block_array(blocks, format="csr")
+    free = 2 * len(phi) + len(live)
+    found = linprog(
+        np.concatenate([np.zeros(len(rows) + 2 * len(phi)), model.start[live]]),
+        A_ub=constraints[: len(rows)],
+        b_ub=np.zeros(len(rows)),
+        A_eq=constraints[len(rows) :],
+        b_eq=np.concatenate([model.start[live], np.zeros(2 * len(phi))]),
+        bounds=[(0, None)] * len(rows) + [(None, None)] * free,
+        method="highs-ipm",
+        options={**HIGHS_OPTIONS, "maxiter": max_iterations},
+    )
+    occupancy = np.zeros(model.mask.shape)
+    if found.x is not None:
+        occupancy.flat[rows] = found.x[: len(rows)].clip(min=0)
+    elif found.status != 1:
+        raise ConvergenceError(f'HiGHS failed: {found.message} Use method="double_oracle".')
+    return occupancy, int(found.nit)
+
+
+def _add(occupancy: Floats, actions: Ints, flow: Floats) -> None:
+    occupancy[np.arange(len(actions)), actions] += flow[: len(actions)]
