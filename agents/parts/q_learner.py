@@ -1,0 +1,54 @@
+"""What SSB Q-learning and ordinary Q-learning share."""
+
+from typing import Any
+
+import numpy as np
+
+from ssbrl import checks
+from ssbrl.agents.parts.q_table import new_table, rank_range, set_table_state, table_state
+from ssbrl.agents.parts.tabular import TabularAgent
+from ssbrl.archive import Tree
+from ssbrl.arrays import Floats, Ints
+
+
+class QLearner(TabularAgent):
+    def __init__(self, env: Any, epsilon: float, step_exponent: float, seed: int | None) -> None:
+        self._epsilon = checks.number("epsilon", epsilon, low=0, high=1)
+        self._step_exponent = checks.number(
+            "step_exponent", step_exponent, low=0, high=1, above=True
+        )
+        super().__init__(env, seed)
+        self._table = new_table(self._mask, self._step_exponent)
+        self._seed_table()
+
+    @property
+    def q(self) -> Floats:
+        """[observations, actions]"""
+        return self._table.pairs["q"].copy()
+
+    @property
+    def visits(self) -> Ints:
+        """[observations, actions]: how often each has been updated."""
+        return self._table.pairs["visits"].copy()
+
+    def _reseed(self, seed: int | None) -> None:
+        super()._reseed(seed)
+        if hasattr(self, "_table"):
+            self._seed_table()
+
+    def _seed_table(self) -> None:
+        self._table.stream[0] = self._rng.integers(2**64, dtype=np.uint64)
+
+    def _masks_changed(self, start: int, stop: int) -> None:
+        rank_range(self._table, start, stop)
+
+    def _settings(self) -> Tree:
+        rates = {"epsilon": self._epsilon, "step_exponent": self._step_exponent}
+        return {"env": self._signature, **rates, "seed": self._seed}
+
+    def _state(self) -> Tree:
+        return super()._state() | table_state(self._table)
+
+    def _set_state(self, state: Tree) -> None:
+        set_table_state(self._table, state)
+        super()._set_state(state)

@@ -1,0 +1,58 @@
+"""A model as a compiled learner meets it: observations, rewards and endings, one step at a time."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ssbrl.arrays import Records
+from ssbrl.compiled import inline_kernel
+from ssbrl.models.sampler import Sampler, draw_move, draw_start
+
+# How play stands. The Python path keeps the same book.
+PLAY = np.dtype(
+    [
+        ("state", np.int64),
+        ("observation", np.int64),
+        ("elapsed", np.int64),  # 0 between episodes
+        ("episodes", np.int64),
+        ("running_return", np.float64),
+        ("summed_returns", np.float64),
+    ]
+)
+
+
+class World(NamedTuple):
+    sampler: Sampler
+    limit: int  # the time limit, or 0
+    play: Records  # [1] of PLAY
+
+
+@inline_kernel
+def between_episodes(world: World) -> bool:
+    return world.play[0].elapsed == 0
+
+
+@inline_kernel
+def begin_episode(world: World, rng: np.random.Generator) -> None:
+    move = draw_start(world.sampler, rng.random())
+    world.play[0].state, world.play[0].observation = move.state, move.observation
+
+
+@inline_kernel
+def observation_of(world: World) -> int:
+    return world.play[0].observation
+
+
+@inline_kernel
+def take_action(world: World, action: int, rng: np.random.Generator) -> Any:
+    """Return a move, with .observation, .reward, .terminated and .outcome."""
+    play = world.play[0]
+    move = draw_move(world.sampler, play.state, action, rng.random())
+    play.state, play.observation = move.state, move.observation
+    play.elapsed += 1
+    play.running_return += move.reward
+    if move.terminated or play.elapsed == world.limit:
+        play.episodes += 1
+        play.summed_returns += play.running_return
+        play.elapsed, play.running_return = 0, 0.0
+    return move

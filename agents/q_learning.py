@@ -1,0 +1,121 @@
+"""Q-learning (Watkins and Dayan, 1992): the baseline, which maximises the expected reward."""
+
+from typing import Any
+
+import numpy as np
+
+from ssbrl import checks
+from ssbrl.agents.parts.q_learner import QLearner
+from ssbrl.agents.parts.q_table import QTable, nudge, random_action, uniform
+from ssbrl.agents.parts.world import (
+    World,
+    begin_episode,
+    between_episodes,
+    observation_of,
+    take_action,
+)
+from ssbrl.archive import Tree
+from ssbrl.compiled import direct, inline_kernel, kernel
+from ssbrl.policies import TabularPolicy
+
+DEFAULT_DISCOUNT = 0.99
+
+
+@inline_kernel
+def choose(table: QTable, epsilon: float, state: int) -> int:
+    summary = table.states[np.uint64(state)]
+    if uniform(table) < epsilon:
+        return random_action(table, state)
+    if summary.value > summary.runner_up:
+        return summary.best
+    # Always taking the lowest of tied actions would never find a distant first reward.
+    while True:
+        action = random_action(table, state)
+        if not table.pairs[state, action].q < summary.value:
+            return action
+
+
+@inline_kernel
+def update(
+    table: QTable,
+    discount: float,
+    state: int,
+    action: int,
+    reward: float,
+    following: int,
+    terminated: bool,
+) -> None:
+    future = 0.0 if terminated else table.states[np.uint64(following)].value
+    nudge(table, state, action, reward + discount * future)
+
+
+@kernel
+def play(
+    table: QTable,
+    epsilon: float,
+    discount: float,
+    world: World,
+    rng: np.random.Generator,
+    steps: int,
+) -> None:
+    for _ in range(steps):
+        if between_episodes(world):
+            begin_episode(world, rng)
+        state = observation_of(world)
+        action = choose(table, epsilon, state)
+        move = take_action(world, action, rng)
+        update(table, discount, state, action, move.reward, move.observation, move.terminated)
+
+
+_choose, _update = direct(choose), direct(update)
+
+
+class QLearning(QLearner):
+    """Learns the greedy policy for the env's reward.
+
+    discount: by default the env's own, 1 for an env with outcomes, and otherwise 0.99.
+    epsilon: the share of steps that explore.
+    step_exponent: the n-th update of Q(s, a) has step size n ** -step_exponent.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        *,
+        discount: float | None = None,
+        epsilon: float = 0.1,
+        step_exponent: float = 0.55,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(env, epsilon, step_exponent, seed)
+        discount = self._signature.discount if discount is None else discount
+        if discount is None:
+            discount = DEFAULT_DISCOUNT if self._signature.preference is None else 1.0
+        self._discount = checks.number("discount", discount, low=0, high=1)
+
+    def _choose(self, state: int, lane: int) -> int:
+        return _choose(self._table, self._epsilon, state)
+
+    def _learn(
+        self,
+        lane: int,
+        state: int,
+        action: int,
+        reward: float,
+        following: int,
+        terminated: bool,
+        outcome: int,
+    ) -> None:
+        _update(self._table, self._discount, state, action, reward, following, terminated)
+
+    def _play(self, world: World, rng: np.random.Generator, steps: int) -> None:
+        play(self._table, self._epsilon, self._discount, world, rng, steps)
+
+    def _make_policy(self, player: int) -> TabularPolicy:
+        # An action that was never tried has Q = 0, which would win wherever rewards are costs.
+        tried = self._mask & (self._table.pairs["visits"] > 0)
+        best = np.where(tried, self._table.pairs["q"], -np.inf).argmax(axis=1)
+        return self._policy_from(tried & (best[:, None] == np.arange(tried.shape[1])))
+
+    def _settings(self) -> Tree:
+        return super()._settings() | {"discount": self._discount}

@@ -1,0 +1,171 @@
+"""SSB Q-learning (Gilbert et al., 2016, Algorithm 3).
+
+It is Q-learning whose only reward is (phi p)_f on reaching outcome f, where p is the frequency of
+the outcomes so far. So it keeps best-responding to its own past, which is fictitious play. With
+probability epsilon a whole episode explores uniformly, and such an episode leaves p alone.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ssbrl import checks
+from ssbrl.agents.parts.q_learner import QLearner
+from ssbrl.agents.parts.q_table import QTable, nudge, random_action, uniform
+from ssbrl.agents.parts.tabular import preference_for
+from ssbrl.agents.parts.world import (
+    World,
+    begin_episode,
+    between_episodes,
+    observation_of,
+    take_action,
+)
+from ssbrl.archive import Tree
+from ssbrl.arrays import Floats, Ints
+from ssbrl.compiled import direct, inline_kernel, kernel
+from ssbrl.models.sampler import NO_OUTCOME
+from ssbrl.policies import TabularPolicy, normalised
+from ssbrl.preferences import Preference
+
+
+class Past(NamedTuple):
+    """The agent's own outcomes, which are its opponent."""
+
+    against: Floats  # [F, F]; row f is what each outcome scores against f
+    scores: Floats  # [F], phi times the counts of the greedy episodes
+    counts: Ints  # [2, F], of the greedy and of the exploring episodes
+    greedy_episodes: Ints  # [1]
+
+
+@inline_kernel
+def update(
+    table: QTable,
+    past: Past,
+    state: int,
+    action: int,
+    following: int,
+    outcome: int,
+    exploring: bool,
+) -> None:
+    table.pairs[np.uint64(state), np.uint64(action)].plays += not exploring
+    if outcome == NO_OUTCOME:
+        nudge(table, state, action, table.states[np.uint64(following)].value)
+        return
+    final = np.uint64(outcome)
+    nudge(table, state, action, past.scores[final] / max(past.greedy_episodes[0], 1))
+    past.counts[np.uint64(exploring), final] += 1
+    if not exploring:
+        past.greedy_episodes[0] += 1
+        for other in range(len(past.scores)):
+            past.scores[other] += past.against[final, other]
+
+
+@kernel
+def play(
+    table: QTable,
+    past: Past,
+    epsilon: float,
+    exploring: bool,
+    world: World,
+    rng: np.random.Generator,
+    steps: int,
+) -> bool:
+    """Return whether the episode in progress explores."""
+    for _ in range(steps):
+        if between_episodes(world):
+            begin_episode(world, rng)
+            exploring = uniform(table) < epsilon
+        state = observation_of(world)
+        action = random_action(table, state) if exploring else table.states[np.uint64(state)].best
+        move = take_action(world, action, rng)
+        update(table, past, state, action, move.observation, move.outcome, exploring)
+    return exploring
+
+
+_uniform, _random_action, _update = direct(uniform), direct(random_action), direct(update)
+
+
+class SSBQLearning(QLearner):
+    """Learns an unbeatable policy without a model.
+
+    preference: over the env's outcomes, in place of the env's own.
+    epsilon: the share of episodes that explore.
+    step_exponent: the n-th update of Q(s, a) has step size n ** -step_exponent.
+
+    `policy` takes each action as often as the greedy episodes did. Where the observation is a
+    Markov state, its outcomes are distributed as theirs were. The last greedy policy's are not.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        *,
+        preference: Preference | None = None,
+        epsilon: float = 0.1,
+        step_exponent: float = 0.55,
+        seed: int | None = None,
+    ) -> None:
+        if checks.number("epsilon", epsilon, low=0, high=1) == 1:
+            raise ValueError("epsilon must be below 1: only the greedy episodes make the policy.")
+        super().__init__(env, epsilon, step_exponent, seed)
+        self._preference = preference_for(self._signature, preference)
+        outcomes = len(self._preference)
+        counts = (np.zeros((2, outcomes), np.int64), np.zeros(1, np.int64))
+        self._past = Past(self._preference.matrix.T.copy(), np.zeros(outcomes), *counts)
+        self._exploring: dict[int, bool] = {}
+
+    @property
+    def frequencies(self) -> Floats:
+        """The paper's p_n: the outcomes of the greedy episodes. Uniform until there is one."""
+        return normalised(self._past.counts[0], 1.0)
+
+    @property
+    def real_frequencies(self) -> Floats:
+        """The outcomes of all episodes, the exploring ones included."""
+        return normalised(self._past.counts.sum(axis=0), 1.0)
+
+    def _choose(self, state: int, lane: int) -> int:
+        if lane not in self._exploring:
+            self._exploring[lane] = _uniform(self._table) < self._epsilon
+        if self._exploring[lane]:
+            return _random_action(self._table, state)
+        return self._table.states.item(state)[0]
+
+    def _learn(
+        self,
+        lane: int,
+        state: int,
+        action: int,
+        reward: float,
+        following: int,
+        terminated: bool,
+        outcome: int,
+    ) -> None:
+        exploring = self._exploring.get(lane, False)
+        _update(self._table, self._past, state, action, following, outcome, exploring)
+        if terminated:
+            self._exploring.pop(lane, None)
+
+    def _play(self, world: World, rng: np.random.Generator, steps: int) -> None:
+        exploring = self._exploring.get(0, False)
+        exploring = play(self._table, self._past, self._epsilon, exploring, world, rng, steps)
+        self._exploring = {0: exploring} if world.play["elapsed"][0] else {}
+
+    def _abandon_episodes(self) -> None:
+        self._exploring.clear()
+
+    def _make_policy(self, player: int) -> TabularPolicy:
+        return self._policy_from(self._table.pairs["plays"])
+
+    def _settings(self) -> Tree:
+        return super()._settings() | {"preference": self._preference}
+
+    def _state(self) -> Tree:
+        past = {"scores": self._past.scores, "counts": self._past.counts}
+        return super()._state() | past | {"exploring": list(self._exploring.items())}
+
+    def _set_state(self, state: Tree) -> None:
+        self._past.scores[:], self._past.counts[:] = state["scores"], state["counts"]
+        self._past.greedy_episodes[0] = self._past.counts[0].sum()
+        self._exploring = dict(state["exploring"])
+        super()._set_state(state)

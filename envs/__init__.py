@@ -1,0 +1,29 @@
+"""The environments and wrappers. Importing them registers the built-in ones with Gymnasium."""
+
+import gymnasium as gym
+
+from ssbrl.envs.against_opponent import AgainstOpponent
+from ssbrl.envs.episode import Episode
+from ssbrl.envs.model_env import ModelEnv
+from ssbrl.envs.with_outcomes import WithOutcomes
+
+__all__ = ["AgainstOpponent", "Episode", "ModelEnv", "WithOutcomes"]
+
+
+def _register(
+    name: str, module: str, *, vector: str = "make_vector", limit: int | None = None
+) -> None:
+    gym.register(
+        f"ssbrl/{name}-v0",
+        entry_point=f"ssbrl.envs.{module}:{name}",
+        vector_entry_point=f"ssbrl.envs.{module}:{vector}",
+        max_episode_steps=limit,
+    )
+
+
+_register("GardnerDice", "gardner_dice")
+_register("Millionaire", "millionaire")
+_register("IntransitiveGrid", "intransitive_grid")
+_register("RaceAgainstTheClock", "race_against_the_clock")
+_register("GarnetMDP", "garnet", vector="make_mdp_vector", limit=200)
+_register("GarnetMG", "garnet", vector="make_game_vector", limit=200)

@@ -1,0 +1,79 @@
+"""One seat of a two-player game, as a one-player env."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ssbrl import checks
+from ssbrl.arrays import Ints
+from ssbrl.errors import NoModelError
+from ssbrl.models import MarkovGame, signature_of
+from ssbrl.models.problems import Tables
+from ssbrl.models.signature import mask_reader
+from ssbrl.models.two_players import as_gymnasium, joint_action, split_masks
+from ssbrl.policies import CategoricalPolicy
+from ssbrl.policies.players import Player, strategies
+from ssbrl.spaces import Index, is_finite
+
+
+class AgainstOpponent(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """Seat `player` of a game or ParallelEnv, while `policy` plays the other. None is uniform.
+
+    The reward is the seated player's. Both seats see what the first player sees.
+    """
+
+    players = 1
+
+    def __init__(self, env: Any, policy: Any, *, player: int = 0) -> None:
+        gym.utils.RecordConstructorArgs.__init__(
+            self, policy=policy, player=player, _disable_deepcopy=True
+        )
+        super().__init__(as_gymnasium(env))
+        signature = signature_of(self.env)
+        if signature.opponent_space is None:
+            raise ValueError(
+                "AgainstOpponent needs a game: an env with players = 2, or a ParallelEnv."
+            )
+        self._seat = checks.one_of("player", player, (0, 1))
+        self._first_space = signature.action_space
+        self.action_space = signature.opponent_space if player else signature.action_space
+        self._opponent = Player(policy, self.env, 1 - player)
+        self._read_mask = mask_reader(self.env)
+        self._observation: Any = None
+        self._masks: tuple[Any, Any] = (None, None)
+        self._is_first = True
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        self._observation, info = self.env.reset(seed=seed, options=options)
+        self._is_first = True
+        return self._observation, self._seated(info)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        mask = self._masks[1 - self._seat]
+        reply = self._opponent.act(self._observation, mask, self._is_first, self.np_random)
+        pair = (reply, action) if self._seat else (action, reply)
+        self._observation, reward, terminated, truncated, info = self.env.step(
+            joint_action(self.env.action_space, *pair)
+        )
+        self._is_first = False
+        paid = 0.0 - float(reward) if self._seat else float(reward)
+        return self._observation, paid, terminated, truncated, self._seated(info)
+
+    def action_masks(self) -> Ints:
+        mask = self._masks[self._seat]
+        everything = np.ones(Index(self.action_space, role="action").size)
+        return np.array(everything if mask is None else mask, dtype=np.int8)
+
+    def _seated(self, info: dict[str, Any]) -> dict[str, Any]:
+        self._masks = split_masks(self._read_mask(info), self._first_space)
+        if is_finite(self.action_space):
+            return info | {"action_mask": self.action_masks()}
+        return {key: value for key, value in info.items() if key != "action_mask"}
+
+    def _transform_model(self, tables: Tables, max_states: int) -> Tables:
+        game, policy = tables.model, self._opponent.policy
+        if not isinstance(game, MarkovGame) or not isinstance(policy, CategoricalPolicy):
+            raise NoModelError("AgainstOpponent has a model only for a stationary opponent.")
+        [(_, strategy)] = strategies(game, policy, 1 - self._seat)
+        return Tables(game._facing(strategy, self._seat)._discounted(game.discount), tables.limit)

@@ -1,0 +1,114 @@
+"""The Gymnasium env of a model."""
+
+import copy
+from bisect import bisect_right
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from ssbrl import checks, plots
+from ssbrl.arrays import Ints
+from ssbrl.models import MarkovGame, OutcomeMDP
+from ssbrl.models.sampler import NO_OUTCOME, sampler_of
+from ssbrl.spaces import Index
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class ModelEnv(gym.Env[Any, Any]):
+    """Plays an OutcomeMDP or a MarkovGame. A game takes two actions and pays the first player.
+
+    Every info has an "action_mask", which in a game is a pair of masks. The last step of an
+    episode with an outcome has its index as "outcome".
+    """
+
+    metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 2}  # noqa: RUF012
+
+    def __init__(self, model: OutcomeMDP | MarkovGame, *, render_mode: str | None = None) -> None:
+        if not isinstance(model, OutcomeMDP | MarkovGame):
+            raise ValueError(f"ModelEnv takes an OutcomeMDP or a MarkovGame, not {model!r}.")
+        self.model = model
+        self.render_mode = checks.one_of("render_mode", render_mode, (None, "ansi", "rgb_array"))
+        self.players = model.players if isinstance(model, MarkovGame) else 1
+        if isinstance(model, OutcomeMDP):
+            self.preference = model.preference
+        else:
+            self.discount = model.discount
+        # Copies, because a space carries a generator that each env seeds for itself.
+        self.observation_space = copy.deepcopy(model.observation_space)
+        self.action_space = copy.deepcopy(model.action_space)
+        if self.players == 2:
+            self.action_space = spaces.MultiDiscrete(list(model._shape[1:]))
+        self._observations = Index(self.observation_space)
+        self._actions = Index(self.action_space, role="action")
+        self._first, self._moves, self._width = sampler_of(model)
+        self._cumulative = self._moves["cumulative"]
+        self._masks = [
+            np.vstack([mask, np.ones((model._columns - model.n_states, mask.shape[1]))]).astype(
+                np.int8
+            )
+            for mask in (model.mask, model._opponent_mask)[: self.players]
+        ]
+        self._state, self._is_over = int(model.start.argmax()), True
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=None if seed is None else checks.optional_seed(seed))
+        _, _, self._state, observation, _, self._is_over = self._draw(len(self._first) - 2)
+        return self._observations.element(observation), self._info()
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if self._is_over:
+            raise gym.error.ResetNeeded("No episode is in progress. Call reset() before step().")
+        row = self._state * self._width + self._actions(action)
+        _, reward, self._state, observation, outcome, self._is_over = self._draw(row)
+        info = self._info()
+        if outcome != NO_OUTCOME:
+            info["outcome"] = outcome
+        return self._observations.element(observation), reward, self._is_over, False, info
+
+    def action_masks(self) -> Ints:
+        """Return the available actions as MaskablePPO wants them: both players' end to end."""
+        return np.concatenate([mask[self._state] for mask in self._masks])
+
+    def render(self) -> Any:
+        return self._render_state(self._state)
+
+    def _render_state(self, state: int) -> Any:
+        if self.render_mode == "ansi":
+            return self._describe(state)
+        return plots.frame(lambda ax: self._picture(ax, state)) if self.render_mode else None
+
+    def _describe(self, state: int) -> str:
+        """Return a state in words. Here, the indices from model.n_states on are the outcomes."""
+        if state >= self.model.n_states:
+            return f"Outcome: {self.preference.labels[state - self.model.n_states]}"
+        return f"State {self.model.states[state]}"
+
+    def _picture(self, ax: "Axes", state: int) -> None:
+        """Draw a state on a 12 x 8 canvas; by default as one lit cell in a grid of all states."""
+        cells = self.model._columns
+        columns = int(np.ceil(np.sqrt(cells * 11 / 6)))
+        rows = -(-cells // columns)
+        grid = np.ma.masked_where(np.arange(rows * columns) >= cells, np.zeros(rows * columns))
+        edges = (np.linspace(0.5, 11.5, columns + 1), np.linspace(6.5, 0.5, rows + 1))
+        lines: Any = {"edgecolors": "white" if cells <= 2_000 else "none", "linewidth": 0.5}
+        ax.pcolormesh(*edges, grid.reshape(rows, columns), cmap="Greys", vmin=-1, vmax=4, **lines)
+        row, column = divmod(state, columns)
+        centre = (0.5 + 11 * (column + 0.5) / columns, 6.5 - 6 * (row + 0.5) / rows)
+        ax.plot(*centre, "o", color=plots.BLUE, markersize=np.clip(130 / rows, 5, 40))
+        self._caption(ax, state)
+
+    def _caption(self, ax: "Axes", state: int) -> None:
+        plots.write(ax, 6, 7.35, self._describe(state).partition("\n")[0], fontsize=11)
+
+    def _draw(self, row: int) -> tuple[Any, ...]:
+        low, high = self._first.item(row), self._first.item(row + 1) - 1
+        return self._moves.item(bisect_right(self._cumulative, self.np_random.random(), low, high))
+
+    def _info(self) -> dict[str, Any]:
+        if self.players == 1:
+            return {"action_mask": self._masks[0][self._state].copy()}
+        return {"action_mask": tuple(mask[self._state].copy() for mask in self._masks)}

@@ -1,0 +1,104 @@
+"""A race in which speed saves time but risks elimination (Gilbert et al., 2016, Example 3).
+
+This is a reconstruction. The paper's parameters were in a supplement that could not be found, so
+these follow its description and were fitted to bring the exact optima near its Table 2.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ssbrl import checks, plots
+from ssbrl.envs.model_env import ModelEnv
+from ssbrl.envs.vector_env import vector_entry_point
+from ssbrl.models import End, OutcomeMDP
+from ssbrl.preferences import Preference
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+SPEEDS = ("slow", "medium", "fast")
+BRAKE, KEEP, ACCELERATE = 0, 1, 2
+MOST_DELAY = 3
+ELIMINATED = "eliminated"
+
+
+class RaceAgainstTheClock(ModelEnv):
+    """A state is (position, speed, time). Earlier beats later, and later beats eliminated.
+
+    The action changes the speed. Then the car is eliminated with probability
+    risk[speed] * bend[position] * handling[action], or moves on and loses Binomial(3, delay[speed])
+    units of time. The reward is minus the finishing time, or minus `elimination_penalty`.
+    """
+
+    def __init__(
+        self,
+        *,
+        elimination_penalty: float = 25.0,
+        risk: Sequence[float] = (0.05, 0.08, 0.17),
+        bend: Sequence[float] = (1, 1, 0.75, 1.5, 1.25),
+        handling: Sequence[float] = (0.5, 1, 1.25),
+        delay: Sequence[float] = (0.75, 0.4, 0.2),
+        render_mode: str | None = None,
+    ) -> None:
+        self._penalty = checks.number("elimination_penalty", elimination_penalty)
+        if not len(risk) == len(handling) == len(delay) == 3 or len(bend) == 0:
+            raise ValueError("risk, handling and delay need 3 entries each, and bend at least 1.")
+        self._risk, self._bend, self._handling, self._delay = risk, bend, handling, delay
+        labels = [*range(MOST_DELAY * len(bend) + 1), ELIMINATED]
+        preference = Preference.dominance([-rank for rank in range(len(labels))], labels=labels)
+        model = OutcomeMDP.from_step(
+            (0, 1, 0),
+            self._step,
+            3,
+            preference,
+            available=lambda state: [a for a in range(3) if 0 <= state[1] + a - KEEP < 3],
+        )
+        super().__init__(model, render_mode=render_mode)
+
+    def _step(self, state: tuple[int, int, int], action: int) -> Iterator[tuple[float, Any, float]]:
+        position, speed, time = state
+        action = action if 0 <= speed + action - KEEP < 3 else KEEP
+        speed += action - KEEP
+        crash = self._risk[speed] * self._bend[position] * self._handling[action]
+        slow = self._delay[speed]
+        for lost in range(MOST_DELAY + 1):
+            chance = math.comb(MOST_DELAY, lost) * slow**lost * (1 - slow) ** (MOST_DELAY - lost)
+            if position + 1 == len(self._bend):
+                yield (1 - crash) * chance, End(time + lost), -(time + lost)
+            else:
+                yield (1 - crash) * chance, (position + 1, speed, time + lost), 0.0
+        yield crash, End(ELIMINATED), -self._penalty
+
+    def _position(self, state: int) -> Any:
+        """Return (position, speed, time); None for what an ended race no longer has."""
+        if state < self.model.n_states:
+            return self.model.states[state]
+        time = self.preference.labels[state - self.model.n_states]
+        return (None, None, None) if time == ELIMINATED else (len(self._bend), None, time)
+
+    def _describe(self, state: int) -> str:
+        position, speed, time = self._position(state)
+        if speed is not None:
+            return f"Position {position}, {SPEEDS[speed]}, time {time}"
+        return "Eliminated" if time is None else f"Finished in time {time}"
+
+    def _picture(self, ax: "Axes", state: int) -> None:
+        position, speed, time = self._position(state)
+        rows = (
+            ("track", [*(f"bend\n{bend:g}" for bend in self._bend), "finish"], position),
+            ("speed", SPEEDS, speed),
+            ("time", [str(label) for label in self.preference.labels[:-1]], time),
+        )
+        for number, (name, cells, lit) in enumerate(rows):
+            bottom, width = 4.7 - 2 * number, 9.8 / len(cells)
+            plots.write(ax, 0.9, bottom + 0.8, name, fontsize=10)
+            for place, text in enumerate(cells):
+                colour = plots.BLUE if speed is not None else plots.ORANGE
+                unlit = plots.RED if time is None and number == 0 else plots.PALE
+                box = (1.8 + place * width, bottom, width, 1.6)
+                plots.tile(ax, box, text, colour if place == lit else unlit)
+        self._caption(ax, state)
+
+
+make_vector = vector_entry_point(RaceAgainstTheClock)

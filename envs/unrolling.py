@@ -1,0 +1,141 @@
+"""The model of WithOutcomes: the inner model, unrolled over time and the return.
+
+A state is (inner state, time, return). Time and return stay at 0 unless the horizon, the
+observation or the outcome function needs them; what the last needs is found by letting it ask.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ssbrl.arrays import Floats, Ints
+from ssbrl.envs.augmentation import Augmentation, rounded
+from ssbrl.envs.episode import Episode, UntrackedError
+from ssbrl.errors import NoModelError
+from ssbrl.models import MarkovGame, OutcomeMDP
+from ssbrl.models.declaration import check_size
+from ssbrl.models.moves import Moves
+from ssbrl.models.problems import Tables, can_outlast
+from ssbrl.preferences import Preference
+from ssbrl.spaces import Index
+
+
+def unroll(
+    tables: Tables,
+    augmentation: Augmentation,
+    judge: Callable[[Episode], int],
+    preference: Preference,
+    max_states: int,
+) -> OutcomeMDP:
+    inner, horizon = tables
+    if (inner._view.observations < 0).any():
+        raise NoModelError("One WithOutcomes inside another has no model. Use a single one.")
+    if (
+        horizon is None
+        and isinstance(inner, MarkovGame)
+        and (inner._endless() & inner._reachable).any()
+    ):
+        raise NoModelError(
+            "Every policy must reach an outcome, but one can run for ever in this env. Pass "
+            "horizon= to WithOutcomes."
+        )
+    tracked = {"total_reward"} if augmentation.shows_return else set()
+    if augmentation.shows_time or (horizon is not None and can_outlast(inner, horizon)):
+        tracked.add("length")
+    while True:
+        try:
+            return _Unrolling(tables, tracked, judge, max_states).model(augmentation, preference)
+        except UntrackedError as error:
+            if error.args[0] == "info":
+                raise NoModelError(
+                    "The outcome function reads episode.info, which a model does not have. Use "
+                    "the observation, the return or the length, or estimate with evaluate."
+                ) from None
+            tracked.add(error.args[0])
+
+
+class _Unrolling:
+    def __init__(
+        self, tables: Tables, tracked: set[str], judge: Callable[[Episode], int], max_states: int
+    ) -> None:
+        self.inner, self.horizon = tables
+        self.tracked, self.judge, self.max_states = tracked, judge, max_states
+        self.observations = Index(self.inner.observation_space)
+        self.numbers: dict[tuple[float, ...], int] = {}
+        self.outcomes: dict[tuple[float, ...], int] = {}
+
+    def model(self, augmentation: Augmentation, preference: Preference) -> OutcomeMDP:
+        inner, starts = self.inner, np.flatnonzero(self.inner.start)
+        frontier = np.column_stack([starts, np.zeros((len(starts), 2))])
+        self._number(frontier)
+        layers, tables = [], []
+        while len(frontier):
+            layers.append(frontier)
+            moves, frontier = self._expand(frontier)
+            tables.append(moves)
+
+        found = np.concatenate(layers)
+        states, times = found[:, :2].T.astype(np.int64)
+        fields = ("lengths", "successors", "probabilities", "ends", "rewards")
+        moves = Moves.from_lengths(
+            *(np.concatenate([getattr(t, f) for t in tables]) for f in fields)
+        )
+        moves.successors[moves.ends] += len(found)
+        shown = augmentation.numbers(inner._observations[states], times, found[:, 2])
+        view = replace(
+            inner._view,
+            observation_space=augmentation.space,
+            observations=np.concatenate([shown, np.full(len(preference), -1)]),
+            states=None,
+        )
+        start = np.zeros(len(found))
+        start[: len(starts)] = inner.start[starts]
+        return OutcomeMDP._from_moves(moves, preference, view, start, inner.mask[states])
+
+    def _expand(self, frontier: Floats) -> tuple[Moves, Floats]:
+        """Return the moves out of states [n, 3], and the states that they reach first."""
+        width = self.inner.n_actions
+        rows = frontier[:, :1].astype(np.int64) * width + np.arange(width)
+        moves = self.inner._moves.take(rows.ravel())
+        reached = np.repeat(frontier, np.diff(moves.first[::width]), axis=0)
+        reached[:, 0] = moves.successors
+        if "length" in self.tracked:
+            reached[:, 1] += 1
+        if "total_reward" in self.tracked:
+            reached[:, 2] = rounded(reached[:, 2] + moves.rewards)
+        ends = moves.ends | (reached[:, 1] == self.horizon)
+
+        successors = np.empty(len(ends), dtype=np.int32)
+        endings, which = _distinct_rows(np.column_stack([reached, moves.ends])[ends])
+        successors[ends] = np.array([self._outcome(*row) for row in endings.tolist()])[which]
+        live, which = _distinct_rows(reached[~ends])
+        known = len(self.numbers)
+        numbers = self._number(live)
+        successors[~ends] = numbers[which]
+        return replace(moves, successors=successors, ends=ends), live[numbers >= known]
+
+    def _number(self, states: Floats) -> Ints:
+        numbers = [
+            self.numbers.setdefault(tuple(row), len(self.numbers)) for row in states.tolist()
+        ]
+        check_size(len(self.numbers), self.max_states)
+        return np.array(numbers, dtype=np.int64)
+
+    def _outcome(self, state: float, time: float, total: float, terminated: float) -> int:
+        if (key := (state, time, total, terminated)) not in self.outcomes:
+            facts = {"length": int(time), "total_reward": total}
+            facts = {name: facts[name] for name in self.tracked}
+            observation = self.observations.element(self.inner._view.observations.item(int(state)))
+            self.outcomes[key] = self.judge(Episode(observation, bool(terminated), facts))
+        return self.outcomes[key]
+
+
+def _distinct_rows(rows: Floats) -> tuple[Floats, Ints]:
+    """np.unique(rows, axis=0, return_inverse=True), several times faster."""
+    order = np.lexsort(rows.T[::-1])
+    is_new = np.ones(len(rows), dtype=bool)
+    is_new[1:] = (rows[order[1:]] != rows[order[:-1]]).any(axis=1)
+    which = np.empty(len(rows), dtype=np.int64)
+    which[order] = np.cumsum(is_new) - 1
+    return rows[order[is_new]], which

@@ -1,0 +1,125 @@
+"""Many copies of a model's env, stepped as arrays."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space
+
+from ssbrl import checks
+from ssbrl.arrays import Bools, Ints
+from ssbrl.models.sampler import NO_OUTCOME, draw_rows, sampler_of
+
+_START = -1
+
+
+class ModelVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
+    """`num_envs` copies of a ModelEnv, under any of Gymnasium's autoreset modes."""
+
+    def __init__(
+        self,
+        env: Any,
+        num_envs: int,
+        *,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    ) -> None:
+        self._env, self.model, self._sampler = env, env.model, sampler_of(env.model)
+        self.num_envs = checks.whole_number("num_envs", num_envs)
+        self.max_episode_steps, self._mode = max_episode_steps, AutoresetMode(autoreset_mode)
+        self.metadata = {**env.metadata, "autoreset_mode": self._mode}
+        self.render_mode, self.players = env.render_mode, env.players
+        self.preference = getattr(env, "preference", None)
+        self.discount = getattr(env, "discount", None)
+        self.single_observation_space = env.observation_space
+        self.single_action_space = env.action_space
+        self.observation_space = batch_space(env.observation_space, self.num_envs)
+        self.action_space = batch_space(env.action_space, self.num_envs)
+        self._states, self._seen, self._elapsed = np.zeros((3, self.num_envs), dtype=np.int64)
+        self._ended: Bools | None = None
+
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        if isinstance(seed, list | tuple):  # One generator serves all copies.
+            given = [each for each in seed if each is not None]
+            seed = int(np.random.SeedSequence(given).generate_state(1)[0]) if given else None
+        super().reset(seed=checks.optional_seed(seed))
+        chosen = np.array((options or {}).get("reset_mask", np.ones(self.num_envs)), dtype=bool)
+        self._ended = ~chosen if self._ended is None else self._ended & ~chosen
+        self._restart(chosen)
+        return self._observations(), self._masks(chosen)
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        if self._ended is None or (self._mode is AutoresetMode.DISABLED and self._ended.any()):
+            raise gym.error.ResetNeeded("Some copies have no episode in progress. Call reset().")
+        choices = self._env._actions.numbers(actions)
+        if choices.shape != (self.num_envs,):
+            raise ValueError(f"Expected {self.num_envs} actions, but got {np.shape(actions)}.")
+        rows = np.where(self._ended, _START, self._states * self._sampler.width + choices)
+        moves = draw_rows(self._sampler, rows, self.np_random.random(self.num_envs))
+        self._states[:], self._seen[:] = moves["state"], moves["observation"]
+        self._elapsed = np.where(self._ended, 0, self._elapsed + 1)
+        terminated = moves["terminated"].copy()
+        truncated = self._elapsed >= (self.max_episode_steps or np.inf)
+        self._ended = ended = terminated | truncated
+
+        infos = self._masks(np.ones(self.num_envs, dtype=bool))
+        if (finished := moves["outcome"] != NO_OUTCOME).any():
+            outcomes = np.maximum(moves["outcome"], 0, dtype=np.int64)
+            infos |= {"outcome": outcomes, "_outcome": finished}
+        if self._mode is AutoresetMode.SAME_STEP and ended.any():
+            final = self._final(ended, infos)
+            self._restart(ended)
+            self._ended = np.zeros(self.num_envs, dtype=bool)
+            infos = self._masks(~self._ended) | final
+        return self._observations(), moves["reward"].copy(), terminated, truncated, infos
+
+    def action_masks(self) -> Ints:
+        return np.hstack([mask[self._states] for mask in self._env._masks])
+
+    def render(self) -> tuple[Any, ...]:
+        return tuple(self._env._render_state(state) for state in self._states.tolist())
+
+    def _restart(self, chosen: Bools) -> None:
+        count = np.count_nonzero(chosen)
+        moves = draw_rows(self._sampler, np.full(count, _START), self.np_random.random(count))
+        self._states[chosen], self._seen[chosen] = moves["state"], moves["observation"]
+        self._elapsed[chosen] = 0
+
+    def _observations(self) -> Any:
+        return self._env._observations.elements(self._seen)
+
+    def _masks(self, given: Bools) -> dict[str, Any]:
+        """In a game, each copy's entry is a pair of masks: [n, 2, A] where their sizes agree."""
+        masks = [mask.take(self._states, axis=0) for mask in self._env._masks]
+        if self.players == 1:
+            batch = masks[0]
+        elif masks[0].shape == masks[1].shape:
+            batch = np.stack(masks, axis=1)
+        else:
+            batch = np.fromiter(zip(*masks, strict=True), object, self.num_envs)
+        return {"action_mask": batch, "_action_mask": given}
+
+    def _final(self, ended: Bools, infos: dict[str, Any]) -> dict[str, Any]:
+        last = np.full(self.num_envs, None, dtype=object)
+        for lane in np.flatnonzero(ended).tolist():
+            last[lane] = self._env._observations.element(self._seen.item(lane))
+        info = infos | {"_action_mask": ended}
+        return {"final_obs": last, "_final_obs": ended, "final_info": info, "_final_info": ended}
+
+
+def vector_entry_point(env_class: Any) -> Callable[..., ModelVectorEnv]:
+    """Return what gym.make_vec calls to build copies of a ModelEnv."""
+
+    def build(
+        num_envs: int,
+        *,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        **arguments: Any,
+    ) -> ModelVectorEnv:
+        limits: Any = {"max_episode_steps": max_episode_steps, "autoreset_mode": autoreset_mode}
+        return ModelVectorEnv(env_class(**arguments), num_envs, **limits)
+
+    return build

@@ -1,0 +1,113 @@
+"""Giving any env outcomes, and a preference between them."""
+
+import copy
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import gymnasium as gym
+
+from ssbrl import checks
+from ssbrl.envs.augmentation import Augmentation, rounded
+from ssbrl.envs.episode import Episode, Transition
+from ssbrl.envs.unrolling import unroll
+from ssbrl.errors import NoModelError
+from ssbrl.models.outcome_mdp import required_preference
+from ssbrl.models.problems import Tables, time_limit
+from ssbrl.models.signature import attribute
+from ssbrl.preferences import Comparator, Preference
+
+
+class WithOutcomes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """Ends each episode with info["outcome"]. A time-out is an outcome, and so a termination.
+
+    outcome: takes an Episode and returns one of the preference's labels.
+    preference: a Preference; or compare(x, y), positive when x wins, and then an outcome is any
+        object.
+    observe: "time" and/or "return", to append the steps taken and the reward so far.
+    horizon: the most steps in an episode; by default the env's time limit.
+    returns: every running total that can occur, which observing "return" needs in a finite space.
+        The observation holds the total's position in this list.
+    record: whether the Episode has its trajectory.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env[Any, Any],
+        outcome: Callable[[Episode], Any],
+        preference: Preference | Comparator,
+        *,
+        observe: Iterable[str] | str = (),
+        horizon: int | None = None,
+        returns: Iterable[float] | None = None,
+        record: bool = False,
+    ) -> None:
+        observe = (observe,) if isinstance(observe, str) else tuple(observe)
+        returns = None if returns is None else list(returns)
+        options = {"observe": observe, "horizon": horizon, "returns": returns, "record": record}
+        gym.utils.RecordConstructorArgs.__init__(
+            self, outcome=outcome, preference=preference, **options, _disable_deepcopy=True
+        )
+        if not isinstance(env, gym.Env) or attribute(env, "players") == 2:
+            raise ValueError(
+                "WithOutcomes wraps a single one-player env. Wrap each copy of a vector env, and "
+                "put AgainstOpponent around a game first."
+            )
+        if not callable(outcome):
+            raise ValueError(f"outcome must be a function of an Episode, but got {outcome!r}.")
+        super().__init__(env)
+        self.preference = preference if callable(preference) else required_preference(preference)
+        self.discount = None  # Outcomes are not discounted, whatever the inner env says.
+        limits = [
+            time_limit(env),
+            None if horizon is None else checks.whole_number("horizon", horizon),
+        ]
+        if limits[0] and limits[1] and limits[1] > limits[0]:
+            raise ValueError(
+                f"horizon = {horizon} is past the env's time limit of {limits[0]}. Raise that too, "
+                "with gym.make(..., max_episode_steps=...)."
+            )
+        self._horizon = limits[1] or limits[0]
+        self._outcome, self._records = outcome, record
+        self._augmentation = Augmentation(env.observation_space, observe, self._horizon, returns)
+        self.observation_space = self._augmentation.space
+        self._length, self._total = 0, 0.0
+        self._trajectory: list[Transition] = []
+        self._last: Any = None
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._length, self._total, self._trajectory = 0, 0.0, []
+        self._last = copy.deepcopy(observation) if self._records else None
+        return self._augmentation(observation, 0, 0.0, False), info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self._length += 1
+        self._total = float(rounded(self._total + float(reward)))
+        if self._records:
+            taken, reached = copy.deepcopy((action, observation))
+            self._trajectory.append(Transition(self._last, taken, float(reward), reached))
+            self._last = reached
+        is_over = bool(terminated or truncated or self._length == self._horizon)
+        if is_over:
+            facts = {"total_reward": self._total, "length": self._length, "info": info}
+            if self._records:
+                facts["trajectory"] = self._trajectory
+            info = {**info, "outcome": self._judge(Episode(observation, bool(terminated), facts))}
+        shown = self._augmentation(observation, self._length, self._total, is_over)
+        return shown, reward, is_over, False, info
+
+    def _judge(self, episode: Episode) -> Any:
+        label = self._outcome(episode)
+        return self.preference.index(label) if isinstance(self.preference, Preference) else label
+
+    def _transform_model(self, tables: Tables, max_states: int) -> Tables:
+        if not isinstance(self.preference, Preference):
+            raise NoModelError(
+                "Outcomes that are compared by a function have no finite model. List them with "
+                "Preference.from_comparator, or estimate with evaluate and compare."
+            )
+        if self._records:
+            raise NoModelError("With record=True an outcome may depend on the whole trajectory.")
+        limited = tables.limited(self._horizon)
+        return Tables(unroll(limited, self._augmentation, self._judge, self.preference, max_states))

@@ -1,0 +1,48 @@
+"""Solve an env exactly from its model.
+
+examples:
+  ssbrl solve Millionaire
+  ssbrl solve GarnetMG --set states=1000 --method hoffman_karp
+  ssbrl solve FrozenLake-v1 --discount 0.99 --save lake.ssbrl
+"""
+
+import argparse
+
+from ssbrl.archive import writable
+from ssbrl.cli.problem import add_env_arguments, make_env, print_report
+from ssbrl.errors import NoModelError
+from ssbrl.files import save
+from ssbrl.models import MarkovGame, model_of
+from ssbrl.solvers import solve
+from ssbrl.solvers.dispatch import GAME_METHODS, OUTCOME_METHODS
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_env_arguments(parser)
+    parser.add_argument(
+        "--method",
+        help=f"for outcomes: {', '.join(OUTCOME_METHODS)}. For games and MDPs: "
+        f"{', '.join(GAME_METHODS)}. The first of each is the default",
+    )
+    parser.add_argument("--tol", type=float, help="the relative gap to reach (default: 1e-8)")
+    parser.add_argument("--save", metavar="FILE", help="write the optimal policy to this file")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.save:
+        writable(arguments.save)
+    try:
+        model = model_of(make_env(arguments), discount=arguments.discount)
+    except NoModelError as error:
+        raise ValueError(
+            str(error).replace("model_of(env, discount=0.99)", "--discount 0.99")
+        ) from None
+    solution = solve(model, method=arguments.method, tol=arguments.tol)
+    print(f"Solved {model} to a gap of {solution.gap:.1e} in {solution.iterations:,} iterations.")
+    if isinstance(model, MarkovGame):
+        print(f"The value at the start is {solution.value:.6f}.")
+    print()
+    print_report(model, {"exact optimum": solution.policy})
+    if arguments.save:
+        save(solution.policy, arguments.save)
+        print(f"Saved the policy to {arguments.save}.")

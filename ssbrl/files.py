@@ -1,0 +1,72 @@
+"""Saving and loading agents and policies."""
+
+from typing import Any
+
+from ssbrl import agents, archive, policies
+from ssbrl.archive import PathLike, Savable, Tree
+from ssbrl.models import Signature
+from ssbrl.policies.tabular import HiddenStatePolicy
+from ssbrl.preferences import Preference
+
+# The only classes that a file can ask for. Their names are part of the format.
+KINDS: dict[str, type[Savable]] = {
+    kind.__name__: kind
+    for kind in (
+        HiddenStatePolicy,
+        Preference,
+        Signature,
+        agents.QLearning,
+        agents.SSBQLearning,
+        policies.MixturePolicy,
+        policies.TabularPolicy,
+    )
+}
+
+
+class _MissingFunctionError(ValueError):
+    pass
+
+
+def save(agent_or_policy: Any, path: PathLike) -> None:
+    """Write an agent, a policy or a preference to one file. A failed write leaves the old one."""
+    if KINDS.get(type(agent_or_policy).__name__) is not type(agent_or_policy):
+        raise ValueError(
+            f"save takes one of ssbrl's own agents, policies or preferences first, but got a "
+            f"{type(agent_or_policy).__name__}."
+        )
+    archive.write(path, {"object": agent_or_policy})
+
+
+def load(path: PathLike, **functions: Any) -> Any:
+    """Return what `save` wrote, or the agent in a checkpoint. No code in the file is ever run.
+
+    A user's function is never stored, so pass it again under its argument's name, as in
+    load(path, features=my_features).
+    """
+    tree = archive.read(path)
+
+    def supply(name: str) -> Any:
+        if name not in functions:
+            raise _MissingFunctionError(
+                f"{path} was saved with your own `{name}`, and code is never stored. Pass it "
+                f"again: load(path, {name}=...)."
+            )
+        return functions[name]
+
+    try:
+        loaded = archive.revive(tree["object"], _build, supply)
+        if not isinstance(loaded, Savable):
+            raise TypeError("it holds no agent or policy")
+    except _MissingFunctionError as error:
+        raise ValueError(str(error)) from None
+    except (AssertionError, AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        raise archive.damaged(path, error) from error
+    return loaded
+
+
+def _build(entry: Tree) -> Savable:
+    if entry["$object"] not in KINDS:
+        raise ValueError(f"it holds a {entry['$object']!r}, which a newer ssbrl may know")
+    built = KINDS[entry["$object"]]._from_settings(entry["settings"])
+    built._set_state(entry["state"])
+    return built

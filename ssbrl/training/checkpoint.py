@@ -1,0 +1,60 @@
+"""A run on disk: a saved agent, which `load` opens too, with what it takes to go on."""
+
+from typing import Any
+
+from ssbrl import archive
+from ssbrl.archive import PathLike, Tree
+from ssbrl.errors import NoModelError
+from ssbrl.models import signature_of
+from ssbrl.models.problems import describe, tables_of
+from ssbrl.training.agent import Agent, Run
+from ssbrl.training.history import History
+
+
+class Checkpoint:
+    """Reads the file at `path`, if there is one, and refuses it unless it is this run's."""
+
+    def __init__(self, path: PathLike, agent: Agent, source: Any, seed: int | None) -> None:
+        self.path, self.agent = archive.writable(path), agent
+        settings = {name: archive.digest(value) for name, value in agent._settings().items()}
+        self.identity = {"agent": type(agent).__name__, **settings}
+        self.identity |= {"source": _fingerprint(source), "train's seed": repr(seed)}
+        self.run: Tree | None = None
+        if self.path.exists():
+            saved = archive.read(self.path)
+            self._check(saved)
+            self.run, self._agent_state = saved["run"], saved["object"]["state"]
+
+    def restore_agent(self) -> None:
+        self.agent._set_state(self._agent_state)
+
+    def write(self, run: Run, history: History, seed: int | None) -> None:
+        progress = {"done": run.done, "state": run.state(), "budget": run.budget, "seed": seed}
+        record: Tree = {"identity": self.identity, "rows": history.rows, "status": history.status}
+        record["verdict"] = run.verdict
+        archive.write(self.path, {"object": self.agent, "run": progress | record})
+
+    def _check(self, saved: Tree) -> None:
+        remedy = "It was left as it is. Choose another checkpoint path, or delete it to start over."
+        if "run" not in saved:
+            raise ValueError(f"{self.path} is a saved agent or policy, not a checkpoint. {remedy}")
+        theirs = saved["run"]["identity"]
+        # A setting that a later release adds is absent from earlier files, and is not compared.
+        differing = [name for name in theirs if theirs[name] != self.identity.get(name)]
+        if differing:
+            culprits = "agent" if "agent" in differing else ", ".join(differing)
+            raise ValueError(
+                f"The checkpoint {self.path} is from a run with other settings ({culprits}). "
+                + remedy
+            )
+
+
+def _fingerprint(source: Any) -> str:
+    if hasattr(source, "_fingerprint"):
+        return str(source._fingerprint())
+    try:
+        tables = tables_of(source)
+        dynamics = [tables.model._fingerprint(), tables.limit]
+    except NoModelError:
+        dynamics = []
+    return archive.digest([describe(source), signature_of(source), dynamics])

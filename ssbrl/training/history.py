@@ -1,0 +1,74 @@
+"""The record of a training run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ssbrl import checks, plots
+from ssbrl.archive import PathLike
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+# What `plot` draws by default: the first of these that was recorded.
+HEADLINES = ("policy_error", "exploitability", "residual", "mean_return")
+
+
+@dataclass
+class History:
+    """A row for each evaluation. `history[name]` is a column, and `history[i]` a row.
+
+    unit: "steps" or "iterations", which is also the name of the first column.
+    status: "finished" (the budget is spent), "stopped" (by a callback), "interrupted" (Ctrl-C),
+        or a batch agent's "converged", "stalled" or "cycled".
+    compiled: whether the compiled path ran.
+    """
+
+    unit: str
+    status: str = "running"
+    compiled: bool = False
+    rows: list[dict[str, Any]] = field(default_factory=list, repr=False)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self.rows for name in row))
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.rows)
+
+    def plot(
+        self, *, path: PathLike | None = None, column: str | None = None, ax: Any = None
+    ) -> "Figure":
+        """Draw a column, by default the best measure of quality, and save it if given a path."""
+        if not self.rows:
+            raise ValueError("The history is empty, so there is nothing to plot.")
+        column = headline(self.columns) if column is None else column
+        ax = plots.new_figure(shown=path is None).subplots() if ax is None else ax
+        plots.curve(ax, self[self.unit], self[column], column)
+        plots.fit_scale(ax, self[column].astype(float))
+        plots.finish(ax, self.unit, column.replace("_", " "))
+        if path is not None:
+            plots.save_figure(ax.figure, path)
+        return ax.figure
+
+    def __getitem__(self, key: str | int) -> Any:
+        if not isinstance(key, str):
+            return self.rows[key]
+        if key not in self.columns:
+            raise KeyError(f"No column {key!r}. The history has {checks.listing(self.columns)}.")
+        return np.array([row.get(key, np.nan) for row in self.rows])
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+def headline(columns: list[str]) -> str:
+    return next((name for name in HEADLINES if name in columns), columns[-1])

@@ -1,0 +1,201 @@
+"""`train`: the one loop, which owns the budget, seeds, progress, evaluation and checkpoints."""
+
+import secrets
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from typing import Any, TypeAlias
+
+from ssbrl import checks
+from ssbrl.archive import PathLike
+from ssbrl.training.agent import Agent, Plan, Run
+from ssbrl.training.checkpoint import Checkpoint
+from ssbrl.training.history import History, headline
+
+Callback: TypeAlias = Callable[[Any, dict[str, Any]], Any]
+
+# Chunks grow until they take about this long, which keeps the bar moving and Ctrl-C prompt.
+CHUNK_SECONDS = 0.1
+CHECKPOINT_SECONDS = 10.0
+
+
+def train(
+    agent: Agent,
+    source: Any,
+    *,
+    steps: int | None = None,
+    iterations: int | None = None,
+    seed: int | None = None,
+    compiled: bool | None = None,
+    progress: bool | None = None,
+    eval_every: int | None = None,
+    callbacks: Iterable[Callback] | Callback = (),
+    checkpoint: PathLike | None = None,
+    checkpoint_every: int | None = None,
+) -> History:
+    """Train an agent in place, from wherever it has got to, and return the history.
+
+    source: an env or vector env; for a batch agent also Transitions or a model.
+    steps: how many real transitions to play. A batch agent collects them first.
+    iterations: a batch agent's cap, 30 by default.
+    seed: reseeds the env and the agent. It never clears what was learnt.
+    compiled: whether to sample the env's model in compiled code; by default, wherever it can.
+    progress: whether to show a bar; by default, only on a terminal.
+    eval_every: the steps or iterations between rows; by default 1/50 of the steps, or 1 iteration.
+    callbacks: each is called as callback(agent, row), may add columns, and returns True to stop.
+    checkpoint: a file to keep the run in. If it exists the run resumes, and the budget is a total.
+    checkpoint_every: the steps or iterations between checkpoints; by default, 10 seconds.
+
+    Ctrl-C ends the run early, with a usable agent and history.status == "interrupted".
+    """
+    if not isinstance(agent, Agent):
+        raise ValueError(f"train takes an ssbrl agent first, but got a {type(agent).__name__}.")
+    steps, iterations = _count("steps", steps), _count("iterations", iterations)
+    eval_every = _count("eval_every", eval_every)
+    checkpoint_every = _count("checkpoint_every", checkpoint_every)
+    seed = checks.optional_seed(seed)
+    checks.one_of("compiled", compiled, (None, True, False))
+    callbacks = [callbacks] if callable(callbacks) else list(callbacks)
+    if checkpoint is None and checkpoint_every is not None:
+        raise ValueError("checkpoint_every needs a file to write to: pass checkpoint= too.")
+
+    keeper = None if checkpoint is None else Checkpoint(checkpoint, agent, source, seed)
+    saved = keeper.run if keeper else None
+    if keeper and saved:
+        seed = saved["seed"]
+        keeper.restore_agent()
+    elif seed is not None:
+        agent._reseed(seed)
+    elif keeper:
+        seed = secrets.randbits(32)  # So that a batch agent can collect the same log again.
+
+    plan = Plan(steps, iterations, seed, compiled, keeper is not None, saved and saved["state"])
+    with closing(agent._start(source, plan)) as run:
+        history = History(run.unit, compiled=run.compiled)
+        if saved:
+            _resume(run, history, saved)
+        save = (lambda: keeper.write(run, history, seed)) if keeper else None
+        every = eval_every or -(-run.budget // run.evaluations)
+        _Loop(run, history, every, callbacks, save, checkpoint_every).run_to_end(progress)
+    return history
+
+
+class _Loop:
+    def __init__(
+        self,
+        run: Run,
+        history: History,
+        eval_every: int,
+        callbacks: list[Callback],
+        save: Callable[[], None] | None,
+        save_every: int | None,
+    ) -> None:
+        self.run, self.history, self.callbacks = run, history, callbacks
+        self.eval_every, self.save, self.save_every = eval_every, save, save_every
+        self.saved_at = time.monotonic()
+        self.chunk = 1
+
+    def run_to_end(self, progress: bool | None) -> None:
+        from tqdm.auto import tqdm
+
+        run, history = self.run, self.history
+        hidden = not (sys.stderr.isatty() if progress is None else progress)
+        style = {"unit": f" {run.unit}", "unit_scale": run.budget >= 10_000, "disable": hidden}
+        try:
+            with (
+                _deferred_interrupt() as interrupt,
+                tqdm(total=run.budget, initial=run.done, **style) as bar,
+            ):
+                while history.status == "running":
+                    self._take_chunk(interrupt)
+                    bar.update(run.done - bar.n)
+                    if history.rows and not hidden:
+                        name = headline(list(history.rows[-1]))
+                        bar.set_postfix({name: history.rows[-1][name]}, refresh=False)
+        except KeyboardInterrupt:
+            # Cut in mid-chunk: the agent is usable, but this is no point to resume from.
+            history.status = "interrupted"
+            run.agent._changed()
+        if history.status == "interrupted":
+            print(
+                f"Interrupted after {run.done:,} {run.unit}; the agent is usable.", file=sys.stderr
+            )
+        elif history.status != "stopped":
+            run.finish()
+
+    def _take_chunk(self, interrupt: threading.Event) -> None:
+        run, history = self.run, self.history
+        pauses = [
+            (run.done // every + 1) * every for every in (self.eval_every, self.save_every) if every
+        ]
+        until = min(run.done + self.chunk, run.budget, *pauses)
+        size, began = until - run.done, time.monotonic()
+        run.advance(until)
+        run.agent._changed()
+        seconds = max(time.monotonic() - began, 1e-9)
+        self.chunk = max(1, min(8 * self.chunk, int(size * CHUNK_SECONDS / seconds)))
+
+        if run.verdict or run.done >= run.budget:
+            history.status = run.verdict or "finished"
+        if history.status != "running" or run.done % self.eval_every == 0:
+            self._evaluate()
+        if history.status == "running" and interrupt.is_set():
+            history.status = "interrupted"
+        if self.save and (history.status != "running" or self._save_is_due()):
+            self.save()
+            self.saved_at = time.monotonic()
+
+    def _evaluate(self) -> None:
+        row = {self.run.unit: self.run.done, **self.run.measure()}
+        self.history.rows.append(row)
+        stops = [callback(self.run.agent, row) for callback in self.callbacks]
+        if any(stops) and self.history.status == "running":
+            self.history.status = "stopped"
+
+    def _save_is_due(self) -> bool:
+        if self.save_every:
+            return self.run.done % self.save_every == 0
+        return time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS
+
+
+def _resume(run: Run, history: History, saved: dict[str, Any]) -> None:
+    run.done, run.verdict, history.rows = saved["done"], saved["verdict"], saved["rows"]
+    if run.done > run.budget:
+        raise ValueError(
+            f"The checkpoint has already done {run.done:,} {run.unit}, more than {run.budget:,}. "
+            f"With a checkpoint, {run.unit} is the run's total: raise it."
+        )
+    if run.verdict or run.done == run.budget:
+        history.status = run.verdict or "finished"
+    if saved["status"] == "stopped" and saved["budget"] == run.budget:
+        history.status = "stopped"
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """Hold the first Ctrl-C until a chunk is whole. A second one takes effect at once."""
+    asked = threading.Event()
+    is_ours_to_handle = (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    )
+    if not is_ours_to_handle:
+        yield asked
+        return
+
+    def defer(*_: object) -> None:
+        asked.set()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    signal.signal(signal.SIGINT, defer)
+    try:
+        yield asked
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _count(name: str, value: Any) -> int | None:
+    return None if value is None else checks.whole_number(name, value)
