@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from ssbrl import checks
+from ssbrl.agents.parts.pcg import uniform
 from ssbrl.agents.parts.q_learner import QLearner
-from ssbrl.agents.parts.q_table import QTable, nudge, random_action, uniform
+from ssbrl.agents.parts.q_table import QTable, nudge, random_action
 from ssbrl.agents.parts.world import (
     World,
     begin_episode,
@@ -15,6 +16,7 @@ from ssbrl.agents.parts.world import (
     take_action,
 )
 from ssbrl.archive import Tree
+from ssbrl.arrays import Ints
 from ssbrl.compiled import direct, inline_kernel, kernel
 from ssbrl.policies import TabularPolicy
 
@@ -24,7 +26,7 @@ DEFAULT_DISCOUNT = 0.99
 @inline_kernel
 def choose(table: QTable, epsilon: float, state: int) -> int:
     summary = table.states[np.uint64(state)]
-    if uniform(table) < epsilon:
+    if uniform(table.stream) < epsilon:
         return random_action(table, state)
     if summary.value > summary.runner_up:
         return summary.best
@@ -55,7 +57,7 @@ def play(
     epsilon: float,
     discount: float,
     world: World,
-    rng: np.random.Generator,
+    rng: Ints,
     steps: int,
 ) -> None:
     for _ in range(steps):
@@ -108,7 +110,7 @@ class QLearning(QLearner):
     ) -> None:
         _update(self._table, self._discount, state, action, reward, following, terminated)
 
-    def _play(self, world: World, rng: np.random.Generator, steps: int) -> None:
+    def _play(self, world: World, rng: Ints, steps: int) -> None:
         play(self._table, self._epsilon, self._discount, world, rng, steps)
 
     def _make_policy(self, player: int) -> TabularPolicy:

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ssbrl import checks
+from ssbrl.agents.parts.pcg import uniform
 from ssbrl.agents.parts.q_learner import QLearner
-from ssbrl.agents.parts.q_table import QTable, nudge, random_action, uniform
+from ssbrl.agents.parts.q_table import QTable, nudge, random_action
 from ssbrl.agents.parts.tabular import preference_for
 from ssbrl.agents.parts.world import (
     World,
@@ -67,14 +68,14 @@ def play(
     epsilon: float,
     exploring: bool,
     world: World,
-    rng: np.random.Generator,
+    rng: Ints,
     steps: int,
 ) -> bool:
     """Return whether the episode in progress explores."""
     for _ in range(steps):
         if between_episodes(world):
             begin_episode(world, rng)
-            exploring = uniform(table) < epsilon
+            exploring = uniform(table.stream) < epsilon
         state = observation_of(world)
         action = random_action(table, state) if exploring else table.states[np.uint64(state)].best
         move = take_action(world, action, rng)
@@ -126,7 +127,7 @@ class SSBQLearning(QLearner):
 
     def _choose(self, state: int, lane: int) -> int:
         if lane not in self._exploring:
-            self._exploring[lane] = _uniform(self._table) < self._epsilon
+            self._exploring[lane] = _uniform(self._table.stream) < self._epsilon
         if self._exploring[lane]:
             return _random_action(self._table, state)
         return self._table.states.item(state)[0]
@@ -146,7 +147,7 @@ class SSBQLearning(QLearner):
         if terminated:
             self._exploring.pop(lane, None)
 
-    def _play(self, world: World, rng: np.random.Generator, steps: int) -> None:
+    def _play(self, world: World, rng: Ints, steps: int) -> None:
         exploring = self._exploring.get(0, False)
         exploring = play(self._table, self._past, self._epsilon, exploring, world, rng, steps)
         self._exploring = {0: exploring} if world.play["elapsed"][0] else {}

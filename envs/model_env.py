@@ -44,7 +44,7 @@ class ModelEnv(gym.Env[Any, Any]):
             self.action_space = spaces.MultiDiscrete(list(model._shape[1:]))
         self._observations = Index(self.observation_space)
         self._actions = Index(self.action_space, role="action")
-        self._first, self._moves, self._width = sampler_of(model)
+        self._first, self._moves, self._width, *_ = sampler_of(model)
         self._cumulative = self._moves["cumulative"]
         self._masks = [
             np.vstack([mask, np.ones((model._columns - model.n_states, mask.shape[1]))]).astype(

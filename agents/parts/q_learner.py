@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from ssbrl import checks
+from ssbrl.agents.parts.pcg import stream_of
 from ssbrl.agents.parts.q_table import new_table, rank_range, set_table_state, table_state
 from ssbrl.agents.parts.tabular import TabularAgent
 from ssbrl.archive import Tree
@@ -37,7 +36,7 @@ class QLearner(TabularAgent):
             self._seed_table()
 
     def _seed_table(self) -> None:
-        self._table.stream[0] = self._rng.integers(2**64, dtype=np.uint64)
+        self._table.stream[:] = stream_of(self._rng)
 
     def _masks_changed(self, start: int, stop: int) -> None:
         rank_range(self._table, start, stop)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ssbrl.agents.parts.pcg import uniform
 from ssbrl.archive import Tree
 from ssbrl.arrays import Bools, Floats, Ints, Records
 from ssbrl.compiled import inline_kernel, kernel
@@ -22,14 +23,14 @@ class QTable(NamedTuple):
     states: Records  # [S] of STATE
     mask: Bools  # [S, A]
     step_sizes: Floats  # the first few, by n
-    stream: Ints  # [1], the state of a SplitMix64 generator
+    stream: Ints  # the learner's own random numbers
     exponent: float
 
 
 def new_table(mask: Bools, exponent: float) -> QTable:
     step_sizes = np.arange(_TABULATED_STEPS).clip(min=1) ** -exponent
     arrays = (np.zeros(mask.shape, PAIR), np.zeros(len(mask), STATE), mask, step_sizes)
-    return QTable(*arrays, np.zeros(1, np.uint64), exponent)
+    return QTable(*arrays, np.zeros(4, np.uint64), exponent)
 
 
 def table_state(table: QTable) -> Tree:
@@ -43,20 +44,10 @@ def set_table_state(table: QTable, state: Tree) -> None:
 
 
 @inline_kernel
-def uniform(table: QTable) -> float:
-    """Draw from [0, 1). Python and compiled callers share this stream."""
-    table.stream[0] += np.uint64(0x9E3779B97F4A7C15)
-    z = table.stream[0]
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
-
-
-@inline_kernel
 def random_action(table: QTable, state: int) -> int:
     """Draw uniformly among the available actions."""
     while True:
-        action = int(uniform(table) * table.mask.shape[1])
+        action = int(uniform(table.stream) * table.mask.shape[1])
         if table.mask[np.uint64(state), np.uint64(action)]:
             return action
 

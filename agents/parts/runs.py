@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode
 
+from ssbrl.agents.parts.pcg import borrowed
 from ssbrl.agents.parts.world import PLAY, World
 from ssbrl.archive import Tree
 from ssbrl.data.episodes import MAX_EPISODE_STEPS, check_length
@@ -75,7 +76,8 @@ class CompiledRun(OnlineRun):
             env.np_random.bit_generator.state = plan.resumed["rng"]
 
     def advance(self, until: int) -> None:
-        self.agent._play(self.world, self.env.np_random, until - self.done)
+        with borrowed(self.env.np_random) as stream:
+            self.agent._play(self.world, stream, until - self.done)
         self.done = until
 
     def state(self) -> Tree:

@@ -9,7 +9,7 @@ import numpy as np
 from ssbrl.agents.parts.runs import CompiledRun, EnvRun, VectorRun
 from ssbrl.agents.parts.world import World
 from ssbrl.archive import Tree
-from ssbrl.arrays import Floats
+from ssbrl.arrays import Floats, Ints
 from ssbrl.data.episodes import outcome_of
 from ssbrl.errors import NoModelError
 from ssbrl.models import MarkovGame, OutcomeMDP, Signature, signature_of
@@ -86,7 +86,7 @@ class TabularAgent(Agent):
         """Learn from a step. `outcome` is NO_OUTCOME unless the learner has a preference."""
         raise NotImplementedError
 
-    def _play(self, world: World, rng: np.random.Generator, steps: int) -> None:
+    def _play(self, world: World, rng: Ints, steps: int) -> None:
         """Choose and learn for `steps` steps of a world, in lane 0. `rng` is the world's."""
         raise NotImplementedError
 
@@ -216,6 +216,8 @@ def _obstacle(env: Any, tables: Tables) -> str | None:
     model = tables.model
     if isinstance(env, gym.vector.VectorEnv):
         return "A vector env is always stepped. Pass a single env."
+    if type(env.np_random.bit_generator) is not np.random.PCG64:
+        return "The env's np_random is not NumPy's default kind of generator."
     if model._shared_observation is not None:
         shown = model._by_observation(model.mask, True)[model._observations]
         if (shown != model.mask)[model._reachable].any():

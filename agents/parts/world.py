@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ssbrl.arrays import Records
+from ssbrl.agents.parts.pcg import uniform
+from ssbrl.arrays import Ints, Records
 from ssbrl.compiled import inline_kernel
 from ssbrl.models.sampler import Sampler, draw_move, draw_start
 
@@ -33,8 +34,8 @@ def between_episodes(world: World) -> bool:
 
 
 @inline_kernel
-def begin_episode(world: World, rng: np.random.Generator) -> None:
-    move = draw_start(world.sampler, rng.random())
+def begin_episode(world: World, rng: Ints) -> None:
+    move = draw_start(world.sampler, uniform(rng))
     world.play[0].state, world.play[0].observation = move.state, move.observation
 
 
@@ -44,10 +45,10 @@ def observation_of(world: World) -> int:
 
 
 @inline_kernel
-def take_action(world: World, action: int, rng: np.random.Generator) -> Any:
+def take_action(world: World, action: int, rng: Ints) -> Any:
     """Return a move, with .observation, .reward, .terminated and .outcome."""
     play = world.play[0]
-    move = draw_move(world.sampler, play.state, action, rng.random())
+    move = draw_move(world.sampler, play.state, action, uniform(rng))
     play.state, play.observation = move.state, move.observation
     play.elapsed += 1
     play.running_return += move.reward

@@ -25,15 +25,22 @@ MOVE = np.dtype(
     ],
     align=True,
 )
-_SHORT_ROW = 8
+_SHORT_SEARCH = 8
+_MOST_BUCKETS, _MOST_GUIDE_ENTRIES = 64, 2**21
 
 
 class Sampler(NamedTuple):
-    """Row `state * width + action` owns moves[first[row]:first[row + 1]]; the last row starts."""
+    """Row `state * width + action` owns moves[first[row]:first[row + 1]]; the last row starts.
+
+    The guide cuts each row's range of u into equal buckets, and holds the first move that a bucket
+    can lead to. That move is nearly always the answer, so the search rarely mispredicts a branch.
+    """
 
     first: Ints
     moves: Records
     width: int
+    guide: Ints  # [rows * buckets + 1]
+    buckets: int
 
 
 _samplers: WeakKeyDictionary[Model, Sampler] = WeakKeyDictionary()
@@ -47,8 +54,12 @@ def sampler_of(model: Model) -> Sampler:
 
 @inline_kernel
 def draw_row(sampler: Sampler, row: int, u: float) -> Any:
-    at, last = sampler.first[np.uint64(row)], sampler.first[np.uint64(row + 1)] - 1
-    while last - at > _SHORT_ROW:
+    bucket = np.uint64(row * sampler.buckets + int(u * sampler.buckets))
+    at = np.int64(sampler.guide[bucket])
+    if sampler.moves[np.uint64(at)].cumulative > u:
+        return sampler.moves[np.uint64(at)]
+    last = np.int64(sampler.guide[bucket + np.uint64(1)])
+    while last - at > _SHORT_SEARCH:
         middle = (at + last) // 2
         at, last = (middle + 1, last) if sampler.moves[middle].cumulative <= u else (at, middle)
     while sampler.moves[np.uint64(at)].cumulative <= u:
@@ -59,6 +70,9 @@ def draw_row(sampler: Sampler, row: int, u: float) -> Any:
 @inline_kernel
 def draw_start(sampler: Sampler, u: float) -> Any:
     """Return the MOVE that begins an episode."""
+    last = len(sampler.moves) - 1
+    if sampler.first[len(sampler.first) - 2] == last:
+        return sampler.moves[last]
     return draw_row(sampler, len(sampler.first) - 2, u)
 
 
@@ -98,4 +112,14 @@ def _build(model: Model) -> Sampler:
     running = np.cumsum(np.concatenate([[0.0], table.probabilities, model.start[starts]]))
     moves["cumulative"] = running[1:] - np.repeat(running[first[:-1]], np.diff(first))
     moves["cumulative"][first[1:] - 1] = np.inf
-    return Sampler(first, moves, model._shape[1] * model._shape[2])
+    return Sampler(first, moves, model._shape[1] * model._shape[2], *_guide(first, moves))
+
+
+def _guide(first: Ints, moves: Records) -> tuple[Ints, int]:
+    rows, buckets = len(first) - 1, _MOST_BUCKETS
+    while buckets > 1 and rows * buckets > _MOST_GUIDE_ENTRIES:
+        buckets //= 2
+    # A move is passed over from the first bucket that begins at or above its cumulative.
+    passed_from = np.ceil(moves["cumulative"].clip(0, 1) * buckets).astype(np.int64)
+    passed_from += np.repeat(np.arange(rows) * buckets, np.diff(first))
+    return np.bincount(passed_from).cumsum().astype(np.uint32), buckets
