@@ -7,6 +7,13 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+DOMAINS = {
+    "dice": "ssbrl/GardnerDice-v0",
+    "Millionaire": "ssbrl/Millionaire-v0",
+    "grid": "ssbrl/IntransitiveGrid-v0",
+    "race": "ssbrl/RaceAgainstTheClock-v0",
+}
+
 
 @dataclass(frozen=True)
 class Result:

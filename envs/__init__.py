@@ -5,9 +5,10 @@ import gymnasium as gym
 from ssbrl.envs.against_opponent import AgainstOpponent
 from ssbrl.envs.episode import Episode
 from ssbrl.envs.model_env import ModelEnv
+from ssbrl.envs.ssb_reward import SSBReward
 from ssbrl.envs.with_outcomes import WithOutcomes
 
-__all__ = ["AgainstOpponent", "Episode", "ModelEnv", "WithOutcomes"]
+__all__ = ["AgainstOpponent", "Episode", "ModelEnv", "SSBReward", "WithOutcomes"]
 
 
 def _register(
@@ -27,3 +28,4 @@ _register("IntransitiveGrid", "intransitive_grid")
 _register("RaceAgainstTheClock", "race_against_the_clock")
 _register("GarnetMDP", "garnet", vector="make_mdp_vector", limit=200)
 _register("GarnetMG", "garnet", vector="make_game_vector", limit=200)
+gym.register("ssbrl/Investment-v0", entry_point="ssbrl.envs.investment:Investment")

@@ -3,10 +3,27 @@
 The names below are the whole public interface. The modules that they come from may change.
 """
 
-from ssbrl.agents import QLearning, SSBQLearning
+from typing import TYPE_CHECKING, Any
+
+from ssbrl.agents import (
+    BRMPI,
+    LSPI,
+    DeepSSB,
+    ModelBasedMinimax,
+    ModelBasedSSB,
+    QLearning,
+    SSBQLearning,
+)
 from ssbrl.data import Coverage, Transitions, collect, sample
-from ssbrl.envs import AgainstOpponent, Episode, ModelEnv, WithOutcomes
+from ssbrl.envs import AgainstOpponent, Episode, ModelEnv, SSBReward, WithOutcomes
 from ssbrl.errors import ConvergenceError, NoModelError
+from ssbrl.features import (
+    FourierFeatures,
+    FunctionFeatures,
+    GaussianFeatures,
+    PolynomialFeatures,
+    RBFFeatures,
+)
 from ssbrl.files import load, save
 from ssbrl.matrix_games import solve_matrix_games
 from ssbrl.metrics import (
@@ -26,29 +43,43 @@ from ssbrl.preferences import Preference
 from ssbrl.solvers import GameSolution, OutcomeSolution, solve
 from ssbrl.training import History, train
 
+if TYPE_CHECKING:
+    from ssbrl.integrations.sb3 import SSBCallback as SSBCallback
+
 __version__ = "0.1.0"
 
 __all__ = [
+    "BRMPI",
+    "LSPI",
     "AgainstOpponent",
     "Comparison",
     "ConvergenceError",
     "Coverage",
+    "DeepSSB",
     "End",
     "Episode",
     "Estimate",
     "Evaluation",
+    "FourierFeatures",
+    "FunctionFeatures",
     "GameSolution",
+    "GaussianFeatures",
     "History",
     "MarkovGame",
     "MixturePolicy",
+    "ModelBasedMinimax",
+    "ModelBasedSSB",
     "ModelEnv",
     "NoModelError",
     "OutcomeMDP",
     "OutcomeSolution",
     "Policy",
+    "PolynomialFeatures",
     "Preference",
     "QLearning",
+    "RBFFeatures",
     "SSBQLearning",
+    "SSBReward",
     "TabularPolicy",
     "Transitions",
     "WithOutcomes",
@@ -67,3 +98,12 @@ __all__ = [
     "solve_matrix_games",
     "train",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Import SSBCallback on first use. It brings in torch, so `__all__` leaves it out."""
+    if name != "SSBCallback":
+        raise AttributeError(f"module 'ssbrl' has no attribute {name!r}")
+    from ssbrl.integrations.sb3 import SSBCallback
+
+    return SSBCallback

@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from ssbrl import agents, archive, policies
+from ssbrl import agents, archive, features, policies
 from ssbrl.archive import PathLike, Savable, Tree
 from ssbrl.models import Signature
+from ssbrl.policies.linear import LinearPolicy
+from ssbrl.policies.network import BoxNetworkPolicy, SoftmaxNetworkPolicy
 from ssbrl.policies.tabular import HiddenStatePolicy
 from ssbrl.preferences import Preference
 
@@ -12,11 +14,24 @@ from ssbrl.preferences import Preference
 KINDS: dict[str, type[Savable]] = {
     kind.__name__: kind
     for kind in (
+        BoxNetworkPolicy,
         HiddenStatePolicy,
+        LinearPolicy,
         Preference,
         Signature,
+        SoftmaxNetworkPolicy,
+        agents.BRMPI,
+        agents.DeepSSB,
+        agents.LSPI,
+        agents.ModelBasedMinimax,
+        agents.ModelBasedSSB,
         agents.QLearning,
         agents.SSBQLearning,
+        features.FourierFeatures,
+        features.FunctionFeatures,
+        features.GaussianFeatures,
+        features.PolynomialFeatures,
+        features.RBFFeatures,
         policies.MixturePolicy,
         policies.TabularPolicy,
     )

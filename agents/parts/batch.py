@@ -25,7 +25,8 @@ DEFAULT_ITERATIONS = 30
 class Iteration:
     """A learner at work on one batch."""
 
-    verdict: str | None = None  # "converged", "stalled" or "cycled" ends the run
+    verdict: str | None = None  # "converged" or "stalled" ends the run
+    ending = "finished"  # or "cycled": the status if the iterations run out first
 
     def step(self) -> dict[str, Any]:
         """Update the agent once, and return the history's columns."""
@@ -126,6 +127,9 @@ class BatchRun(Run):
         while self.done < until and self.verdict is None:
             self.columns = self.iteration.step()
             self.done, self.verdict = self.done + 1, self.iteration.verdict
+
+    def ending(self) -> str:
+        return self.iteration.ending
 
     def measure(self) -> dict[str, Any]:
         row = self.columns | super().measure()

@@ -49,6 +49,10 @@ class Run:
         """Learn until `done` reaches `until`, or there is a verdict."""
         raise NotImplementedError
 
+    def ending(self) -> str:
+        """Return the history's status when the budget is spent without a verdict."""
+        return "finished"
+
     def measure(self) -> dict[str, Any]:
         """Return the columns of a row of the history."""
         if self.model is None:

@@ -139,7 +139,7 @@ class _Loop:
         self.chunk = max(1, min(8 * self.chunk, int(size * CHUNK_SECONDS / seconds)))
 
         if run.verdict or run.done >= run.budget:
-            history.status = run.verdict or "finished"
+            history.status = run.verdict or run.ending()
         if history.status != "running" or run.done % self.eval_every == 0:
             self._evaluate()
         if history.status == "running" and interrupt.is_set():
@@ -169,7 +169,7 @@ def _resume(run: Run, history: History, saved: dict[str, Any]) -> None:
             f"With a checkpoint, {run.unit} is the run's total: raise it."
         )
     if run.verdict or run.done == run.budget:
-        history.status = run.verdict or "finished"
+        history.status = run.verdict or run.ending()
     if saved["status"] == "stopped" and saved["budget"] == run.budget:
         history.status = "stopped"
 

@@ -1,0 +1,1 @@
+"""The parts of DeepSSB. Only `arena` and `responder` import Stable-Baselines3 and torch."""

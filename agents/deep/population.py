@@ -1,0 +1,93 @@
+"""DeepSSB's members, and the equilibrium of the game between them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ssbrl.agents.deep.referees import FunctionReferee, MatrixReferee, Reward
+from ssbrl.archive import Tree
+from ssbrl.arrays import Floats
+from ssbrl.matrix_games import equilibria
+from ssbrl.preferences import Comparator, Preference
+
+MOST_MEMBERS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """A snapshot of the learner's network, played greedily or by sampling."""
+
+    network: Tree
+    is_greedy: bool
+
+
+class Population:
+    """Members, with weights that no member is estimated to beat.
+
+    `weights` is replaced whole and last, so an interrupt never leaves it out of step.
+    """
+
+    def __init__(self, preference: Preference | Comparator, founder: Member) -> None:
+        self._referee = (
+            MatrixReferee(preference)
+            if isinstance(preference, Preference)
+            else FunctionReferee(preference)
+        )
+        self.weights = {founder: 1.0}
+
+    def untried(self) -> list[Member]:
+        """Return the members without an outcome. The weights stand still while there are any."""
+        return [member for member in self.weights if not self._referee.episodes(member)]
+
+    def record(self, member: Member, outcomes: Sequence[Any], rng: np.random.Generator) -> None:
+        """Take in the outcomes of a member, new or old, and find the equilibrium again."""
+        self._referee.record(member, outcomes)
+        if self.untried():
+            return
+        members = list(self.weights | {member: 0.0})
+        table = self._referee.table(members, rng)
+        weights = _equilibrium(table)
+        weighted = dict(zip(members, weights.tolist(), strict=True))
+        weakest = members[int(np.argmin(table @ weights + weights))]
+        if len(members) > MOST_MEMBERS and weighted[weakest] == 0:
+            del weighted[weakest]
+        self.weights = weighted
+        if weakest not in weighted:
+            self._referee.forget(weakest)
+
+    def least_known(self, rng: np.random.Generator) -> Member:
+        """Return the member whose further episodes would steady the mixture most.
+
+        The mixture's error has variance sum_i w_i^2 / n_i, so n_i should follow w_i. The table is
+        first shaken by about its own error, so that an unlucky member gets another chance.
+        """
+        members = list(self.weights)
+        episodes = np.array([self._referee.episodes(member) for member in members])
+        table = self._referee.table(members, rng)
+        luck = rng.normal(size=len(members)) * np.abs(table).max() / np.sqrt(episodes)
+        return members[int(np.argmax(_equilibrium(table + luck[:, None] - luck) / episodes))]
+
+    def reward(self, rng: np.random.Generator) -> Reward:
+        """Return what each outcome is worth against the mixture."""
+        return self._referee.reward(self.weights, rng)
+
+    def state(self) -> list[Tree]:
+        entries = [
+            vars(member) | {"weight": weight, "counts": self._referee.saved(member)}
+            for member, weight in self.weights.items()
+        ]
+        return [entry for entry in entries if entry["weight"] or entry["counts"] is not None]
+
+    def set_state(self, entries: list[Tree]) -> None:
+        self.weights = {}
+        for entry in entries:
+            member = Member(entry["network"], entry["is_greedy"])
+            self.weights[member] = entry["weight"]
+            if entry["counts"] is not None:
+                self._referee.restore(member, entry["counts"])
+
+
+def _equilibrium(table: Floats) -> Floats:
+    return equilibria(table[None]).row[0]

@@ -1,0 +1,128 @@
+"""Estimating who beats whom from sampled outcomes, under a matrix or under a function."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from itertools import combinations
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ssbrl.arrays import Floats, Ints
+from ssbrl.preferences import Comparator, Preference, judge
+
+Reward: TypeAlias = Callable[[Any], float]
+
+_RIVALS_PER_REWARD = 16
+_PAIRS_PER_OUTCOME = 3
+_GROWTH_BEFORE_REMATCH = 1.25
+_OUTCOMES_FOR_SCALE = 50
+
+
+class MatrixReferee:
+    """Counts outcomes, which are indices into a preference, so that every pair is compared."""
+
+    def __init__(self, preference: Preference) -> None:
+        self._phi = preference.matrix
+        self._counts: dict[Hashable, Ints] = {}
+
+    def record(self, member: Hashable, outcomes: Sequence[Any]) -> None:
+        counts = np.bincount(outcomes, minlength=len(self._phi))
+        self._counts[member] = self._counts.get(member, 0) + counts
+
+    def forget(self, member: Hashable) -> None:
+        del self._counts[member]
+
+    def episodes(self, member: Hashable) -> int:
+        return int(np.sum(self._counts.get(member, 0)))
+
+    def table(self, members: Sequence[Hashable], rng: np.random.Generator) -> Floats:
+        """Return [n, n]: p_i' phi p_j, where p_i are the frequencies of member i's outcomes."""
+        frequencies = self._frequencies(members)
+        return frequencies @ self._phi @ frequencies.T
+
+    def reward(self, weights: Mapping[Any, float], rng: np.random.Generator) -> Reward:
+        """Return outcome -> phi(outcome, mixture), scaled to at most 1 on the outcomes seen."""
+        frequencies = self._frequencies(list(weights))
+        payoffs = self._phi @ (list(weights.values()) @ frequencies)
+        scale = np.abs(payoffs[frequencies.any(axis=0)]).max() or np.abs(payoffs).max() or 1.0
+        return (payoffs / scale).tolist().__getitem__
+
+    def saved(self, member: Hashable) -> Ints | None:
+        return self._counts.get(member)
+
+    def restore(self, member: Hashable, counts: Ints) -> None:
+        self._counts[member] = counts
+
+    def _frequencies(self, members: Sequence[Hashable]) -> Floats:
+        counts = np.array([self._counts[member] for member in members])
+        return counts / counts.sum(axis=1, keepdims=True)
+
+
+class FunctionReferee:
+    """Keeps outcomes, which are any objects, and asks a function about random pairs of them."""
+
+    def __init__(self, compare: Comparator) -> None:
+        self._compare = compare
+        self._outcomes: dict[Hashable, list[Any]] = defaultdict(list)
+        # For a pair of members: the first one's margin, and how many outcomes it rests on.
+        self._margins: dict[tuple[Hashable, Hashable], tuple[float, int]] = {}
+
+    def record(self, member: Hashable, outcomes: Sequence[Any]) -> None:
+        self._outcomes[member].extend(outcomes)
+
+    def forget(self, member: Hashable) -> None:
+        del self._outcomes[member]
+        self._margins = {pair: known for pair, known in self._margins.items() if member not in pair}
+
+    def episodes(self, member: Hashable) -> int:
+        return len(self._outcomes[member])
+
+    def table(self, members: Sequence[Hashable], rng: np.random.Generator) -> Floats:
+        """Return [n, n]: the mean verdict on an outcome of member i against one of member j."""
+        table = np.zeros((len(members), len(members)))
+        for (i, first), (j, second) in combinations(enumerate(members), 2):
+            table[i, j] = self._margin(first, second, rng)
+        return table - table.T
+
+    def reward(self, weights: Mapping[Any, float], rng: np.random.Generator) -> Reward:
+        """Return outcome -> its mean verdict against a few of the mixture's, scaled to about 1."""
+        samples = [self._outcomes[member] for member in weights]
+        sizes = np.array([len(sample) for sample in samples])
+        cumulative = np.cumsum(list(weights.values()))
+
+        def payoff(outcome: Any) -> float:
+            # Evenly spaced marks give each member its share of the rivals, with less noise.
+            marks = (rng.random() + np.arange(_RIVALS_PER_REWARD)) / _RIVALS_PER_REWARD
+            members = cumulative.searchsorted(marks * cumulative[-1])
+            places = (rng.random(_RIVALS_PER_REWARD) * sizes[members]).astype(int)
+            rivals = (samples[m][at] for m, at in zip(members, places, strict=True))
+            return sum(judge(self._compare, outcome, each) for each in rivals) / _RIVALS_PER_REWARD
+
+        seen = [outcome for sample in samples for outcome in sample[:_OUTCOMES_FOR_SCALE]]
+        scale = max(abs(payoff(outcome)) for outcome in seen) or 1.0
+        return lambda outcome: payoff(outcome) / scale
+
+    def saved(self, member: Hashable) -> None:
+        """Return nothing: arbitrary objects would need pickle, so members are tried afresh."""
+
+    def restore(self, member: Hashable, counts: Ints) -> None:
+        """Never called, since nothing is saved."""
+
+    def _margin(self, first: Hashable, second: Hashable, rng: np.random.Generator) -> float:
+        # The smaller sample limits the precision, so only its growth is worth new comparisons.
+        size = min(self.episodes(first), self.episodes(second))
+        margin, known_size = self._margins.get((first, second), (0.0, 0))
+        if size > known_size * _GROWTH_BEFORE_REMATCH:
+            pairs = size * _PAIRS_PER_OUTCOME
+            ours, theirs = (_dealt(self._outcomes[each], pairs, rng) for each in (first, second))
+            margin = (
+                sum(judge(self._compare, x, y) for x, y in zip(ours, theirs, strict=True)) / pairs
+            )
+            self._margins[first, second] = margin, size
+        return margin
+
+
+def _dealt(outcomes: list[Any], n: int, rng: np.random.Generator) -> list[Any]:
+    """Return n outcomes in random order, using each as evenly as can be."""
+    places = rng.permutation(np.resize(rng.permutation(len(outcomes)), n))
+    return [outcomes[at] for at in places.tolist()]

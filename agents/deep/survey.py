@@ -1,0 +1,78 @@
+"""What DeepSSB notes about an env while it plays: scales, masks and lengths of episodes."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ssbrl.archive import Tree
+from ssbrl.arrays import Bools, Floats
+from ssbrl.policies.network import Scaling
+from ssbrl.spaces import Index, is_finite
+
+_MOST_REMEMBERED_OBSERVATIONS = 100_000
+_LENGTH_MEMORY = 100
+
+
+class Survey:
+    """Running statistics of everything that was observed."""
+
+    def __init__(self, observation_space: Any) -> None:
+        self._is_continuous = _continuous_features(observation_space)
+        self._index = Index(observation_space) if is_finite(observation_space) else None
+        self.size = len(self._is_continuous)
+        # Rows: how many values, their mean, and the sum of their squared deviations from it.
+        self._moments = np.zeros((3, self.size))
+        self.masks: Bools | None = None
+        self.steps = 0
+        self.episodes = 0
+        self.typical_length = 0.0
+        self.longest = 0
+
+    def note_features(self, features: Floats) -> None:
+        if self._is_continuous.any():
+            count, mean, squares = self._moments
+            deviations = features - mean
+            count += len(features)
+            mean += deviations.sum(axis=0) / count
+            squares += (deviations * (features - mean)).sum(axis=0)
+
+    def note_masks(self, observations: Any, masks: Bools) -> None:
+        if self._index is not None and self._index.size <= _MOST_REMEMBERED_OBSERVATIONS:
+            if self.masks is None:
+                self.masks = np.ones((self._index.size, masks.shape[1]), dtype=bool)
+            self.masks[self._index.numbers(observations)] = masks
+
+    def note_length(self, length: int) -> None:
+        self.episodes += 1
+        self.typical_length += (length - self.typical_length) / min(self.episodes, _LENGTH_MEMORY)
+        self.longest = max(self.longest, length)
+
+    def scaling(self) -> Scaling:
+        """Return what standardises the continuous features, and leaves the one-hot ones be."""
+        count, mean, squares = self._moments
+        deviation = np.sqrt(np.maximum(squares, 0) / np.maximum(count, 1))
+        varies = self._is_continuous & (deviation > 1e-6 * np.abs(mean))
+        return Scaling(mean * self._is_continuous, np.where(varies, deviation, 1.0))
+
+    def state(self) -> Tree:
+        lengths = (self.steps, self.episodes, self.typical_length, self.longest)
+        return {"moments": self._moments, "masks": self.masks, "lengths": lengths}
+
+    def set_state(self, state: Tree) -> None:
+        self._moments, self.masks = state["moments"], state["masks"]
+        self.steps, self.episodes, self.typical_length, self.longest = state["lengths"]
+
+
+def _continuous_features(space: Any) -> Bools:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.values() if isinstance(space, spaces.Dict) else space
+        return np.concatenate([_continuous_features(part) for part in parts])
+    if not isinstance(
+        space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+    ):
+        raise ValueError(
+            f"DeepSSB observes Box and finite spaces, and Tuples and Dicts of them, but got "
+            f"{space}. Turn it into one of those with gymnasium.wrappers.TransformObservation."
+        )
+    return np.full(spaces.flatdim(space), isinstance(space, spaces.Box))

@@ -1,0 +1,172 @@
+"""Counts of the transitions seen, and the optimistic values that choose what to try next.
+
+With n tries of an action, whose successors' values have mean m and variance v,
+
+    Q = (n (m + sqrt(v / n)) + best) / (n + 1),
+
+as if one more try had ended in the best outcome. Every step backs up two states: the current one,
+and the next in a sweep over those seen, newest first. So news spreads at a fixed cost per step.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ssbrl.archive import Tree
+from ssbrl.arrays import Bools, Floats, Ints, Records
+from ssbrl.compiled import inline_kernel, kernel
+
+# "picks" runs ahead of "visits" while steps are in flight, which spreads a vector env's copies out.
+PAIR = np.dtype([("visits", "i8"), ("picks", "i8"), ("last_edge", "i8")])
+EDGE = np.dtype([("pair", "i8"), ("successor", "i8"), ("count", "i8"), ("previous", "i8")])
+BOOK = np.dtype(
+    [
+        ("edges", "i8"),  # in use, after edge 0, which ends every list
+        ("known", "i8"),  # states that have been acted in
+        ("cursor", "i8"),  # where the sweep stands among them
+        ("best", "f8"),  # the highest and lowest payoffs of an outcome
+        ("worst", "f8"),
+        ("impatience", "f8"),  # the share of Q - worst that a step costs, so that loops lose
+    ]
+)
+
+# Optimism can give up on an action for good after a run of bad luck. This weighs a bonus that keeps
+# each action's tries growing at least as the square root of its state's.
+PERSISTENCE = 0.4
+
+
+class Explorer(NamedTuple):
+    """A successor is an observation, or S plus an outcome."""
+
+    pairs: Records  # [S, A] of PAIR
+    edges: Records  # of EDGE: for each pair, a linked list of its successors
+    starts: Ints  # [S], episodes begun
+    known: Ints  # [S], of which the first book.known are states, in the order of discovery
+    values: Floats  # [S+F]
+    book: Records  # [1] of BOOK
+    mask: Bools  # [S, A]
+
+
+def new_explorer(mask: Bools, outcomes: int) -> Explorer:
+    tables = (np.zeros(mask.shape, PAIR), np.zeros(1, EDGE), *np.zeros((2, len(mask)), np.int64))
+    return Explorer(*tables, np.zeros(len(mask) + outcomes), np.zeros(1, BOOK), mask)
+
+
+def explorer_state(explorer: Explorer) -> Tree:
+    """Return the tables as plain arrays, less the mask and the spare edges."""
+    book = explorer.book[0]
+    return {
+        "pairs": explorer.pairs.view((np.int64, len(PAIR))),
+        "edges": explorer.edges[: 1 + book["edges"]].view((np.int64, len(EDGE))),
+        "starts": explorer.starts,
+        "known": explorer.known,
+        "values": explorer.values,
+        "book": list(book.item()),
+    }
+
+
+def restored_explorer(state: Tree, mask: Bools) -> Explorer:
+    explorer = new_explorer(mask, len(state["values"]) - len(mask))
+    explorer.pairs.view((np.int64, len(PAIR)))[:] = state["pairs"]
+    explorer.starts[:], explorer.known[:] = state["starts"], state["known"]
+    explorer.values[:], explorer.book[0] = state["values"], tuple(state["book"])
+    return explorer._replace(edges=np.array(state["edges"], np.int64).view(EDGE).ravel())
+
+
+def with_room(explorer: Explorer) -> Explorer:
+    """Return an explorer with space for at least 1,000 more edges."""
+    if room(explorer) >= 1_000:
+        return explorer
+    spare = np.zeros(len(explorer.edges) + 1_000, EDGE)
+    return explorer._replace(edges=np.concatenate([explorer.edges, spare]))
+
+
+def room(explorer: Explorer) -> int:
+    return len(explorer.edges) - 1 - explorer.book.item(0)[0]
+
+
+def aim(explorer: Explorer, payoffs: Floats, impatience: float) -> None:
+    """Pursue new payoffs [F] from now on."""
+    book, states = explorer.book, len(explorer.mask)
+    book["best"], book["worst"], book["impatience"] = payoffs.max(), payoffs.min(), impatience
+    explorer.values[states:] = payoffs
+    explorer.values[:states][~explorer.pairs["visits"].any(axis=1)] = payoffs.max()
+    _sweep(explorer, book["known"][0])
+
+
+@inline_kernel
+def _optimistic_q(explorer: Explorer, state: int, action: int) -> float:
+    pair, book = explorer.pairs[state, action], explorer.book[0]
+    if pair.visits == 0:
+        return book.best
+    total, squares, at = 0.0, 0.0, pair.last_edge
+    while at:
+        edge = explorer.edges[at]
+        value = explorer.values[edge.successor]
+        total, squares = total + edge.count * value, squares + edge.count * value * value
+        at = edge.previous
+    doubt = math.sqrt(max(squares - total * total / pair.visits, 0.0))
+    q = (total + doubt + book.best) / (pair.visits + 1)
+    return q - book.impatience * (q - book.worst)
+
+
+@kernel
+def _sweep(explorer: Explorer, backups: int) -> None:
+    book = explorer.book[0]
+    for _ in range(backups):
+        book.cursor = (book.cursor or book.known) - 1
+        state, value = explorer.known[book.cursor], -np.inf
+        for action in range(explorer.mask.shape[1]):
+            if explorer.mask[state, action]:
+                value = max(value, _optimistic_q(explorer, state, action))
+        explorer.values[state] = min(value, book.best)
+
+
+@kernel
+def pick(explorer: Explorer, state: int, luck: float) -> int:
+    """Back up a state and return the action to try there. `luck`, in [0, 1), breaks ties."""
+    width, picks, available = explorer.mask.shape[1], 0, 0
+    for action in range(width):
+        picks += explorer.pairs[state, action].picks
+        available += explorer.mask[state, action]
+    urge = PERSISTENCE * math.sqrt(picks) / available
+
+    value, top, choice = -np.inf, -np.inf, 0
+    for turn in range(width):
+        action = (int(luck * width) + turn) % width
+        if explorer.mask[state, action]:
+            q, tries = _optimistic_q(explorer, state, action), explorer.pairs[state, action].picks
+            value, score = max(value, q), q + urge / tries if tries else np.inf
+            if score > top:
+                top, choice = score, action
+    explorer.values[state] = min(value, explorer.book[0].best)
+    explorer.pairs[state, choice].picks += 1
+    return choice
+
+
+@kernel
+def record(explorer: Explorer, state: int, action: int, successor: int, is_start: bool) -> None:
+    """Count a transition. There must be room for one more edge."""
+    pair, book, width = explorer.pairs[state, action], explorer.book[0], explorer.mask.shape[1]
+    if pair.visits == 0:
+        is_new = True
+        for other in range(width):
+            is_new &= explorer.pairs[state, other].visits == 0
+        if is_new:
+            explorer.known[book.known] = state
+            book.known += 1
+
+    at = pair.last_edge
+    while at and explorer.edges[at].successor != successor:
+        at = explorer.edges[at].previous
+    if at == 0:
+        book.edges = at = book.edges + 1
+        edge = explorer.edges[at]
+        edge.pair, edge.successor, edge.previous = state * width + action, successor, pair.last_edge
+        pair.last_edge = at
+    explorer.edges[at].count += 1
+    explorer.starts[state] += is_start
+    pair.visits += 1
+    pair.picks = max(pair.picks, pair.visits)
+    _sweep(explorer, 1)

@@ -1,0 +1,114 @@
+"""What the data leave uncertain about a linear Q, and which ridge they favour."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ssbrl.agents.parts.newton import Newton
+from ssbrl.agents.parts.residuals import LinearResidual
+from ssbrl.agents.parts.sources import Source
+from ssbrl.arrays import Floats
+
+# Shares of the Gram matrix's mean diagonal, and the iterations that each is tried for.
+RIDGES = (0.0, 1e-4, 1e-2, 0.1, 1.0, 3.0)
+TRIAL_ITERATIONS = 12
+PAIRS_OF_DRAWS = 32
+# No target counts as more exact than this share of itself.
+ROUNDING = 1e-9
+
+
+def chosen_ridge(residual: LinearResidual) -> float:
+    """Return the ridge whose short softened run ends with the least squared Bellman error.
+
+    That error, unlike the projected one, bounds the loss of the greedy policy.
+    """
+    source = residual.source
+    if source.basis.is_one_hot:
+        return 0.0  # A table fits its log exactly.
+
+    def error(ridge: float) -> float:
+        trial = replace(residual, ridge=ridge, even_ties=True)
+        newton = Newton(np.zeros(source.basis.size), "backtracking")
+        for _ in range(TRIAL_ITERATIONS):
+            if not newton.is_finished:
+                newton.step(trial)
+        return sum(
+            rows.counts @ errors[:, 0] ** 2 for rows, errors in source.errors(newton.weights[None])
+        )
+
+    unit = residual.ridge_unit()
+    return min((share * unit for share in RIDGES), key=error)
+
+
+class Belief(NamedTuple):
+    """A Gaussian over weights.
+
+    spread: draws from it less the centre, [pairs, d]; or a table's standard deviations, [d].
+    """
+
+    centre: Floats
+    spread: Floats
+
+    def pairs(self, rng: np.random.Generator) -> Iterator[Floats]:
+        """Yield draws two at a time, [2, d], mirrored about the centre."""
+        for pair in range(PAIRS_OF_DRAWS):
+            is_table = self.spread.ndim == 1
+            offset = rng.normal(scale=self.spread) if is_table else self.spread[pair]
+            yield np.array([self.centre + offset, self.centre - offset])
+
+
+def belief_about(weights: Floats, source: Source, rng: np.random.Generator) -> Belief:
+    """Regress the targets y = r + gamma v(s') on the features, with a prior centred on `weights`.
+
+    A row logged c times has variance misfit + noise / c, since its repeats share what the features
+    miss. The prior lets Q vary as much as y does.
+    """
+    size = source.basis.size
+    misfit, noise, prior = _variances(weights, source)
+    if not prior:
+        return Belief(weights, np.zeros(size))
+    gram, pull = np.zeros(size if source.basis.is_one_hot else (size, size)), np.zeros(size)
+    for rows, errors in source.errors(weights[None]):
+        precision = 1 / (misfit + noise / rows.counts)
+        pull[rows.columns] -= rows.features.T @ (precision * errors[:, 0])
+        if source.basis.is_one_hot:
+            gram += rows.features.T @ precision
+        else:
+            gram[rows.columns, rows.columns] += (rows.features.T * precision) @ rows.features
+    if source.basis.is_one_hot:
+        # A state without data has no draws to average, and plays uniformly.
+        by_state = gram.reshape(-1, math.prod(source.basis.actions))
+        variances = (by_state.any(axis=1, keepdims=True) / (by_state + 1 / prior)).ravel()
+        return Belief(weights + variances * pull, np.sqrt(variances))
+    strengths, axes = np.linalg.eigh(gram)
+    root = axes / np.sqrt(strengths.clip(min=0) + 1 / prior)
+    return Belief(weights + root @ (pull @ root), rng.normal(size=(PAIRS_OF_DRAWS, size)) @ root.T)
+
+
+def _variances(weights: Floats, source: Source) -> tuple[float, float, float]:
+    """Return the misfit of a row, the noise of one transition, and the prior on one weight."""
+    counts, errors, targets, lengths, scatter = np.hstack(list(_row_figures(weights, source)))
+    if not lengths.any():
+        return 0.0, 0.0, 0.0
+    among_repeats = (source.scatter + counts @ scatter) / max(source.samples - len(counts), 1)
+    # With almost a weight for each transition, a fit absorbs the errors that would show its noise.
+    absorbed = min(len(weights), len(counts)) / source.samples
+    deviations = targets - np.average(targets, weights=counts)
+    noise = among_repeats + absorbed * np.average(deviations**2, weights=counts)
+    misfit = np.mean(errors**2 + (ROUNDING * targets) ** 2)
+    return misfit, noise, np.mean(targets**2) / np.mean(lengths)
+
+
+def _row_figures(weights: Floats, source: Source) -> Iterator[Floats]:
+    """Yield [5, n]: each row's count, delta, y and |phi|^2, and the variance of gamma v(s')."""
+    for chunk in source.chunks():
+        values = source.values(chunk, weights[None])
+        for rows in chunk.groups:
+            errors = rows.errors(weights[None], values, source.discount)[:, 0]
+            targets = rows.features @ weights[rows.columns] - errors
+            ahead = source.discount * values[0]
+            scatter = (rows.onward @ ahead**2 - (rows.onward @ ahead) ** 2).clip(min=0)
+            yield np.array([rows.counts, errors, targets, (rows.features**2).sum(axis=1), scatter])

@@ -1,0 +1,172 @@
+"""What a linear learner passes over: a table of distinct (s, a, b), or continuous logs in blocks.
+
+The Bellman error of a row is delta = Q(s, a, b) - r - gamma E v(s'), with v the minimax value of Q.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ssbrl.arrays import Bools, Floats, Ints
+from ssbrl.data import Transitions
+from ssbrl.data.tally import Tally
+from ssbrl.policies import one_hot
+from ssbrl.policies.linear import minimax
+
+# Rows times weights in a block: large enough for BLAS, small enough for the processor's cache.
+BLOCK_ENTRIES = 2**19
+LEAST_BLOCK_ROWS = 512
+# How much of a user's features is kept between passes. Built-in ones are cheap to recompute.
+CACHE_BYTES = 2**30
+
+
+class Rows(NamedTuple):
+    """Some rows (s, a, b) whose features are zero outside `columns`."""
+
+    features: Any  # [n, k], and sparse if one-hot
+    columns: slice
+    counts: Floats  # [n]
+    rewards: Floats  # [n], means
+    onward: Any  # CSR [n, successors], the share that went on to each; the rest terminated
+
+    def errors(self, weights: Floats, values: Floats, discount: float) -> Floats:
+        """Return delta, [n, m], from weights [m, d] and the successors' values [m, successors]."""
+        q = self.features @ weights[:, self.columns].T
+        return q - self.rewards[:, None] - discount * (self.onward @ values.T)
+
+
+class Chunk(NamedTuple):
+    """The features and masks of some next states, and all the rows that lead to them."""
+
+    successors: Any
+    masks: tuple[Bools, Bools]
+    groups: Iterable[Rows]
+
+
+class Source:
+    """samples: how many transitions there are, which is infinite for a known model.
+
+    scatter: the sum of the squared distances of rewards from the mean of their row.
+    """
+
+    samples: float
+    scatter = 0.0
+
+    def __init__(self, basis: Any, discount: float) -> None:
+        self.basis, self.discount = basis, discount
+
+    def chunks(self) -> Iterator[Chunk]:
+        raise NotImplementedError
+
+    def values(self, chunk: Chunk, weights: Floats) -> Floats:
+        """Return v, [m, successors], for weights [m, d]."""
+        return minimax(self.basis.q(chunk.successors, weights), *chunk.masks, even_ties=False)[0]
+
+    def errors(self, weights: Floats) -> Iterator[tuple[Rows, Floats]]:
+        """Yield all rows with their delta, [n, m], for weights [m, d]."""
+        for chunk in self.chunks():
+            values = self.values(chunk, weights)
+            for rows in chunk.groups:
+                yield rows, rows.errors(weights, values, self.discount)
+
+    def chances(self, chunk: Chunk, weights: Floats, *, even_ties: bool, pure: bool) -> Floats:
+        """Return mu(a) nu(b), [successors, A * B]. A `pure` nu is the first best reply to mu."""
+        q = self.basis.q(chunk.successors, weights[None])
+        _, (own,), (other,) = minimax(q, *chunk.masks, even_ties=even_ties)
+        if pure:
+            replies = np.where(chunk.masks[1], np.einsum("sa,sab->sb", own, q[0]), np.inf)
+            # A minimax mu makes replies tie by design, and rounding must not choose among them.
+            margin = 1e-10 * np.abs(q[0]).max(axis=(1, 2))
+            is_best = replies <= (replies.min(axis=1) + margin)[:, None]
+            other = one_hot(is_best.argmax(axis=1), replies.shape[1])
+        return (own[:, :, None] * other[:, None]).reshape(len(own), -1)
+
+    def _blocks(self, joint: Ints) -> list[tuple[slice, Ints]]:
+        """Cut rows with these joint actions into blocks: (columns, positions)."""
+        size = max(BLOCK_ENTRIES // self.basis.size, LEAST_BLOCK_ROWS)
+        return [
+            (columns, positions[start : start + size])
+            for columns, positions in self.basis.groups(joint)
+            for start in range(0, len(positions), size)
+        ]
+
+
+class TableSource(Source):
+    """Finite states: one chunk, whose successors are all the states."""
+
+    def __init__(
+        self,
+        basis: Any,
+        discount: float,
+        tally: Tally,
+        masks: tuple[Bools, Bools],
+        log: Transitions | None,
+    ) -> None:
+        super().__init__(basis, discount)
+        self.tally, self._masks = tally, masks
+        self.samples = math.inf if log is None else len(log)
+        if log is not None:
+            self.scatter = max(log.rewards @ log.rewards - tally.counts @ tally.rewards**2, 0.0)
+        whole = (tally.counts, tally.rewards, tally.continuation)
+        if basis.is_one_hot:
+            self._groups = [Rows(selection(tally.rows, basis.size), slice(None), *whole)]
+        else:
+            self._states, self._joint = np.divmod(tally.rows, math.prod(basis.actions))
+            self._parts = [
+                (columns, positions, [column[positions] for column in whole])
+                for columns, positions in self._blocks(self._joint)
+            ]
+
+    def chunks(self) -> Iterator[Chunk]:
+        groups = self._groups if self.basis.is_one_hot else self._gathered()
+        yield Chunk(self.basis.table, self._masks, groups)
+
+    def _gathered(self) -> Iterator[Rows]:
+        for columns, positions, rest in self._parts:
+            at = (self._states[positions], self._joint[positions])
+            yield Rows(self.basis.taken(self.basis.table, *at), columns, *rest)
+
+
+class StreamSource(Source):
+    """Continuous states: a row for each transition, and a chunk for each block of them."""
+
+    def __init__(self, basis: Any, discount: float, log: Transitions) -> None:
+        super().__init__(basis, discount)
+        self._log, self.samples = log, len(log)
+        self._joint = log._actions * basis.actions[1] + log._replies
+        self._parts = self._blocks(self._joint)
+        self._cached: dict[int, Chunk] = {}
+        self._room = CACHE_BYTES if basis.is_slow else 0
+
+    def chunks(self) -> Iterator[Chunk]:
+        for number, part in enumerate(self._parts):
+            yield self._cached.get(number) or self._encoded(number, *part)
+
+    def _encoded(self, number: int, columns: slice, positions: Ints) -> Chunk:
+        log, basis, count = self._log, self.basis, len(positions)
+        here, following = log._states[positions], log._next_states[positions]
+        ended = log.terminated[positions]
+        # Nothing follows an ending, so its observation need not even have features.
+        following[ended] = here[ended]
+        features = basis.taken(basis.encode(here), np.arange(count), self._joint[positions])
+        onward = selection(np.arange(count), count, chances=1.0 - ended)
+        own, other = (
+            np.ones((count, size), dtype=bool) if mask is None else mask[positions] | ended[:, None]
+            for mask, size in zip(
+                (log.next_masks, log.next_opponent_masks), basis.actions, strict=True
+            )
+        )
+        rows = Rows(features, columns, np.ones(count), log.rewards[positions], onward)
+        chunk = Chunk(basis.encode(following), (own, other), [rows])
+        if (size := features.nbytes + chunk.successors.nbytes) <= self._room:
+            self._cached[number], self._room = chunk, self._room - size
+        return chunk
+
+
+def selection(picks: Ints, size: int, *, chances: Floats | None = None) -> Any:
+    """Return the CSR matrix [len(picks), size] whose row i has one entry, at picks[i]."""
+    entries = np.ones(len(picks)) if chances is None else chances
+    return sparse.csr_array((entries, picks, np.arange(len(picks) + 1)), shape=(len(picks), size))

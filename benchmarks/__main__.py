@@ -1,0 +1,40 @@
+"""Run the benchmarks on one core: python -m benchmarks [NAME ...]."""
+
+import argparse
+import importlib
+import os
+
+TIMINGS = ("startup", "training", "outcomes", "games", "linear", "openspiel", "scaling")
+# These train many agents, and take most of an hour between them.
+QUALITIES = ("ssb_q_learning", "linear_quality", "model_based", "deep")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help=f"by default the timings: {', '.join(TIMINGS)}. The quality of what is learnt: "
+        f"{', '.join(QUALITIES)}. 'all' runs everything",
+    )
+    names = parser.parse_args().names or TIMINGS
+    names = TIMINGS + QUALITIES if "all" in names else names
+    if unknown := set(names) - {*TIMINGS, *QUALITIES}:
+        parser.error(f"no benchmark is called {', '.join(sorted(unknown))}")
+    # Set before NumPy and numba are imported, which is when they read them.
+    for library in ("NUMBA", "OMP", "OPENBLAS", "MKL"):
+        os.environ[f"{library}_NUM_THREADS"] = "1"
+
+    shortfalls = 0
+    for name in names:
+        print(f"\n{name}")
+        for result in importlib.import_module(f"benchmarks.{name}").run():
+            print(f"  {result}", flush=True)
+            shortfalls += result.is_short
+    print(f"\n{shortfalls} short of the aim.")
+    return 1 if shortfalls else 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,73 @@
+"""Matrix games and MDPs against QuantEcon, and Markov games against Shapley's iteration."""
+
+import gymnasium as gym
+import numba
+import numpy as np
+from quantecon.markov import DiscreteDP
+from quantecon.optimize import minmax
+
+import ssbrl
+from benchmarks.harness import Result, in_fresh_process, timed
+
+# Size, games in the batch, and the aim.
+MATRIX_GAMES = ((2, 200_000, 10), (5, 50_000, 1.5), (10, 20_000, 1.5), (30, 2_000, 1.2))
+
+
+@numba.njit
+def quantecon_values(payoffs):
+    values = np.empty(len(payoffs))
+    for game in range(len(payoffs)):
+        values[game] = minmax(payoffs[game])[0]
+    return values
+
+
+def garnet(name, states, kind):
+    sizes = {"states": states, "actions": 5, "branching": 5}
+    return gym.make(f"ssbrl/{name}-v0", **sizes, kind=kind, discount=0.95).unwrapped.model
+
+
+def solve_game(states, kind, method):
+    ssbrl.solve(garnet("GarnetMG", 300, kind))
+    game = garnet("GarnetMG", states, kind)
+    seconds, solution = timed(lambda: ssbrl.solve(game, method=method), repeats=1)
+    return seconds, solution.values
+
+
+def matrix_games(size, games, aim):
+    payoffs = np.random.default_rng(size).normal(size=(games, size, size))
+    ours, (values, row, column) = timed(lambda: ssbrl.solve_matrix_games(payoffs), repeats=7)
+    theirs, expected = timed(lambda: quantecon_values(payoffs), repeats=7)
+    # QuantEcon's pivoting tolerance leaves errors near 1e-6, so ours are also checked directly.
+    np.testing.assert_allclose(values, expected, atol=1e-4)
+    assert (np.einsum("na,nab->nb", row, payoffs).min(axis=1) > values - 1e-10).all()
+    assert (np.einsum("nab,nb->na", payoffs, column).max(axis=1) < values + 1e-10).all()
+    detail = f"{ours / games * 1e6:.3g} us a game"
+    return Result(f"{size} x {size} matrix games / QuantEcon", theirs / ours, detail=detail, at_least=aim)
+
+
+def large_mdp(kind):
+    mdp = garnet("GarnetMDP", 10**5, kind)
+    states, actions = np.divmod(np.arange(mdp.rewards.size), mdp.n_actions)
+    peer = DiscreteDP(mdp.rewards.ravel(), mdp.transitions, mdp.discount, states, actions)
+    ours, solution = timed(lambda: ssbrl.solve(mdp), repeats=5)
+    tol = 1e-8 * np.abs(mdp.rewards).max()
+    theirs, expected = timed(lambda: peer.solve("mpi", epsilon=tol), repeats=5)
+    np.testing.assert_allclose(solution.values, expected.v, atol=2 * tol, rtol=0)
+    name = f"10^5-state MDP, kind {kind} / QuantEcon's modified PI"
+    return Result(name, theirs / ours, detail=f"{ours:.2f} s", at_least=1)
+
+
+def run():
+    for size, games, aim in MATRIX_GAMES:
+        yield matrix_games(size, games, aim)
+    for kind in (1, 2):
+        yield large_mdp(kind)
+    for kind in (1, 2):
+        (ours, values), peak = in_fresh_process(solve_game, 10**5, kind, None)
+        theirs, expected = solve_game(10**5, kind, "shapley")
+        np.testing.assert_allclose(values, expected, atol=1e-7, rtol=0)
+        name, detail = f"10^5-state game, kind {kind}", f"{ours:.2f} s against {theirs:.0f} s"
+        yield Result(f"{name} / plain Shapley", theirs / ours, detail=detail, at_least=8)
+        yield Result(f"{name}: peak memory", peak, "MB", at_most=2_000)
+    (seconds, _), peak = in_fresh_process(solve_game, 10**6, 1, None)
+    yield Result("10^6-state game, kind 1: time", seconds, "s", f"{peak:,.0f} MB")

@@ -1,0 +1,50 @@
+"""DeepSSB against reward-maximising PPO, head to head, on a continuous env with real risk."""
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+
+import ssbrl
+from benchmarks.harness import Result
+
+NAME = "ssbrl/Investment-v0"
+SEEDS = (101, 102, 103)
+STEPS = 200_000
+PAIRS = 4_000
+
+
+class Rule:
+    """A policy made of a function from an observation to an action."""
+
+    def __init__(self, act):
+        self.act = act
+
+    def predict(self, observation):
+        return self.act(observation), None
+
+
+def reward_maximiser(seed):
+    """Return PPO without its exploration noise, which earns it more."""
+    envs = make_vec_env(NAME, n_envs=16, seed=seed)
+    model = PPO("MlpPolicy", envs, gamma=1, n_steps=128, batch_size=256, seed=seed).learn(STEPS)
+    return Rule(lambda observation: model.predict(observation, deterministic=True)[0])
+
+
+def head_to_head(title, env, policy, rival, seed, at_least=None):
+    match = ssbrl.compare(env, policy, rival, episodes=PAIRS, seed=seed)
+    gains = [ssbrl.evaluate(env, each, episodes=PAIRS, seed=seed) for each in (policy, rival)]
+    detail = f"wins {match.win}; mean gain {gains[0].reward} against {gains[1].reward}"
+    return Result(f"{title}: lower 95% bound on wins", match.win.low, "", detail, at_least=at_least)
+
+
+def run(seeds=SEEDS):
+    env = gym.make(NAME)
+    # A quarter is about the stake that maximises the expected logarithm of wealth.
+    quarter = Rule(lambda observation: np.array([0.25]))
+    for seed in seeds:
+        agent = ssbrl.DeepSSB(env)
+        ssbrl.train(agent, env, steps=STEPS, seed=seed, progress=False)
+        ppo = reward_maximiser(seed)
+        yield head_to_head(f"seed {seed}, against PPO", env, agent.policy, ppo, seed, at_least=0.5)
+        yield head_to_head(f"seed {seed}, against a quarter", env, agent.policy, quarter, seed)

@@ -1,0 +1,53 @@
+"""The double oracle against HiGHS on the single LP, and against bare sparse products."""
+
+import numpy as np
+from scipy import sparse
+
+import ssbrl
+from benchmarks.harness import Result, in_fresh_process, timed
+
+ACTIONS, SUCCESSORS = 4, 3
+
+
+def layered_model(states, layers, outcomes, seed):
+    """A start state, then equal layers. Each action leads to 3 states of the next, or outcomes."""
+    rng, width = np.random.default_rng(seed), states // layers
+    following = np.repeat(np.concatenate([[0], 1 + np.arange(states) // width]), ACTIONS * SUCCESSORS)
+    columns = 1 + following * width + rng.integers(np.where(following < layers, width, outcomes))
+    rows = np.arange(len(columns)) // SUCCESSORS
+    chances = rng.dirichlet(np.ones(SUCCESSORS), size=rows[-1] + 1).ravel()
+    table = sparse.csr_array((chances, (rows, columns)), (rows[-1] + 1, 1 + states + outcomes))
+    upper = np.triu(rng.uniform(-1, 1, (outcomes, outcomes)), 1)
+    return ssbrl.OutcomeMDP(table, ssbrl.Preference(upper - upper.T))
+
+
+def solve_large(states):
+    """Return the seconds to solve, and the seconds of one product with the transition matrix."""
+    ssbrl.solve(layered_model(100, 10, 5, 0))
+    model = layered_model(states, 20, 30, 0)
+    seconds, solution = timed(lambda: ssbrl.solve(model), repeats=1)
+    assert ssbrl.exploitability(model, solution.policy) <= 1e-8
+    table, vector = model.transitions, np.ones(model.transitions.shape[1])
+    return seconds, timed(lambda: table @ vector, repeats=30)[0]
+
+
+def against_highs(seed):
+    model = layered_model(1_000, 10, 20, seed)
+    ours, solution = timed(lambda: ssbrl.solve(model), repeats=7)
+    theirs, other = timed(lambda: ssbrl.solve(model, method="lp", tol=1e-6), repeats=1)
+    assert abs(model.preference(solution.outcomes, other.outcomes)) < 1e-6, "optima must tie"
+    return ours, theirs
+
+
+def run():
+    ours, theirs = np.transpose([against_highs(seed) for seed in range(5)])
+    detail = f"{ours.mean() * 1e3:.1f} ms against {theirs.mean():.2f} s; worst of 5: {min(theirs / ours):.0f}x"
+    ratio = theirs.sum() / ours.sum()
+    yield Result("1,000 states: double oracle / HiGHS interior point", ratio, detail=detail, at_least=50)
+
+    (seconds, product), peak = in_fresh_process(solve_large, 10**5)
+    name = "10^5 states: time, in products with the transition matrix"
+    yield Result(name, seconds / product, "", f"{seconds:.2f} s", at_most=1_500)
+    yield Result("10^5 states: peak memory", peak, "MB", at_most=1_000)
+    (seconds, product), peak = in_fresh_process(solve_large, 10**6)
+    yield Result("10^6 states: time", seconds, "s", f"{seconds / product:.0f} products, {peak:.0f} MB")

@@ -1,0 +1,42 @@
+"""The `ssbrl` command. Each subcommand's module has `configure(parser)` and `run(arguments)`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+import gymnasium as gym
+
+from ssbrl.cli import solve, train
+from ssbrl.errors import ConvergenceError
+
+COMMANDS = {"train": train, "solve": solve}
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="ssbrl",
+        description="Learn policies that cannot be beaten.",
+        epilog="Start with: ssbrl train Millionaire. Every command has its own --help.",
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command")
+    for name, module in COMMANDS.items():
+        summary, _, examples = str(module.__doc__).partition("\n\n")
+        layout = argparse.RawDescriptionHelpFormatter
+        module.configure(
+            commands.add_parser(
+                name, help=summary, description=summary, epilog=examples, formatter_class=layout
+            )
+        )
+    arguments = parser.parse_args(argv)
+    if arguments.command is None:
+        parser.print_help()
+        return 2
+    try:
+        COMMANDS[arguments.command].run(arguments)
+    except (ConvergenceError, ImportError, OSError, ValueError, gym.error.Error) as error:
+        print(f"ssbrl {arguments.command}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0

@@ -1,0 +1,3 @@
+"""Train."""
+def configure(parser): pass
+def run(arguments): pass

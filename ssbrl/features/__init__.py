@@ -1,0 +1,15 @@
+"""Feature maps, which make Q(s, a, b) a linear function of some weights."""
+
+from ssbrl.features.basis import Basis, basis_for
+from ssbrl.features.coordinates import FourierFeatures, PolynomialFeatures, RBFFeatures
+from ssbrl.features.maps import FunctionFeatures, GaussianFeatures
+
+__all__ = [
+    "Basis",
+    "FourierFeatures",
+    "FunctionFeatures",
+    "GaussianFeatures",
+    "PolynomialFeatures",
+    "RBFFeatures",
+    "basis_for",
+]

@@ -1,0 +1,183 @@
+"""Features of an observation's coordinates: polynomial, radial and Fourier.
+
+Each feature is a product over coordinates, so a batch costs one multiplication per feature and
+can be recomputed instead of kept.
+"""
+
+import math
+from functools import cache, reduce
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ssbrl import checks
+from ssbrl.archive import Tree
+from ssbrl.arrays import Floats
+from ssbrl.features.maps import Encoder, FeatureMap, check_size
+from ssbrl.spaces import Index, Names
+
+# Some envs write the largest float32 where they mean no bound.
+_UNBOUNDED = 1e30
+
+
+class CoordinateFeatures(FeatureMap):
+    """Features of x = (observation - low) / (high - low). The bounds default to the space's."""
+
+    _needs_bounds = True
+
+    def __init__(self, low: Any, high: Any) -> None:
+        self._low = None if low is None else checks.finite_array("low", low).ravel().copy()
+        self._high = None if high is None else checks.finite_array("high", high).ravel().copy()
+
+    def _count(self, dimensions: int) -> int:
+        """Return k, the number of features of an observation."""
+        raise NotImplementedError
+
+    def _expand(self, x: Floats) -> Floats:
+        """Return the features [k, n] of scaled coordinates [dimensions, n]."""
+        raise NotImplementedError
+
+    def _table(self, states: Index, actions: tuple[int, ...]) -> Floats:
+        if isinstance(states.space, Names):
+            raise ValueError(
+                f"{type(self).__name__} needs numeric observations, but these are names. "
+                "Use one-hot features (features=None), an array or a function."
+            )
+        sizes, starts = np.array(states.digits, dtype=float).T
+        count = self._count(len(sizes))
+        check_size(count * math.prod(actions), entries=count * states.size)
+        return self._between(starts, starts + sizes - 1)(states.columns(np.arange(states.size)))
+
+    def _encoder(self, space: spaces.Box, actions: tuple[int, ...]) -> Encoder:
+        check_size(self._count(space.low.size) * math.prod(actions))
+        return self._between(space.low.ravel().astype(float), space.high.ravel().astype(float))
+
+    def _between(self, low: Floats, high: Floats) -> Encoder:
+        """Return the encoder for a space with these bounds."""
+        low, high = _bound("low", self._low, low), _bound("high", self._high, high)
+        is_given = self._low is not None or self._high is not None
+        if is_given and (empty := low >= high).any():
+            at = empty.argmax()
+            raise ValueError(
+                f"low must be below high, but coordinate {at} has {low[at]:g} and {high[at]:g}."
+            )
+        unbounded = np.maximum(-low, high) > _UNBOUNDED
+        if self._needs_bounds and unbounded.any():
+            raise ValueError(
+                f"{type(self).__name__} needs finite bounds, but the observation space has none "
+                f"for coordinate(s) {np.flatnonzero(unbounded).tolist()}. Pass low= and high=, "
+                "around the observations that matter."
+            )
+        offset = np.where(unbounded, 0.0, low)
+        width = np.where(unbounded | (low == high), 1.0, high - offset)
+
+        def encode(observations: Any) -> Floats:
+            x = (observations.reshape(len(observations), len(offset)) - offset) / width
+            return np.ascontiguousarray(self._expand(np.ascontiguousarray(x.T)).T)
+
+        return encode
+
+    def _settings(self) -> Tree:
+        return {"low": self._low, "high": self._high}
+
+
+class PolynomialFeatures(CoordinateFeatures):
+    """Every monomial of total degree up to `degree`, lowest first.
+
+    Coordinates are scaled from [low, high] to [0, 1]; unbounded ones are left as they are.
+    """
+
+    _needs_bounds = False
+
+    def __init__(self, *, degree: int = 2, low: Any = None, high: Any = None) -> None:
+        super().__init__(low, high)
+        self._degree = checks.whole_number("degree", degree, least=0)
+
+    def _count(self, dimensions: int) -> int:
+        return math.comb(dimensions + self._degree, dimensions)
+
+    def _expand(self, x: Floats) -> Floats:
+        monomials = np.ones((self._count(len(x)), x.shape[1]))
+        for row, (parent, coordinate) in enumerate(_factors(len(x), self._degree), start=1):
+            np.multiply(monomials[parent], x[coordinate], out=monomials[row])
+        return monomials
+
+    def _settings(self) -> Tree:
+        return {"degree": self._degree, **super()._settings()}
+
+
+class RBFFeatures(CoordinateFeatures):
+    """A constant, then exp(-|x - c|^2 / (2 sigma^2)) for each c of a grid, in C order.
+
+    The grid cuts [low, high] into `centers` cells along each coordinate, with c in the middle of
+    each. sigma is `width` cells.
+    """
+
+    def __init__(
+        self, *, centers: int = 3, width: float = 1.0, low: Any = None, high: Any = None
+    ) -> None:
+        super().__init__(low, high)
+        self._centers = checks.whole_number("centers", centers)
+        self._width = checks.number("width", width, low=0, above=True)
+
+    def _count(self, dimensions: int) -> int:
+        return 1 + self._centers**dimensions
+
+    def _expand(self, x: Floats) -> Floats:
+        cells = x[:, None] * self._centers - np.arange(0.5, self._centers)[:, None]
+        bumps = _products(np.exp(-0.5 * (cells / self._width) ** 2))
+        return np.vstack([np.ones(x.shape[1]), bumps])
+
+    def _settings(self) -> Tree:
+        return {"centers": self._centers, "width": self._width, **super()._settings()}
+
+
+class FourierFeatures(CoordinateFeatures):
+    """cos(pi c . x) for each c in {0, ..., order}^dimensions, in C order.
+
+    x is scaled from [low, high] to [0, 1], and clipped, since the waves would repeat outside.
+    """
+
+    def __init__(self, *, order: int = 1, low: Any = None, high: Any = None) -> None:
+        super().__init__(low, high)
+        self._order = checks.whole_number("order", order, least=0)
+
+    def _count(self, dimensions: int) -> int:
+        return (self._order + 1) ** dimensions
+
+    def _expand(self, x: Floats) -> Floats:
+        turn = np.exp(1j * np.pi * x.clip(0, 1))
+        powers = np.ones((len(x), self._order + 1, x.shape[1]), dtype=complex)
+        for power in range(self._order):
+            np.multiply(powers[:, power], turn, out=powers[:, power + 1])
+        return _products(powers).real
+
+    def _settings(self) -> Tree:
+        return {"order": self._order, **super()._settings()}
+
+
+def _bound(name: str, given: Floats | None, default: Floats) -> Floats:
+    if given is not None and given.size not in (1, default.size):
+        raise ValueError(
+            f"{name} must be one number or have shape {default.shape}, like an observation, but "
+            f"has shape {given.shape}."
+        )
+    return default if given is None else np.broadcast_to(given, default.shape)
+
+
+def _products(factors: Floats) -> Floats:
+    """Return all products of one factor a coordinate: [dimensions, m, n] to [m^dimensions, n]."""
+    count = factors.shape[-1]
+    return reduce(lambda left, right: (left[:, None] * right).reshape(-1, count), factors)
+
+
+@cache
+def _factors(dimensions: int, degree: int) -> list[tuple[int, int]]:
+    """Return, for each monomial after 1, the earlier one and the coordinate that multiply to it."""
+    rows: dict[tuple[int, ...], int] = {}
+    for total in range(degree + 1):
+        for monomial in combinations_with_replacement(range(dimensions), total):
+            rows[monomial] = len(rows)
+    return [(rows[monomial[:-1]], monomial[-1]) for monomial in rows if monomial]

@@ -1,0 +1,126 @@
+"""What a feature map is, and the maps that are random or a user's own.
+
+A map gives an observation either k features, which every joint action repeats with weights of its
+own, or d features for each action: [A, d] in an MDP and [A, B, d] in a game.
+"""
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from gymnasium import spaces
+
+from ssbrl import checks
+from ssbrl.archive import Savable, Tree
+from ssbrl.arrays import Floats
+from ssbrl.spaces import Index
+
+MAX_WEIGHTS = 10_000
+MAX_FEATURE_ENTRIES = 200_000_000
+
+Encoder: TypeAlias = Callable[[Any], Floats]
+
+
+class FeatureMap(Savable):
+    """A recipe for features. `actions` is (A,) in an MDP and (A, B) in a game."""
+
+    def _table(self, states: Index, actions: tuple[int, ...]) -> Floats:
+        """Return the features of every element of a finite space."""
+        raise NotImplementedError
+
+    def _encoder(self, space: spaces.Box, actions: tuple[int, ...]) -> Encoder:
+        """Return the function from a batch of continuous observations to their features."""
+        raise ValueError(
+            f"{type(self).__name__} needs finite observations, but they are continuous: {space}. "
+            "Use FourierFeatures, RBFFeatures, PolynomialFeatures or a function."
+        )
+
+    def __repr__(self) -> str:
+        given = (f"{key}={value!r}" for key, value in self._settings().items() if value is not None)
+        return f"{type(self).__name__}({', '.join(given)})"
+
+
+class GaussianFeatures(FeatureMap):
+    """`size` independent N(0, 1) features for each (s, a, b), as in Pérolat et al. (2016)."""
+
+    def __init__(self, size: int, *, seed: int = 0) -> None:
+        self._size = checks.whole_number("size", size)
+        self._seed = checks.whole_number("seed", seed, least=0)
+
+    def _table(self, states: Index, actions: tuple[int, ...]) -> Floats:
+        shape = (states.size, *actions, self._size)
+        check_size(self._size, entries=math.prod(shape))
+        # A stream of its own, unrelated to a problem or a log that was given the same seed.
+        return np.random.default_rng([self._seed, *shape]).standard_normal(shape)
+
+    def _settings(self) -> Tree:
+        return {"size": self._size, "seed": self._seed}
+
+
+class FunctionFeatures(FeatureMap):
+    """A user's function of an observation, which returns [k], [A, d] or, in a game, [A, B, d].
+
+    With `batched` it takes n observations, laid out as a vector env would, and returns [n, ...].
+    """
+
+    def __init__(self, function: Callable[[Any], Any], *, batched: bool = False) -> None:
+        try:
+            inspect.signature(function).bind("observation")
+        except TypeError as error:
+            raise ValueError(
+                f"A feature function must take the observation alone, but {error}. Return [A, d], "
+                "or [A, B, d] in a game, for features that depend on the action."
+            ) from None
+        except ValueError:
+            pass  # Compiled functions have no signature to check.
+        self._function = function
+        self._batched = checks.one_of("batched", batched, (False, True))
+
+    def _table(self, states: Index, actions: tuple[int, ...]) -> Floats:
+        numbers = np.arange(states.size)
+        if self._batched:
+            return self._encode(states.elements(numbers), states.size)
+        return self._encode(map(states.element, numbers.tolist()), states.size)
+
+    def _encoder(self, space: spaces.Box, actions: tuple[int, ...]) -> Encoder:
+        return lambda observations: self._encode(observations, len(observations))
+
+    def _encode(self, observations: Any, count: int) -> Floats:
+        function = self._function
+        found = function(observations) if self._batched else [function(x) for x in observations]
+        try:
+            features = np.asarray(found, dtype=float, order="C")
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"The feature function must return numbers, always in the same shape: {error}"
+            ) from None
+        if features.shape[:1] != (count,):
+            raise ValueError(
+                f"A batched feature function must return shape ({count}, ...) for {count} "
+                f"observation(s), but returned shape {features.shape}."
+            )
+        return features
+
+    def _settings(self) -> Tree:
+        # The key is the argument by which `load` asks for the function.
+        return {"features": self._function, "batched": self._batched}
+
+    @classmethod
+    def _from_settings(cls, settings: Tree) -> Self:
+        return cls(settings["features"], batched=settings["batched"])
+
+
+def check_size(weights: int, *, entries: int = 0) -> None:
+    """Refuse features whose linear system, or whose table, is too large to hold."""
+    if weights > MAX_WEIGHTS:
+        raise ValueError(
+            f"These features have {weights:,} weights, past the limit of {MAX_WEIGHTS:,} for a "
+            "dense system. Use fewer, or one-hot features (features=None), which stay sparse."
+        )
+    if entries > MAX_FEATURE_ENTRIES:
+        raise ValueError(
+            f"These features fill a table of {entries:,} entries, past the limit of "
+            f"{MAX_FEATURE_ENTRIES:,}. Use fewer, or one-hot features (features=None)."
+        )

@@ -1,0 +1,148 @@
+"""Policies that are small neural networks, run in NumPy so that playing them needs no torch."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from ssbrl.archive import Tree
+from ssbrl.arrays import Bools, Floats
+from ssbrl.policies.policy import CategoricalPolicy, Policy
+from ssbrl.spaces import Index, digits
+
+ACTIVATIONS: dict[str, Any] = {
+    "Identity": lambda x: x,
+    "ReLU": lambda x: np.maximum(x, 0),
+    "Tanh": np.tanh,
+}
+MOST_DEVIATIONS = 10
+
+
+class Scaling(NamedTuple):
+    """Turns features [..., d] into a network's inputs: (x - shift) / scale, clipped."""
+
+    shift: Floats
+    scale: Floats
+
+    def __call__(self, features: Floats) -> Floats:
+        inputs = (features - self.shift) / self.scale
+        return inputs.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS).astype(np.float32)
+
+
+class Layer(NamedTuple):
+    """x -> activation(x weights + bias), with weights [inputs, outputs]."""
+
+    weights: Floats
+    bias: Floats
+    activation: str = "Identity"
+
+
+class Network:
+    """A perceptron from features [..., d] to a score for each action, or to an action."""
+
+    def __init__(self, scaling: Any, layers: Any) -> None:
+        self.scaling = Scaling(*scaling)
+        self.layers = [Layer(*layer) for layer in layers]
+
+    def __call__(self, features: Floats) -> Floats:
+        x = self.scaling(features)
+        for weights, bias, activation in self.layers:
+            x = ACTIVATIONS[activation](x @ weights + bias)
+        return x.astype(float)
+
+    def tree(self) -> Tree:
+        """Return the constructor's arguments as plain data."""
+        return {"scaling": tuple(self.scaling), "layers": [tuple(each) for each in self.layers]}
+
+
+class SoftmaxNetworkPolicy(CategoricalPolicy):
+    """Chooses among finite actions by the softmax of a network's scores.
+
+    masks: [observations, A], used where the caller gives none. A network is never taught to avoid
+        a masked action, and SB3's `evaluate_policy` passes no masks.
+    """
+
+    def __init__(
+        self, observation_space: Any, action_space: Any, network: Tree, masks: Bools | None
+    ) -> None:
+        super().__init__(observation_space, action_space)
+        self._network = Network(**network)
+        self._masks = masks
+
+    def _chances(self, observation: Any, masks: Any) -> Floats:
+        scores = self._network(features_of(self.observation_space, observation))
+        if masks is None and self._masks is not None:
+            masks = self._masks[Index(self.observation_space).numbers(observation)]
+        if masks is not None:
+            scores = np.where(masks, scores, -np.inf).reshape(scores.shape)
+        chances = np.exp(scores - scores.max(axis=-1, keepdims=True))
+        return chances / chances.sum(axis=-1, keepdims=True)
+
+    def _settings(self) -> Tree:
+        return _settings_of(self, self._network) | {"masks": self._masks}
+
+
+class BoxNetworkPolicy(Policy):
+    """Plays a network's output as a continuous action, with [-1, 1] stretched over the Box."""
+
+    def __init__(self, observation_space: Any, action_space: Any, network: Tree) -> None:
+        super().__init__(observation_space, action_space)
+        self._network = Network(**network)
+
+    def greedy(self) -> Policy:
+        return self
+
+    def _sample(
+        self, observation: Any, state: Any, episode_start: Any, masks: Any, rng: np.random.Generator
+    ) -> tuple[Any, Any]:
+        outputs = self._network(features_of(self.observation_space, observation))
+        return stretched(outputs, self.action_space), None
+
+    def _settings(self) -> Tree:
+        return _settings_of(self, self._network)
+
+
+def features_of(space: Any, x: Any) -> Floats:
+    """Return [d] for one observation or [n, d] for a batch, laid out as Gymnasium's `flatten`.
+
+    A Box gives its values, and each finite component a one-hot vector.
+    """
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        if isinstance(x, Mapping):
+            pairs = [(part, x[key]) for key, part in space.spaces.items()]
+        else:
+            pairs = list(zip(space, x if isinstance(x, tuple) else np.transpose(x), strict=True))
+        return np.concatenate([features_of(part, value) for part, value in pairs], axis=-1)
+
+    array = np.asarray(x, dtype=float)
+    batch = array.shape[: array.ndim - len(space.shape)]
+    if array.shape != batch + space.shape or len(batch) > 1 or not np.isfinite(array).all():
+        raise ValueError(f"An observation must be finite and fit {space}, but got {x!r}.")
+    columns = array.reshape(*batch, math.prod(space.shape))
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        return columns
+    components = [
+        columns[..., [at]] == np.arange(start, start + size)
+        for at, (size, start) in enumerate(digits(space))
+    ]
+    hot = np.concatenate(components, axis=-1)
+    if np.count_nonzero(hot) != columns.size:
+        raise ValueError(f"Unknown observation {x!r}: it is outside the space, {space}.")
+    return hot.astype(np.float32)
+
+
+def stretched(outputs: Floats, space: Any) -> Floats:
+    """Return the actions in a Box that outputs [..., size] in [-1, 1] stand for."""
+    shares = (outputs.reshape(outputs.shape[:-1] + space.shape) + 1) / 2
+    actions = space.low + shares * (space.high - space.low)
+    return actions.clip(space.low, space.high).astype(space.dtype)
+
+
+def _settings_of(policy: Policy, network: Network) -> Tree:
+    return {
+        "observation_space": policy.observation_space,
+        "action_space": policy.action_space,
+        "network": network.tree(),
+    }
