@@ -42,7 +42,9 @@ def matrix_games(size, games, aim):
     assert (np.einsum("na,nab->nb", row, payoffs).min(axis=1) > values - 1e-10).all()
     assert (np.einsum("nab,nb->na", payoffs, column).max(axis=1) < values + 1e-10).all()
     detail = f"{ours / games * 1e6:.3g} us a game"
-    return Result(f"{size} x {size} matrix games / QuantEcon", theirs / ours, detail=detail, at_least=aim)
+    return Result(
+        f"{size} x {size} matrix games / QuantEcon", theirs / ours, detail=detail, at_least=aim
+    )
 
 
 def large_mdp(kind):

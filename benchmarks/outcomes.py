@@ -12,7 +12,9 @@ ACTIONS, SUCCESSORS = 4, 3
 def layered_model(states, layers, outcomes, seed):
     """A start state, then equal layers. Each action leads to 3 states of the next, or outcomes."""
     rng, width = np.random.default_rng(seed), states // layers
-    following = np.repeat(np.concatenate([[0], 1 + np.arange(states) // width]), ACTIONS * SUCCESSORS)
+    following = np.repeat(
+        np.concatenate([[0], 1 + np.arange(states) // width]), ACTIONS * SUCCESSORS
+    )
     columns = 1 + following * width + rng.integers(np.where(following < layers, width, outcomes))
     rows = np.arange(len(columns)) // SUCCESSORS
     chances = rng.dirichlet(np.ones(SUCCESSORS), size=rows[-1] + 1).ravel()
@@ -41,13 +43,18 @@ def against_highs(seed):
 
 def run():
     ours, theirs = np.transpose([against_highs(seed) for seed in range(5)])
-    detail = f"{ours.mean() * 1e3:.1f} ms against {theirs.mean():.2f} s; worst of 5: {min(theirs / ours):.0f}x"
+    detail = f"{ours.mean() * 1e3:.1f} ms against {theirs.mean():.2f} s"
+    detail += f"; worst of 5: {min(theirs / ours):.0f}x"
     ratio = theirs.sum() / ours.sum()
-    yield Result("1,000 states: double oracle / HiGHS interior point", ratio, detail=detail, at_least=50)
+    yield Result(
+        "1,000 states: double oracle / HiGHS interior point", ratio, detail=detail, at_least=50
+    )
 
     (seconds, product), peak = in_fresh_process(solve_large, 10**5)
     name = "10^5 states: time, in products with the transition matrix"
     yield Result(name, seconds / product, "", f"{seconds:.2f} s", at_most=1_500)
     yield Result("10^5 states: peak memory", peak, "MB", at_most=1_000)
     (seconds, product), peak = in_fresh_process(solve_large, 10**6)
-    yield Result("10^6 states: time", seconds, "s", f"{seconds / product:.0f} products, {peak:.0f} MB")
+    yield Result(
+        "10^6 states: time", seconds, "s", f"{seconds / product:.0f} products, {peak:.0f} MB"
+    )

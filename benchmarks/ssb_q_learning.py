@@ -19,4 +19,6 @@ def run():
         env = gym.make(name)
         mean = np.mean([loss(env, seed) for seed in range(20)])
         detail = f"uniform policy: {ssbrl.exploitability(env, None):.3f}"
-        yield Result(f"{label}: mean loss, 20 runs of 10^7 steps", mean, "", detail, at_most=AIMS[label])
+        yield Result(
+            f"{label}: mean loss, 20 runs of 10^7 steps", mean, "", detail, at_most=AIMS[label]
+        )

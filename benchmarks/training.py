@@ -54,16 +54,22 @@ def run():
         assert max(loss, untuned_loss) < 0.06, "both loops must learn"
         assert (train(env, 5_000, 0) == stepped(env, 5_000, 0)).all(), "both paths must agree"
         detail = f"{fast / 1e6:.0f} M against {textbook / 1e6:.3f} M steps/s"
-        yield Result(f"{label}: compiled path / NumPy loop", fast / textbook, detail=detail, at_least=400)
+        yield Result(
+            f"{label}: compiled path / NumPy loop", fast / textbook, detail=detail, at_least=400
+        )
         detail = f"against {untuned / 1e6:.0f} M steps/s"
-        yield Result(f"{label}: compiled path / plain numba", fast / untuned, detail=detail, at_least=2)
+        yield Result(
+            f"{label}: compiled path / plain numba", fast / untuned, detail=detail, at_least=2
+        )
         yield Result(f"{label}: Python path / NumPy loop", python / textbook, at_least=1)
 
         native, ended = vector_rate(name, "vector_entry_point", 1_000)
         synced, also_ended = vector_rate(name, "sync", 40)
         assert abs(ended - also_ended) < 0.01, "both vector envs must end episodes as often"
         detail = f"{native / 1e6:.0f} M steps/s"
-        yield Result(f"{label}: vector env / SyncVectorEnv", native / synced, detail=detail, at_least=30)
+        yield Result(
+            f"{label}: vector env / SyncVectorEnv", native / synced, detail=detail, at_least=30
+        )
 
     short, long = (in_fresh_process(train_on_millionaire, steps)[1] for steps in (10**6, 10**9))
     detail = f"{long:.0f} MB"

@@ -17,6 +17,7 @@ from ssbrl.agents import (
 from ssbrl.data import Coverage, Transitions, collect, sample
 from ssbrl.envs import AgainstOpponent, Episode, ModelEnv, SSBReward, WithOutcomes
 from ssbrl.errors import ConvergenceError, NoModelError
+from ssbrl.experiments import SweepResult, sweep
 from ssbrl.features import (
     FourierFeatures,
     FunctionFeatures,
@@ -80,6 +81,7 @@ __all__ = [
     "RBFFeatures",
     "SSBQLearning",
     "SSBReward",
+    "SweepResult",
     "TabularPolicy",
     "Transitions",
     "WithOutcomes",
@@ -96,6 +98,7 @@ __all__ = [
     "save",
     "solve",
     "solve_matrix_games",
+    "sweep",
     "train",
 ]
 

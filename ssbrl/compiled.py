@@ -37,7 +37,7 @@ def direct(compiled: Any) -> Callable[..., Any]:
     Working out the types of a tuple of record arrays costs ten times what a short kernel does, so
     this does it on the first call only.
     """
-    entry_points = []
+    entry_points: list[Any] = []
 
     def call(*arguments: Any) -> Any:
         if not entry_points:

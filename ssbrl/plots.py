@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ssbrl.archive import PathLike, replacing
+from ssbrl import checks
+from ssbrl.archive import PathLike, replacing, writable
 from ssbrl.arrays import Floats, Ints
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
 )
 COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY)
 INK, GREY, PALE = "#222222", "#888888", "#E8E8E8"
+SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps")
 
 
 def new_figure(*, size: tuple[float, float] = (7, 4.2), shown: bool = False) -> "Figure":
@@ -48,15 +50,21 @@ def curve(
         ax.fill_between(x, *band, color=style["color"], alpha=0.18, linewidth=0)
 
 
-def finish(ax: "Axes", xlabel: str, ylabel: str, *, title: str = "") -> None:
+def finish(ax: "Axes", xlabel: str, ylabel: str, *, title: str = "", legend: bool = True) -> None:
     """Label some axes, with a legend if they hold several lines."""
     ax.set(xlabel=literal(xlabel), ylabel=literal(ylabel))
     ax.set_title(literal(title), loc="left", fontsize=11)
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
     ax.grid(color=PALE)
-    if len(ax.get_legend_handles_labels()[0]) > 1:
+    if legend and len(ax.get_legend_handles_labels()[0]) > 1:
         ax.legend(frameon=False, fontsize=9)
+
+
+def shared_legend(figure: "Figure") -> None:
+    """Put the legend of the last axes below them all."""
+    entries = figure.axes[-1].get_legend_handles_labels()
+    figure.legend(*entries, loc="outside lower center", ncols=len(entries[0]), frameon=False)
 
 
 def fit_scale(ax: "Axes", values: Floats) -> None:
@@ -68,9 +76,15 @@ def fit_scale(ax: "Axes", values: Floats) -> None:
         ax.set_ylim(bottom=0)
 
 
-def save_figure(figure: "Figure", path: PathLike) -> None:
-    with replacing(path) as file:
-        figure.savefig(file, format=Path(path).suffix[1:] or "png", dpi=120)
+def picture_path(path: PathLike) -> Path:
+    """Return path if a picture could be written there."""
+    checks.one_of("A picture's suffix", Path(path).suffix.lower(), SUFFIXES)
+    return writable(path)
+
+
+def save_figure(figure: Any, path: PathLike) -> None:
+    with replacing(picture_path(path)) as file:
+        figure.savefig(file, format=Path(path).suffix[1:], dpi=120)
 
 
 def frame(draw: Callable[["Axes"], None]) -> Ints:

@@ -54,7 +54,8 @@ class Lanes:
         """Return the features [n, d] and the masks [n, A] of some lanes."""
         space = self._signature.observation_space
         shown = [self._observations[lane] for lane in lanes]
-        observations = concatenate(space, shown, create_empty_array(space, len(lanes)))
+        batch: Any = create_empty_array(space, len(lanes))
+        observations = concatenate(space, shown, batch)
         features = features_of(space, observations)
         self._survey.note_features(features)
         if self.actions is None or not self.has_masks:

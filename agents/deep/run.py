@@ -115,9 +115,8 @@ class DeepRun(Run):
             if self._lanes.actions is None:
                 return scores
             if not member.is_greedy:
-                scores += self._rng.gumbel(
-                    size=scores.shape
-                )  # The argmax then follows the softmax.
+                # The argmax then follows the softmax.
+                scores += self._rng.gumbel(size=scores.shape)
             return (scores if masks is None else np.where(masks, scores, -np.inf)).argmax(axis=1)
 
         if outcomes := (yield from self._lanes.trial(choose, steps)):

@@ -49,16 +49,17 @@ class Explorer(NamedTuple):
 
 
 def new_explorer(mask: Bools, outcomes: int) -> Explorer:
-    tables = (np.zeros(mask.shape, PAIR), np.zeros(1, EDGE), *np.zeros((2, len(mask)), np.int64))
-    return Explorer(*tables, np.zeros(len(mask) + outcomes), np.zeros(1, BOOK), mask)
+    counts = (np.zeros(mask.shape, PAIR), np.zeros(1, EDGE))
+    starts, known = np.zeros((2, len(mask)), np.int64)
+    return Explorer(*counts, starts, known, np.zeros(len(mask) + outcomes), np.zeros(1, BOOK), mask)
 
 
 def explorer_state(explorer: Explorer) -> Tree:
     """Return the tables as plain arrays, less the mask and the spare edges."""
     book = explorer.book[0]
     return {
-        "pairs": explorer.pairs.view((np.int64, len(PAIR))),
-        "edges": explorer.edges[: 1 + book["edges"]].view((np.int64, len(EDGE))),
+        "pairs": _plain(explorer.pairs),
+        "edges": _plain(explorer.edges[: 1 + book["edges"]]),
         "starts": explorer.starts,
         "known": explorer.known,
         "values": explorer.values,
@@ -68,10 +69,15 @@ def explorer_state(explorer: Explorer) -> Tree:
 
 def restored_explorer(state: Tree, mask: Bools) -> Explorer:
     explorer = new_explorer(mask, len(state["values"]) - len(mask))
-    explorer.pairs.view((np.int64, len(PAIR)))[:] = state["pairs"]
+    _plain(explorer.pairs)[:] = state["pairs"]
     explorer.starts[:], explorer.known[:] = state["starts"], state["known"]
     explorer.values[:], explorer.book[0] = state["values"], tuple(state["book"])
     return explorer._replace(edges=np.array(state["edges"], np.int64).view(EDGE).ravel())
+
+
+def _plain(records: Records) -> Ints:
+    """Return a view of records whose fields are all integers, with the fields as a last axis."""
+    return records.view(np.int64).reshape(*records.shape, -1)
 
 
 def with_room(explorer: Explorer) -> Explorer:

@@ -36,8 +36,7 @@ def borrowed(generator: np.random.Generator) -> Iterator[Ints]:
         generator.bit_generator.state = state
 
 
-@intrinsic
-def _advanced(_: Any, high: Any, low: Any, step_high: Any, step_low: Any) -> Any:
+def _advance(_: Any, high: Any, low: Any, step_high: Any, step_low: Any) -> Any:
     """state * MULTIPLIER + increment, in the 128-bit integers that numba lacks and LLVM has."""
 
     def emit(context: Any, code: Any, signature: Any, words: Any) -> Any:
@@ -51,6 +50,9 @@ def _advanced(_: Any, high: Any, low: Any, step_high: Any, step_low: Any) -> Any
         return context.make_tuple(code, signature.return_type, halves)
 
     return types.UniTuple(types.uint64, 2)(*[types.uint64] * 4), emit
+
+
+_advanced: Any = intrinsic(_advance)
 
 
 @inline_kernel

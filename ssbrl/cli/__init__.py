@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import gymnasium as gym
 
-from ssbrl.cli import solve, train
+from ssbrl.cli import reproduce, solve, train
 from ssbrl.errors import ConvergenceError
 
-COMMANDS = {"train": train, "solve": solve}
+COMMANDS = {"train": train, "solve": solve, "reproduce": reproduce}
 INTERRUPTED = 130
 
 

@@ -39,7 +39,7 @@ def make_env(arguments: argparse.Namespace) -> gym.Env[Any, Any]:
     short = arguments.env.lower().removeprefix("ssbrl/").removesuffix("-v0")
     names = {name.lower(): f"ssbrl/{name}-v0" for name in built_in_names()}
     try:
-        return gym.make(names.get(short, arguments.env), **dict(map(_setting, arguments.set)))
+        return gym.make(names.get(short, arguments.env), **assignments("--set", arguments.set))
     except gym.error.UnregisteredEnv as error:
         raise ValueError(
             f"Unknown env {arguments.env!r}. {str(error).strip()} Choose "
@@ -53,7 +53,7 @@ def print_report(model: OutcomeMDP | MarkovGame, policies: dict[str, Any]) -> No
     """Print exact measures of some policies, beside the baselines that suit the model."""
     if isinstance(model, MarkovGame):
         policies = policies | {"uniform": None}
-        rows = [
+        rows: list[list[Any]] = [
             [name, policy_error(model, p), exploitability(model, p)] for name, p in policies.items()
         ]
         print_table(["policy", "policy error", "exploitability"], rows)
@@ -63,8 +63,8 @@ def print_report(model: OutcomeMDP | MarkovGame, policies: dict[str, Any]) -> No
     baseline = {"best expected reward": solve(model.as_mdp()).policy} if has_rewards else {}
     policies = policies | (baseline or {"uniform": None})
     chances = [outcome_distribution(model, policy).tolist() for policy in policies.values()]
-    rows = [list(row) for row in zip(map(str, model.preference.labels), *chances, strict=True)]
-    rows = [row for row in rows if max(row[1:]) >= 5e-5]
+    labelled = zip(model.preference.labels, *chances, strict=True)
+    rows = [[str(label), *shares] for label, *shares in labelled if max(shares) >= 5e-5]
     rows.append([""] * (1 + len(policies)))
     if has_rewards:
         rows.append(["mean reward", *(f"{_mean_reward(model, p):.2f}" for p in policies.values())])
@@ -82,11 +82,15 @@ def _mean_reward(model: OutcomeMDP, policy: Any) -> float:
     )
 
 
-def _setting(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise ValueError(f"--set takes NAME=VALUE, but got {text!r}.")
-    try:
-        return name, ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
-    except (SyntaxError, ValueError):
-        return name, value
+def assignments(flag: str, texts: list[str]) -> dict[str, Any]:
+    """Return NAME=VALUE pairs as arguments. A value is a Python literal, or else text."""
+    arguments = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise ValueError(f"{flag} takes NAME=VALUE, but got {text!r}.")
+        try:
+            arguments[name] = ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
+        except (SyntaxError, ValueError):
+            arguments[name] = value
+    return arguments

@@ -1,3 +1,160 @@
-"""Train."""
-def configure(parser): pass
-def run(arguments): pass
+"""Train an agent on an env, save it, and draw its learning curve.
+
+examples:
+  ssbrl train Millionaire
+  ssbrl train RaceAgainstTheClock --agent ModelBasedSSB
+  ssbrl train GarnetMG --agent LSPI --steps 400 --features 160 --option hedge=true
+  ssbrl train FrozenLake-v1 --agent QLearning --steps 1e6 --checkpoint lake.ssbrl
+"""
+
+import argparse
+import inspect
+import time
+from pathlib import Path
+from typing import Any
+
+from ssbrl import agents, plots
+from ssbrl.agents.parts.batch import BatchAgent
+from ssbrl.archive import writable
+from ssbrl.cli.problem import add_env_arguments, assignments, make_env, print_report
+from ssbrl.errors import NoModelError
+from ssbrl.features import GaussianFeatures
+from ssbrl.files import save
+from ssbrl.metrics import evaluate
+from ssbrl.models import model_of, signature_of
+from ssbrl.preferences import Preference
+from ssbrl.solvers import solve
+from ssbrl.training import History, train
+
+# Each agent with the steps that it gets by default.
+STEPS = {
+    "SSBQLearning": 10**7,
+    "ModelBasedSSB": 10**5,
+    "DeepSSB": 200_000,
+    "QLearning": 10**6,
+    "ModelBasedMinimax": 10_000,
+    "LSPI": 10_000,
+    "BRMPI": 10_000,
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_env_arguments(parser)
+    parser.add_argument(
+        "--agent",
+        type=_agent_name,
+        help=f"{', '.join(STEPS)}. By default SSBQLearning for listed outcomes, DeepSSB for "
+        "others, LSPI for a game, and QLearning for rewards",
+    )
+    parser.add_argument(
+        "--option",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="an argument for the agent, such as epsilon=0.05; may be repeated",
+    )
+    parser.add_argument(
+        "--steps",
+        type=float,
+        help="transitions to play, such as 1e6 (default: 1e7 for SSBQLearning, fewer for others)",
+    )
+    parser.add_argument(
+        "--iterations", type=int, help="for an agent that learns from a log (default: 30)"
+    )
+    parser.add_argument(
+        "--features",
+        type=int,
+        metavar="N",
+        help="give LSPI or BRMPI N random Gaussian features (default: one-hot)",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="default: 0")
+    parser.add_argument(
+        "--save", metavar="FILE", help="where to save the agent (default: ENV-AGENT.ssbrl)"
+    )
+    parser.add_argument(
+        "--plot", metavar="FILE", help="where to draw the curve (default: ENV-AGENT.png)"
+    )
+    parser.add_argument(
+        "--checkpoint", metavar="FILE", help="keep the run here, and resume it if it exists"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    env = make_env(arguments)
+    name = arguments.agent or _default_agent(env)
+    agent = _build(name, env, arguments)
+    title = env.spec.name if env.spec else "env"
+    saved = writable(arguments.save or _unused(f"{title}-{name}".lower(), ".ssbrl"))
+    picture = plots.picture_path(arguments.plot or _unused(f"{title}-{name}".lower(), ".png"))
+
+    steps = STEPS[name] if arguments.steps is None else arguments.steps
+    print(f"Training {name} on {title} for {steps:,.0f} steps.", flush=True)
+    began = time.perf_counter()
+    budget: Any = {"steps": steps, "iterations": arguments.iterations}
+    history = train(agent, env, **budget, seed=arguments.seed, checkpoint=arguments.checkpoint)
+    save(agent, saved)
+    print(f"{_ending(history)} in {time.perf_counter() - began:.1f} s.\n")
+
+    _report(env, agent, arguments.seed)
+    print(f"\nSaved the agent to {saved}.")
+    if history.rows:
+        ax = plots.new_figure().subplots()
+        history.plot(ax=ax)
+        ax.set_title(plots.literal(f"{name} on {title}"), loc="left", fontsize=11)
+        plots.save_figure(ax.figure, picture)
+        print(f"Drew the learning curve in {picture}.")
+
+
+def _agent_name(text: str) -> str:
+    names = {name.lower(): name for name in STEPS}
+    try:
+        return names[text.lower().replace("-", "").replace("_", "")]
+    except KeyError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(STEPS)}") from None
+
+
+def _default_agent(env: Any) -> str:
+    signature = signature_of(env)
+    if signature.preference is not None:
+        return "SSBQLearning" if isinstance(signature.preference, Preference) else "DeepSSB"
+    return "QLearning" if signature.opponent_space is None else "LSPI"
+
+
+def _build(name: str, env: Any, arguments: argparse.Namespace) -> Any:
+    kind, options = getattr(agents, name), assignments("--option", arguments.option)
+    if arguments.discount is not None:
+        options["discount"] = arguments.discount
+    if arguments.features is not None:
+        options["features"] = GaussianFeatures(arguments.features, seed=arguments.seed)
+    _, *known = inspect.signature(kind).parameters
+    if unknown := [option for option in options if option not in known]:
+        raise ValueError(f"{name} has no {unknown[0]}. Its options are {', '.join(known)}.")
+    return kind(env, **options)
+
+
+def _unused(stem: str, suffix: str) -> Path:
+    """Return a name that no file has, so that a second run does not replace the first."""
+    path, number = Path(stem + suffix), 1
+    while path.exists():
+        number += 1
+        path = Path(f"{stem}-{number}{suffix}")
+    return path
+
+
+def _ending(history: History) -> str:
+    if history.unit == "iterations":
+        return f"{history.status.capitalize()} after {len(history)} iterations"
+    return history.status.capitalize() + (" on the compiled path" if history.compiled else "")
+
+
+def _report(env: Any, agent: Any, seed: int) -> None:
+    has_outcomes = isinstance(signature_of(env).preference, Preference)
+    judged_by_reward = isinstance(agent, BatchAgent) or not has_outcomes
+    try:
+        model = model_of(env, discount=getattr(agent, "_discount", 1) if judged_by_reward else None)
+    except NoModelError:
+        for name, policy in (("learnt", agent.policy), ("uniform", None)):
+            earned = evaluate(env, policy, seed=seed).reward
+            print(f"Mean return of the {name} policy, with its 95% interval: {earned}")
+    else:
+        print_report(model, {"learnt": agent.policy, "exact optimum": solve(model).policy})

@@ -111,7 +111,7 @@ def features_of(space: Any, x: Any) -> Floats:
     """
     if isinstance(space, spaces.Dict | spaces.Tuple):
         if isinstance(x, Mapping):
-            pairs = [(part, x[key]) for key, part in space.spaces.items()]
+            pairs = [(part, x[key]) for key, part in dict(space).items()]
         else:
             pairs = list(zip(space, x if isinstance(x, tuple) else np.transpose(x), strict=True))
         return np.concatenate([features_of(part, value) for part, value in pairs], axis=-1)

@@ -14,6 +14,7 @@ from ssbrl.archive import PathLike
 from ssbrl.training.agent import Agent, Plan, Run
 from ssbrl.training.checkpoint import Checkpoint
 from ssbrl.training.history import History, headline
+from ssbrl.training.progress import progress_bar
 
 Callback: TypeAlias = Callable[[Any, dict[str, Any]], Any]
 
@@ -99,20 +100,16 @@ class _Loop:
         self.chunk = 1
 
     def run_to_end(self, progress: bool | None) -> None:
-        from tqdm.auto import tqdm
-
         run, history = self.run, self.history
-        hidden = not (sys.stderr.isatty() if progress is None else progress)
-        style = {"unit": f" {run.unit}", "unit_scale": run.budget >= 10_000, "disable": hidden}
         try:
             with (
                 _deferred_interrupt() as interrupt,
-                tqdm(total=run.budget, initial=run.done, **style) as bar,
+                progress_bar(progress, run.unit, total=run.budget, done=run.done) as bar,
             ):
                 while history.status == "running":
                     self._take_chunk(interrupt)
                     bar.update(run.done - bar.n)
-                    if history.rows and not hidden:
+                    if history.rows and not bar.disable:
                         name = headline(list(history.rows[-1]))
                         bar.set_postfix({name: history.rows[-1][name]}, refresh=False)
         except KeyboardInterrupt:

@@ -1,0 +1,162 @@
+"""Figure 1 and Table 2 of Gilbert et al. (2016): SSB Q-learning on four domains."""
+
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ssbrl import plots
+from ssbrl.agents import ModelBasedSSB, QLearning, SSBQLearning
+from ssbrl.arrays import Floats
+from ssbrl.experiments.output import Runner, draw_means, write_csv
+from ssbrl.metrics import exploitability, outcome_distribution
+from ssbrl.training import train
+
+RUNS, STEPS, EPSILON = 20, 10**7, 0.1
+DOMAINS = {
+    "dice": "ssbrl/GardnerDice-v0",
+    "Millionaire": "ssbrl/Millionaire-v0",
+    "grid": "ssbrl/IntransitiveGrid-v0",
+    "race": "ssbrl/RaceAgainstTheClock-v0",
+}
+TITLES = (
+    "(c) Gardner dice",
+    "(d) Millionaire",
+    "(e) Intransitive grid",
+    "(f) Race (reconstructed)",
+)
+GREEDY, REAL = "SSB Q-learning, greedy episodes", "SSB Q-learning, all episodes"
+MODEL_BASED, UNIFORM = "ModelBasedSSB", "uniform policy"
+STYLES = {
+    GREEDY: {"color": plots.BLUE},
+    REAL: {"color": plots.ORANGE},
+    MODEL_BASED: {"color": plots.GREEN},
+    UNIFORM: {"color": plots.GREY, "linestyle": ":"},
+}
+# The paper's Table 2, by elimination penalty. SSB Q-learning has none.
+PUBLISHED = {
+    None: (0.41, 5.29, np.nan, np.nan),
+    10: (0.48, 4.34, 0.37, 0.64),
+    25: (0.31, 7.14, 0.48, 0.66),
+    40: (0.26, 9.09, 0.54, 0.66),
+}
+MEASURES = ("eliminated", "mean time", "SSB wins", "SSB wins or ties")
+
+
+def losses(seed: int, domain: str, budget: int) -> list[dict[str, Any]]:
+    """Return each learner's exact loss at steps that are evenly spaced on a logarithmic axis."""
+    env = gym.make(DOMAINS[domain])
+    uniform, rows = exploitability(env, None), []
+    agent = SSBQLearning(env, epsilon=EPSILON)
+    for steps in _stages(agent, env, budget, seed):
+        seen = (exploitability(env, each) for each in (agent.frequencies, agent.real_frequencies))
+        rows.append(
+            {"steps": steps, **dict(zip((GREEDY, REAL), seen, strict=True)), UNIFORM: uniform}
+        )
+    rival = ModelBasedSSB(env)
+    for row, _ in zip(rows, _stages(rival, env, budget // 10, seed), strict=False):
+        row[MODEL_BASED] = exploitability(env, rival.policy)
+    return rows
+
+
+def race(seed: int, budget: int) -> dict[str, float]:
+    """Return Table 2's entries for one run of each learner, as "penalty: measure"."""
+    entries: dict[str, float] = {}
+    for penalty in PUBLISHED:
+        env = gym.make(DOMAINS["race"], elimination_penalty=penalty or 0)
+        agent: Any = SSBQLearning(env) if penalty is None else QLearning(env)
+        train(agent, env, steps=budget, seed=seed, eval_every=budget, progress=False)
+        p = outcome_distribution(env, agent.policy)
+        found = [p[-1], np.average(np.arange(len(p) - 1), weights=p[:-1]), np.nan, np.nan]
+        if penalty is None:
+            ssb = p
+        else:
+            win, tie, _ = env.get_wrapper_attr("preference").odds(ssb, p)
+            found[2:] = win, win + tie
+        entries |= {f"{penalty}: {name}": x for name, x in zip(MEASURES, found, strict=True)}
+    return entries
+
+
+def reproduce(folder: Path, run: Runner, *, quick: bool) -> list[list[Any]]:
+    """Write Figure 1, Table 2 and their data. Return the table, with the paper's in brackets."""
+    import pandas as pd
+
+    seeds, budget = (2, 10_000) if quick else (RUNS, STEPS)
+    result = run(losses, {"domain": list(DOMAINS), "budget": budget}, seeds)
+    curves = pd.concat(result.summary(column=name).assign(curve=name) for name in STYLES)
+    write_csv(curves.drop(columns="budget"), folder / "gilbert2016-losses.csv")
+    trace = pd.DataFrame(_dice_trace(budget))
+    write_csv(trace, folder / "gilbert2016-dice.csv")
+
+    picture = plots.new_figure(size=(11, 11))
+    triangle, values, *panels = picture.subplots(3, 2).flat
+    _draw_triangle(triangle, trace[["A", "B", "C"]].to_numpy())
+    for die, colour in zip("ABC", (plots.PURPLE, plots.SKY, plots.RED), strict=True):
+        plots.curve(values, trace["steps"], trace[f"Q({die})"], f"die {die}", color=colour)
+    plots.finish(values, "steps", "Q", title="(b) Gardner dice: Q-values of one run")
+    values.set_ylim(-0.2, 0.2)
+    for ax, domain, title in zip(panels, DOMAINS, TITLES, strict=True):
+        draw_means(ax, curves[curves["domain"] == domain], "curve", "steps", STYLES)
+        ax.set(xscale="log", yscale="log", ylim=(3e-4, 1))
+        plots.finish(ax, "steps", "loss", title=title, legend=False)
+    plots.shared_legend(picture)
+    plots.save_figure(picture, folder / "gilbert2016-figure1.png")
+
+    means = run(race, {"budget": budget}, seeds).to_frame().mean()
+    names = [f"Q-learning, penalty {each}" if each else "SSB Q-learning" for each in PUBLISHED]
+    ours = [[means[f"{penalty}: {name}"] for name in MEASURES] for penalty in PUBLISHED]
+    theirs = [f"{name} (paper)" for name in MEASURES]
+    table = pd.DataFrame(np.hstack([ours, list(PUBLISHED.values())]), columns=[*MEASURES, *theirs])
+    table.insert(0, "learner", names)
+    write_csv(table, folder / "gilbert2016-table2.csv")
+    rows = [
+        [
+            name,
+            *(f"{x:.2f} ({y:.2f})" for x, y in zip(*pair, strict=True) if not np.isnan(x)),
+            "",
+            "",
+        ][:5]
+        for name, *pair in zip(names, ours, PUBLISHED.values(), strict=True)
+    ]
+    return [["reconstructed race (the paper's figure)", *MEASURES], *rows]
+
+
+def _stages(agent: Any, env: Any, budget: int, seed: int) -> Any:
+    """Train from 100 steps to the budget, and yield the steps so far four times a decade."""
+    done = 0
+    for quarter in range(8, round(4 * np.log10(budget)) + 1):
+        more = round(10 ** (quarter / 4)) - done
+        train(agent, env, steps=more, eval_every=more, seed=None if done else seed, progress=False)
+        yield (done := done + more)
+
+
+def _dice_trace(budget: int) -> list[dict[str, Any]]:
+    """Return how often each die has been thrown, and its Q-value, along one run."""
+
+    def note(agent: SSBQLearning, row: dict[str, Any]) -> None:
+        # Faces 1 and 4 are on A alone, 3 and 6 on B, and 2 and 5 on C.
+        thrown = agent.real_frequencies.reshape(2, 3).sum(axis=0)[[0, 2, 1]]
+        for die, share, q in zip("ABC", thrown, (agent.q[0, 0], *agent.q[1]), strict=True):
+            row |= {die: share, f"Q({die})": q}
+
+    env = gym.make(DOMAINS["dice"])
+    options: Any = {"seed": 0, "eval_every": max(budget // 2_000, 100), "progress": False}
+    return train(
+        SSBQLearning(env, epsilon=EPSILON), env, steps=budget, callbacks=note, **options
+    ).rows
+
+
+def _draw_triangle(ax: Any, shares: Floats) -> None:
+    corners = np.array([[0, 0], [1, 0], [0.5, np.sqrt(0.75)]])
+    optimum = np.array([3, 3, 7]) / 13
+    explored = (1 - EPSILON) * optimum + EPSILON * np.array([0.5, 0.25, 0.25])
+    ax.fill(*corners.T, facecolor="none", edgecolor=plots.GREY)
+    ax.plot(*(shares @ corners).T, color=plots.BLUE, linewidth=0.8)
+    ax.plot(*optimum @ corners, "o", color=plots.GREEN, label="optimum")
+    ax.plot(*explored @ corners, "o", color=plots.RED, label="optimum with exploration")
+    for die, (x, y) in zip("ABC", corners + 0.1 * (corners - corners.mean(axis=0)), strict=True):
+        plots.write(ax, x, y, die, fontsize=11)
+    plots.finish(ax, "", "", title="(a) Gardner dice: share of each die in one run")
+    ax.set(aspect="equal", xlim=(-0.1, 1.45), ylim=(-0.08, 0.98))
+    ax.set_axis_off()

@@ -1,0 +1,154 @@
+"""The runs of a sweep: which there are, what each is called, and how a worker carries one out."""
+
+import signal
+import threading
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from itertools import product
+from numbers import Real
+from typing import Any, NamedTuple
+
+from ssbrl import archive, checks
+from ssbrl.spaces import plain
+from ssbrl.training import History
+
+MAX_RUNS = 1_000_000
+
+
+class Job(NamedTuple):
+    """`labels` is what the table shows for `settings`."""
+
+    settings: dict[str, Any]
+    labels: dict[str, Any]
+    seed: int
+
+
+class Report(NamedTuple):
+    """What a worker sends back: rows, or the traceback of what went wrong."""
+
+    number: int
+    rows: list[dict[str, Any]]
+    error: str | None = None
+
+
+def jobs_for(settings: Any, seeds: Any) -> list[Job]:
+    """Return a job for each seed of each combination of settings."""
+    if isinstance(seeds, Real):
+        seeds = range(checks.whole_number("seeds", seeds))
+    grids = [settings or {}] if isinstance(settings, Mapping | None) else list(settings)
+    jobs: list[Job] = []
+    seeds = list(_limited(checks.whole_number("A seed", seed, least=0) for seed in seeds))
+    for grid in grids:
+        if not isinstance(grid, Mapping) or "seed" in grid:
+            raise ValueError(
+                "settings must map each name to its values, as in {'epsilon': [0.05, 0.1]}, or be "
+                f"a list of such grids, with seeds given apart as seeds=. Got {grid!r}."
+            )
+        for *chosen, seed in _limited(product(*map(_choices, grid.items()), seeds)):
+            labels, values = (
+                {name: pair[k] for name, pair in zip(grid, chosen, strict=True)} for k in (0, 1)
+            )
+            jobs.append(Job(values, labels, seed))
+    if not jobs:
+        raise ValueError(
+            "The sweep has no runs: give at least one seed, and a value for each setting."
+        )
+    _check_distinct(jobs)
+    return jobs
+
+
+def file_name(function: Callable[..., Any], job: Job) -> str:
+    """Return the name of a job's result, which no other function, setting or seed shares."""
+    return f"{archive.digest([label_of(function), job.labels, job.seed])}.ssbrl"
+
+
+def attempt(function: Callable[..., Any], job: Job, number: int) -> Report:
+    """Carry out a job. A failure is returned, not raised, so that the other jobs go on."""
+    # The number of BLAS threads changes the last digits, and would follow the number of workers.
+    # Only a library that is loaded can be limited.
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import threadpool_limits
+
+    try:
+        with threadpool_limits(1), _cancellable():
+            return Report(number, _rows(function(seed=job.seed, **job.settings)))
+    except Exception:
+        return Report(number, [], traceback.format_exc())
+
+
+def label_of(value: Any) -> Any:
+    """Return a setting as one plain cell of a table."""
+    value = plain(value)
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, partial):
+        keywords = [f"{name}={label_of(each)}" for name, each in value.keywords.items()]
+        given = [*(str(label_of(each)) for each in value.args), *keywords]
+        return f"{label_of(value.func)}({', '.join(given)})"
+    text = getattr(value, "__name__", None) or repr(value)
+    return type(value).__name__ if " at 0x" in text else text
+
+
+def _choices(setting: tuple[str, Any]) -> list[tuple[Any, Any]]:
+    """Return (label, value) for each value of a setting. A lone value is held fixed."""
+    _, values = setting
+    if isinstance(values, Mapping):
+        return [(label_of(label), value) for label, value in values.items()]
+    is_lone = isinstance(values, str) or not isinstance(values, Iterable)
+    return [(label_of(value), value) for value in _limited([values] if is_lone else values)]
+
+
+def _limited(items: Iterable[Any]) -> Iterator[Any]:
+    for count, item in enumerate(items, start=1):
+        if count > MAX_RUNS:
+            raise ValueError(f"A sweep may have {MAX_RUNS:,} runs, but this has more. Split it.")
+        yield item
+
+
+def _check_distinct(jobs: list[Job]) -> None:
+    seen = set()
+    for job in jobs:
+        if (key := (frozenset(job.labels.items()), job.seed)) in seen:
+            raise ValueError(
+                f"Two runs would both be called {job.labels}, seed {job.seed}. Drop the repeat, "
+                "or name the values: {'setting': {'first': value, 'second': value}}."
+            )
+        seen.add(key)
+
+
+def _rows(answer: Any) -> list[dict[str, Any]]:
+    if isinstance(answer, Real):
+        answer = {"value": answer}
+    rows: Any = [answer] if isinstance(answer, Mapping) else answer
+    if not isinstance(rows, History | list) or not all(isinstance(row, Mapping) for row in rows):
+        raise ValueError(
+            "A sweep's function must return a history, a number, a dict or a list of dicts, but "
+            f"returned a {type(answer).__name__}."
+        )
+    rows = [{name: plain(value) for name, value in row.items()} for row in rows]
+    archive.digest(rows)  # Refuses here, as this run's failure, what a checkpoint could not hold.
+    return rows
+
+
+class _CancelledError(BaseException):
+    """Ctrl-C in a form that `train` lets through. It would pass off half a run as a whole one."""
+
+
+@contextmanager
+def _cancellable() -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def cancel(*_: object) -> None:
+        raise _CancelledError
+
+    before = signal.signal(signal.SIGINT, cancel)
+    try:
+        yield
+    except _CancelledError:
+        raise KeyboardInterrupt from None
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -1,0 +1,111 @@
+"""Figures 1 to 3 of Pérolat et al. (2016): batch learners on random MDPs and games."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+
+from ssbrl import plots
+from ssbrl.agents import BRMPI, LSPI, ModelBasedMinimax
+from ssbrl.data import sample
+from ssbrl.experiments.output import Runner, draw_means, write_csv
+from ssbrl.features import GaussianFeatures
+from ssbrl.metrics import policy_error
+from ssbrl.training import train
+
+GARNETS, ITERATIONS, FEATURES = 50, 30, 160
+
+
+class Setting(NamedTuple):
+    title: str
+    env: str
+    arguments: dict[str, Any]
+    samples: int
+
+
+# The paper does not say which kind of Garnet its games are, and on Figure 2 it matters.
+FIGURES = {
+    "1": Setting("Figure 1: MDPs", "ssbrl/GarnetMDP-v0", {}, 400),
+    "2": Setting("Figure 2: games, branching 1", "ssbrl/GarnetMG-v0", {"branching": 1}, 200),
+    "2, kind 2": Setting(
+        "Figure 2 on Garnets of kind 2", "ssbrl/GarnetMG-v0", {"branching": 1, "kind": 2}, 200
+    ),
+    "3": Setting("Figure 3: games, branching 4", "ssbrl/GarnetMG-v0", {}, 400),
+}
+TABULAR, UNIFORM = "ModelBasedMinimax (no features)", "uniform policy"
+LINEAR: dict[str, Callable[..., Any]] = {
+    "Newton-LSPI": partial(LSPI, softened=False),
+    "softened LSPI": LSPI,
+    "BRMPI": partial(BRMPI, softened=False),
+    "softened BRMPI": BRMPI,
+}
+STYLES = {
+    "Newton-LSPI": {"color": plots.BLUE, "linestyle": "--"},
+    "softened LSPI": {"color": plots.BLUE},
+    "BRMPI": {"color": plots.ORANGE, "linestyle": "--"},
+    "softened BRMPI": {"color": plots.ORANGE},
+    TABULAR: {"color": plots.GREEN},
+    UNIFORM: {"color": plots.GREY, "linestyle": ":"},
+}
+
+
+def errors(seed: int, figure: str, learner: Any, budget: int) -> list[dict[str, Any]]:
+    """Return a learner's error at each iteration. The seed fixes Garnet, features and samples.
+
+    learner: a name in STYLES, or a function that builds a linear agent.
+    """
+    setting = FIGURES[figure]
+    env = gym.make(setting.env, instance=seed, **setting.arguments)
+    if learner == UNIFORM:
+        found = [policy_error(env, None)]
+    else:
+        if learner == TABULAR:
+            agent: Any = ModelBasedMinimax(env, unseen="allow")
+        else:
+            agent = LINEAR.get(learner, learner)(
+                env, features=GaussianFeatures(FEATURES, seed=seed)
+            )
+        found = []
+        train(
+            agent,
+            sample(env, setting.samples, seed=seed),
+            iterations=budget,
+            seed=seed,
+            progress=False,
+            callbacks=lambda agent, _: found.append(policy_error(env, agent.policy)),
+        )
+    # A run that has converged or stalled keeps its last policy.
+    found += found[-1:] * (budget - len(found))
+    return [{"iterations": k, "policy_error": error} for k, error in enumerate(found, start=1)]
+
+
+def reproduce(folder: Path, run: Runner, *, quick: bool) -> list[list[Any]]:
+    """Write the figures and their data. Return a table of errors over the last 10 iterations."""
+    settings = {
+        "figure": list(FIGURES),
+        "learner": list(STYLES),
+        "budget": 4 if quick else ITERATIONS,
+    }
+    result = run(errors, settings, 2 if quick else GARNETS)
+    curves = result.summary().drop(columns="budget")
+    write_csv(curves, folder / "perolat2016-figures.csv")
+
+    picture = plots.new_figure(size=(11, 8))
+    for ax, (figure, setting) in zip(picture.subplots(2, 2).flat, FIGURES.items(), strict=True):
+        draw_means(ax, curves[curves["figure"] == figure], "learner", "iterations", STYLES)
+        plots.finish(ax, "iteration", "policy error", title=setting.title, legend=False)
+    plots.shared_legend(picture)
+    plots.save_figure(picture, folder / "perolat2016-figures.png")
+
+    runs = result.to_frame()
+    runs["change"] = runs.groupby(["figure", "learner", "seed"])["policy_error"].diff().abs()
+    late = runs[runs["iterations"] > runs["iterations"].max() - 10]
+    table = late.groupby(["learner", "figure"], sort=False)[["policy_error", "change"]].mean()
+    write_csv(table.reset_index(), folder / "perolat2016-errors.csv")
+    rows = [
+        [learner, *("{:.2f} ({:.3f})".format(*table.loc[learner, figure]) for figure in FIGURES)]
+        for learner in STYLES
+    ]
+    return [["late error (change per iteration)", *(f"Figure {name}" for name in FIGURES)], *rows]

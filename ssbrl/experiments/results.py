@@ -1,0 +1,148 @@
+"""What a sweep returns: one tidy table, its means over seeds, and their picture."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ssbrl import checks, plots
+from ssbrl.archive import PathLike
+from ssbrl.metrics.estimates import Estimate, mean_of
+from ssbrl.training.history import headline
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+Row: TypeAlias = dict[str, Any]
+
+CLOCKS = ("steps", "iterations")
+
+
+class Failure(NamedTuple):
+    """A run that raised, with its traceback as text."""
+
+    settings: Row
+    seed: int
+    error: str
+
+
+class SweepResult:
+    """The finished runs, in the order of their settings and seeds.
+
+    failures: the runs that raised.
+    status: "finished", or "interrupted" if Ctrl-C left some runs undone.
+    """
+
+    def __init__(
+        self, runs: list[tuple[Row, int, list[Row]]], failures: list[Failure], status: str
+    ) -> None:
+        self._runs, self.failures, self.status = runs, failures, status
+        self._columns = list(
+            dict.fromkeys(name for *_, rows in runs for row in rows for name in row)
+        )
+        self._clock = next((name for name in CLOCKS if name in self._columns), None)
+        self._names = list(dict.fromkeys(name for labels, *_ in runs for name in labels))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a row for each row of each run: its settings, its seed, then its own columns."""
+        return self._frame(
+            (labels | {"seed": seed}, row) for labels, seed, rows in self._runs for row in rows
+        )
+
+    def summary(self, *, column: str | None = None, confidence: float = 0.95) -> "pd.DataFrame":
+        """Return a column's mean over seeds, with Student's interval, by setting and step.
+
+        A run that ended early keeps its last value, so that later means are over the same seeds.
+        """
+        column = self._column(column)
+        return self._frame(
+            (labels, ({self._clock: time} if self._clock else {}) | vars(mean) | {"runs": runs})
+            for labels, points in self._curves(column, confidence)
+            for time, mean, runs in points
+        )
+
+    def plot(
+        self,
+        *,
+        path: PathLike | None = None,
+        column: str | None = None,
+        confidence: float = 0.95,
+        ax: Any = None,
+    ) -> "Figure":
+        """Draw `summary`: a curve and a band for each setting, or a bar if a run is one row."""
+        column = self._column(column)
+        ax = plots.new_figure(shown=path is None).subplots() if ax is None else ax
+        curves, means = list(self._curves(column, confidence)), []
+        for labels, points in curves:
+            mean, low, high = np.array([list(vars(point[1]).values()) for point in points]).T
+            if self._clock:
+                times = [point[0] for point in points]
+                plots.curve(ax, times, mean, self._title(labels), band=(low, high))
+            else:
+                title = plots.literal(self._title(labels))
+                ax.barh(title, mean, xerr=high - mean, color=plots.SKY, ecolor=plots.INK)
+            means.extend(mean)
+        measure = f"{column.replace('_', ' ')} (mean and {confidence:.0%} interval)"
+        if self._clock:
+            plots.fit_scale(ax, np.array(means))
+            plots.finish(ax, self._clock, measure)
+        else:
+            ax.invert_yaxis()
+            plots.finish(ax, measure, "")
+        if path is not None:
+            plots.save_figure(ax.figure, path)
+        return ax.figure
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    def __repr__(self) -> str:
+        return f"SweepResult({len(self)} runs, {len(self.failures)} failed, {self.status})"
+
+    def _column(self, column: str | None) -> str:
+        if not self._columns:
+            raise ValueError("No run has finished with a row, so there is nothing to summarise.")
+        return checks.one_of("column", column or headline(self._columns), self._columns)
+
+    def _curves(
+        self, column: str, confidence: float
+    ) -> Iterator[tuple[Row, list[tuple[Any, Estimate, int]]]]:
+        """Yield each setting with its (time, mean, runs)."""
+        import pandas as pd
+
+        confidence = checks.number("confidence", confidence, low=0, high=1 - 1e-12, above=True)
+        grouped = defaultdict(list)
+        for labels, _, rows in self._runs:
+            series = {row.get(self._clock or "", 0): row[column] for row in rows if column in row}
+            if not all(isinstance(value, int | float) for value in series.values()):
+                raise ValueError(f"Only numbers have a mean, and {column!r} holds something else.")
+            if len(series) == 1 < len(rows) and not self._clock:
+                raise ValueError("Runs with several rows need a 'steps' or 'iterations' column.")
+            grouped[tuple(labels.items())].append(pd.Series(series, dtype=float))
+        for labels_of_group, seeds in grouped.items():
+            table = pd.concat(seeds, axis=1).sort_index().ffill().dropna(how="all")
+            known = [values[~np.isnan(values)] for values in table.to_numpy()]
+            means = [mean_of(values, confidence) for values in known]
+            if known:
+                yield (
+                    dict(labels_of_group),
+                    list(zip(table.index, means, map(len, known), strict=True)),
+                )
+
+    def _title(self, labels: Row) -> str:
+        """Name a setting by what sets it apart."""
+        varying = [name for name in labels if len({run[0].get(name) for run in self._runs}) > 1]
+        parts = [labels[n] if isinstance(labels[n], str) else f"{n}={labels[n]}" for n in varying]
+        return ", ".join(parts) or "all runs"
+
+    def _frame(self, pairs: Iterator[tuple[Row, Row]]) -> "pd.DataFrame":
+        """Join settings to results. A result that shares a setting's name gains "run_"."""
+        import pandas as pd
+
+        taken, blank = {*self._names, "seed"}, dict.fromkeys(self._names)
+        return pd.DataFrame(
+            blank | labels | {f"run_{name}" if name in taken else name: row[name] for name in row}
+            for labels, row in pairs
+        )

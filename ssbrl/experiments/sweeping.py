@@ -1,0 +1,116 @@
+"""`sweep`: handing runs to joblib, and keeping each result as it comes back."""
+
+import inspect
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+from typing import Any
+
+from ssbrl import archive
+from ssbrl.archive import PathLike
+from ssbrl.experiments.jobs import Job, Report, attempt, file_name, jobs_for, label_of
+from ssbrl.experiments.results import Failure, SweepResult
+from ssbrl.training.progress import progress_bar
+
+
+def sweep(
+    function: Callable[..., Any],
+    *,
+    settings: Mapping[str, Any] | Iterable[Mapping[str, Any]] | None = None,
+    seeds: int | Iterable[int] = 5,
+    n_jobs: int | None = None,
+    checkpoint: PathLike | None = None,
+    progress: bool | None = None,
+) -> SweepResult:
+    """Call function(seed=seed, **setting) for every seed and every combination of settings.
+
+    function: returns a history, a number, a dict or a list of dicts.
+    settings: each name with its values, or with a dict from labels to values. A list of such
+        grids is run one after another.
+    seeds: how many, counted from 0, or which. Every combination meets the same seeds.
+    n_jobs: joblib's: 1 unless its `parallel_config` says otherwise, and -1 for every core.
+    checkpoint: a folder that keeps each finished run, so that the same call skips it.
+    progress: whether to show a bar; by default, only on a terminal.
+
+    A run that fails is listed in `.failures`, with a warning. Ctrl-C returns the finished runs.
+    """
+    jobs = jobs_for(settings, seeds)
+    _check_arguments(function, jobs)
+    paths: list[Path] = []
+    if checkpoint is not None:
+        Path(checkpoint).mkdir(parents=True, exist_ok=True)
+        paths = [Path(checkpoint, file_name(function, job)) for job in jobs]
+    reports = {
+        number: Report(number, archive.read(path)["rows"])
+        for number, path in enumerate(paths)
+        if path.exists()
+    }
+    waiting = {number: job for number, job in enumerate(jobs) if number not in reports}
+    try:
+        with progress_bar(progress, "runs", total=len(jobs), done=len(reports)) as bar:
+            for report in _reports(function, waiting, n_jobs):
+                if paths and report.error is None:
+                    job = jobs[report.number]
+                    record = {"settings": job.labels, "seed": job.seed, "rows": report.rows}
+                    archive.write(paths[report.number], record)
+                reports[report.number] = report
+                bar.update()
+    except KeyboardInterrupt:
+        print(f"Interrupted after {len(reports):,} of {len(jobs):,} runs.", file=sys.stderr)
+    return _result(jobs, reports)
+
+
+def _reports(
+    function: Callable[..., Any], jobs: dict[int, Job], n_jobs: int | None
+) -> Iterator[Report]:
+    """Yield each job's report as it finishes, even if some job kills its worker."""
+    from joblib import Parallel, delayed
+
+    left = dict(jobs)
+    calls = [delayed(attempt)(function, job, number) for number, job in jobs.items()]
+    try:
+        for report in Parallel(n_jobs, return_as="generator_unordered")(calls):
+            del left[report.number]
+            yield report
+    except BrokenProcessPool as error:
+        if len(jobs) == 1:
+            yield Report(next(iter(jobs)), [], f"Its worker died. {error}")
+            return
+        # The pool does not say whose worker it was, so halve the suspects.
+        suspects = list(left.items())
+        for half in (suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]):
+            yield from _reports(function, dict(half), n_jobs)
+
+
+def _result(jobs: list[Job], reports: dict[int, Report]) -> SweepResult:
+    ended = [(jobs[number], report) for number, report in sorted(reports.items())]
+    failures = [
+        Failure(job.labels, job.seed, it.error) for job, it in ended if it.error is not None
+    ]
+    if failures and len(failures) == len(jobs):
+        raise RuntimeError(f"Every run of the sweep failed. The first:\n{failures[0].error}")
+    if failures:
+        warnings.warn(
+            f"{len(failures)} of {len(jobs)} runs failed, and are listed in .failures. The first, "
+            f"{failures[0].settings} with seed {failures[0].seed}:\n{failures[0].error}",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    runs = [(job.labels, job.seed, report.rows) for job, report in ended if report.error is None]
+    return SweepResult(runs, failures, "finished" if len(ended) == len(jobs) else "interrupted")
+
+
+def _check_arguments(function: Callable[..., Any], jobs: list[Job]) -> None:
+    if not callable(function):
+        raise ValueError(
+            f"sweep takes a function of seed and the settings first, not {function!r}."
+        )
+    for names in {tuple(job.settings) for job in jobs}:
+        try:
+            inspect.signature(function).bind(**dict.fromkeys(["seed", *names]))
+        except TypeError as error:
+            raise ValueError(
+                f"{label_of(function)} must take {', '.join(['seed', *names])} by name: {error}."
+            ) from None
