@@ -1,0 +1,46 @@
+"""Numbers as they are typed, with a decimal point or a decimal comma."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ssbrl.arrays import Floats
+
+_NUMERALS = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{thousands} ']\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        r"(?:[eE][-+]?\d+)? ?%?"
+    )
+    for mark, thousands in (".,", ",.")
+}
+
+
+def readings(cells: Any, separator: str) -> tuple[Floats, Floats]:
+    """Return what texts [n] mean with a decimal point, and with a decimal comma; else NaN.
+
+    Where a file is not separated by semicolons and no cell has a comma, a point is decimal.
+    """
+    text = "".join(cells)
+    has_one_reading = "," not in text and (separator != ";" or "." not in text)
+    if has_one_reading and "_" not in text:
+        with suppress(ValueError):
+            values = cells.astype(float)
+            return values, values
+    point = _read(cells, ".")
+    return point, point if has_one_reading else _read(cells, ",")
+
+
+def _read(cells: Any, mark: str) -> Floats:
+    values = {cell: _number(cell, mark) for cell in set(cells)}
+    return np.array([values[cell] for cell in cells], dtype=float)
+
+
+def _number(cell: str, mark: str) -> float:
+    if not cell.isascii():
+        cell = re.sub(r"\s", " ", cell).replace("\N{MINUS SIGN}", "-")
+    if not _NUMERALS[mark].fullmatch(cell):
+        return np.nan
+    value = float(re.sub(rf"[^-+\deE{mark}]", "", cell).replace(",", "."))
+    return value / 100 if cell.endswith("%") else value

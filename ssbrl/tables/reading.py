@@ -1,0 +1,159 @@
+"""From a file to a Table: finding the separator and the header, and dropping what is blank."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ssbrl.arrays import Bools
+from ssbrl.tables.table import Table, key, tidy
+
+MAX_BYTES = 500_000_000
+HEADER_WITHIN = 100  # rows from the top
+SEPARATORS = ",;\t"
+_RESAVE = 'Save it as UTF-8 text ("CSV UTF-8" in a spreadsheet).'
+
+
+class Record(NamedTuple):
+    """One row. It starts on `line`, and quoted line breaks may carry it further."""
+
+    line: int
+    cells: list[str]
+
+
+def read_table(
+    path: str | os.PathLike[str], names: Collection[str], *, labelled: bool = False
+) -> Table:
+    """Read a file whose header is the first row to hold the most of `names`.
+
+    labelled: whether the header may instead repeat the first column, as a square table's does.
+    """
+    text = _text_of(path)
+    separator, header = _find_header(text, set(map(key, names)), labelled)
+    body = text.split("\n", header.line - 1)[-1]
+    titles = [tidy(cell) for cell in header.cells]
+    width = max((place + 1 for place, title in enumerate(titles) if title), default=0)
+    if not width:
+        raise ValueError(f"{path} is empty, or has no header in its first {HEADER_WITHIN} rows.")
+
+    def line_of(number: int) -> str:
+        *_, record = islice(_records(body, separator), number + 1)
+        return f"{path}, line {header.line - 1 + record.line}"
+
+    columns = _split(body, separator, width, line_of)
+    # Files that were joined end to end repeat their header.
+    repeats = _matching(columns, titles[:width])
+    kept = np.flatnonzero(~(repeats | _matching(columns, [""] * width)))
+    if not len(kept):
+        raise ValueError(f"{path} has no rows below its header, on line {header.line}.")
+    return Table(
+        str(path),
+        titles[:width],
+        [column[kept] for column in columns],
+        lambda row: line_of(kept[row]),
+        separator,
+    )
+
+
+def _text_of(path: str | os.PathLike[str]) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"Expected the path of a file, but got a {type(path).__name__}.")
+    with open(path, "rb") as file:
+        # A pipe has no size to ask for, so the read is bounded as well.
+        size = os.fstat(file.fileno()).st_size
+        if size > MAX_BYTES or len(data := file.read(size or MAX_BYTES + 1)) > MAX_BYTES:
+            raise ValueError(
+                f"{path} is past the limit of {MAX_BYTES // 10**6} MB for a table. Drop the "
+                "columns that are not needed, or load it yourself and pass arrays."
+            )
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"{path}, line {line}: this is not UTF-8. {_RESAVE}") from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # pandas would silently cut a cell short at a NUL.
+    if (at := text.find("\0")) >= 0:
+        line = text.count("\n", 0, at) + 1
+        raise ValueError(f"{path}, line {line}: text cannot hold a NUL character. {_RESAVE}")
+    return text
+
+
+def _records(text: str, separator: str) -> Iterator[Record]:
+    """Yield rows with their line numbers, which pandas does not keep."""
+    lines = (match.group() for match in re.finditer(r".*\n|.+", text))
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), 1
+    with suppress(csv.Error):
+        for cells in reader:
+            yield Record(line, cells)
+            line = reader.line_num + 1
+        return
+    yield Record(line, [])  # A cell too long to be one: a quote was left open.
+
+
+def _find_header(text: str, keys: set[str], labelled: bool) -> tuple[str, Record]:
+    """Return the likeliest separator and header. If no row has a name, the fullest one serves."""
+    best, found = (0, 0), (SEPARATORS[0], Record(1, []))
+    for separator in SEPARATORS:
+        top = list(islice(_records(text, separator), HEADER_WITHIN))
+        for number, record in enumerate(top):
+            cells = [cell for cell in map(key, record.cells) if cell]
+            hits = len(keys.intersection(cells))
+            if labelled:
+                hits = max(hits, len(_labels(top[number + 1 :]).intersection(cells)))
+            # One hit may be a word in a title.
+            if (score := (hits, 0) if hits > 1 else (0, len(cells))) > best:
+                best, found = score, (separator, record)
+    return found
+
+
+def _labels(records: list[Record]) -> set[str]:
+    """Return the first cell of each row that is not blank."""
+    return {key(next((cell for cell in cells if cell.strip()), "")) for _, cells in records}
+
+
+def _split(body: str, separator: str, width: int, line_of: Callable[[int], str]) -> list[Any]:
+    """Return the cells under a header of `width` columns, the header's own included."""
+    import pandas as pd
+
+    too_long = (
+        f"the row has more cells than the header's {width}. Put a cell that holds "
+        f"{separator!r} in double quotes, or name the extra column."
+    )
+    # Leave room for the empty cells that some programs end a row with.
+    room = max(len(cells) for _, cells in islice(_records(body, separator), HEADER_WITHIN)) + 1
+    try:
+        frame = pd.read_csv(
+            io.BytesIO(body.encode()),
+            sep=separator,
+            names=range(room),
+            dtype=object,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            low_memory=False,
+        )
+    except pd.errors.ParserError:
+        for number, record in enumerate(_records(body, separator)):
+            if len(record.cells) > room:
+                raise ValueError(f"{line_of(number)}: {too_long}") from None
+        raise ValueError(f"{line_of(number)}: a double quote is never closed.") from None
+    columns = [frame[place].to_numpy() for place in range(room)]
+    if not (fits := _matching(columns[width:], [""] * (room - width))).all():
+        raise ValueError(f"{line_of(int(fits.argmin()))}: {too_long}")
+    return columns[:width]
+
+
+def _matching(columns: list[Any], cells: list[str]) -> Bools:
+    """Flag the rows that read exactly `cells`."""
+    alike = np.ones(len(columns[0]), dtype=bool)
+    for column, expected in zip(columns, cells, strict=True):
+        rows = np.flatnonzero(alike & (column != expected))
+        alike[rows] = [tidy(cell) == expected for cell in column[rows]]
+    return alike

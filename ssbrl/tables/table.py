@@ -1,0 +1,139 @@
+"""Named columns of cells, read as text, numbers or flags, with errors that say where."""
+
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ssbrl import checks
+from ssbrl.arrays import Bools, Floats
+from ssbrl.tables.numerals import readings
+
+# What stands for a missing number, in lower case. Among names, only "" is missing.
+MISSING = frozenset({"", "-", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "#n/a", "nan", "null"})
+_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True)
+_FLAGS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0"), False)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A file's cells are all text. A DataFrame's keep their types, and it has no separator."""
+
+    source: str
+    header: list[Any]
+    columns: list[Any]  # arrays [rows]
+    where: Callable[[int], str]  # names a row for an error
+    separator: str = ""
+
+    @classmethod
+    def of_frame(cls, frame: Any) -> Self:
+        import pandas as pd
+
+        if not isinstance(frame, pd.DataFrame):
+            raise ValueError(f"Expected a pandas DataFrame, but got a {type(frame).__name__}.")
+        if frame.empty:
+            raise ValueError("The DataFrame is empty: it needs at least one row.")
+        columns = [
+            np.where(cells.isna(), "", cells.to_numpy(object))
+            if cells.hasnans or not pd.api.types.is_numeric_dtype(cells)
+            else cells.to_numpy(copy=True)
+            for _, cells in frame.items()
+        ]
+        return cls(
+            "The DataFrame", list(frame), columns, lambda row: f"DataFrame row {frame.index[row]}"
+        )
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def find(self, name: Hashable) -> int | None:
+        """Return the place of a column, whatever its letter case and spacing, or None."""
+        places = [place for place, title in enumerate(self.header) if key(title) == key(name)]
+        if len(places) > 1:
+            raise ValueError(
+                f"{self.source} has {len(places)} columns called {name!r}. Rename all but one."
+            )
+        return places[0] if places else None
+
+    def texts(self, places: Sequence[int]) -> Any:
+        """Return [rows, places] of strings, tidied."""
+        columns = [[tidy(str(cell)) for cell in self.columns[place].tolist()] for place in places]
+        return np.array(columns, dtype=object).T
+
+    def names(self, places: Sequence[int]) -> Any:
+        """Return the same, refusing a blank."""
+        cells = self.texts(places)
+        self.refuse(cells == "", places, "Fill it in, or delete the row.")
+        return cells
+
+    def numbers(self, places: Sequence[int], *, skip: Any = False) -> Floats:
+        """Return [rows, places] of finite numbers that share a decimal mark; 0 where `skip`."""
+        rule = "It must be a finite number. Correct it, or delete the row."
+        if all(self.columns[place].dtype.kind in "biuf" for place in places):
+            values = np.where(skip, 0.0, np.column_stack([self.columns[each] for each in places]))
+            self.refuse(~np.isfinite(values), places, rule)
+            return values
+        cells = np.where(skip, "0", self.texts(places))
+        point, comma = (x.reshape(cells.shape) for x in readings(cells.ravel(), self.separator))
+        fits_point, fits_comma = np.isfinite(point), np.isfinite(comma)
+        self.refuse(~(fits_point | fits_comma), places, rule)
+        if fits_point.all() and fits_comma.all():
+            self.refuse(
+                point != comma,
+                places,
+                "That may be a decimal or a number of thousands. Save the numbers without "
+                "thousands separators, or with other than three decimals.",
+            )
+        elif not fits_comma.all():
+            rule = "Other numbers have a decimal point. Use one decimal mark throughout."
+            self.refuse(~fits_point, places, rule)
+        return point if fits_point.all() else comma
+
+    def flags(self, place: int) -> Bools:
+        if self.columns[place].dtype == bool:
+            return self.columns[place]
+        cells = self.texts([place])[:, 0]
+        flags = np.array([_FLAGS.get(cell.lower(), -1) for cell in cells])
+        self.refuse(flags[:, None] < 0, [place], "It must be true or false, yes or no, or 1 or 0.")
+        return flags.astype(bool)
+
+    def refuse(self, wrong: Any, places: Sequence[int], rule: str) -> None:
+        """Raise for the first cell flagged in `wrong` [rows, places], if there is one."""
+        if wrong.any():
+            row, column = checks.first_true(wrong)
+            cell = tidy(str(self.columns[places[column]][row]))
+            title = self.header[places[column]]
+            subject = f"column {places[column] + 1 if title == '' else title!r}"
+            found = repr(cell[:80]) if cell else "blank"
+            raise ValueError(f"{self.where(row)}: {subject} is {found}. {rule}")
+
+    def warn_of_lookalikes(self, names: Collection[str]) -> None:
+        """Names such as "Run" and "run" are kept apart, but are more often a slip than meant."""
+        seen: dict[str, str] = {}
+        for name in sorted(set(names)):
+            twin = seen.setdefault(_folded(name).removesuffix("."), name)
+            if twin != name:
+                warnings.warn(
+                    f"{self.source} has both {twin!r} and {name!r}, which are read as different "
+                    "names. If they are one, spell them alike.",
+                    stacklevel=2,
+                )
+                return
+
+
+def tidy(cell: str) -> str:
+    """Return text without the differences that nobody can see: outer spaces, and accents' form."""
+    return (cell if cell.isascii() else unicodedata.normalize("NFC", cell).strip("\ufeff")).strip()
+
+
+def key(name: Hashable) -> str:
+    """Return what is left of a column's name when case, spaces and underscores do not count."""
+    return re.sub(r"[\s_]|(?<=\w)-", "", _folded(tidy(str(name))))
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
