@@ -16,6 +16,7 @@ from ssbrl.agents import (
 )
 from ssbrl.data import Coverage, Transitions, collect, sample
 from ssbrl.envs import AgainstOpponent, Episode, ModelEnv, SSBReward, WithOutcomes
+from ssbrl.envs.parallel import to_parallel_env
 from ssbrl.errors import ConvergenceError, NoModelError
 from ssbrl.experiments import SweepResult, sweep
 from ssbrl.features import (
@@ -26,6 +27,7 @@ from ssbrl.features import (
     RBFFeatures,
 )
 from ssbrl.files import load, save
+from ssbrl.integrations.openspiel import from_openspiel
 from ssbrl.matrix_games import solve_matrix_games
 from ssbrl.metrics import (
     Comparison,
@@ -90,6 +92,7 @@ __all__ = [
     "compare",
     "evaluate",
     "exploitability",
+    "from_openspiel",
     "load",
     "model_of",
     "outcome_distribution",
@@ -99,6 +102,7 @@ __all__ = [
     "solve",
     "solve_matrix_games",
     "sweep",
+    "to_parallel_env",
     "train",
 ]
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import gymnasium as gym
 
-from ssbrl.cli import reproduce, solve, train
+from ssbrl.cli import fit, lottery, reproduce, solve, train
 from ssbrl.errors import ConvergenceError
 
-COMMANDS = {"train": train, "solve": solve, "reproduce": reproduce}
+COMMANDS = {"train": train, "solve": solve, "fit": fit, "lottery": lottery, "reproduce": reproduce}
 INTERRUPTED = 130
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
+from ssbrl.data.columns import check_loggable
 from ssbrl.data.episodes import play
 from ssbrl.data.transitions import Transitions
 from ssbrl.models import MarkovGame, Signature, signature_of
@@ -32,6 +33,7 @@ def collect(
     """
     steps, signature = checks.whole_number("steps", steps), signature_of(env)
     Index(signature.action_space, role="action")
+    check_loggable(signature.observation_space)
     stream = islice(play(env, policy, opponent, checks.optional_seed(seed)), steps)
     # Packed a block at a time, since a million Python objects would outweigh the log itself.
     blocks = [_pack(block, signature) for block in iter(lambda: list(islice(stream, _BLOCK)), [])]
@@ -106,4 +108,7 @@ def _pack(block: list[Any], signature: Signature) -> dict[str, Any]:
         for key, field in zip(_MASK_NAMES[seat], _MASK_NAMES[0], strict=True):
             masks = (getattr(step, field)[seat] for step in block)
             columns[key] = np.array([everything if mask is None else mask for mask in masks])
+        # Many envs offer nothing after a time-out, though the state itself still has its actions.
+        after, is_cut = columns[_MASK_NAMES[seat][1]], np.array([step.truncated for step in block])
+        after[is_cut & ~after.any(axis=1)] = True
     return columns

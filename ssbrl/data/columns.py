@@ -82,8 +82,14 @@ def infer_space(*columns: Any, are_actions: bool = False) -> spaces.Space[Any]:
     )
 
 
-def in_space(name: str, values: Any, space: spaces.Space[Any]) -> Any:
+def check_loggable(space: spaces.Space[Any]) -> None:
+    if not (is_finite(space) or isinstance(space, spaces.Box)):
+        raise ValueError(f"Logs need a finite space or a Box, but got {space}. Flatten it first.")
+
+
+def in_space(name: str, values: Any, space: Any) -> Any:
     """Return the numbers [n] of a column in a finite space, or its rows [n, *shape] in a Box."""
+    check_loggable(space)
     if is_finite(space):
         try:
             numbers = Index(space, role=name.removesuffix("s")).numbers(values)
@@ -91,8 +97,6 @@ def in_space(name: str, values: Any, space: spaces.Space[Any]) -> Any:
             raise ValueError(f"In {name}: {error}") from None
         if numbers.shape == (len(values),):
             return numbers
-    elif not isinstance(space, spaces.Box):
-        raise ValueError(f"Logs need a finite space or a Box, but got {space}. Flatten it first.")
     elif values.dtype != object and values[0].size == np.prod(space.shape):
         return values.reshape(len(values), *space.shape)
     raise ValueError(f"{name} has shape {values.shape}, which does not fit the space {space}.")

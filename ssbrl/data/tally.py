@@ -52,26 +52,34 @@ class Coverage:
     fraction: the share of the available entries that were logged, terminal states aside.
     unseen: (state, action) for each action that was never logged in a state where others were.
     unvisited: the states that were entered, without terminating, but never acted in.
+    opponent_unseen: like `unseen`, for the opponent.
     """
 
     counts: Ints = field(repr=False)
     fraction: float
     unseen: list[tuple[Any, Any]]
     unvisited: list[Any]
+    opponent_unseen: list[tuple[Any, Any]]
 
     @classmethod
     def of(cls, tally: Tally, signature: Signature) -> Self:
-        states, actions = Index(signature.observation_space), Index(signature.action_space)
+        states = Index(signature.observation_space)
         counts = tally.table().astype(np.int64)
         visited: Bools = counts.any(axis=(1, 2))
         entered = np.isin(np.arange(len(visited)), tally.continuation.indices)
         available = tally.mask[:, :, None] & tally.opponent_mask[:, None, :]
-        untried = np.argwhere(tally.mask & ~counts.any(axis=2) & visited[:, None]).tolist()
+
+        def untried(space: Any, mask: Bools, tried: Any) -> list[tuple[Any, Any]]:
+            actions = Index(space or spaces.Discrete(1))
+            pairs = np.argwhere(mask & ~tried & visited[:, None]).tolist()
+            return [(_label(states, state), _label(actions, action)) for state, action in pairs]
+
         return cls(
             counts[:, :, 0] if signature.opponent_space is None else counts,
             float((counts > 0)[available & (visited | entered)[:, None, None]].mean()),
-            [(_label(states, state), _label(actions, action)) for state, action in untried],
+            untried(signature.action_space, tally.mask, counts.any(axis=2)),
             [_label(states, state) for state in np.flatnonzero(entered & ~visited).tolist()],
+            untried(signature.opponent_space, tally.opponent_mask, counts.any(axis=1)),
         )
 
     def __str__(self) -> str:
@@ -80,6 +88,8 @@ class Coverage:
         ]
         if self.unseen:
             lines.append(f"Never logged, as (state, action): {checks.listing(self.unseen)}.")
+        if self.opponent_unseen:
+            lines.append(f"Never logged for the opponent: {checks.listing(self.opponent_unseen)}.")
         if self.unvisited:
             lines.append(f"Entered but never acted in: {checks.listing(self.unvisited)}.")
         return "\n".join(lines)

@@ -1,13 +1,14 @@
 """Logged transitions, from which the batch agents learn."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
 
 from ssbrl import archive, checks
 from ssbrl.arrays import Bools, Floats, Ints
+from ssbrl.data import minari, tabulated
 from ssbrl.data.columns import column, flags, in_space, infer_space
 from ssbrl.data.tally import Coverage, Tally, tally_of
 from ssbrl.models import Signature
@@ -91,6 +92,26 @@ class Transitions:
                 opponent_masks,
                 next_opponent_masks,
             )
+
+    @classmethod
+    def read(cls, path: archive.PathLike, *, columns: tabulated.Columns = None) -> Self:
+        """Read a CSV file with one transition a row.
+
+        Its columns are observation, action, reward and next_observation, and optionally
+        opponent_action and terminated. `columns` maps any of those roles to another name; a list of
+        names makes a vector observation, and None leaves an optional column unread.
+        """
+        return cls(**tabulated.from_file(path, columns))
+
+    @classmethod
+    def from_frame(cls, df: Any, *, columns: tabulated.Columns = None) -> Self:
+        """Take a pandas DataFrame with the columns of `read`. Its values keep their types."""
+        return cls(**tabulated.from_frame(df, columns))
+
+    @classmethod
+    def from_minari(cls, dataset: Any) -> Self:
+        """Take a Minari dataset, or the id of a local one. Nothing is downloaded."""
+        return cls(**minari.from_minari(dataset))
 
     def coverage(self) -> Coverage:
         """Report how much of a finite problem the log has tried, and what it never did."""

@@ -18,7 +18,9 @@ class JointEnv(gym.Env[Any, Any]):
         if len(env.possible_agents) != 2:
             raise ValueError(f"A game needs two agents, but this env has {env.possible_agents}.")
         self._env, self._agents = env, list(env.possible_agents)
-        self.model, self.discount = getattr(env, "model", None), getattr(env, "discount", None)
+        # A wrapper hands on the attributes of the env inside, though it may change how that plays.
+        self.model = getattr(env, "model", None) if getattr(env, "unwrapped", env) is env else None
+        self.discount = getattr(env, "discount", None)
         observed = env.observation_space(self._agents[0])
         self._mask_is_observed = isinstance(observed, spaces.Dict) and set(observed.spaces) == {
             "observation",
@@ -36,7 +38,7 @@ class JointEnv(gym.Env[Any, Any]):
         joint = dict(zip(self._agents, action, strict=True))
         observations, rewards, terminations, truncations, infos = self._env.step(joint)
         won, lost = (float(rewards[agent]) for agent in self._agents)
-        if abs(won + lost) > 1e-6 * max(abs(won), abs(lost)):
+        if abs(won + lost) > 1e-6 * max(abs(won), abs(lost)) + 1e-12:
             raise ValueError(
                 f"The game must be zero-sum, but one step paid {won:g} and {lost:g}. "
                 "Wrap it so that each agent is paid the negative of the other."
@@ -48,6 +50,11 @@ class JointEnv(gym.Env[Any, Any]):
         self._env.close()
 
     def _seen(self, observations: Any, infos: Any) -> tuple[Any, dict[str, Any]]:
+        if self._agents[0] not in observations:
+            raise ValueError(
+                f"The env gave no observation for {self._agents[0]!r}. A ParallelEnv must give "
+                "each agent one on every step, the last included."
+            )
         holders = observations if self._mask_is_observed else infos
         masks = tuple(holders.get(agent, {}).get("action_mask") for agent in self._agents)
         observation = observations[self._agents[0]]
@@ -64,6 +71,8 @@ def as_gymnasium(env: Any) -> Any:
     remedy = "Pass a Gymnasium env, or a two-player PettingZoo ParallelEnv."
     if isinstance(env, str):
         remedy = f"Pass gym.make({env!r})."
+    elif hasattr(env, "agent_iter"):
+        remedy = "Its agents take turns. Build it with its module's parallel_env() instead."
     elif hasattr(env, "_moves"):
         remedy = "Pass ModelEnv(model) to play a model."
     raise ValueError(f"Expected an env, but got a {type(env).__name__}. {remedy}")

@@ -7,15 +7,16 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.archive import Savable, Tree
+from ssbrl.archive import PathLike, Savable, Tree
 from ssbrl.arrays import Floats
+from ssbrl.preferences.comparisons import MAX_OUTCOMES, read_comparisons
 from ssbrl.preferences.lottery import least_norm_lottery, lottery_ranges
 from ssbrl.spaces import plain
 
 Comparator: TypeAlias = Callable[[Any, Any], float]
 Labels: TypeAlias = Iterable[Hashable] | None
 
-MAX_OUTCOMES = 5_000
+MARGINS = ("rate", "count")
 
 
 class Preference(Savable):
@@ -79,7 +80,7 @@ class Preference(Savable):
         margin "rate" is (w_ij - w_ji) / (w_ij + w_ji + ties_ij), or 0 for a pair never compared.
         margin "count" is w_ij - w_ji.
         """
-        checks.one_of("margin", margin, ("rate", "count"))
+        checks.one_of("margin", margin, MARGINS)
         won = _counts("wins", wins)
         tied = np.zeros_like(won) if ties is None else _counts("ties", ties)
         if tied.shape != won.shape or not np.allclose(tied, tied.T):
@@ -90,6 +91,17 @@ class Preference(Savable):
         games = won + won.T + (tied + tied.T) / 2
         divisor = np.where(games > 0, games, 1.0) if margin == "rate" else 1.0
         return cls((won - won.T) / divisor, labels=labels)
+
+    @classmethod
+    def read(cls, path: PathLike, *, margin: str = "rate") -> Self:
+        """Read a CSV file of comparisons. `margin` is as in `from_wins`.
+
+        It holds a labelled square table of wins or win rates, of the row over the column; or one
+        comparison a row, in the columns left, right and winner, or winner and loser.
+        """
+        checks.one_of("margin", margin, MARGINS)
+        found = read_comparisons(path)
+        return cls.from_wins(found.wins, labels=found.labels, ties=found.ties, margin=margin)
 
     def __call__(self, p: Any, q: Any) -> float:
         """Return p' matrix q, which is positive when the distribution p beats q."""

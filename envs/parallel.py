@@ -1,0 +1,35 @@
+"""A game as a PettingZoo ParallelEnv."""
+
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+
+from ssbrl import checks
+from ssbrl.envs.model_env import ModelEnv
+from ssbrl.models import MarkovGame
+
+if TYPE_CHECKING:
+    from pettingzoo import ParallelEnv
+
+# A discounted model may never end, and has no time limit of its own.
+MODEL_CYCLES = 1_000
+
+
+def to_parallel_env(game: Any, *, max_cycles: int | None = None) -> "ParallelEnv":
+    """Return a MarkovGame, or an env with players = 2, as a PettingZoo ParallelEnv.
+
+    Its agents are "player_0", who maximises, and "player_1".
+    max_cycles: the steps after which an episode is truncated. By default an env keeps its own time
+        limit, and a model gets 1,000.
+    """
+    from ssbrl.integrations.pettingzoo import ParallelGame
+
+    limit = None if max_cycles is None else checks.whole_number("max_cycles", max_cycles)
+    if isinstance(game, MarkovGame):
+        return ParallelGame(ModelEnv(game), limit or MODEL_CYCLES)
+    if not isinstance(game, gym.Env):
+        raise ValueError(
+            "to_parallel_env needs a MarkovGame, or a single env with players = 2, but got a "
+            f"{type(game).__name__}."
+        )
+    return ParallelGame(game, limit)

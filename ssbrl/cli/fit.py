@@ -1,0 +1,162 @@
+"""Learn a policy from a log of transitions, save it, and write it as a table.
+
+The log is CSV with one transition a row, in the columns observation, action, reward and
+next_observation. It may also have terminated and, for a zero-sum game, opponent_action.
+States and actions may be names.
+
+examples:
+  ssbrl fit log.csv
+  ssbrl fit log.csv --discount 0.99 --column observation=state --column terminated=done
+  ssbrl fit cart.csv --agent lspi --features rbf --column observation=x,speed
+"""
+
+import argparse
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ssbrl import checks
+from ssbrl.agents import BRMPI, LSPI, ModelBasedMinimax
+from ssbrl.archive import replacing, writable
+from ssbrl.cli.notes import shown, warnings_as_notes
+from ssbrl.cli.text import print_table
+from ssbrl.data import Transitions
+from ssbrl.features import FourierFeatures, PolynomialFeatures, RBFFeatures
+from ssbrl.files import save
+from ssbrl.spaces import Index, is_finite
+from ssbrl.tables import write_table
+from ssbrl.training import train
+
+AGENTS: dict[str, Any] = {"model-based": ModelBasedMinimax, "lspi": LSPI, "brmpi": BRMPI}
+FEATURES: dict[str, Any] = {
+    "polynomial": PolynomialFeatures,
+    "rbf": RBFFeatures,
+    "fourier": FourierFeatures,
+}
+HEADER = ("observation", "action", "probability", "times_logged")
+PREVIEW = 12
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", help="the log")
+    add(
+        "--column",
+        action="append",
+        default=[],
+        metavar="ROLE=NAME",
+        help="a column that has another name, such as observation=state; observation=x,y makes "
+        "a vector; may be repeated",
+    )
+    add("--discount", type=float, default=0.95, help="from 0 to 1 (default: 0.95)")
+    add("--agent", choices=AGENTS, default="model-based", help="the learner (default: model-based)")
+    add("--features", choices=FEATURES, help="for lspi or brmpi (default: one for each state)")
+    add(
+        "--unseen",
+        choices=("avoid", "allow"),
+        default="avoid",
+        help="what to do with an action that a state's log never shows (default: avoid)",
+    )
+    add("--player", type=int, choices=(0, 1), default=0, help="1 for the opponent's policy")
+    add("--iterations", type=int, help="the most to run (default: 30)")
+    add("--seed", type=int, default=0, help="(default: 0)")
+    add("--save", metavar="FILE", help="the policy (default: beside LOG.csv, LOG-policy.ssbrl)")
+    add("--table", metavar="FILE", help="the table (default: beside LOG.csv, LOG-policy.csv)")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    policy_path, table_path = _outputs(arguments)
+    with warnings_as_notes():
+        log = Transitions.read(arguments.file, columns=dict(map(_column, arguments.column)))
+        agent = _agent(arguments, log)
+        print(f"Read {log}.")
+        if is_finite(log.observation_space):
+            print(log.coverage())
+        history = train(agent, log, iterations=arguments.iterations, seed=arguments.seed)
+    policy = agent.opponent_policy if arguments.player else agent.policy
+    save(policy, policy_path)
+    rows = _rows(policy, log, arguments.player)
+    with replacing(table_path) as file:
+        write_table(file, HEADER, rows)
+
+    print(
+        f"\n{type(agent).__name__} at discount {arguments.discount:g}: {history.status} at "
+        f"iteration {history[-1]['iterations']}.\n"
+    )
+    print_table(HEADER, [[shown(state), shown(act), *rest] for state, act, *rest in rows[:PREVIEW]])
+    if len(rows) > PREVIEW:
+        print(f"and {len(rows) - PREVIEW:,} more rows")
+    print(f"\nSaved the policy to {policy_path}, and wrote its table to {table_path}.")
+
+
+def _outputs(arguments: argparse.Namespace) -> tuple[Path, Path]:
+    """Return where the policy and its table go, once sure that writing them will lose nothing."""
+    log = Path(arguments.file)
+    log.stat()  # A mistyped log is the first thing to report.
+    taken = {"the log itself": log}
+    for option, suffix in (("save", "ssbrl"), ("table", "csv")):
+        path = writable(getattr(arguments, option) or log.parent / f"{log.stem}-policy.{suffix}")
+        for role, other in taken.items():
+            is_linked = path.exists() and other.exists() and path.samefile(other)
+            if is_linked or path.resolve() == other.resolve():
+                raise ValueError(
+                    f"Cannot write {path}: it is {role}. Give --{option} another name."
+                )
+        is_locked = path.exists() and not (path.is_file() and os.access(path, os.W_OK))
+        if is_locked or not os.access(path.resolve().parent, os.W_OK):
+            raise PermissionError(f"Cannot write a file at {path}. Give --{option} another place.")
+        taken[f"the file for --{option}"] = path
+    _, policy_path, table_path = taken.values()
+    return policy_path, table_path
+
+
+def _column(text: str) -> tuple[str, list[str]]:
+    role, equals, names = text.partition("=")
+    if not equals:
+        raise ValueError(f"--column takes ROLE=NAME, such as observation=state, but got {text!r}.")
+    return role.strip(), names.split(",") if names else []
+
+
+def _agent(arguments: argparse.Namespace, log: Transitions) -> Any:
+    if arguments.player and log.opponent_space is None:
+        raise ValueError("--player 1 needs a game, but the log has no column opponent_action.")
+    settings = {"discount": arguments.discount, "unseen": arguments.unseen}
+    if arguments.features:
+        checks.one_of("With --features, --agent", arguments.agent, ("lspi", "brmpi"))
+        settings["features"] = FEATURES[arguments.features]()
+    elif not is_finite(log.observation_space):
+        raise ValueError(
+            "The observations are continuous, since some are not whole numbers. Bin them, or "
+            "pass --agent lspi --features rbf."
+        )
+    return AGENTS[arguments.agent](log, **settings)
+
+
+def _rows(policy: Any, log: Transitions, player: int) -> list[list[Any]]:
+    """Return a row for each action that the policy may take in each state of the log."""
+    actions = Index(policy.action_space)
+    taken = log._replies if player else log._actions
+    seen = np.concatenate([log._states, log._next_states[~log.terminated]])
+    states, numbers = np.unique(seen, axis=0, return_inverse=True)
+    counts = Counter(zip(numbers.ravel()[: len(log)].tolist(), taken.tolist(), strict=True))
+    if is_finite(log.observation_space):
+        chances, labels = (
+            policy.probabilities[states],
+            Index(log.observation_space).elements(states),
+        )
+    else:
+        chances, labels = policy.distribution(states), states
+    chances, labels = chances.round(6), [_cell(label) for label in labels.tolist()]
+    return [
+        [labels[state], actions.element(action), chances.item(state, action), counts[state, action]]
+        for state, action in np.argwhere(chances > 0).tolist()
+    ]
+
+
+def _cell(label: Any) -> Any:
+    if not isinstance(label, list | tuple):
+        return label
+    return label[0] if len(label) == 1 else f"({', '.join(map(str, label))})"

@@ -1,0 +1,22 @@
+"""Showing what came from a user's file: names, and the warnings that reading it raised."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+def shown(name: object) -> str:
+    """Return a name for one line of a terminal, with any control characters spelt out."""
+    return "".join(
+        c if c >= " " and not "\x7f" <= c <= "\x9f" else repr(c)[1:-1] for c in str(name)
+    )
+
+
+@contextmanager
+def warnings_as_notes() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", UserWarning)
+        warnings.simplefilter("default", RuntimeWarning)
+        warnings.showwarning = lambda message, *_, **__: print(f"Note: {message}", file=sys.stderr)
+        yield

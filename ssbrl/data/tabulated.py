@@ -1,0 +1,161 @@
+"""A log in a table, with one transition a row."""
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ssbrl import checks
+from ssbrl.archive import PathLike
+from ssbrl.arrays import Bools
+from ssbrl.tables import MISSING, Table, read_table
+from ssbrl.tables.numerals import readings
+
+Columns: TypeAlias = Mapping[str, Any] | None
+
+REQUIRED = ("observation", "action", "reward", "next_observation")
+ROLES = (*REQUIRED, "opponent_action", "terminated")
+# To pass over one of these in silence would change what is learnt.
+_NEAR_MISSES = {
+    "terminated": ("done", "dones", "terminal", "terminals", "is_terminal", "terminations"),
+    "opponent_action": ("opponent_actions",),
+}
+_WHOLE = re.compile(r"[-+]?\d+")
+# Padded with zeros, or too long for a float to keep apart.
+_IDENTIFIER = re.compile(r"^[-+]?(?:0\d+|\d{16,})$", re.MULTILINE)
+
+
+def from_file(path: PathLike, columns: Columns) -> dict[str, Any]:
+    """Return the arguments of Transitions."""
+    wanted = _wanted(columns)
+    return _arguments(
+        read_table(path, [name for each in wanted.values() for name in each]), columns
+    )
+
+
+def from_frame(frame: Any, columns: Columns) -> dict[str, Any]:
+    return _arguments(Table.of_frame(frame), columns)
+
+
+def _wanted(columns: Columns) -> dict[str, list[Any]]:
+    """Return the names of each role's columns."""
+    if not isinstance(columns, Mapping | None):
+        raise ValueError(
+            f'columns must map roles to column names, as in {{"observation": "state"}}, but got '
+            f"{columns!r}."
+        )
+    wanted: dict[str, list[Any]] = {role: [role] for role in ROLES}
+    for role, given in (columns or {}).items():
+        checks.one_of("Each role in columns", role, ROLES)
+        is_single = isinstance(given, Hashable) and not isinstance(given, tuple)
+        wanted[role] = [] if given is None else [given] if is_single else list(given)
+        if len(wanted[role]) > 1 and not role.endswith("observation"):
+            raise ValueError(f"Only observations take a list of columns, but {role} got {given!r}.")
+        if not wanted[role] and role in REQUIRED:
+            raise ValueError(f"A log needs a column for {role}, but got {given!r}.")
+    return wanted
+
+
+def _places(table: Table, columns: Columns) -> dict[str, list[int]]:
+    """Return where each role's columns are. An optional role that has none is left out."""
+    wanted, given = _wanted(columns), columns or {}
+    following = [f"next_{name}" for name in wanted["observation"]]
+    if "next_observation" not in given and (
+        len(following) > 1 or table.find("next_observation") is None
+    ):
+        wanted["next_observation"] = following
+    places: dict[str, list[int]] = {}
+    for role, names in wanted.items():
+        for name in names:
+            if (place := table.find(name)) is not None:
+                places.setdefault(role, []).append(place)
+            elif role in REQUIRED or role in given:
+                raise ValueError(
+                    f"{table.source} has no column {name!r}, only {checks.listing(table.header)}. "
+                    f"Add it, or say which to use: {_option(role, 'NAME')}."
+                )
+            else:
+                _refuse_near_misses(table, role)
+    if len(places["observation"]) != len(places["next_observation"]):
+        raise ValueError(
+            f"observation and next_observation need as many columns as each other, but got "
+            f"{wanted['observation']} and {wanted['next_observation']}."
+        )
+    return places
+
+
+def _refuse_near_misses(table: Table, role: str) -> None:
+    for name in _NEAR_MISSES[role]:
+        if table.find(name) is not None:
+            raise ValueError(
+                f"{table.source} has no column {role!r}, but has {name!r}. If that means the "
+                f"same, pass {_option(role, name)}. If not, pass {_option(role, None)}."
+            )
+
+
+def _option(role: str, name: str | None) -> str:
+    return f"columns={ {role: name} } (to ssbrl fit, --column {role}={name or ''})"
+
+
+def _arguments(table: Table, columns: Columns) -> dict[str, Any]:
+    places = _places(table, columns)
+    arguments = {"rewards": table.numbers(places["reward"])[:, 0]}
+    ended = np.zeros(len(table), dtype=bool)
+    if "terminated" in places:
+        arguments["terminated"] = ended = table.flags(*places["terminated"])
+    for role in ("action", "opponent_action"):
+        if role in places:
+            arguments[f"{role}s"] = _values(table, places[role], ended)[:, 0]
+    pairs = zip(places["observation"], places["next_observation"], strict=True)
+    parts = [_values(table, pair, ended) for pair in pairs]
+    both = parts[0] if len(parts) == 1 else np.stack(parts, axis=-1)
+    return arguments | {"observations": both[:, 0], "next_observations": both[:, 1]}
+
+
+def _values(table: Table, places: Sequence[int], ended: Bools) -> Any:
+    """Return [rows, places]: numbers if all the cells are, and otherwise names.
+
+    A second place holds next observations. Nothing follows an ending, so there it may be missing.
+    """
+    columns = [table.columns[place] for place in places]
+    if all(column.dtype.kind in "biuf" for column in columns):
+        table.numbers(places)
+        return np.column_stack(columns)
+    cells = table.texts(places)
+    is_spare = ended[:, None] & (np.arange(len(places)) == 1)
+    is_blank = cells == ""
+    table.refuse(is_blank & ~is_spare, places, "Fill it in, or delete the row.")
+    if not table.separator:
+        values = np.column_stack([column.astype(object) for column in columns])
+        values = np.where(is_blank, values[:, :1], values)
+        is_nested = isinstance(values[0, 0], list | np.ndarray)
+        return _vectors(table, places, values) if is_nested else values
+
+    is_missing = np.isin(cells, [form for word in MISSING for form in (word, word.upper(), "NaN")])
+    if not _are_numbers(cells[~is_missing], table.separator):
+        table.warn_of_lookalikes(cells[~is_blank])
+        return np.where(is_blank, cells[:, :1], cells)
+    numbers = table.numbers(places, skip=is_missing & is_spare)
+    numbers = np.where(is_missing, numbers[:, :1], numbers)
+    is_whole = (numbers % 1 == 0).all() and np.abs(numbers).max() < 2**53
+    return numbers.astype(np.int64) if is_whole else numbers
+
+
+def _are_numbers(cells: Any, separator: str) -> bool:
+    """Say whether a column is meant as numbers, though a stray cell may have to be refused."""
+    distinct = np.array(list(set(cells)), dtype=object)
+    if not len(distinct) or _IDENTIFIER.search("\n".join(distinct)):
+        return False
+    is_number = ~np.isnan(np.fmax(*readings(distinct, separator)))
+    # Whole numbers beside a word are names, like 1, 2, "broken". Measurements beside one are not.
+    fractions = sum(not _WHOLE.fullmatch(cell) for cell in distinct[is_number][:1_000])
+    return bool(is_number.all() or (fractions and is_number.mean() > 0.9))
+
+
+def _vectors(table: Table, places: Sequence[int], values: Any) -> Any:
+    """Stack the arrays that a DataFrame holds in its cells."""
+    shape = np.shape(values[0, 0])
+    differs = np.array([[np.shape(cell) != shape for cell in row] for row in values])
+    table.refuse(differs, places, f"It must have shape {shape}, like the first.")
+    return np.array(values.tolist())
