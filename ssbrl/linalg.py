@@ -18,7 +18,7 @@ def solve_sparse(matrix: Any, vector: Floats) -> Floats:
     """
     if len(vector) <= DENSE_SIZE:
         return np.linalg.solve(matrix.toarray(), vector)
-    from scipy.sparse.linalg import bicgstab, spsolve
+    from scipy.sparse.linalg import bicgstab, splu
 
     scale = np.abs(vector).max()
     if scale == 0:
@@ -30,4 +30,7 @@ def solve_sparse(matrix: Any, vector: Floats) -> Floats:
         error = np.abs(matrix @ x - vector / scale).max()
     if error <= 1e-12 * max(1.0, np.abs(x).max()) < 1e-3:
         return x * scale
-    return spsolve(matrix.tocsc(), vector)
+    try:
+        return splu(matrix.tocsc()).solve(vector)
+    except RuntimeError as error:  # As the dense path reports a matrix that rounds to singular.
+        raise np.linalg.LinAlgError(str(error)) from None

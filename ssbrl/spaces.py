@@ -84,7 +84,7 @@ class Index:
         sizes, starts = np.array(self.digits).T
         try:
             columns = _columns(self.space, elements) - starts
-            valid = (columns >= 0) & (columns < sizes) & (columns % 1 == 0)
+            valid = (columns >= 0) & (columns < sizes) & (np.floor(columns) == columns)
         except (TypeError, ValueError, KeyError, IndexError):
             raise self._outside(elements) from None
         if columns.ndim > 2:
@@ -121,7 +121,7 @@ class Index:
             return -1
         number = 0
         for value, (size, start) in zip(components, self.digits, strict=True):
-            if not isinstance(value, _INTEGERS) or not 0 <= value - start < size:
+            if not isinstance(value, _INTEGERS) or not start <= value < start + size:
                 return -1
             number = number * size + int(value) - start
         return number

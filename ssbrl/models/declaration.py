@@ -15,7 +15,7 @@ from ssbrl.models.moves import Moves
 
 MAX_STATES = 500_000
 
-Step: TypeAlias = Callable[..., Iterable[Sequence[Any]]]
+Step: TypeAlias = Callable[..., Iterable[Sequence[Any]] | None]
 Available: TypeAlias = Callable[[Any], Iterable[int]] | None
 
 
@@ -45,7 +45,7 @@ def explore(
 ) -> Explored:
     """Enumerate breadth first. `sizes` and `available` have one entry for each player."""
     max_states = checks.whole_number("max_states", max_states)
-    chances = dict(start) if isinstance(start, Mapping) else {start: 1.0}
+    chances = _start_chances(start)
     states = list(chances)
     numbers = {state: number for number, state in enumerate(states)}
     lengths, successors, probabilities, rewards = array("q"), array("i"), array("d"), array("d")
@@ -59,6 +59,8 @@ def explore(
         except TypeError:
             raise ValueError(f"States must be hashable, like tuples: not {successor!r}.") from None
         if number == len(states):
+            if successor is End:
+                raise ValueError("To end an episode give End() or End(label), not the class End.")
             states.append(successor)
             check_size(len(states), max_states)
         return number
@@ -68,16 +70,19 @@ def explore(
             mask.extend(_flags(state, size, offer))
         for actions in product(*map(range, sizes)):
             before = len(successors)
-            for entry in step(state, *actions) or ():
+            entries = step(state, *actions)
+            if not hasattr(entries, "__iter__") and entries is not None:
+                raise _malformed(entries, state)
+            for entry in entries or ():
                 if not isinstance(entry, tuple | list) or len(entry) not in (2, 3):
-                    raise ValueError(
-                        "step must give (probability, next state) or (probability, next state, "
-                        f"reward) entries, but gave {entry!r} in state {state!r}."
-                    )
+                    raise _malformed(entry, state)
                 if entry[0] != 0:
-                    probabilities.append(entry[0])
+                    try:
+                        probabilities.append(entry[0])
+                        rewards.append(entry[2] if len(entry) == 3 else 0.0)
+                    except TypeError:
+                        raise _malformed(entry, state) from None
                     successors.append(number_of(entry[1]))
-                    rewards.append(entry[2] if len(entry) == 3 else 0.0)
             lengths.append(len(successors) - before)
 
     moves = Moves.from_lengths(
@@ -100,6 +105,25 @@ def check_size(states: int, max_states: int) -> None:
             f"The model has more than max_states = {max_states:,} states. Raise max_states, "
             "or learn from samples instead."
         )
+
+
+def _start_chances(start: Any) -> dict[Any, float]:
+    if isinstance(start, Mapping) and start:
+        return dict(start)
+    try:
+        return {start: 1.0}
+    except TypeError:
+        raise ValueError(
+            "start must be a hashable state, like a tuple, or a dict of states and their chances, "
+            f"but got {start!r}."
+        ) from None
+
+
+def _malformed(entry: Any, state: Any) -> ValueError:
+    return ValueError(
+        "step must give a list of (probability, next state) or (probability, next state, reward) "
+        f"entries, but gave {entry!r} in state {state!r}."
+    )
 
 
 def _flags(state: Any, size: int, offer: Available) -> list[bool]:

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from ssbrl import checks
 from ssbrl.arrays import Bools, Floats
@@ -50,6 +49,7 @@ class MarkovGame(Model):
             final = checks.finite_array("terminated", terminated) != 0
             owners = np.repeat(np.arange(states), math.prod(shape[1:]))
             moves = replace(moves, ends=final[moves.successors]).ended(final[owners], owners)
+            mask, opponent_mask = (_open_at(final, each) for each in (mask, opponent_mask))
         elif terminated is not None:
             ends = per_entry("terminated", terminated, moves, shape, states) != 0
             moves = replace(moves, ends=ends)
@@ -161,9 +161,21 @@ def ending_in_place(moves: Moves, states: int) -> Moves:
     )
 
 
+def _open_at(final: Bools, mask: Any) -> Any:
+    """Let a mask leave terminal states without actions: nothing that is done there matters."""
+    if np.ndim(mask) != 2 or len(mask) != len(final):
+        return mask
+    return np.where(final[:, None], 1, mask)
+
+
 def _shape_of(transitions: Any, rewards: Any, mask: Any, opponent_mask: Any) -> tuple[int, ...]:
     """Return (S, A) or (S, A, B). Flat transitions leave that to the rewards or the masks."""
     if transitions.ndim in (3, 4):
+        if transitions.shape[0] != transitions.shape[-1]:
+            raise ValueError(
+                "transitions must have shape [S, A, S] or [S, A, B, S], with the states first and "
+                f"last, but has shape {transitions.shape}. For [A, S, S], pass it .swapaxes(0, 1)."
+            )
         return tuple(transitions.shape[:-1])
     if transitions.ndim != 2 or transitions.shape[1] == 0:
         raise ValueError(
@@ -171,8 +183,8 @@ def _shape_of(transitions: Any, rewards: Any, mask: Any, opponent_mask: Any) -> 
             f"has shape {transitions.shape}."
         )
     rows, states = transitions.shape
-    if not sparse.issparse(rewards) and rewards.ndim > 1 and rewards.shape != transitions.shape:
-        return tuple(rewards.shape if rewards.size == rows else rewards.shape[:3])
+    if rewards.ndim > 1 and rewards.shape != transitions.shape:
+        return tuple(rewards.shape[:3])
     if mask is not None and opponent_mask is not None:
         return (states, np.shape(mask)[-1], np.shape(opponent_mask)[-1])
     return (states, rows // states)

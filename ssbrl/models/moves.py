@@ -110,8 +110,8 @@ def per_entry(name: str, values: Any, moves: Moves, shape: tuple[int, ...], colu
     """Return a user's values, given for each row or each transition, for each entry."""
     rows = math.prod(shape)
     values = dense_or_sparse(name, values)
-    if not sparse.issparse(values) and values.shape in (shape, (rows,)):
-        return moves.spread(values)
+    if values.shape in (shape, (rows,)):
+        return moves.spread(values.toarray() if sparse.issparse(values) else values)
     if values.shape not in ((*shape, columns), (rows, columns)):
         raise ValueError(
             f"{name} must have shape {shape}, or the shape of transitions, but has shape "

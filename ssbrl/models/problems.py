@@ -48,7 +48,8 @@ def model_of(
         it, an env with outcomes gives an OutcomeMDP, and any other keeps its own discount.
     max_states: the most states to enumerate before giving up.
     """
-    return finished(tables_of(env, max_states=max_states), discount)
+    tables = tables_of(env, max_states=max_states)
+    return finished(tables if discount is None else Tables(tables.model), discount)
 
 
 def finished(tables: Tables, discount: float | None) -> OutcomeMDP | MarkovGame:
@@ -84,12 +85,18 @@ def tables_of(env: Any, *, max_states: int = MAX_STATES) -> Tables:
             raise NoModelError("The copies in this vector env differ, so they share no model.")
         return tables_of(env.envs[0], max_states=max_states)
     if isinstance(getattr(env, "model", None), OutcomeMDP | MarkovGame):
+        _check_dynamics(type(env))
         return Tables(env.model, getattr(env, "max_episode_steps", None))
     if has_table(env):
+        _check_dynamics(type(env))
         check_size(len(env.P), max_states)
         return Tables(read_table(env))
     if isinstance(env, str):
         raise NoModelError(f"Expected an env or a model, but got a name. Pass gym.make({env!r}).")
+    if hasattr(env, "num_envs"):
+        raise NoModelError(
+            f"The model inside a {type(env).__name__} cannot be read. Pass a single env."
+        )
     raise NoModelError(
         f"{type(env).__name__} has no model: neither a `model` attribute nor a toy-text table. "
         "Declare one with OutcomeMDP.from_step, or estimate with evaluate and compare."
@@ -136,6 +143,17 @@ def _through(wrapper: Any, max_states: int) -> Tables:
     if is_ours:
         return Tables(*wrapper._transform_model(inner, max_states))
     return inner.limited(wrapper._max_episode_steps) if is_limit else inner
+
+
+def _check_dynamics(env_class: Any) -> None:
+    """Refuse a subclass of a stock env that may no longer follow the tables that it inherits."""
+    for base in env_class.__mro__:
+        is_stock = base.__module__.startswith(("gymnasium.envs.", "ssbrl.envs."))
+        if is_stock and (env_class.step is not base.step or env_class.reset is not base.reset):
+            raise NoModelError(
+                f"{env_class.__name__} overrides step or reset, so the tables that it inherits may "
+                "not be its model. Declare its own, or estimate with evaluate and compare."
+            )
 
 
 def _is_bookkeeping(wrapper: Any) -> bool:

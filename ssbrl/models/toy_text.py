@@ -18,10 +18,9 @@ def has_table(env: Any) -> bool:
 def read_table(env: Any) -> MarkovGame:
     """Return the MDP in env.P, whose entries are (probability, next state, reward, terminated)."""
     if getattr(env, "fickle_passenger", False):
-        raise NoModelError("Taxi's table leaves out fickle_passenger, so it is not a true model.")
-    if _overrides_dynamics(type(env)):
         raise NoModelError(
-            f"{type(env).__name__} overrides step or reset, so its table may not be its model."
+            "Taxi's table leaves out fickle_passenger, so it is not a true model. Turn that off, "
+            "or estimate with evaluate and compare."
         )
     states, actions = Index(env.observation_space), Index(env.action_space, role="action")
     observations = [states.element(state) for state in range(states.size)]
@@ -34,8 +33,3 @@ def read_table(env: Any) -> MarkovGame:
         mask = np.array([env.action_mask(x) for x in observations], dtype=bool)
     view = View(env.observation_space, np.arange(states.size), env.action_space)
     return MarkovGame._from_moves(moves, view, env.initial_state_distrib, (mask, None))
-
-
-def _overrides_dynamics(env_class: Any) -> bool:
-    stock = [cls for cls in env_class.__mro__ if cls.__module__.startswith("gymnasium.envs.")]
-    return any(env_class.step is not cls.step or env_class.reset is not cls.reset for cls in stock)

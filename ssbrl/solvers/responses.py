@@ -4,11 +4,12 @@ Backward, to the policy that earns the most of some payoffs on outcomes. Forward
 goes. Where the model has cycles, each pass becomes a linear system.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from ssbrl import checks
 from ssbrl.arrays import Bools, Floats, Ints
 from ssbrl.compiled import kernel
 from ssbrl.errors import ConvergenceError
@@ -18,6 +19,10 @@ from ssbrl.models.graphs import endless, reachable
 from ssbrl.policies import one_hot
 
 MAX_IMPROVEMENTS = 1_000
+TOO_LONG = (
+    "Under some policy, episodes are too long for their outcomes to be computed precisely. "
+    "Give the model a horizon."
+)
 
 
 class Layers(NamedTuple):
@@ -83,8 +88,10 @@ class Responder:
             )
         leaving = chain.matrix(len(flow))[live]
         staying = sparse.eye_array(len(live)) - leaving[:, live]
-        flow[live] = solve_sparse(staying.T.tocsr(), model.start[live]).clip(min=0)
-        flow[model.n_states :] = (leaving.T @ flow[live])[model.n_states :]
+        flow[live] = _solved(staying.T, model.start[live]).clip(min=0)
+        outcomes = (leaving.T @ flow[live])[model.n_states :]
+        _check_ends(outcomes.sum())
+        flow[model.n_states :] = outcomes / outcomes.sum()
         return flow
 
     def _improve(self, values: Floats) -> None:
@@ -94,17 +101,28 @@ class Responder:
         for _ in range(MAX_IMPROVEMENTS):
             followed = table[live * model.n_actions + self._actions[live]]
             staying = sparse.eye_array(len(live)) - followed[:, live]
-            values[live] = solve_sparse(staying.tocsr(), followed @ payoffs)
+            values[live] = _solved(staying, followed @ payoffs)
             q = np.where(model.mask, (table @ values).reshape(model.mask.shape), -np.inf)[live]
             gain = q.max(axis=1) - q[np.arange(len(live)), self._actions[live]]
             better = gain > 1e-13 * np.abs(payoffs).max()
             if not better.any():
+                _check_ends(_solved(staying, followed[:, model.n_states :].sum(axis=1)))
                 return
             self._actions[live[better]] = q[better].argmax(axis=1)
-        raise ConvergenceError(
-            "Policy iteration did not settle: episodes are too long to evaluate precisely. "
-            "Give the model a horizon."
-        )
+        raise ConvergenceError(TOO_LONG)
+
+
+def _solved(matrix: Any, vector: Floats) -> Floats:
+    try:
+        return solve_sparse(matrix.tocsr(), vector)
+    except np.linalg.LinAlgError:
+        raise ConvergenceError(TOO_LONG) from None
+
+
+def _check_ends(chances: Any) -> None:
+    """Every policy ends for sure, so any other computed chance of ending is rounding error."""
+    if not np.abs(chances - 1).max() <= checks.SUM_TOLERANCE:
+        raise ConvergenceError(TOO_LONG)
 
 
 @kernel
