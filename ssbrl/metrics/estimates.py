@@ -69,6 +69,8 @@ def evaluate(
     """
     episodes = checks.whole_number("episodes", episodes, least=2)
     confidence = checks.number("confidence", confidence, low=0, high=1 - 1e-12, above=True)
+    if hasattr(env, "num_envs"):
+        raise ValueError("This takes a single env, not a vector env. Build one with gym.make.")
     signature = signature_of(env)
     preference = signature.preference
     checks.one_of("player", player, (0,) if signature.opponent_space is None else (0, 1))
@@ -78,12 +80,13 @@ def evaluate(
     for step in play(env, *seated, checks.optional_seed(seed)):
         returns[episode] += -step.reward if player else step.reward
         lengths[episode] += 1
-        check_length(lengths[episode])
-        if step.terminated or step.truncated:
-            if preference is not None:
-                outcomes.append(outcome_of(step.info, preference))
-            if (episode := episode + 1) == episodes:
-                break
+        if not (step.terminated or step.truncated):
+            check_length(lengths[episode])
+            continue
+        if preference is not None:
+            outcomes.append(outcome_of(step.info, preference))
+        if (episode := episode + 1) == episodes:
+            break
     chances = {}
     if isinstance(preference, Preference):
         counts = zip(
@@ -147,7 +150,9 @@ def _margins(
     preference: Preference | Comparator | None, first: Evaluation, second: Evaluation
 ) -> Floats:
     if preference is None:
-        return np.sign(first.returns - second.returns)
+        # The same rewards in another order are a tie, whatever rounding does to their sum.
+        is_tie = np.isclose(first.returns, second.returns, rtol=1e-12, atol=1e-12)
+        return np.where(is_tie, 0.0, np.sign(first.returns - second.returns))
     if isinstance(preference, Preference):
         return preference.matrix[first.outcomes, second.outcomes]
     pairs = zip(first.outcomes, second.outcomes, strict=True)

@@ -13,7 +13,7 @@ from ssbrl import checks
 from ssbrl.arrays import Floats
 from ssbrl.policies.policy import CategoricalPolicy, Policy, normalised, one_hot
 from ssbrl.policies.tabular import TabularPolicy
-from ssbrl.spaces import Index, is_finite
+from ssbrl.spaces import Index, Names, digits, is_finite
 
 _NETWORK_BATCH = 8_192
 
@@ -88,8 +88,11 @@ def as_policy(policy: Any, observation_space: Any, action_space: Any) -> Policy:
         kind = UniformPolicy if is_finite(action_space) else RandomPolicy
         return kind(observation_space, action_space)
     if not hasattr(policy, "predict"):
-        if isinstance(getattr(policy, "policy", None), Policy):
-            return as_policy(policy.policy, observation_space, action_space)
+        if callable(policy):
+            raise ValueError(
+                "A policy cannot be a bare function. Pass an ssbrl policy, an array [S, A], an SB3 "
+                "model, or an object whose predict(observation) returns (action, state)."
+            )
         table = checks.finite_array("policy", policy, ndim=2)
         return ArrayPolicy(table, observation_space=observation_space, action_space=action_space)
     if not isinstance(policy, Policy):
@@ -105,6 +108,11 @@ def as_policy(policy: Any, observation_space: Any, action_space: Any) -> Policy:
     elif is_finite(action_space) and policy.action_space != action_space:
         raise ValueError(
             f"The policy acts in {policy.action_space}, but this problem in {action_space}."
+        )
+    elif not _can_read(policy, observation_space):
+        raise ValueError(
+            f"The policy observes {policy.observation_space}, but this problem shows "
+            f"{observation_space}. Use the env, with the wrappers, that the policy was made for."
         )
     return policy
 
@@ -137,6 +145,16 @@ def chances_at(policy: Policy, index: Index, observations: Any, masks: Any) -> F
         for part in parts
     ]
     return np.concatenate(chances)
+
+
+def _can_read(policy: Policy, shown: Any) -> bool:
+    """Say whether finite observations fit. A table looks each one up, so its range may differ."""
+    known = policy.observation_space
+    if not (is_finite(known) and is_finite(shown)):
+        return True
+    if isinstance(policy, ActorPolicy):
+        return list(digits(known)) == list(digits(shown))
+    return isinstance(known, Names) or len(list(digits(known))) == len(list(digits(shown)))
 
 
 def _is_numbered(policy: TabularPolicy) -> bool:

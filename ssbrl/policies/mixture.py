@@ -30,6 +30,12 @@ class MixturePolicy(Policy):
         if any(not isinstance(m, Policy) or isinstance(m, MixturePolicy) for m in self.members):
             raise ValueError("The members must be ssbrl policies, and not mixtures themselves.")
         super().__init__(self.members[0].observation_space, self.members[0].action_space)
+        for member in self.members:
+            if member.action_space != self.action_space:
+                raise ValueError(
+                    f"The members must share their actions, but one acts in {self.action_space} "
+                    f"and another in {member.action_space}."
+                )
 
     def greedy(self) -> Policy:
         """Return the greedy policy of the heaviest member."""
@@ -41,7 +47,7 @@ class MixturePolicy(Policy):
         batch = _batch_shape(self.observation_space, observation)
         playing = draw(np.broadcast_to(self.weights, (*batch, len(self.weights))), rng)
         if state is not None:
-            starts = False if episode_start is None else np.reshape(episode_start, batch)
+            starts = np.reshape(episode_start, batch) if np.ndim(episode_start) else episode_start
             playing = np.where(starts, playing, np.reshape(state, batch))
         if not batch:
             return self.members[playing]._sample(observation, None, None, masks, rng)[0], playing

@@ -36,8 +36,13 @@ def policy_for(problem: Any, policy: Any, player: int) -> Policy:
     signature = signature_of(problem)
     checks.one_of("player", player, (0,) if signature.opponent_space is None else (0, 1))
     acted = signature.opponent_space if player else signature.action_space
+    if not hasattr(policy, "predict") and isinstance(getattr(policy, "policy", None), Policy):
+        policy = policy.policy  # An agent, or a solution.
     if isinstance(policy, HiddenStatePolicy):
         return policy
+    if isinstance(policy, MixturePolicy):
+        members = [policy_for(problem, member, player) for member in policy.members]
+        return MixturePolicy(members, policy.weights)
     model = problem if isinstance(problem, Model) else attribute(problem, "model")
     table = policy.probabilities if isinstance(policy, TabularPolicy) else policy
     if (
@@ -45,6 +50,7 @@ def policy_for(problem: Any, policy: Any, player: int) -> Policy:
         and isinstance(table, list | tuple | np.ndarray)
         and signature.observation_space == model.observation_space
         and isinstance(model.observation_space, spaces.Discrete)
+        and np.iterable(table)
         and len(table) == model.n_states < model.observation_space.n
     ):
         # Nothing is chosen in a final state, so a table may leave those rows out.

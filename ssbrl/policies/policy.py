@@ -77,7 +77,13 @@ class CategoricalPolicy(Policy):
             raise ValueError("action_masks must leave at least one action available.")
         chances = self._chances(observation, masks)
         if masks is not None:
-            masks = masks.reshape(chances.shape) if masks.size == chances.size else masks
+            if masks.size == chances.size:
+                masks = masks.reshape(chances.shape)
+            elif masks.size != self._actions.size:
+                raise ValueError(
+                    f"action_masks must have a row for each observation, {chances.shape}, or one "
+                    f"for all, but has shape {masks.shape}."
+                )
             chances = normalised(chances * masks, masks)
         return one_hot(chances.argmax(axis=-1), chances.shape[-1]) if self._is_greedy else chances
 

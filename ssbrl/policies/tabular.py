@@ -26,6 +26,8 @@ class TabularPolicy(CategoricalPolicy):
         action_space: spaces.Space[Any] | None = None,
     ) -> None:
         table = checks.finite_array("probabilities", probabilities, ndim=2)
+        if table.size == 0:
+            raise ValueError(f"probabilities cannot be empty, but has shape {table.shape}.")
         exact = checks.distributions("probabilities", table)
         # Rows that already sum to 1 keep their last digits, so that a saved policy loads unchanged.
         self.probabilities = table.copy() if table.min() >= 0 and _agree(table, exact) else exact

@@ -1,0 +1,129 @@
+"""The `predict` contract of tabular and mixture policies."""
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+from numpy.testing import assert_allclose, assert_array_equal
+
+from ssbrl import MixturePolicy, TabularPolicy
+from ssbrl.spaces import Names
+
+TABLE = np.array([[0.2, 0.8, 0.0], [0.0, 0.0, 1.0]])
+
+
+def mixture(**spaces):
+    members = [TabularPolicy(np.eye(3)[[action, 2]], **spaces) for action in (0, 1)]
+    return MixturePolicy(members, [0.2, 0.8])
+
+
+def tabular(**spaces):
+    return TabularPolicy(TABLE, **spaces)
+
+
+either = pytest.mark.parametrize("build", [tabular, mixture])
+
+
+@either
+def test_it_samples_even_when_asked_to_be_deterministic(build):
+    actions, _ = build().seed(0).predict(np.zeros(5_000, dtype=int), None, None, True)
+    assert_allclose(np.bincount(actions, minlength=3) / 5_000, TABLE[0], atol=0.02)
+    assert set(build().greedy().predict(np.zeros(50, dtype=int))[0]) == {1}
+
+
+@either
+@pytest.mark.parametrize("observation", [np.int64(0), np.array(0), np.array([0]), np.uint8(0), 0.0])
+def test_every_form_of_an_observation_gives_the_same_draws(build, observation):
+    plain, other = build().seed(0), build().seed(0)
+    for _ in range(20):
+        action, _ = other.predict(observation)
+        assert action.shape == np.shape(observation)
+        assert action.item() == plain.predict(0)[0]
+
+
+@either
+@pytest.mark.parametrize(
+    ("space", "second", "batch"),
+    [
+        (spaces.Discrete(2, start=-5), -4, np.array([-4, -4])),
+        (spaces.MultiDiscrete([1, 2]), np.array([0, 1]), np.array([[0, 1]] * 2)),
+        (
+            spaces.Tuple([spaces.Discrete(1), spaces.Discrete(2)]),
+            (0, 1),
+            (np.zeros(2, int), np.ones(2, int)),
+        ),
+        (spaces.Dict(x=spaces.Discrete(2)), {"x": 1}, {"x": np.array([1, 1])}),
+        (Names(["dry", "wet"]), "wet", ["wet", "wet"]),
+    ],
+)
+def test_it_speaks_its_own_spaces(build, space, second, batch):
+    for acted, last in ((spaces.Discrete(3, start=10), 12), (Names("abc"), "c")):
+        policy = build(observation_space=space, action_space=acted)
+        assert policy.predict(second)[0] == last
+        assert policy.predict(batch)[0].tolist() == [last, last]
+    assert tabular(observation_space=space).index(second) == 1
+
+
+@either
+def test_a_masked_action_is_never_taken(build):
+    policy = build().seed(0)
+    assert {policy.predict(0, action_masks=[1, 0, 0])[0] for _ in range(20)} == {0}
+    actions, _ = policy.predict([1] * 40, action_masks=np.int8([[1, 1, 0], [0, 1, 0]] * 20))
+    assert (set(actions[::2]), set(actions[1::2])) == ({0, 1}, {1})
+
+
+def test_a_mixture_redraws_only_where_an_episode_starts():
+    policy, zeros, starts = mixture().seed(0), np.zeros(1_000, dtype=int), np.arange(1_000) % 2 == 0
+    actions, state = policy.predict(zeros, zeros, starts)
+    assert_array_equal(actions, state)
+    assert not state[~starts].any()
+    assert state[starts].mean() == pytest.approx(0.8, abs=0.06)
+    assert_array_equal(policy.predict(zeros, state)[0], state)
+    assert policy.predict(zeros, zeros, True)[1].any()
+    assert {policy.predict(0, 0, np.array([False]))[0] for _ in range(20)} == {0}
+
+
+def test_a_table_is_copied_and_labelled():
+    table = TABLE.copy()
+    policy = TabularPolicy(
+        table, observation_space=Names(["dry", "wet"]), action_space=Names("abc")
+    )
+    table[:] = policy.distribution("dry")[:] = 0
+    assert policy.to_frame().loc["dry", "b"] == 0.8
+
+
+@either
+@pytest.mark.parametrize(
+    ("observation", "masks", "message"),
+    [
+        *((bad, None, "Unknown observation") for bad in (2, -1, 0.5, np.inf, "a", None, [0, 2])),
+        (0, [1, 1], "each of 3 actions"),
+        (0, [0, 0, 0], "at least one"),
+        ([0, 0], np.ones((3, 3)), "a row for each observation"),
+    ],
+)
+def test_a_bad_call_is_refused_by_name(build, observation, masks, message):
+    with pytest.raises(ValueError, match=message):
+        build().predict(observation, action_masks=masks)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: TabularPolicy([[0.5, 0.6]]), "sum to 1"),
+        (lambda: TabularPolicy([[-1, 2]]), "negative"),
+        (lambda: TabularPolicy([0.5, 0.5]), "2 dimension"),
+        (lambda: TabularPolicy(np.zeros((0, 2))), "empty"),
+        (lambda: tabular(observation_space=spaces.Discrete(3)), r"\(3, 3\).*\(2, 3\)"),
+        (lambda: tabular(observation_space=spaces.Box(0, 1)), "continuous"),
+        (lambda: MixturePolicy([tabular()], [0.5, 0.5]), "each of 1 members"),
+        (lambda: MixturePolicy([tabular()], [2]), "sum to 1"),
+        (lambda: MixturePolicy([TABLE], [1]), "ssbrl policies"),
+        (
+            lambda: MixturePolicy([tabular(), TabularPolicy([[1]])], [0.5, 0.5]),
+            "share their actions",
+        ),
+    ],
+)
+def test_a_bad_policy_is_refused_by_name(build, message):
+    with pytest.raises(ValueError, match=message):
+        build()
