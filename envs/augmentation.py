@@ -11,8 +11,13 @@ from ssbrl.spaces import Index, is_finite
 
 
 def rounded(total: Any) -> Any:
-    """Round running totals, so that 0.1 + 0.2 is 0.3 in the env and in its model alike."""
-    return np.rint(total * 1e9) / 1e9
+    """Round running totals, so that 0.1 + 0.2 is 0.3 in the env and in its model alike.
+
+    Sums are kept unrounded, or three thirds would never make 1.
+    """
+    if isinstance(total, float):
+        return round(total * 1e9) / 1e9 if abs(total) < 1e6 else total
+    return np.where(np.abs(total) < 1e6, np.rint(total * 1e9) / 1e9, total)
 
 
 class Augmentation:
@@ -32,6 +37,8 @@ class Augmentation:
         self._positions: dict[float, int] | None = None
         if returns is not None:
             totals = rounded(checks.finite_array("returns", returns, ndim=1)).tolist()
+            if not totals:
+                raise ValueError("returns must list the running totals, 0 included, but is empty.")
             self._positions = {total: at for at, total in enumerate(dict.fromkeys(totals))}
         self._is_flat = is_finite(inner) and not isinstance(inner, spaces.Dict)
         self._index = Index(inner) if self._is_flat else None
@@ -43,6 +50,7 @@ class Augmentation:
         extras: dict[str, Any] = {"time": time} if self.shows_time else {}
         if self.shows_return:
             is_raw = isinstance(self._inner, spaces.Box) or self._positions is None
+            total = rounded(total)
             extras["return"] = total if is_raw else self._position(total, is_over)
         if isinstance(self.space, spaces.Dict):
             boxed = [key for key in extras if isinstance(self.space[key], spaces.Box)]
@@ -68,7 +76,7 @@ class Augmentation:
         if self.shows_time:
             inner = inner * (self._horizon + 1) + times
         if self.shows_return and self._positions is not None:
-            distinct, which = np.unique(totals, return_inverse=True)
+            distinct, which = np.unique(rounded(totals), return_inverse=True)
             positions = np.array([self._position(total, False) for total in distinct.tolist()])
             inner = inner * len(self._positions) + positions[which]
         return inner
@@ -77,8 +85,10 @@ class Augmentation:
         assert self._positions is not None
         if total in self._positions:
             return self._positions[total]
-        if is_over:  # Nothing is chosen from a last observation, so the nearest will do.
-            return self._positions[min(self._positions, key=lambda listed: abs(listed - total))]
+        nearest = min(self._positions, key=lambda listed: abs(listed - total))
+        # Rewards may be float32. And nothing is chosen from a last observation, so any will do.
+        if is_over or abs(nearest - total) <= 1e-6 * max(map(abs, self._positions)):
+            return self._positions[nearest]
         raise ValueError(
             f"The return reached {total:g}, which is not among returns = "
             f"{checks.listing(self._positions)}. List every running total that can occur."

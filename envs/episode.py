@@ -10,8 +10,11 @@ class Transition(NamedTuple):
     next_observation: Any
 
 
-class UntrackedError(Exception):
-    """An outcome function read something that a model under construction does not keep."""
+class UntrackedError(BaseException):
+    """An outcome function read something that a model under construction does not keep.
+
+    It is no Exception, so that the function cannot catch it by accident and answer wrongly.
+    """
 
 
 class Episode:

@@ -1,6 +1,6 @@
 """Three dice that beat one another in a circle (Gilbert et al., 2016, Example 1)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from typing import TYPE_CHECKING, Any
 
 from ssbrl import checks, plots
@@ -25,7 +25,7 @@ class GardnerDice(ModelEnv):
     def __init__(
         self, *, dice: Sequence[Sequence[int]] = DICE, render_mode: str | None = None
     ) -> None:
-        if len(dice) != 3 or not all(len(die) for die in dice):
+        if not _is_list(dice) or len(dice) != 3 or not all(map(_is_list, dice)):
             raise ValueError(f"dice must list the faces of three dice, but got {dice!r}.")
         self._dice = [[checks.whole_number("A face", face) for face in die] for die in dice]
         faces = sorted({face for die in self._dice for face in die})
@@ -55,8 +55,13 @@ class GardnerDice(ModelEnv):
             plots.write(ax, 1, bottom + 0.8, "ABC"[number], fontsize=16)
             for place, face in enumerate(die):
                 colour = plots.ORANGE if face == thrown else plots.BLUE if on_offer else plots.PALE
-                plots.tile(ax, (1.8 + place * width, bottom, width, 1.6), str(face), colour)
+                text = str(face) if width > 0.2 * len(str(max(die))) else ""
+                plots.tile(ax, (1.8 + place * width, bottom, width, 1.6), text, colour)
         self._caption(ax, state)
+
+
+def _is_list(values: Any) -> bool:
+    return isinstance(values, Sized) and len(values) > 0
 
 
 make_vector = vector_entry_point(GardnerDice)

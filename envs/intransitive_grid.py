@@ -50,13 +50,15 @@ class IntransitiveGrid(ModelEnv):
     def _picture(self, ax: "Axes", state: int) -> None:
         here, side = self._cell(state), 6.4 / (self._last + 1)
         names = {cell: f"exit {n}\nbeats {(n + 1) % 3}" for n, cell in enumerate(self._exits)}
-        for row in range(self._last + 1):
-            for column in range(self._last + 1):
-                colour = plots.SKY if (row, column) in names else plots.PALE
-                if (row, column) == here:
-                    colour = plots.ORANGE if here in names else plots.BLUE
-                box = (2.8 + column * side, 6.7 - (row + 1) * side, side, side)
-                plots.tile(ax, box, names.get((row, column), "") if side > 1.2 else "", colour)
+        plots.tile(ax, (2.8, 0.3, 6.4, 6.4), "")
+        walls = [k * side for k in range(1, self._last + 1)] if side > 0.1 else []
+        ax.hlines([0.3 + wall for wall in walls], 2.8, 9.2, color="white", linewidth=1)
+        ax.vlines([2.8 + wall for wall in walls], 0.3, 6.7, color="white", linewidth=1)
+        lit = plots.ORANGE if here in names else plots.BLUE
+        for (row, column), text in ({here: "here"} | names).items():
+            box = (2.8 + column * side, 6.7 - (row + 1) * side, side, side)
+            colour = lit if (row, column) == here else plots.SKY
+            plots.tile(ax, box, text if side > 1.2 else "", colour)
         self._caption(ax, state)
 
 

@@ -14,22 +14,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 PRIZES = (
-    0,
-    150,
-    300,
-    450,
-    900,
-    1800,
-    2100,
-    2700,
-    3600,
-    4500,
-    9000,
-    18000,
-    36000,
-    72000,
-    144000,
-    300000,
+    *(0, 150, 300, 450, 900),
+    *(1800, 2100, 2700, 3600, 4500),
+    *(9000, 18000, 36000, 72000, 144000, 300000),
 )
 QUESTIONS = 15
 LIFELINE_SLOPES = (0.037, 0.029, 0.041)
@@ -54,10 +41,11 @@ class Millionaire(ModelEnv):
         if len(levels) != QUESTIONS + 1 or (levels[1:] <= levels[:-1]).any():
             raise ValueError(f"prizes must be {QUESTIONS + 1} increasing sums, but got {prizes!r}.")
         self._prizes = list(prizes)
-        self._safe_levels = [
-            0,
-            *(checks.whole_number("A safe level", at, least=0) for at in safe_levels),
-        ]
+        self._safe_levels = [0, *checks.finite_array("safe_levels", safe_levels, ndim=1).tolist()]
+        if not set(self._safe_levels) <= set(range(QUESTIONS + 1)):
+            raise ValueError(
+                f"safe_levels must be levels from 0 to {QUESTIONS}, but got {safe_levels!r}."
+            )
         model = OutcomeMDP.from_step(
             (0, ALL_LIFELINES),
             self._step,
@@ -78,7 +66,7 @@ class Millionaire(ModelEnv):
             yield 1 - failure, *self._paid(QUESTIONS)
         else:
             yield 1 - failure, (question + 1, held - used), 0.0
-        yield failure, *self._paid(max(level for level in self._safe_levels if level <= question))
+        yield failure, *self._paid(int(max(at for at in self._safe_levels if at <= question)))
 
     def _paid(self, level: int) -> tuple[End, float]:
         return End(self._prizes[level]), self._prizes[level]
@@ -102,7 +90,7 @@ class Millionaire(ModelEnv):
             if level == reached:
                 colour = plots.ORANGE if held is None else plots.BLUE
             box = (0.6 + 3.7 * (level // 8), 0.4 + 0.78 * (level % 8), 3.5, 0.78)
-            plots.tile(ax, box, f"{prize:,}", colour)
+            plots.tile(ax, box, f"{prize:,}{' (safe)' * (level in self._safe_levels)}", colour)
         for bit in range(3):
             colour = plots.GREEN if held is not None and held >> bit & 1 else plots.PALE
             plots.tile(ax, (8.6, 5.2 - 1.6 * bit, 2.8, 1.4), f"lifeline {bit}", colour)

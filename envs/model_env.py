@@ -88,17 +88,27 @@ class ModelEnv(gym.Env[Any, Any]):
         return f"State {self.model.states[state]}"
 
     def _picture(self, ax: "Axes", state: int) -> None:
-        """Draw a state on a 12 x 8 canvas; by default as one lit cell in a grid of all states."""
+        """Draw a state on a 12 x 8 canvas; by default as a dot in a grid of all states.
+
+        A cell is green where actions pay on average and red where they cost. Outcomes are blue.
+        """
+        from matplotlib.colors import LinearSegmentedColormap
+
         cells = self.model._columns
         columns = int(np.ceil(np.sqrt(cells * 11 / 6)))
         rows = -(-cells // columns)
-        grid = np.ma.masked_where(np.arange(rows * columns) >= cells, np.zeros(rows * columns))
+        paid = self.model.rewards.reshape(self.model._shape)
+        paid = paid.mean(axis=(1, 2), where=self.model._playable)
+        grid = np.full(rows * columns, np.nan)
+        grid[:cells], grid[: len(paid)] = 2, 0.8 * paid / (np.abs(paid).max() or 1)
+        scale = LinearSegmentedColormap.from_list("pay", [plots.RED, plots.PALE, plots.GREEN])
+        shades = scale.with_extremes(over=plots.SKY)
         edges = (np.linspace(0.5, 11.5, columns + 1), np.linspace(6.5, 0.5, rows + 1))
         lines: Any = {"edgecolors": "white" if cells <= 2_000 else "none", "linewidth": 0.5}
-        ax.pcolormesh(*edges, grid.reshape(rows, columns), cmap="Greys", vmin=-1, vmax=4, **lines)
+        ax.pcolormesh(*edges, grid.reshape(rows, columns), cmap=shades, vmin=-1, vmax=1, **lines)
         row, column = divmod(state, columns)
         centre = (0.5 + 11 * (column + 0.5) / columns, 6.5 - 6 * (row + 0.5) / rows)
-        ax.plot(*centre, "o", color=plots.BLUE, markersize=np.clip(130 / rows, 5, 40))
+        ax.plot(*centre, "o", color=plots.BLUE, mec="white", markersize=np.clip(130 / rows, 8, 40))
         self._caption(ax, state)
 
     def _caption(self, ax: "Axes", state: int) -> None:

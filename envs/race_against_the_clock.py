@@ -42,9 +42,10 @@ class RaceAgainstTheClock(ModelEnv):
         render_mode: str | None = None,
     ) -> None:
         self._penalty = checks.number("elimination_penalty", elimination_penalty)
+        self._risk, self._delay = _factors("risk", risk, 1), _factors("delay", delay, 1)
+        self._bend, self._handling = _factors("bend", bend), _factors("handling", handling)
         if not len(risk) == len(handling) == len(delay) == 3 or len(bend) == 0:
             raise ValueError("risk, handling and delay need 3 entries each, and bend at least 1.")
-        self._risk, self._bend, self._handling, self._delay = risk, bend, handling, delay
         labels = [*range(MOST_DELAY * len(bend) + 1), ELIMINATED]
         preference = Preference.dominance([-rank for rank in range(len(labels))], labels=labels)
         model = OutcomeMDP.from_step(
@@ -61,6 +62,11 @@ class RaceAgainstTheClock(ModelEnv):
         action = action if 0 <= speed + action - KEEP < 3 else KEEP
         speed += action - KEEP
         crash = self._risk[speed] * self._bend[position] * self._handling[action]
+        if crash > 1:
+            raise ValueError(
+                f"risk * bend * handling is a probability, but at position {position} and "
+                f"{SPEEDS[speed]} speed it is {crash:g}. Lower one of them."
+            )
         slow = self._delay[speed]
         for lost in range(MOST_DELAY + 1):
             chance = math.comb(MOST_DELAY, lost) * slow**lost * (1 - slow) ** (MOST_DELAY - lost)
@@ -93,12 +99,18 @@ class RaceAgainstTheClock(ModelEnv):
         for number, (name, cells, lit) in enumerate(rows):
             bottom, width = 4.7 - 2 * number, 9.8 / len(cells)
             plots.write(ax, 0.9, bottom + 0.8, name, fontsize=10)
+            is_crowded = width < 0.2 * max(len(line) for text in cells for line in text.split())
             for place, text in enumerate(cells):
                 colour = plots.BLUE if speed is not None else plots.ORANGE
                 unlit = plots.RED if time is None and number == 0 else plots.PALE
                 box = (1.8 + place * width, bottom, width, 1.6)
-                plots.tile(ax, box, text, colour if place == lit else unlit)
+                plots.tile(ax, box, "" if is_crowded else text, colour if place == lit else unlit)
         self._caption(ax, state)
+
+
+def _factors(name: str, values: Any, high: float = math.inf) -> list[float]:
+    listed = checks.finite_array(name, values, ndim=1).tolist()
+    return [checks.number(f"Each entry of {name}", value, low=0, high=high) for value in listed]
 
 
 make_vector = vector_entry_point(RaceAgainstTheClock)

@@ -9,16 +9,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from ssbrl.arrays import Floats, Ints
+from ssbrl.arrays import Bools, Floats, Ints
 from ssbrl.envs.augmentation import Augmentation, rounded
 from ssbrl.envs.episode import Episode, UntrackedError
 from ssbrl.errors import NoModelError
 from ssbrl.models import MarkovGame, OutcomeMDP
-from ssbrl.models.declaration import check_size
+from ssbrl.models.declaration import MAX_STATES, check_size
 from ssbrl.models.moves import Moves
 from ssbrl.models.problems import Tables, can_outlast
 from ssbrl.preferences import Preference
 from ssbrl.spaces import Index
+
+# Few enough transitions at a time that an oversized model is refused before it fills the memory.
+_CHUNK_ENTRIES = 200_000
+TRANSITIONS_PER_STATE = 100
 
 
 def unroll(
@@ -41,7 +45,10 @@ def unroll(
             "horizon= to WithOutcomes."
         )
     tracked = {"total_reward"} if augmentation.shows_return else set()
-    if augmentation.shows_time or (horizon is not None and can_outlast(inner, horizon)):
+    if horizon is not None and can_outlast(inner, horizon):
+        check_size(horizon, max_states)
+        tracked.add("length")
+    if augmentation.shows_time:
         tracked.add("length")
     while True:
         try:
@@ -61,6 +68,7 @@ class _Unrolling:
     ) -> None:
         self.inner, self.horizon = tables
         self.tracked, self.judge, self.max_states = tracked, judge, max_states
+        self.entries, self.most_entries = 0, TRANSITIONS_PER_STATE * max(max_states, MAX_STATES)
         self.observations = Index(self.inner.observation_space)
         self.numbers: dict[tuple[float, ...], int] = {}
         self.outcomes: dict[tuple[float, ...], int] = {}
@@ -69,11 +77,16 @@ class _Unrolling:
         inner, starts = self.inner, np.flatnonzero(self.inner.start)
         frontier = np.column_stack([starts, np.zeros((len(starts), 2))])
         self._number(frontier)
+        widest = int(np.diff(inner._moves.first[:: inner.n_actions]).max())
+        chunk = max(_CHUNK_ENTRIES // widest, 1)
         layers, tables = [], []
         while len(frontier):
             layers.append(frontier)
-            moves, frontier = self._expand(frontier)
-            tables.append(moves)
+            parts = [
+                self._expand(frontier[at : at + chunk]) for at in range(0, len(frontier), chunk)
+            ]
+            tables += [moves for moves, _ in parts]
+            frontier = np.concatenate([fresh for _, fresh in parts])
 
         found = np.concatenate(layers)
         states, times = found[:, :2].T.astype(np.int64)
@@ -98,22 +111,29 @@ class _Unrolling:
         width = self.inner.n_actions
         rows = frontier[:, :1].astype(np.int64) * width + np.arange(width)
         moves = self.inner._moves.take(rows.ravel())
+        self.entries += len(moves.ends)
+        if self.entries > self.most_entries:
+            raise NoModelError(
+                f"The model has more than {self.most_entries:,} transitions. Raise max_states, "
+                f"which allows {TRANSITIONS_PER_STATE} for each state, or learn from samples."
+            )
         reached = np.repeat(frontier, np.diff(moves.first[::width]), axis=0)
         reached[:, 0] = moves.successors
         if "length" in self.tracked:
             reached[:, 1] += 1
         if "total_reward" in self.tracked:
-            reached[:, 2] = rounded(reached[:, 2] + moves.rewards)
+            reached[:, 2] += moves.rewards
         ends = moves.ends | (reached[:, 1] == self.horizon)
 
         successors = np.empty(len(ends), dtype=np.int32)
-        endings, which = _distinct_rows(np.column_stack([reached, moves.ends])[ends])
-        successors[ends] = np.array([self._outcome(*row) for row in endings.tolist()])[which]
-        live, which = _distinct_rows(reached[~ends])
+        keys = np.column_stack([reached[:, :2], rounded(reached[:, 2]), moves.ends])
+        endings, which = _distinct_rows(keys, ends)
+        successors[ends] = np.array([self._outcome(*row) for row in keys[endings].tolist()])[which]
+        live, which = _distinct_rows(keys[:, :3], ~ends)
         known = len(self.numbers)
-        numbers = self._number(live)
+        numbers = self._number(keys[live, :3])
         successors[~ends] = numbers[which]
-        return replace(moves, successors=successors, ends=ends), live[numbers >= known]
+        return replace(moves, successors=successors, ends=ends), reached[live[numbers >= known]]
 
     def _number(self, states: Floats) -> Ints:
         numbers = [
@@ -131,11 +151,15 @@ class _Unrolling:
         return self.outcomes[key]
 
 
-def _distinct_rows(rows: Floats) -> tuple[Floats, Ints]:
-    """np.unique(rows, axis=0, return_inverse=True), several times faster."""
+def _distinct_rows(table: Floats, wanted: Bools) -> tuple[Ints, Ints]:
+    """Return where each distinct wanted row first stands, and which of them each wanted row is.
+
+    It is several times faster than np.unique(..., axis=0).
+    """
+    rows = table[wanted]
     order = np.lexsort(rows.T[::-1])
     is_new = np.ones(len(rows), dtype=bool)
     is_new[1:] = (rows[order[1:]] != rows[order[:-1]]).any(axis=1)
     which = np.empty(len(rows), dtype=np.int64)
     which[order] = np.cumsum(is_new) - 1
-    return rows[order[is_new]], which
+    return np.flatnonzero(wanted)[order[is_new]], which

@@ -28,6 +28,10 @@ class ModelVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
     ) -> None:
         self._env, self.model, self._sampler = env, env.model, sampler_of(env.model)
         self.num_envs = checks.whole_number("num_envs", num_envs)
+        if max_episode_steps == -1:  # As in gym.make, where it lifts the limit.
+            max_episode_steps = None
+        if max_episode_steps is not None:
+            max_episode_steps = checks.whole_number("max_episode_steps", max_episode_steps)
         self.max_episode_steps, self._mode = max_episode_steps, AutoresetMode(autoreset_mode)
         self.metadata = {**env.metadata, "autoreset_mode": self._mode}
         self.render_mode, self.players = env.render_mode, env.players
@@ -106,6 +110,7 @@ class ModelVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         for lane in np.flatnonzero(ended).tolist():
             last[lane] = self._env._observations.element(self._seen.item(lane))
         info = infos | {"_action_mask": ended}
+        info["action_mask"][~ended] = 0
         return {"final_obs": last, "_final_obs": ended, "final_info": info, "_final_info": ended}
 
 

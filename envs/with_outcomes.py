@@ -41,8 +41,8 @@ class WithOutcomes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         returns: Iterable[float] | None = None,
         record: bool = False,
     ) -> None:
-        observe = (observe,) if isinstance(observe, str) else tuple(observe)
-        returns = None if returns is None else list(returns)
+        observe = (observe,) if isinstance(observe, str) else tuple(_listed("observe", observe))
+        returns = None if returns is None else _listed("returns", returns)
         options = {"observe": observe, "horizon": horizon, "returns": returns, "record": record}
         gym.utils.RecordConstructorArgs.__init__(
             self, outcome=outcome, preference=preference, **options, _disable_deepcopy=True
@@ -83,14 +83,14 @@ class WithOutcomes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._length += 1
-        self._total = float(rounded(self._total + float(reward)))
+        self._total += float(reward)
         if self._records:
             taken, reached = copy.deepcopy((action, observation))
             self._trajectory.append(Transition(self._last, taken, float(reward), reached))
             self._last = reached
         is_over = bool(terminated or truncated or self._length == self._horizon)
         if is_over:
-            facts = {"total_reward": self._total, "length": self._length, "info": info}
+            facts = {"total_reward": rounded(self._total), "length": self._length, "info": info}
             if self._records:
                 facts["trajectory"] = self._trajectory
             info = {**info, "outcome": self._judge(Episode(observation, bool(terminated), facts))}
@@ -111,3 +111,9 @@ class WithOutcomes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
             raise NoModelError("With record=True an outcome may depend on the whole trajectory.")
         limited = tables.limited(self._horizon)
         return Tables(unroll(limited, self._augmentation, self._judge, self.preference, max_states))
+
+
+def _listed(name: str, values: Any) -> list[Any]:
+    if not isinstance(values, Iterable):
+        raise ValueError(f"{name} must be a list or a tuple, but got {values!r}.")
+    return list(values)
