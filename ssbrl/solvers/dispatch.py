@@ -64,7 +64,9 @@ def solve(
     solver: Any = _solve_outcomes if isinstance(model, OutcomeMDP) else _solve_game
     solution, scale = solver(model, run, tol, most)
     if not solution.gap <= tol * scale:
-        remedy = "Raise max_iterations or tol" if solution.iterations >= most else "Raise tol"
+        remedy = "Rounding keeps it there. Raise tol"
+        if solution.iterations >= most:
+            remedy = "Raise max_iterations or tol"
         if name != default:
             remedy = f'Use the default, method="{default}", which always converges'
         raise ConvergenceError(
