@@ -37,7 +37,9 @@ def solve_matrix_games(
         mask=_flat_mask("mask", mask, (*batch, rows)),
         opponent_mask=_flat_mask("opponent_mask", opponent_mask, (*batch, columns)),
     )
-    values = answers.upper - answers.lower
+    # In place, since fresh memory costs more than solving a 2 x 2 game does.
+    values = answers.upper
+    values -= answers.lower
     values *= 0.5
     values += answers.lower
     return (
@@ -61,7 +63,7 @@ def equilibria(
     def work(part: slice) -> None:
         out = Answers(*[array[part] for array in answers])
         if rows == columns == 2 and not (masks[0].size or masks[1].size):
-            solve_two_by_two(payoffs[part], out)
+            solve_two_by_two(payoffs[part].ravel(), Answers(*[array.ravel() for array in out]))
         else:
             scratch = scratch_for(rows, columns)
             solve_any(payoffs[part], masks[0][part], masks[1][part], scratch, out)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ssbrl.arrays import Bools, Floats, Ints
 from ssbrl.compiled import inline_kernel, kernel
+from ssbrl.matrix_games.pivoting import LANES, pivot
 
 OPTIMAL = 1e-14
 SMALLEST_PIVOT = 1e-11
@@ -34,16 +35,24 @@ class Answers(NamedTuple):
 class Scratch(NamedTuple):
     rows: Ints  # [A], the available rows
     columns: Ints  # [B]
-    tableau: Floats  # [(A + 1) * (B + 1)]
-    line: Floats  # [B + 1]
+    tableau: Floats  # [(A + 1) * width]
+    entering: Floats  # [A + 1], a copy of the pivot's column
+    norms: Floats  # [width], the squared length of each column
     basic: Ints  # [A], the variable of each tableau row: j for column j, B + i for row i's slack
     free: Ints  # [B], the variable of each tableau column
 
 
 def scratch_for(rows: int, columns: int) -> Scratch:
     numbers = [np.empty(size, np.uint64) for size in (rows, columns, rows, columns)]
-    tableau, line = np.empty((rows + 1) * (columns + 1)), np.empty(columns + 1)
-    return Scratch(numbers[0], numbers[1], tableau, line, numbers[2], numbers[3])
+    width = columns + LANES
+    floats = (np.zeros((rows + 1) * width), np.zeros(rows + 1), np.zeros(width))
+    return Scratch(numbers[0], numbers[1], *floats, numbers[2], numbers[3])
+
+
+@inline_kernel
+def _width(n: int) -> int:
+    """Return the length of a tableau row: n columns and a right-hand side, in whole vectors."""
+    return (n + LANES) & -LANES
 
 
 @inline_kernel
@@ -56,45 +65,41 @@ def _available(mask: Bools, game: int, size: int, chosen: Ints) -> int:
 
 
 @inline_kernel
-def _leaving_row(tableau: Floats, m: int, n: int, entering: int) -> int:
+def _leaving_row(work: Scratch, m: int, n: int) -> int:
     """Return the row with the largest pivot among those that all but tie in the ratio test."""
-    reach = np.inf
+    reach, width = np.inf, _width(n)
     for i in range(m):
-        pivot = tableau[U(i * (n + 1) + entering)]
-        ratio = (tableau[U(i * (n + 1) + n)] + SLACK) / pivot
-        reach = min(reach, ratio if pivot > SMALLEST_PIVOT else np.inf)
+        entry = work.entering[U(i)]
+        ratio = (work.tableau[U(i * width + n)] + SLACK) / entry
+        reach = min(reach, ratio if entry > SMALLEST_PIVOT else np.inf)
     leaving, largest = -1, SMALLEST_PIVOT
     for i in range(m):
-        pivot = tableau[U(i * (n + 1) + entering)]
-        better = (tableau[U(i * (n + 1) + n)] <= reach * pivot) & (pivot > largest)
-        leaving = i if better else leaving
-        largest = pivot if better else largest
+        entry = work.entering[U(i)]
+        entry *= work.tableau[U(i * width + n)] <= reach * entry
+        leaving = i if entry > largest else leaving
+        largest = max(largest, entry)
     return leaving
 
 
 @inline_kernel
-def _exchange(tableau: Floats, line: Floats, m: int, n: int, leaving: int, entering: int) -> None:
-    """Pivot a condensed tableau, which has no columns for the basic variables."""
-    width = n + 1
-    inverse = 1.0 / tableau[U(leaving * width + entering)]
-    for j in range(width):
-        line[U(j)] = tableau[U(leaving * width + j)] * inverse
-    for i in range(m + 1):
-        factor = tableau[U(i * width + entering)]
-        for j in range(width):
-            tableau[U(i * width + j)] -= factor * line[U(j)]
-        tableau[U(i * width + entering)] = -factor * inverse
-    for j in range(width):
-        tableau[U(leaving * width + j)] = line[U(j)]
-    tableau[U(leaving * width + entering)] = inverse
+def _entering_column(work: Scratch, m: int, n: int) -> int:
+    """Return the steepest edge, which needs fewer pivots than the lowest cost does; or -1."""
+    entering, steepest = -1, 0.0
+    for j in range(n):
+        cost = work.tableau[U(m * _width(n) + j)]
+        slope = cost * cost / (1.0 + work.norms[U(j)]) * (cost < -OPTIMAL)
+        entering = j if slope > steepest else entering
+        steepest = max(steepest, slope)
+    return entering
 
 
-@kernel
-def _simplex(work: Scratch, m: int, n: int, row: Floats, column: Floats) -> None:
-    """Solve the game in work.tableau, and write unnormalised strategies."""
-    tableau, costs = work.tableau, m * (n + 1)
+@inline_kernel
+def _simplex(work: Scratch, m: int, n: int, entering: int, row: Floats, column: Floats) -> None:
+    """Solve the game in work.tableau from a first column, and write unnormalised strategies."""
+    tableau, width = work.tableau, _width(n)
+    costs = m * width
     for i in range(m):
-        tableau[U(i * (n + 1) + n)] = 1.0
+        tableau[U(i * width + n)] = 1.0
         work.basic[U(i)] = n + i
     for j in range(n):
         tableau[U(costs + j)] = -1.0
@@ -102,20 +107,20 @@ def _simplex(work: Scratch, m: int, n: int, row: Floats, column: Floats) -> None
     tableau[U(costs + n)] = 0.0
 
     for _ in range(20 * (m + n)):
-        entering, steepest = -1, -OPTIMAL
-        for j in range(n):
-            cost = tableau[U(costs + j)]
-            entering = j if cost < steepest else entering
-            steepest = min(steepest, cost)
-        leaving = _leaving_row(tableau, m, n, entering) if entering >= 0 else -1
+        for i in range(m + 1):
+            work.entering[U(i)] = tableau[U(i * width + entering)]
+        leaving = _leaving_row(work, m, n)
         if leaving < 0:
             break
-        _exchange(tableau, work.line, m, n, leaving, entering)
+        pivot(tableau, work.entering, work.norms, m + 1, width, leaving, entering)
         work.basic[leaving], work.free[entering] = work.free[entering], work.basic[leaving]
+        entering = _entering_column(work, m, n)
+        if entering < 0:
+            break
 
     for i in range(m):
         if work.basic[i] < n:
-            column[work.columns[work.basic[i]]] = max(tableau[U(i * (n + 1) + n)], 0.0)
+            column[work.columns[work.basic[i]]] = max(tableau[U(i * width + n)], 0.0)
     for j in range(n):
         if work.free[j] >= n:
             row[work.rows[work.free[j] - U(n)]] = max(tableau[U(costs + j)], 0.0)
@@ -151,11 +156,11 @@ def _solve_one(payoffs: Floats, work: Scratch, m: int, n: int, out: Answers, gam
         out.lower[game], out.upper[game], out.doubt[game] = maximin, minimax, 0.0
         return
 
-    scale = 1.0 / (high - low)
+    scale, width = 1.0 / (high - low), _width(n)
     for i in range(m):
         for j in range(n):
-            work.tableau[U(i * (n + 1) + j)] = 1.0 + (payoffs[rows[i], columns[j]] - low) * scale
-    _simplex(work, m, n, row, column)
+            work.tableau[U(i * width + j)] = 1.0 + (payoffs[rows[i], columns[j]] - low) * scale
+    _simplex(work, m, n, safe_column, row, column)
     _normalise(row)
     _normalise(column)
 
@@ -188,17 +193,17 @@ def solve_any(
 
 @kernel
 def solve_two_by_two(payoffs: Floats, out: Answers) -> None:
-    """Fill `out` by the closed form, without a branch to mispredict."""
-    for game in range(len(payoffs)):
-        a, b = payoffs[game, 0, 0], payoffs[game, 0, 1]
-        c, d = payoffs[game, 1, 0], payoffs[game, 1, 1]
+    """Fill `out` by the closed form. All arrays are flat, so that several games go at once."""
+    for game in range(len(out.lower)):
+        a, b = payoffs[U(4 * game)], payoffs[U(4 * game + 1)]
+        c, d = payoffs[U(4 * game + 2)], payoffs[U(4 * game + 3)]
         top, bottom, left, right = min(a, b), min(c, d), max(a, c), max(b, d)
         maximin = max(top, bottom)
         saddle = maximin == min(left, right)
         p = 1.0 * (top >= bottom) if saddle else (d - c) / ((d - c) + (a - b))
         q = 1.0 * (left <= right) if saddle else (d - b) / ((d - b) + (a - c))
-        out.row[game, 0], out.row[game, 1] = p, 1.0 - p
-        out.column[game, 0], out.column[game, 1] = q, 1.0 - q
+        out.row[U(2 * game)], out.row[U(2 * game + 1)] = p, 1.0 - p
+        out.column[U(2 * game)], out.column[U(2 * game + 1)] = q, 1.0 - q
 
         spread = max(left, right) - min(top, bottom)
         a, b, c, d = a - maximin, b - maximin, c - maximin, d - maximin
