@@ -1,12 +1,12 @@
-"""Run the benchmarks on one core: python -m benchmarks [NAME ...]."""
+"""Run the benchmarks, with one thread to a process: python -m benchmarks [NAME ...]."""
 
 import argparse
 import importlib
 import os
 
-TIMINGS = ("startup", "training", "outcomes", "games", "linear", "openspiel", "scaling")
-# These train many agents, and take most of an hour between them.
-QUALITIES = ("ssb_q_learning", "linear_quality", "model_based", "deep")
+TIMINGS = ("waiting", "training", "outcomes", "games", "batch", "openspiel")
+# These train many agents on every core, and take half an hour between them.
+LONG = ("reproduce", "few_samples", "small_logs", "deep", "investment")
 
 
 def main() -> int:
@@ -15,12 +15,12 @@ def main() -> int:
         "names",
         nargs="*",
         metavar="NAME",
-        help=f"by default the timings: {', '.join(TIMINGS)}. The quality of what is learnt: "
-        f"{', '.join(QUALITIES)}. 'all' runs everything",
+        help=f"by default the timings: {', '.join(TIMINGS)}. The long ones: "
+        f"{', '.join(LONG)}. 'all' runs everything",
     )
     names = parser.parse_args().names or TIMINGS
-    names = TIMINGS + QUALITIES if "all" in names else names
-    if unknown := set(names) - {*TIMINGS, *QUALITIES}:
+    names = TIMINGS + LONG if "all" in names else names
+    if unknown := set(names) - {*TIMINGS, *LONG}:
         parser.error(f"no benchmark is called {', '.join(sorted(unknown))}")
     # Set before NumPy and numba are imported, which is when they read them.
     for library in ("NUMBA", "OMP", "OPENBLAS", "MKL"):

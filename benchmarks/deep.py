@@ -1,40 +1,48 @@
 """DeepSSB's exact loss on the four domains, beside PPO with the plain reward and callback."""
 
 import gymnasium as gym
-import numpy as np
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.env_util import make_vec_env
 
 import ssbrl
-from benchmarks.harness import DOMAINS, Result
+from benchmarks.harness import Result
+from ssbrl.experiments.gilbert2016 import DOMAINS
 
-SEEDS = (101, 102, 103)
+SEEDS = (50_000, 50_001, 50_002)
 STEPS = 10**6
 
 
-def loss(env, seed, steps):
+def loss(seed, name, steps):
+    env = gym.make(name)
     history = ssbrl.train(ssbrl.DeepSSB(env), env, steps=steps, seed=seed, progress=False)
-    return history["exploitability"][-1]
+    return {"DeepSSB": history["exploitability"][-1]}
 
 
-def plain_losses(name, seed, steps):
+def plain_losses(seed, name, steps):
     """Return the losses of the last network and of the outcomes of all training episodes."""
     envs = make_vec_env(name, n_envs=16, seed=seed, wrapper_class=ssbrl.SSBReward)
     model = MaskablePPO("MlpPolicy", envs, gamma=1, n_steps=32, batch_size=256, seed=seed)
     model.learn(steps, callback=(callback := ssbrl.SSBCallback()))
-    return [ssbrl.exploitability(gym.make(name), each) for each in (model, callback.frequencies)]
+    learnt = {"network": model, "frequencies": callback.frequencies}
+    return {key: ssbrl.exploitability(gym.make(name), each) for key, each in learnt.items()}
+
+
+def runs(function, steps):
+    settings = {"name": DOMAINS, "steps": steps}
+    return (
+        ssbrl.sweep(function, settings=settings, seeds=SEEDS, n_jobs=-1)
+        .to_frame()
+        .groupby("name", sort=False)
+    )
 
 
 def run():
-    for label, name in DOMAINS.items():
-        env = gym.make(name)
-        losses = [loss(env, seed, STEPS) for seed in SEEDS]
-        detail = f"runs: {np.round(losses, 3)}; uniform: {ssbrl.exploitability(env, None):.3f}"
-        title = f"{label}: mean loss, 3 runs of 10^6 steps"
-        yield Result(title, np.mean(losses), "", detail, at_most=0.03)
+    for label, losses in runs(loss, STEPS)["DeepSSB"]:
+        uniform = ssbrl.exploitability(gym.make(DOMAINS[label]), None)
+        detail = f"runs: {losses.round(3).tolist()}; uniform: {uniform:.3f}"
+        yield Result(f"{label}: DeepSSB, 10^6 steps", losses.mean(), "", detail, at_most=0.03)
 
-    for label, name in DOMAINS.items():
-        ours = np.mean([loss(gym.make(name), seed, STEPS // 20) for seed in SEEDS])
-        last, average = np.mean([plain_losses(name, seed, STEPS // 20) for seed in SEEDS], axis=0)
-        detail = f"plain parts: last network {last:.3f}, frequencies {average:.3f}"
-        yield Result(f"{label}: mean loss, 3 runs of 50,000 steps", ours, "", detail)
+    plain = runs(plain_losses, STEPS // 20)[["network", "frequencies"]].mean()
+    for label, losses in runs(loss, STEPS // 20)["DeepSSB"]:
+        detail = "plain parts: last network {:.3f}, frequencies {:.3f}".format(*plain.loc[label])
+        yield Result(f"{label}: DeepSSB, 50,000 steps", losses.mean(), "", detail)

@@ -7,18 +7,22 @@ from quantecon.markov import DiscreteDP
 from quantecon.optimize import minmax
 
 import ssbrl
-from benchmarks.harness import Result, in_fresh_process, timed
+from benchmarks.harness import Result, in_fresh_process, raced, timed
 
 # Size, games in the batch, and the aim.
 MATRIX_GAMES = ((2, 200_000, 10), (5, 50_000, 1.5), (10, 20_000, 1.5), (30, 2_000, 1.2))
 
 
 @numba.njit
-def quantecon_values(payoffs):
-    values = np.empty(len(payoffs))
+def quantecon_games(payoffs):
+    values, row, column = (
+        np.empty(len(payoffs)),
+        np.empty(payoffs.shape[:2]),
+        np.empty(payoffs.shape[:2]),
+    )
     for game in range(len(payoffs)):
-        values[game] = minmax(payoffs[game])[0]
-    return values
+        values[game], row[game], column[game] = minmax(payoffs[game])
+    return values, row, column
 
 
 def garnet(name, states, kind):
@@ -35,10 +39,11 @@ def solve_game(states, kind, method):
 
 def matrix_games(size, games, aim):
     payoffs = np.random.default_rng(size).normal(size=(games, size, size))
-    ours, (values, row, column) = timed(lambda: ssbrl.solve_matrix_games(payoffs), repeats=7)
-    theirs, expected = timed(lambda: quantecon_values(payoffs), repeats=7)
+    (ours, (values, row, column)), (theirs, expected) = raced(
+        lambda: ssbrl.solve_matrix_games(payoffs), lambda: quantecon_games(payoffs), repeats=15
+    )
     # QuantEcon's pivoting tolerance leaves errors near 1e-6, so ours are also checked directly.
-    np.testing.assert_allclose(values, expected, atol=1e-4)
+    np.testing.assert_allclose(values, expected[0], atol=1e-4)
     assert (np.einsum("na,nab->nb", row, payoffs).min(axis=1) > values - 1e-10).all()
     assert (np.einsum("nab,nb->na", payoffs, column).max(axis=1) < values + 1e-10).all()
     detail = f"{ours / games * 1e6:.3g} us a game"
@@ -51,9 +56,10 @@ def large_mdp(kind):
     mdp = garnet("GarnetMDP", 10**5, kind)
     states, actions = np.divmod(np.arange(mdp.rewards.size), mdp.n_actions)
     peer = DiscreteDP(mdp.rewards.ravel(), mdp.transitions, mdp.discount, states, actions)
-    ours, solution = timed(lambda: ssbrl.solve(mdp), repeats=5)
     tol = 1e-8 * np.abs(mdp.rewards).max()
-    theirs, expected = timed(lambda: peer.solve("mpi", epsilon=tol), repeats=5)
+    (ours, solution), (theirs, expected) = raced(
+        lambda: ssbrl.solve(mdp), lambda: peer.solve("mpi", epsilon=tol)
+    )
     np.testing.assert_allclose(solution.values, expected.v, atol=2 * tol, rtol=0)
     name = f"10^5-state MDP, kind {kind} / QuantEcon's modified PI"
     return Result(name, theirs / ours, detail=f"{ours:.2f} s", at_least=1)

@@ -1,18 +1,12 @@
 """What the benchmarks share. Each is a module whose `run()` yields Results."""
 
+import math
 import multiprocessing
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from typing import Any
-
-DOMAINS = {
-    "dice": "ssbrl/GardnerDice-v0",
-    "Millionaire": "ssbrl/Millionaire-v0",
-    "grid": "ssbrl/IntransitiveGrid-v0",
-    "race": "ssbrl/RaceAgainstTheClock-v0",
-}
 
 
 @dataclass(frozen=True)
@@ -32,8 +26,8 @@ class Result:
         return too_low or (self.at_most is not None and not self.value <= self.at_most)
 
     def __str__(self) -> str:
-        aim = f">= {self.at_least:g}" if self.at_least is not None else ""
-        aim += f"<= {self.at_most:g}" if self.at_most is not None else ""
+        aim = f">= {self.at_least:.4g}" if self.at_least is not None else ""
+        aim += f"<= {self.at_most:.4g}" if self.at_most is not None else ""
         figure = f"{self.value:,.0f}" if self.value >= 100 else f"{self.value:.3g}"
         verdict = "SHORT" if self.is_short else ""
         return f"{self.name:<64} {figure:>7} {self.unit:<4} {aim:<9} {verdict:<5} {self.detail}"
@@ -47,6 +41,15 @@ def timed(work: Callable[[], Any], *, repeats: int = 3) -> tuple[float, Any]:
         answer = work()
         seconds.append(time.perf_counter() - began)
     return min(seconds), answer
+
+
+def raced(*works: Callable[[], Any], repeats: int = 7) -> list[tuple[float, Any]]:
+    """Time several in turn, over and over, so that a slow spell of the machine meets them all."""
+    best = [(math.inf, None)] * len(works)
+    for _ in range(repeats):
+        laps = [timed(work, repeats=1) for work in works]
+        best = [min(pair, key=lambda run: run[0]) for pair in zip(best, laps, strict=True)]
+    return best
 
 
 def in_fresh_process(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:

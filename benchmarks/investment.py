@@ -9,7 +9,7 @@ import ssbrl
 from benchmarks.harness import Result
 
 NAME = "ssbrl/Investment-v0"
-SEEDS = (101, 102, 103)
+SEEDS = (50_000, 50_001, 50_002)
 STEPS = 200_000
 PAIRS = 4_000
 

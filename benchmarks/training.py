@@ -1,11 +1,14 @@
 """SSB Q-learning against textbook loops, and the native vector env against Gymnasium's."""
 
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 
 import ssbrl
-from benchmarks.harness import DOMAINS, Result, in_fresh_process, timed
+from benchmarks.harness import Result, in_fresh_process, raced, timed
 from benchmarks.textbook import numba_loop, numpy_loop
+from ssbrl.experiments.gilbert2016 import DOMAINS
 
 COPIES = 1_024
 
@@ -24,11 +27,11 @@ def train_on_millionaire(steps):
     train(gym.make("ssbrl/Millionaire-v0"), steps, 0)
 
 
-def rate(learn, env, steps):
-    """Return steps a second, and the loss of what was learnt."""
-    learn(env, 100, 0)
-    seconds, frequencies = timed(lambda: learn(env, steps, 0), repeats=5)
-    return steps / seconds, ssbrl.exploitability(env, frequencies)
+def rates(learners, env, steps):
+    """Return the steps a second of each learner, and the worst loss of what they learnt."""
+    runs = raced(*(partial(learn, env, steps, 0) for learn in learners))
+    losses = [ssbrl.exploitability(env, frequencies) for _, frequencies in runs]
+    return *(steps / seconds for seconds, _ in runs), max(losses)
 
 
 def vector_rate(name, mode, steps):
@@ -47,11 +50,9 @@ def vector_rate(name, mode, steps):
 def run():
     for label, name in DOMAINS.items():
         env = gym.make(name)
-        fast, loss = rate(train, env, 10_000_000)
-        untuned, untuned_loss = rate(numba_loop, env, 10_000_000)
-        python, _ = rate(stepped, env, 50_000)
-        textbook, _ = rate(numpy_loop, env, 50_000)
-        assert max(loss, untuned_loss) < 0.06, "both loops must learn"
+        fast, untuned, loss = rates((train, numba_loop), env, 10_000_000)
+        python, textbook, _ = rates((stepped, numpy_loop), env, 50_000)
+        assert loss < 0.06, "both loops must learn"
         assert (train(env, 5_000, 0) == stepped(env, 5_000, 0)).all(), "both paths must agree"
         detail = f"{fast / 1e6:.0f} M against {textbook / 1e6:.3f} M steps/s"
         yield Result(

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
 
@@ -11,9 +11,13 @@ from ssbrl import plots
 from ssbrl.agents import BRMPI, LSPI, ModelBasedMinimax
 from ssbrl.data import sample
 from ssbrl.experiments.output import Runner, draw_means, write_csv
+from ssbrl.experiments.results import SweepResult
 from ssbrl.features import GaussianFeatures
 from ssbrl.metrics import policy_error
 from ssbrl.training import train
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 GARNETS, ITERATIONS, FEATURES = 50, 30, 160
 
@@ -81,6 +85,14 @@ def errors(seed: int, figure: str, learner: Any, budget: int) -> list[dict[str, 
     return [{"iterations": k, "policy_error": error} for k, error in enumerate(found, start=1)]
 
 
+def scores(result: SweepResult) -> "pd.DataFrame":
+    """Return each run's mean `error` over its last 10 iterations, and mean `change` over all."""
+    runs = result.to_frame().groupby(["learner", "figure", "seed"], sort=False)["policy_error"]
+    return runs.agg(
+        error=lambda run: run.tail(10).mean(), change=lambda run: run.diff().abs().mean()
+    )
+
+
 def reproduce(folder: Path, run: Runner, *, quick: bool) -> list[list[Any]]:
     """Write the figures and their data. Return a table of errors over the last 10 iterations."""
     settings = {
@@ -99,13 +111,10 @@ def reproduce(folder: Path, run: Runner, *, quick: bool) -> list[list[Any]]:
     plots.shared_legend(picture)
     plots.save_figure(picture, folder / "perolat2016-figures.png")
 
-    runs = result.to_frame()
-    runs["change"] = runs.groupby(["figure", "learner", "seed"])["policy_error"].diff().abs()
-    late = runs[runs["iterations"] > runs["iterations"].max() - 10]
-    table = late.groupby(["learner", "figure"], sort=False)[["policy_error", "change"]].mean()
+    table = scores(result).groupby(["learner", "figure"], sort=False).mean()
     write_csv(table.reset_index(), folder / "perolat2016-errors.csv")
     rows = [
         [learner, *("{:.2f} ({:.3f})".format(*table.loc[learner, figure]) for figure in FIGURES)]
         for learner in STYLES
     ]
-    return [["late error (change per iteration)", *(f"Figure {name}" for name in FIGURES)], *rows]
+    return [["final error (change per iteration)", *(f"Figure {name}" for name in FIGURES)], *rows]

@@ -5,7 +5,7 @@ can be recomputed instead of kept.
 """
 
 import math
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -72,12 +72,11 @@ class CoordinateFeatures(FeatureMap):
             )
         offset = np.where(unbounded, 0.0, low)
         width = np.where(unbounded | (low == high), 1.0, high - offset)
+        return partial(self._encode, offset, width)
 
-        def encode(observations: Any) -> Floats:
-            x = (observations.reshape(len(observations), len(offset)) - offset) / width
-            return np.ascontiguousarray(self._expand(np.ascontiguousarray(x.T)).T)
-
-        return encode
+    def _encode(self, offset: Floats, width: Floats, observations: Any) -> Floats:
+        x = (observations.reshape(len(observations), len(offset)) - offset) / width
+        return np.ascontiguousarray(self._expand(np.ascontiguousarray(x.T)).T)
 
     def _settings(self) -> Tree:
         return {"low": self._low, "high": self._high}

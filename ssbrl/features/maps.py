@@ -81,14 +81,14 @@ class FunctionFeatures(FeatureMap):
     def _table(self, states: Index, actions: tuple[int, ...]) -> Floats:
         numbers = np.arange(states.size)
         if self._batched:
-            return self._encode(states.elements(numbers), states.size)
-        return self._encode(map(states.element, numbers.tolist()), states.size)
+            return self._encode(states.elements(numbers), count=states.size)
+        return self._encode(map(states.element, numbers.tolist()), count=states.size)
 
     def _encoder(self, space: spaces.Box, actions: tuple[int, ...]) -> Encoder:
-        return lambda observations: self._encode(observations, len(observations))
+        return self._encode
 
-    def _encode(self, observations: Any, count: int) -> Floats:
-        function = self._function
+    def _encode(self, observations: Any, *, count: int | None = None) -> Floats:
+        function, count = self._function, count or len(observations)
         found = function(observations) if self._batched else [function(x) for x in observations]
         try:
             features = np.asarray(found, dtype=float, order="C")

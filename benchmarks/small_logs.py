@@ -1,0 +1,52 @@
+"""The policies that the batch learners find in the settings of Pérolat et al. (2016)."""
+
+from functools import partial
+
+import ssbrl
+from benchmarks.harness import Result
+from ssbrl.experiments import perolat2016 as paper
+
+SEEDS = range(50_000, 50_200)
+LEARNERS = {name: name for name in paper.STYLES} | {
+    "hedged LSPI": partial(ssbrl.LSPI, ridge="auto", hedge=True),
+    "hedged BRMPI": partial(ssbrl.BRMPI, ridge="auto", hedge=True),
+}
+# By figure: the Garnets and the aim for steadiness, then the aims in percent for the two gains.
+AIMS = {"1": (50, 0.25, 8, 4), "2": (50, 0.25, 30, 15), "3": (200, 0.5, 25, 5)}
+
+
+def scores(figure, seeds):
+    settings = {"figure": figure, "learner": LEARNERS, "budget": paper.ITERATIONS}
+    result = ssbrl.sweep(paper.errors, settings=settings, seeds=seeds, n_jobs=-1)
+    return paper.scores(result).reset_index()
+
+
+def run(seeds=SEEDS):
+    for figure, (garnets, steadiness, tabular_gain, hedged_gain) in AIMS.items():
+        rows, title = scores(figure, seeds), f"Figure {figure}"
+        error = rows.groupby("learner")["error"].mean()
+        change = rows[rows["seed"] < seeds[0] + garnets].groupby("learner")["change"].mean()
+
+        ratio = change["softened LSPI"] / change["Newton-LSPI"]
+        detail = f"{change['softened LSPI']:.3f} against {change['Newton-LSPI']:.3f}"
+        name = f"{title}: change per iteration, softened / plain LSPI"
+        yield Result(name, ratio, "x", detail, at_most=steadiness)
+        for plain, softened in (("Newton-LSPI", "softened LSPI"), ("BRMPI", "softened BRMPI")):
+            detail = f"{error[softened]:.3f} against {error[plain]:.3f}"
+            name, aim = f"{title}: error, {softened} / plain", 1 if figure == "1" else None
+            yield Result(name, error[softened] / error[plain], "x", detail, at_most=aim)
+
+        better = min(error["softened LSPI"], error["softened BRMPI"])
+        gains = {
+            paper.TABULAR: tabular_gain,
+            "hedged LSPI": hedged_gain,
+            "hedged BRMPI": hedged_gain,
+        }
+        for learner, aim in gains.items():
+            name, detail = (
+                f"{title}: gain of {learner}",
+                f"{error[learner]:.3f} against {better:.3f}",
+            )
+            yield Result(name, 100 * (1 - error[learner] / better), "%", detail, at_least=aim)
+        name, detail = f"{title}: error, ModelBasedMinimax / uniform", f"{error[paper.UNIFORM]:.3f}"
+        yield Result(name, error[paper.TABULAR] / error[paper.UNIFORM], "x", detail, at_most=1)

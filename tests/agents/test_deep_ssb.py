@@ -1,0 +1,128 @@
+"""DeepSSB, and the reward and callback for a user's own `model.learn()`."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+
+import ssbrl
+
+GRID, INVESTMENT = "ssbrl/IntransitiveGrid-v0", "ssbrl/Investment-v0"
+
+
+class Counted(gym.Wrapper):
+    steps = 0
+
+    def step(self, action):
+        Counted.steps += 1
+        return super().step(action)
+
+
+def longer(first, second):
+    return np.sign(first["steps"] - second["steps"])
+
+
+def test_a_mixture_does_what_no_single_network_would_on_the_grid():
+    env = gym.make(GRID)
+    ssbrl.train(agent := ssbrl.DeepSSB(env), env, steps=30_000, seed=0)
+    assert len(agent.policy.members) > 1
+    assert ssbrl.exploitability(env, agent.policy) < ssbrl.exploitability(env, None) / 2
+
+
+def test_it_beats_the_policy_that_earns_most_on_a_continuous_env():
+    class AllIn:
+        def predict(self, observation):
+            return np.ones(1), None
+
+    env = gym.make(INVESTMENT)
+    ssbrl.train(agent := ssbrl.DeepSSB(env), env, steps=30_000, seed=0)
+    assert ssbrl.compare(env, agent.policy, AllIn(), seed=0).win.low > 0.55
+
+
+def test_outcomes_may_be_any_objects_and_the_function_is_asked_for_on_loading(tmp_path):
+    env = ssbrl.WithOutcomes(gym.make("CartPole-v1"), lambda end: {"steps": end.length}, longer)
+    ssbrl.train(agent := ssbrl.DeepSSB(env, n_envs=8), env, steps=25_000, seed=0)
+    assert ssbrl.compare(env, agent.policy, None, episodes=40, seed=0).margin.low > 0
+    ssbrl.save(agent, tmp_path / "agent")
+    with pytest.raises(ValueError, match=r"load\(path, preference=...\)"):
+        ssbrl.load(tmp_path / "agent")
+    loaded = ssbrl.load(tmp_path / "agent", preference=longer)
+    assert_allclose(loaded.policy.weights, agent.policy.weights)
+    assert ssbrl.train(loaded, env, steps=1_000).status == "finished"
+
+
+@pytest.mark.parametrize(
+    ("name", "algorithm"),
+    [
+        (GRID, "A2C"),
+        (GRID, DQN),
+        ("ssbrl/Millionaire-v0", PPO),
+        (INVESTMENT, "SAC"),
+        (INVESTMENT, "TD3"),
+    ],
+)
+def test_each_algorithm_spends_exactly_its_budget_evaluation_included(name, algorithm):
+    env, Counted.steps = Counted(gym.make(name)), 0
+    history = ssbrl.train(
+        ssbrl.DeepSSB(env, algorithm=algorithm, n_envs=4), env, steps=2_501, seed=0
+    )
+    assert Counted.steps == history["steps"][-1] == 2_501
+
+
+def test_the_callers_generators_are_left_alone():
+    before = torch.get_rng_state()
+    ssbrl.train(ssbrl.DeepSSB(env := gym.make(GRID)), env, steps=1_000, seed=0)
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("CartPole-v1", {}, "no outcomes"),
+        ("ssbrl/GarnetMG-v0", {}, "two-player"),
+        (GRID, {"algorithm": "SAC"}, "SAC cannot act in"),
+        (GRID, {"algorithm": "Rainbow"}, "algorithm must be one of"),
+    ],
+)
+def test_bad_settings_are_refused(name, options, message):
+    with pytest.raises(ValueError, match=message):
+        ssbrl.DeepSSB(gym.make(name), **options)
+
+
+def test_the_reward_is_the_preference_against_the_rival():
+    # Against die A, which shows 1 or 4, each face wins this much more often than it loses.
+    margins = np.array([-5, -4, -4, 1, 6, 6]) / 6
+    env = ssbrl.SSBReward(gym.make("ssbrl/GardnerDice-v0"), rival=[1 / 6, 0, 0, 5 / 6, 0, 0])
+    for seed in range(20):
+        env.reset(seed=seed)
+        assert env.step(1)[1] == 0
+        _, reward, _, _, info = env.step(seed % 2)
+        assert reward == pytest.approx(margins[info["outcome"]])
+
+
+def test_subprocesses_face_the_same_rival_as_one_process():
+    frequencies, payoffs = [], []
+    for kind in (DummyVecEnv, SubprocVecEnv):
+        envs = make_vec_env(f"ssbrl:{GRID}", 2, 0, wrapper_class=ssbrl.SSBReward, vec_env_cls=kind)
+        model = PPO("MlpPolicy", envs, gamma=1, n_steps=64, n_epochs=1, seed=0)
+        model.learn(512, callback=(callback := ssbrl.SSBCallback()))
+        frequencies.append(callback.frequencies)
+        payoffs += envs.get_attr("_payoffs")
+        envs.close()
+    assert_allclose(*frequencies)
+    assert_allclose(payoffs, [payoffs[0]] * 4)
+    assert np.abs(payoffs).max() > 0.01
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "gamma", "message"),
+    [(None, 1, "needs SSBReward"), (ssbrl.SSBReward, 0.99, "gamma=1")],
+)
+def test_the_callback_refuses_a_set_up_that_would_learn_the_wrong_thing(wrapper, gamma, message):
+    model = PPO("MlpPolicy", make_vec_env(GRID, wrapper_class=wrapper), gamma=gamma)
+    with pytest.raises(ValueError, match=message):
+        model.learn(10, callback=ssbrl.SSBCallback())

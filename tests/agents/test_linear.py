@@ -1,0 +1,266 @@
+"""LSPI and BRMPI."""
+
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import linprog
+
+import ssbrl
+from ssbrl.agents.parts.newton import Newton, Proposal
+from ssbrl.experiments import perolat2016 as paper
+from tests.agents.cases import balancer
+
+both = pytest.mark.parametrize("kind", [ssbrl.LSPI, ssbrl.BRMPI])
+
+
+def maximin(game):
+    rows, columns = game.shape
+    floors, bounds = np.hstack([-game.T, np.ones((columns, 1))]), [(0, 1)] * rows + [(None, None)]
+    return linprog([0] * rows + [-1], floors, np.zeros(columns), [[1] * rows + [0]], [1], bounds).x[
+        :-1
+    ]
+
+
+def transcribed(kind, log, phi, w, *, ridge=0.0, opponent="mixed", count_power=2):
+    """Return Algorithm 1's or 2's next weights, and the objective at w."""
+    play = []
+    for q in phi @ w:
+        mu = maximin(q)
+        pure = np.eye(q.shape[1])[np.argmax(mu @ q <= (mu @ q).min() + 1e-9)]
+        play.append(np.outer(mu, maximin(-q.T) if opponent == "mixed" else pure))
+    size, d = phi[..., 0].size, phi.shape[-1]
+    a, b = ridge * np.eye(d), np.zeros(d)
+    big_b, r, counts = (
+        np.zeros((*phi.shape[:3], *phi.shape[:3])),
+        np.zeros(phi.shape[:3]),
+        np.zeros(phi.shape[:3]),
+    )
+    columns = (
+        log.observations,
+        log.actions,
+        log.opponent_actions,
+        log.rewards,
+        log.next_observations,
+    )
+    for s, own, other, reward, following, ended in zip(*columns, log.terminated, strict=True):
+        at, onward = (s, own, other), 0.9 * (not ended) * play[following]
+        a += np.outer(phi[at], phi[at] - np.tensordot(onward, phi[following]))
+        b += phi[at] * reward
+        big_b[at][at] += 1
+        big_b[at][following] -= onward
+        r[at] += reward
+        counts[at] += 1
+    if kind is ssbrl.LSPI:
+        return np.linalg.solve(a, b), np.sum((a @ w - b) ** 2) / 2
+    scale = counts.ravel().clip(min=1) ** (count_power / 2 - 1)
+    j, r = scale[:, None] * big_b.reshape(size, size) @ phi.reshape(size, d), scale * r.ravel()
+    target = np.linalg.solve(j.T @ j + ridge * np.eye(d), j.T @ r)
+    return target, (np.sum((j @ w - r) ** 2) + ridge * w @ w) / 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (ssbrl.LSPI, {}),
+        (ssbrl.LSPI, {"opponent": "pure"}),
+        (ssbrl.LSPI, {"ridge": 3.0}),
+        (ssbrl.BRMPI, {}),
+        (ssbrl.BRMPI, {"count_power": 1, "ridge": 3.0}),
+    ],
+)
+@pytest.mark.parametrize("one_hot", [False, True])
+def test_a_step_equals_a_transcription_of_the_papers_algorithms(kind, options, one_hot):
+    rng = np.random.default_rng(0)
+    s, own, other, following = rng.integers([4, 3, 2, 4], size=(400, 4)).T
+    ends = rng.random(400) < 0.1
+    log = ssbrl.Transitions(
+        s, own, rng.normal(size=400), following, opponent_actions=other, terminated=ends
+    )
+    phi = np.eye(24).reshape(4, 3, 2, 24) if one_hot else rng.normal(size=(4, 3, 2, 7))
+    w = rng.normal(size=phi.shape[-1])
+    given = {"features": None if one_hot else phi, "initial_weights": w, **options}
+    agent = kind(log, discount=0.9, softened=False, **given)
+    history = ssbrl.train(agent, log, iterations=1)
+    expected, _ = transcribed(kind, log, phi, w, **options)
+    assert_allclose(agent.weights, expected, atol=1e-8)
+    assert history["residual"][0] == pytest.approx(
+        transcribed(kind, log, phi, expected, **options)[1], abs=1e-9
+    )
+    assert history["rank"][0] == len(w)
+
+
+def van_der_wal():
+    transitions, rewards = np.zeros((2, 2, 2, 2)), np.zeros((2, 2, 2))
+    transitions[0, :, :, 0], transitions[1, :, :, 1], rewards[0] = 1, 1, [[3, 6], [2, 1]]
+    transitions[0, 0, 1] = 1 / 3, 2 / 3
+    return ssbrl.MarkovGame(transitions, rewards, 0.75)
+
+
+@pytest.mark.parametrize("line_search", ["backtracking", "paper"])
+def test_softening_settles_on_van_der_wals_game_where_plain_lspi_cycles(line_search):
+    game = van_der_wal()
+    plain, softened = ssbrl.LSPI(game, softened=False), ssbrl.LSPI(game, line_search=line_search)
+    assert ssbrl.train(plain, game).status == "cycled"
+    assert ssbrl.train(softened, game, iterations=100).status == "converged"
+    assert ssbrl.solve_matrix_games(softened.weights[:4].reshape(2, 2))[0] == pytest.approx(8)
+
+
+@pytest.mark.parametrize("softened", [False, True])
+def test_lspi_solves_the_chain_walk_with_quadratic_features(softened):
+    steps = np.clip(np.arange(4)[:, None] + [-1, 1], 0, 3)
+    transitions = 0.9 * np.eye(4)[steps] + 0.1 * np.eye(4)[steps[:, ::-1]]
+    chain = ssbrl.MarkovGame(transitions, np.array([[0, 1, 1, 0]] * 2).T, 0.9)
+    agent = ssbrl.LSPI(chain, features=lambda s: [1, s, s**2], softened=softened)
+    ssbrl.train(agent, chain)
+    assert_array_equal(agent.policy.probabilities.argmax(axis=1), [1, 1, 0, 0])
+
+
+class Appendix:
+    """The paper's Appendix A.1, whose projected residual is (2 + slope w) / 5."""
+
+    def __init__(self, discount):
+        self.slope = lambda w: np.where(w >= 0, 5.5, 3.5) * discount - 5
+
+    def objective(self, weights):
+        return (2 + self.slope(weights[:, 0]) * weights[:, 0]) ** 2 / 2
+
+    def propose(self, weights):
+        return Proposal(-2 / self.slope(weights), -2 * self.objective(weights[None])[0], 1)
+
+
+@pytest.mark.parametrize(
+    ("discount", "iterates", "status"),
+    [(0.95, [-8.889, 1.194] * 2, "cycled"), (0.9, [40] * 4, "converged")],
+)
+def test_full_newton_steps_on_the_papers_appendix(discount, iterates, status):
+    newton, seen = Newton(np.zeros(1), None), []
+    for _ in iterates:
+        newton.step(Appendix(discount))
+        seen.append(newton.weights.item())
+    assert_allclose(seen, iterates, atol=1e-3)
+    assert newton.status == status
+
+
+@both
+@pytest.mark.parametrize("line_search", ["backtracking", "paper"])
+@pytest.mark.parametrize("name", ["GarnetMDP", "GarnetMG"])
+def test_no_line_searched_step_raises_the_objective(kind, line_search, name):
+    for seed in range(5):
+        env = gym.make(f"ssbrl/{name}-v0", states=15, branching=2, instance=seed)
+        agent = kind(env, features=ssbrl.GaussianFeatures(25, seed=seed), line_search=line_search)
+        history = ssbrl.train(agent, ssbrl.sample(env, 100, seed=seed), iterations=12)
+        assert (np.diff(history["residual"]) <= 0).all()
+        assert ((history["step_size"] >= 0) & (history["step_size"] <= 1)).all()
+
+
+@both
+@pytest.mark.parametrize("seed", range(12))
+def test_a_complete_log_with_one_hot_features_gives_the_optimum(kind, seed):
+    env = gym.make(
+        "ssbrl/GarnetMG-v0", states=10, actions=3, branching=1, sparsity=1, instance=seed
+    )
+    log = ssbrl.sample(env, 2_000, seed=seed)
+    assert log.coverage().fraction == 1
+    assert ssbrl.train(agent := kind(env), log, iterations=100).status == "converged"
+    assert ssbrl.exploitability(env, agent.policy) < 1e-6
+    assert ssbrl.exploitability(env, agent.opponent_policy, player=1) < 1e-6
+
+
+@both
+@pytest.mark.parametrize(("terminated", "q"), [(True, 1), (False, 10)])
+def test_only_termination_stops_bootstrapping(kind, terminated, q):
+    log = ssbrl.Transitions([0], [0], [1.0], [0], terminated=[terminated], discount=0.9)
+    ssbrl.train(agent := kind(log), log)
+    assert agent.weights.item() == pytest.approx(q)
+
+
+@both
+def test_a_singular_system_gives_finite_weights_and_its_rank(kind):
+    env = gym.make("ssbrl/GarnetMG-v0", states=10)
+    few = np.random.default_rng(0).normal(size=(10, 2, 2, 3))
+    for features, n, rank in [
+        (ssbrl.GaussianFeatures(200), 1, 1),
+        (few[..., [0, 1, 2, 2]], 200, 3),
+    ]:
+        history = ssbrl.train(agent := kind(env, features=features), ssbrl.sample(env, n, seed=0))
+        assert np.isfinite(agent.weights).all()
+        assert history["rank"][-1] == rank
+
+
+@both
+def test_zero_rewards_stop_the_line_search_at_once(kind):
+    env = gym.make("ssbrl/GarnetMG-v0", sparsity=0)
+    history = ssbrl.train(agent := kind(env, features=ssbrl.GaussianFeatures(9)), env, steps=99)
+    assert (history.status, len(history), agent.weights.any()) == ("converged", 1, False)
+
+
+def test_one_hot_features_stay_sparse():
+    env = gym.make("ssbrl/GarnetMG-v0", states=10_000)
+    history = ssbrl.train(agent := ssbrl.LSPI(env), ssbrl.model_of(env), eval_every=100)
+    assert len(agent.weights) == 40_000
+    assert history["exploitability"][-1] < 1e-6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_lspi_balances_cartpole_from_random_actions(seed):
+    env = gym.make("CartPole-v1")
+    ssbrl.train(agent := balancer(env), env, steps=10_000, seed=seed)
+    assert ssbrl.evaluate(env, agent.policy, episodes=3, seed=seed).length.mean >= 475
+
+
+def test_a_run_that_stalls_where_it_started_says_so():
+    env = gym.make("ssbrl/GarnetMDP-v0")
+    log, features = ssbrl.sample(env, 400, seed=0), ssbrl.GaussianFeatures(160)
+    assert ssbrl.train(first := ssbrl.LSPI(env, features=features), log).status == "stalled"
+    assert first.weights.any()
+    with pytest.warns(RuntimeWarning, match="stalled at its starting weights"):
+        ssbrl.train(ssbrl.LSPI(env, features=features, initial_weights=first.weights), log)
+
+
+def test_brmpi_warns_of_its_bias_on_continuous_states():
+    env = gym.make("CartPole-v1")
+    agent = ssbrl.BRMPI(env, features=ssbrl.PolynomialFeatures(), discount=0.9)
+    with pytest.warns(UserWarning, match="biased under stochastic dynamics"):
+        ssbrl.train(agent, env, steps=200, seed=0, iterations=1)
+
+
+@both
+def test_hedging_changes_the_policy_and_not_the_weights(kind):
+    env = gym.make("ssbrl/GarnetMG-v0")
+    agents = [
+        kind(env, features=ssbrl.GaussianFeatures(40), hedge=hedge) for hedge in (False, True)
+    ]
+    for agent in agents:
+        ssbrl.train(agent, ssbrl.sample(env, 200, seed=0), iterations=3, seed=0)
+    assert_array_equal(agents[0].weights, agents[1].weights)
+    assert not np.allclose(agents[0].policy.probabilities, agents[1].policy.probabilities)
+
+
+def test_hedging_and_the_chosen_ridge_help_on_small_logs():
+    hedged, plain = (
+        np.mean([paper.errors(seed, "2", each, 6)[-1]["policy_error"] for seed in range(8)])
+        for each in (partial(ssbrl.LSPI, ridge="auto", hedge=True), ssbrl.LSPI)
+    )
+    assert hedged < 0.9 * plain
+
+
+@both
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"features": np.ones((50, 2, 3))}, r"\(50, 2, 2, d\).*\(50, 2, 3\)"),
+        ({"features": np.full((50, 2, 2, 1), np.nan)}, "NaN"),
+        ({"features": lambda s: np.ones((3, 3))}, r"\(2, 2, d\).*\(3, 3\)"),
+        ({"features": ssbrl.GaussianFeatures(10**6)}, "past the limit of 10,000"),
+        ({"initial_weights": [1, 2]}, r"\(200,\).*\(2,\)"),
+        ({"ridge": -1}, "ridge"),
+        ({"ridge": "best"}, "auto"),
+        ({"line_search": "wolfe"}, "backtracking"),
+    ],
+)
+def test_bad_settings_are_refused_before_any_work(kind, options, message):
+    with pytest.raises(ValueError, match=message):
+        kind(gym.make("ssbrl/GarnetMG-v0"), **options)
