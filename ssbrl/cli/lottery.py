@@ -22,6 +22,7 @@ from ssbrl.cli.text import print_table
 from ssbrl.preferences import Preference
 from ssbrl.preferences.comparisons import read_comparisons
 from ssbrl.preferences.cycles import count_triangles, on_a_cycle, shortest_cycles
+from ssbrl.preferences.lottery import lottery_ranges
 from ssbrl.preferences.preference import MARGINS
 
 EXAMPLES = 5
@@ -55,7 +56,7 @@ def run(arguments: argparse.Namespace) -> None:
     # How each label fares against the mix orders those that have no weight in it.
     margins = preference.matrix @ lottery
     order = np.lexsort((-margins.round(9), -lottery.round(9)))
-    _print_mix(names, lottery, preference.lottery_ranges(), order, arguments.all)
+    _print_mix(names, lottery, lottery_ranges(preference.matrix, lottery), order, arguments.all)
     _print_cycles(names, preference.matrix, order, most)
     _print_gaps(names, found.never_compared(), order, most)
 

@@ -1,6 +1,7 @@
 """A log in a table, with one transition a row."""
 
 import re
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -9,8 +10,7 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.archive import PathLike
 from ssbrl.arrays import Bools
-from ssbrl.tables import MISSING, Table, read_table
-from ssbrl.tables.numerals import readings
+from ssbrl.tables import Table, are_missing, read_table, readings
 
 Columns: TypeAlias = Mapping[str, Any] | None
 
@@ -21,9 +21,8 @@ _NEAR_MISSES = {
     "terminated": ("done", "dones", "terminal", "terminals", "is_terminal", "terminations"),
     "opponent_action": ("opponent_actions",),
 }
-_WHOLE = re.compile(r"[-+]?\d+")
-# Padded with zeros, or too long for a float to keep apart.
-_IDENTIFIER = re.compile(r"^[-+]?(?:0\d+|\d{16,})$", re.MULTILINE)
+# Padded with zeros, too long for a float to keep apart, or a percentage: a name, however numeric.
+_NAME = re.compile(r"\n[-+]?(?:0\d+|\d{16,})(?=\n)|%\n")
 
 
 def from_file(path: PathLike, columns: Columns) -> dict[str, Any]:
@@ -106,14 +105,15 @@ def _arguments(table: Table, columns: Columns) -> dict[str, Any]:
         arguments["terminated"] = ended = table.flags(*places["terminated"])
     for role in ("action", "opponent_action"):
         if role in places:
-            arguments[f"{role}s"] = _values(table, places[role], ended)[:, 0]
+            arguments[f"{role}s"] = _values(table, places[role], ended, False)[:, 0]
     pairs = zip(places["observation"], places["next_observation"], strict=True)
-    parts = [_values(table, pair, ended) for pair in pairs]
-    both = parts[0] if len(parts) == 1 else np.stack(parts, axis=-1)
+    is_vector = len(places["observation"]) > 1
+    parts = [_values(table, pair, ended, is_vector) for pair in pairs]
+    both = np.stack(parts, axis=-1) if is_vector else parts[0]
     return arguments | {"observations": both[:, 0], "next_observations": both[:, 1]}
 
 
-def _values(table: Table, places: Sequence[int], ended: Bools) -> Any:
+def _values(table: Table, places: Sequence[int], ended: Bools, in_vector: bool) -> Any:
     """Return [rows, places]: numbers if all the cells are, and otherwise names.
 
     A second place holds next observations. Nothing follows an ending, so there it may be missing.
@@ -132,8 +132,8 @@ def _values(table: Table, places: Sequence[int], ended: Bools) -> Any:
         is_nested = isinstance(values[0, 0], list | np.ndarray)
         return _vectors(table, places, values) if is_nested else values
 
-    is_missing = np.isin(cells, [form for word in MISSING for form in (word, word.upper(), "NaN")])
-    if not _are_numbers(cells[~is_missing], table.separator):
+    is_missing = are_missing(cells)
+    if not _are_numbers(table, cells[~is_missing], in_vector):
         table.warn_of_lookalikes(cells[~is_blank])
         return np.where(is_blank, cells[:, :1], cells)
     numbers = table.numbers(places, skip=is_missing & is_spare)
@@ -142,15 +142,29 @@ def _values(table: Table, places: Sequence[int], ended: Bools) -> Any:
     return numbers.astype(np.int64) if is_whole else numbers
 
 
-def _are_numbers(cells: Any, separator: str) -> bool:
-    """Say whether a column is meant as numbers, though a stray cell may have to be refused."""
-    distinct = np.array(list(set(cells)), dtype=object)
-    if not len(distinct) or _IDENTIFIER.search("\n".join(distinct)):
+def _are_numbers(table: Table, cells: Any, in_vector: bool) -> bool:
+    """Say whether cells are meant as numbers, though a stray one may have to be refused."""
+    text = "\n".join(["", *cells, ""])
+    # Between commas, a quoted "0,1" is far likelier a square of a grid than a decimal.
+    is_pair = table.separator == "," and "," in text and not in_vector
+    if not len(cells) or is_pair or _NAME.search(text):
         return False
-    is_number = ~np.isnan(np.fmax(*readings(distinct, separator)))
+    values = np.fmax(*readings(cells, table.separator))
+    words, numbers = cells[np.isnan(values)], values[np.isfinite(values)]
+    if not len(words) or all(word.startswith("#") for word in words):  # A spreadsheet's errors.
+        return bool(len(numbers))
+    if len(words) > len(numbers):
+        return False
     # Whole numbers beside a word are names, like 1, 2, "broken". Measurements beside one are not.
-    fractions = sum(not _WHOLE.fullmatch(cell) for cell in distinct[is_number][:1_000])
-    return bool(is_number.all() or (fractions and is_number.mean() > 0.9))
+    if (numbers % 1).any():
+        return True
+    if slip := next((word for word in words if re.search(r"\d", word)), None):
+        warnings.warn(
+            f"{table.source} has {slip!r} among numbers, so they are all read as names. If it "
+            "is meant as a number, correct it.",
+            stacklevel=2,
+        )
+    return False
 
 
 def _vectors(table: Table, places: Sequence[int], values: Any) -> Any:

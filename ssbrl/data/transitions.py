@@ -70,8 +70,8 @@ class Transitions:
             self.opponent_space = _action_space(
                 opponent_space, self.opponent_actions, opponent_masks, next_opponent_masks
             )
-        elif opponent_space is not None:
-            raise ValueError("A log with an opponent_space needs opponent_actions too.")
+        elif any(x is not None for x in (opponent_space, opponent_masks, next_opponent_masks)):
+            raise ValueError("A log with an opponent's space or masks needs opponent_actions too.")
 
         self._states = in_space("observations", self.observations, observation_space)
         self._next_states = in_space("next_observations", self.next_observations, observation_space)

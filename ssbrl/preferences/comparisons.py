@@ -7,7 +7,7 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.archive import PathLike
 from ssbrl.arrays import Floats, Ints
-from ssbrl.tables import MISSING, Table, key, read_table
+from ssbrl.tables import Table, are_missing, key, read_table, readings
 
 MAX_OUTCOMES = 5_000
 COLUMNS = ("left", "right", "winner", "loser", "count")
@@ -35,7 +35,7 @@ def read_comparisons(path: PathLike) -> Comparisons:
         return _counted(table, pairs, _verdicts(table, pairs, winner), [left, right, winner])
     if winner is not None and loser is not None:
         pairs = table.names([winner, loser])
-        is_tie = np.isin(np.frompyfunc(key, 1, 1)(pairs), ["tie", "draw"])
+        is_tie = np.isin(pairs, [x for x in set(pairs.flat) if _VERDICTS.get(key(x)) == TIE])
         table.refuse(is_tie, [winner, loser], "For ties, use the columns left, right and winner.")
         return _counted(table, pairs, np.full(len(table), LEFT), [winner, loser])
     return _square(table)
@@ -70,54 +70,58 @@ def _counted(table: Table, pairs: Any, verdicts: Ints, used: list[int]) -> Compa
     positions = {label: position for position, label in enumerate(labels)}
     first, second = ([positions[label] for label in side] for side in pairs.T)
     totals = np.zeros((3, len(labels), len(labels)))
-    np.add.at(totals, (verdicts, first, second), counts[:, 0])
+    np.add.at(totals, tuple(np.array([verdicts, first, second])), counts[:, 0])
     unread = [title for place, title in enumerate(table.header) if title and place not in used]
     return Comparisons(labels, totals[LEFT] + totals[RIGHT].T, totals[TIE] + totals[TIE].T, unread)
 
 
 def _square(table: Table) -> Comparisons:
-    # A sheet's table need not start in its first column.
-    corner = next(place for place in range(len(table.header)) if table.texts([place]).any())
-    places = list(range(corner + 1, len(table.header)))
-    labels, rows = [table.header[place] for place in places], table.texts([corner])[:, 0].tolist()
-    if not (set(labels) & set(rows)) - {""}:
-        raise ValueError(
-            f"{table.source} must have the columns left, right and winner; or winner and loser; "
-            "or the same labels along its header and down its first column. Its header is "
-            f"{checks.listing(table.header)}."
-        )
-    _check_labels(table, labels)
-    _check_square(table, corner, labels, rows)
-
-    order = np.argsort([labels.index(row) for row in rows])
-    is_diagonal = np.array(rows, dtype=object)[:, None] == np.array(labels, dtype=object)
-    is_blank = np.frompyfunc(lambda cell: cell.lower() in MISSING, 1, 1)(table.texts(places))
-    is_blank = is_blank.astype(bool)
+    labels, places, unread = _layout(table)
+    is_blank = are_missing(table.texts(places))
     table.refuse(
-        is_blank & ~is_blank[order].T[np.argsort(order)],
+        is_blank & ~is_blank.T,
         places,
         "The cell across the diagonal is filled in. Fill in both, or neither for a pair that "
         "was never compared.",
     )
-    wins = table.numbers(places, skip=is_blank | is_diagonal)
+    wins = table.numbers(places, skip=is_blank | np.eye(len(labels), dtype=bool))
     table.refuse(wins < 0, places, "Wins cannot be negative. For margins, use Preference(matrix).")
-    if key(labels[-1]) in _TOTALS and np.allclose(
-        wins[order][-1, :-1], wins[order][:-1, :-1].sum(0)
-    ):
+    if key(labels[-1]) in _TOTALS and np.allclose(wins[-1, :-1], wins[:-1, :-1].sum(axis=0)):
         raise ValueError(f"{table.source}: {labels[-1]!r} holds totals. Delete its row and column.")
-    return Comparisons(labels, wins[order], np.zeros_like(wins), [])
+    return Comparisons(labels, wins, np.zeros_like(wins), unread)
 
 
-def _check_square(table: Table, corner: int, labels: list[str], rows: list[str]) -> None:
+def _layout(table: Table) -> tuple[list[str], list[int], list[str]]:
+    """Return the label of each row, the place of its column, and the columns of mere remarks."""
+    keys, everywhere = list(map(key, table.header)), range(len(table.header))
+    # The labels' own column has no title, or one that is neither a label nor a number.
+    is_number = np.isfinite(readings(np.array(table.header, object), table.separator)).any(axis=0)
+    for corner in np.flatnonzero(~is_number).tolist():
+        labels = table.texts([corner])[:, 0].tolist()
+        found = set(map(key, labels)) - {""}
+        if keys[corner] not in found and not found.isdisjoint(keys):
+            break
+    else:
+        raise ValueError(
+            f"{table.source} must have the columns left, right and winner; or winner and loser; "
+            "or the same labels along its header and down its first column, with a blank corner. "
+            f"Its header is {checks.listing(table.header)}."
+        )
+    _check_labels(table, labels)
     rule = "A square table has one row and one column for each label."
-    waiting = dict.fromkeys(labels)
-    if len(waiting) < len(labels):
-        repeated = next(label for label in labels if labels.count(label) > 1)
-        raise ValueError(f"{table.source} has several columns called {repeated!r}. {rule}")
-    is_stray = np.array([[waiting.pop(row, True) is True] for row in rows])
-    table.refuse(is_stray, [corner], f"It repeats a row, or is not in the header. {rule}")
-    if waiting:
-        raise ValueError(f"{table.source} has no row for {checks.listing(waiting)}. {rule}")
+    # Letter case only counts where it tells two labels apart.
+    spelt = key if len(set(map(key, labels))) == len(set(labels)) else str
+    free = {spelt(table.header[place]): place for place in everywhere if place != corner}
+    places = [free.pop(spelt(label), -1) if label else -1 for label in labels]
+    table.refuse(np.array([places]).T < 0, [corner], f"It is repeated, or has no column. {rule}")
+    others = sorted({*everywhere} - {corner, *places})
+    for place in others:
+        if np.isfinite(readings(table.texts([place])[:, 0], table.separator)).any():
+            raise ValueError(
+                f"{table.source} has a column {table.header[place]!r} that is repeated, or has no "
+                f"row. {rule}"
+            )
+    return labels, places, [table.header[place] for place in others if table.header[place]]
 
 
 def _check_labels(table: Table, labels: list[str]) -> None:

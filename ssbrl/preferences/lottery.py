@@ -1,8 +1,9 @@
 """Maximal lotteries: the distributions p with (phi p)_i <= 0 for every outcome i."""
 
 import numpy as np
+from scipy import sparse
 
-from ssbrl.arrays import Floats
+from ssbrl.arrays import Floats, Ints
 from ssbrl.errors import ConvergenceError
 from ssbrl.matrix_games import HIGHS_OPTIONS, equilibria
 
@@ -13,12 +14,7 @@ def least_norm_lottery(phi: Floats) -> Floats:
     """Return the maximal lottery of least Euclidean norm, which is unique."""
     phi = _scaled(phi)
     vertex = equilibria(phi[None]).row[0]
-    # An outcome that loses to one maximal lottery is in none.
-    candidates = np.flatnonzero(phi @ vertex > -NEGLIGIBLE)
-    tight = np.vstack([phi[vertex > NEGLIGIBLE][:, candidates], np.ones(len(candidates))])
-    # Every maximal lottery ties with each outcome of the vertex, so it is vertex + directions z.
-    _, strengths, axes = np.linalg.svd(tight)
-    directions = axes[np.count_nonzero(strengths > 1e-11) :].T
+    candidates, directions = _freedom(phi, vertex)
     if directions.size == 0:
         return vertex
 
@@ -38,24 +34,40 @@ def least_norm_lottery(phi: Floats) -> Floats:
     return lottery
 
 
-def lottery_ranges(phi: Floats) -> Floats:
-    """Return [outcomes, 2]: the least and the most weight that any maximal lottery gives each."""
+def lottery_ranges(phi: Floats, lottery: Floats) -> Floats:
+    """Return [outcomes, 2]: the least and the most weight that any maximal lottery gives each.
+
+    lottery: one maximal lottery.
+    """
     from scipy.optimize import linprog
 
     phi = _scaled(phi)
-    lottery = least_norm_lottery(phi)
-    candidates = np.flatnonzero(phi @ lottery > -NEGLIGIBLE)
+    candidates, directions = _freedom(phi, lottery)
+    beats, ones = sparse.csc_array(phi[:, candidates]), np.ones((1, len(candidates)))
+    constraints = {"A_ub": beats, "b_ub": np.zeros(len(phi)), "A_eq": ones, "b_eq": [1.0]}
     ranges = np.column_stack([lottery, lottery])
-    constraints = {"A_ub": phi[:, candidates], "b_ub": np.zeros(len(phi)), "b_eq": [1.0]}
-    constraints["A_eq"] = np.ones((1, len(candidates)))
-    for outcome in candidates:
+    for outcome in candidates[np.linalg.norm(directions, axis=1) > NEGLIGIBLE]:
         for end, sign in enumerate((1.0, -1.0)):
+            if ranges[outcome, end] == end:
+                continue
             found = linprog(sign * (candidates == outcome), **constraints, options=HIGHS_OPTIONS)
             if not found.success:
                 raise ConvergenceError(f"HiGHS found no range for a label: {found.message}")
+            # Each answer is a maximal lottery, so the outcomes that it leaves out need no search.
+            ranges[candidates[found.x <= 0], 0] = 0.0
             if abs(sign * found.fun - lottery[outcome]) > 1e-7:
                 ranges[outcome, end] = max(sign * found.fun, 0.0) + 0.0
     return ranges
+
+
+def _freedom(phi: Floats, lottery: Floats) -> tuple[Ints, Floats]:
+    """Return candidates and orthonormal directions: any maximal lottery is this + directions z."""
+    # An outcome that loses to one maximal lottery is in none.
+    candidates = np.flatnonzero(phi @ lottery > -NEGLIGIBLE)
+    # Every maximal lottery ties with each outcome that this one uses.
+    tight = np.vstack([phi[lottery > NEGLIGIBLE][:, candidates], np.ones(len(candidates))])
+    _, strengths, axes = np.linalg.svd(tight)
+    return candidates, axes[np.count_nonzero(strengths > 1e-11) :].T
 
 
 def _scaled(phi: Floats) -> Floats:

@@ -39,7 +39,10 @@ class Preference(Savable):
         self.matrix: Floats = phi / 2 - phi.T / 2
         self.matrix.flags.writeable = False
         self.labels = tuple(range(len(phi)) if labels is None else map(plain, labels))
-        self._positions = {label: position for position, label in enumerate(self.labels)}
+        try:
+            self._positions = {label: position for position, label in enumerate(self.labels)}
+        except TypeError as error:
+            raise ValueError(f"labels must be hashable, like strings or tuples: {error}.") from None
         if not len(self._positions) == len(self.labels) == len(phi):
             raise ValueError(
                 f"labels must give {len(phi)} distinct names, one for each outcome, but got "
@@ -119,7 +122,7 @@ class Preference(Savable):
 
     def lottery_ranges(self) -> Floats:
         """Return [outcomes, 2]: the least and most weight of each over all maximal lotteries."""
-        return lottery_ranges(self.matrix)
+        return lottery_ranges(self.matrix, self.maximal_lottery())
 
     def index(self, label: Any) -> int:
         """Return the position of an outcome's label."""
@@ -161,7 +164,11 @@ class Preference(Savable):
 
 def judge(compare: Comparator, x: Any, y: Any) -> float:
     """Return (compare(x, y) - compare(y, x)) / 2, in which a bias for either position cancels."""
-    verdict = (float(compare(x, y)) - float(compare(y, x))) / 2
+    first, second = compare(x, y), compare(y, x)
+    try:
+        verdict = (float(first) - float(second)) / 2
+    except (TypeError, ValueError):
+        verdict = np.nan
     if not np.isfinite(verdict):
         raise ValueError(f"compare must return finite numbers, not NaN, but fails on {x!r}, {y!r}.")
     return verdict

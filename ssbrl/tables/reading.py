@@ -32,7 +32,7 @@ def read_table(
 ) -> Table:
     """Read a file whose header is the first row to hold the most of `names`.
 
-    labelled: whether the header may instead repeat the first column, as a square table's does.
+    labelled: whether the header may instead repeat the rows' labels, as a square table's does.
     """
     text = _text_of(path)
     separator, header = _find_header(text, set(map(key, names)), labelled)
@@ -102,20 +102,21 @@ def _find_header(text: str, keys: set[str], labelled: bool) -> tuple[str, Record
     best, found = (0, 0), (SEPARATORS[0], Record(1, []))
     for separator in SEPARATORS:
         top = list(islice(_records(text, separator), HEADER_WITHIN))
+        sides = [_ends(record) for record in top] if labelled else []
         for number, record in enumerate(top):
-            cells = [cell for cell in map(key, record.cells) if cell]
-            hits = len(keys.intersection(cells))
-            if labelled:
-                hits = max(hits, len(_labels(top[number + 1 :]).intersection(cells)))
-            # One hit may be a word in a title.
-            if (score := (hits, 0) if hits > 1 else (0, len(cells))) > best:
+            cells = [cell for cell in map(key, record.cells) if cell.strip(SEPARATORS)]
+            options = [keys, *map(set, zip(*sides[number + 1 :], strict=True))]
+            hits = max(len(option.intersection(cells)) for option in options)
+            # A lone cell is a title, whatever it says.
+            if (score := (hits, 0) if hits and len(cells) > 1 else (0, len(cells))) > best:
                 best, found = score, (separator, record)
     return found
 
 
-def _labels(records: list[Record]) -> set[str]:
-    """Return the first cell of each row that is not blank."""
-    return {key(next((cell for cell in cells if cell.strip()), "")) for _, cells in records}
+def _ends(record: Record) -> tuple[str, str]:
+    """Return a row's first and last cells, blanks aside: where its label may stand."""
+    cells = [cell for cell in record.cells if cell.strip()] or [""]
+    return key(cells[0]), key(cells[-1])
 
 
 def _split(body: str, separator: str, width: int, line_of: Callable[[int], str]) -> list[Any]:

@@ -13,8 +13,7 @@ from ssbrl import checks
 from ssbrl.arrays import Bools, Floats
 from ssbrl.tables.numerals import readings
 
-# What stands for a missing number, in lower case. Among names, only "" is missing.
-MISSING = frozenset({"", "-", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "#n/a", "nan", "null"})
+_MISSING = {"", "-", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "#n/a", "nan", "null"}
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True)
 _FLAGS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0"), False)
 
@@ -61,8 +60,7 @@ class Table:
 
     def texts(self, places: Sequence[int]) -> Any:
         """Return [rows, places] of strings, tidied."""
-        columns = [[tidy(str(cell)) for cell in self.columns[place].tolist()] for place in places]
-        return np.array(columns, dtype=object).T
+        return np.column_stack([_tidied(self.columns[place]) for place in places])
 
     def names(self, places: Sequence[int]) -> Any:
         """Return the same, refusing a blank."""
@@ -130,9 +128,20 @@ def tidy(cell: str) -> str:
     return (cell if cell.isascii() else unicodedata.normalize("NFC", cell).strip("\ufeff")).strip()
 
 
+def are_missing(texts: Any) -> Bools:
+    """Flag what stands for a missing number. Among names, only a blank is missing."""
+    marks = [cell for cell in set(texts.flat) if cell.lower() in _MISSING]
+    return np.isin(texts, np.array(marks, dtype=object))
+
+
 def key(name: Hashable) -> str:
     """Return what is left of a column's name when case, spaces and underscores do not count."""
     return re.sub(r"[\s_]|(?<=\w)-", "", _folded(tidy(str(name))))
+
+
+def _tidied(column: Any) -> Any:
+    cells = list(map(str, column.tolist()))
+    return np.fromiter(map(str.strip if "".join(cells).isascii() else tidy, cells), object)
 
 
 def _folded(text: str) -> str:

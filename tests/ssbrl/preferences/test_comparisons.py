@@ -1,0 +1,92 @@
+import pytest
+from numpy.testing import assert_allclose
+
+from ssbrl import Preference
+
+# a beats b 3 to 1, b beats c 1 to 0, and a never meets c.
+EXPECTED = [[0, 0.5, 0], [-0.5, 0, 1], [0, -1, 0]]
+LAYOUTS = {
+    "wins": ",a,b,c\na,0,3,0\nb,1,0,1\nc,0,0,0",
+    "rates": "team,a,b,c\na,0.5,0.75,\nb,0.25,0.5,1\nc,,0,0.5",
+    "percentages": ",a,b,c\na,-,75%,NA\nb,25%,x,100%\nc,NA,0%,",
+    "decimal commas under a title": "Rates, 2024\n\n;a;b;c\na;;0,75;\nb;0,25;;1\nc;;0;",
+    "columns in another order and case": ",C,A,B\na,0,0,3\nb,1,1,0\nc,0,0,0",
+    "away from the corner": ",,,,\n,,a,b,c\n,a,0,3,0\n,b,1,0,1\n,c,0,0,0",
+    "a corner called winner": "winner,a,b,c\na,0,3,0\nb,1,0,1\nc,0,0,0",
+    "labels last": "a,b,c,team\n0,3,0,a\n1,0,1,b\n0,0,0,c",
+    "remarks": ",a,b,c,notes\na,0,3,0,good\nb,1,0,1,\nc,0,0,0,new",
+    "sides": "left,right,winner\na,b,left\nb,a,RIGHT\na,b,left\na,b,right\nc,b,right",
+    "labels as winners": "Winner,Left,Right\na,a,b\na,b,a\na,a,b\nb,a,b\nb,c,b",
+    "ties": "left,right,winner\na,b,a\na,b,a\nb,a,tie\na,b,Draw\nb,c,left\nc,c,left",
+    "winners and losers": "day\twinner\tloser\n1\ta\tb\n2\ta\tb\n3\ta\tb\n4\tb\ta\n5\tb\tc",
+    "counts": "winner,loser,count\na,b,2\nb,a,1\nb,c,1\na,b,1",
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def preference(text, **options):
+        (tmp_path / "results.csv").write_text(text, encoding="utf-8")
+        return Preference.read(tmp_path / "results.csv", **options)
+
+    return preference
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_the_same_preference(read, layout):
+    preference = read(LAYOUTS[layout])
+    assert preference.labels == ("a", "b", "c")
+    assert_allclose(preference.matrix, EXPECTED)
+
+
+def test_a_cycle_of_counts_weights_each_label_by_the_margin_opposite(read):
+    preference = read(",x,y,z\nx,0,60,45\ny,40,0,53\nz,55,47,0", margin="count")
+    assert_allclose(preference.maximal_lottery(), [6 / 36, 10 / 36, 20 / 36])
+
+
+def test_labels_stay_the_text_that_they_are(read):
+    assert read("winner,loser\nNA,null\n007,7").labels == ("007", "7", "NA", "null")
+    assert read(",NA,007,7\nNA,0,7,7\n007,7,0,7\n7,7,7,0").labels == ("NA", "007", "7")
+    assert_allclose(read(",0,1,2\n0,0,1,2\n1,1,0,2\n2,0,1,0", margin="count").matrix[0], [0, 0, 2])
+
+
+def test_a_table_longer_than_the_search_for_its_header_is_read(read):
+    rows = [[str(i), *(str(j * (j < i)) for j in range(150))] for i in range(150)]
+    text = "\n".join(map(",".join, [["", *map(str, range(150))], *rows]))
+    assert read(text, margin="count").matrix[149].tolist() == [*range(149), 0]
+
+
+def test_labels_that_differ_only_in_case_stay_apart_with_a_warning(read):
+    with pytest.warns(UserWarning, match="both 'A' and 'a'"):
+        assert read(",A,a\na,1,0\nA,0,3").matrix[0, 1] == -0.5
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("home,away,result\na,b,a", "left, right and winner.*'home', 'away', 'result'"),
+        ("0,1\n2,0", "must have the columns"),
+        ("0,1,2\n1,0,3\n2,5,0", "must have the columns"),
+        (",1,x,y\n1,0,2,3\n2,1,0,1\n3,1,1,0", "must have the columns"),
+        ("left,right,winner\na,b,a\na,b,c", "line 3.*'c'.*one of the row's two labels"),
+        ("left,right,winner\na,b,", "line 2: column 'winner' is blank"),
+        ("left,right,winner\nright,up,right", "line 2.*both a verdict and a label"),
+        ("left,right,winner\ntie,scarf,tie", "line 2.*both a verdict and a label"),
+        ("winner,loser\na,b\nTie,b", "line 3.*For ties"),
+        ("winner,loser\na,b\nTotal,", "line 3: column 'loser' is blank"),
+        ("winner,loser,count\na,b,-1", "line 2.*negative"),
+        (",a,b\na,0,1\nc,1,0", "line 3.*'c'.*has no column"),
+        (",a,b\na,0,1\nb,1,0\na,0,1", "line 4.*repeated"),
+        (",a,b,c\na,0,1,1\nb,1,0,1", "column 'c'.*has no row"),
+        (",a,b,b\na,0,1,1\nb,1,0,1", "column 'b' that is repeated"),
+        (",a,b\na,,0.7\nb,,", "line 3: column 'a' is blank.*across the diagonal"),
+        (",a,b\na,0,2\nb,-2,0", "line 3.*For margins"),
+        (",a,b\na,0,3-1\nb,1-3,0", "line 2.*'3-1'"),
+        (",a,b,All\na,0,3,3\nb,1,0,1\nAll,1,3,4", "'All' holds totals"),
+        ("winner,loser\n" + "".join(f"a,{i}\n" for i in range(5_000)), "5,001 labels"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_file_that_needs_a_guess_is_refused(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)

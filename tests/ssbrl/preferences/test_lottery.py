@@ -1,0 +1,82 @@
+from itertools import permutations
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import linprog
+
+from ssbrl import Preference
+from ssbrl.preferences.cycles import count_triangles, on_a_cycle, shortest_cycles
+
+
+def tournament(seed):
+    """Few distinct margins and many ties, so that the lottery is often not unique."""
+    rng = np.random.default_rng(seed)
+    size = rng.integers(2, 13)
+    upper = np.triu(rng.integers(-2, 3, (size, size)) * (rng.random((size, size)) < 0.6), 1)
+    return (upper - upper.T).astype(float)
+
+
+def least(objective, phi):
+    """Return the minimum of a linear function over the maximal lotteries."""
+    size = len(phi)
+    return linprog(objective, phi, np.zeros(size), np.ones((1, size)), [1]).fun
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
+def test_the_lottery_does_not_depend_on_scale(scale):
+    preference = Preference(scale * np.array([[0, -1, 2], [1, 0, -3], [-2, 3, 0]]))
+    assert_allclose(preference.maximal_lottery(), [1 / 2, 1 / 3, 1 / 6])
+    assert_allclose(preference.lottery_ranges().T, [[1 / 2, 1 / 3, 1 / 6]] * 2)
+
+
+def test_a_degenerate_tournament_gets_a_lottery_with_no_gap():
+    phi = np.array([[0, 1, 0, -1], [-1, 0, 1, 1], [0, -1, 0, 1], [1, -1, -1, 0]])
+    # The maximal lotteries are (1 - t) (1, 1, 0, 1) / 3 + t (1, 0, 1, 0) / 2, shortest at t = 1/3.
+    assert_allclose(Preference(phi).maximal_lottery(), np.array([7, 4, 3, 4]) / 18)
+    ranges = Preference(phi).lottery_ranges()
+    assert_allclose(ranges, [[1 / 3, 1 / 2], [0, 1 / 3], [0, 1 / 2], [0, 1 / 3]], atol=1e-9)
+
+
+def test_indifference_gives_the_uniform_lottery_and_full_ranges():
+    assert_allclose(Preference(np.zeros((4, 4))).maximal_lottery(), 0.25)
+    assert_allclose(Preference(np.zeros((4, 4))).lottery_ranges(), [[0, 1]] * 4)
+    assert_allclose(Preference([[0]]).lottery_ranges(), [[1, 1]])
+
+
+def test_the_lottery_is_unbeatable_of_least_norm_and_blind_to_order():
+    for seed in range(200):
+        phi = tournament(seed)
+        lottery = Preference(phi).maximal_lottery()
+        assert lottery.min() >= 0 and lottery.sum() == pytest.approx(1)
+        assert (phi @ lottery).max() < 1e-9
+        # p is the shortest point of a convex set exactly when p . q >= p . p throughout it.
+        assert least(lottery, phi) > lottery @ lottery - 1e-8
+        order = np.random.default_rng(seed).permutation(len(phi))
+        assert_allclose(
+            Preference(phi[order][:, order]).maximal_lottery(), lottery[order], atol=1e-9
+        )
+
+
+def test_ranges_agree_with_a_linear_program_for_each_end():
+    for seed in range(25):
+        phi = tournament(seed)
+        expected = [[least(unit, phi), -least(-unit, phi)] for unit in np.eye(len(phi))]
+        assert_allclose(Preference(phi).lottery_ranges(), expected, atol=1e-7)
+
+
+def test_cycles_agree_with_enumeration():
+    for seed in range(25):
+        phi = tournament(seed)
+        beats, outcomes = phi > 0, range(len(phi))
+        closed = [beats[a, b] & beats[b, c] & beats[c, a] for a, b, c in permutations(outcomes, 3)]
+        assert count_triangles(phi) == sum(closed) // 3
+        returns = np.array([np.linalg.matrix_power(beats, k + 1).diagonal() for k in outcomes])
+        assert on_a_cycle(phi).tolist() == returns.any(axis=0).tolist()
+        cycles = list(shortest_cycles(phi, outcomes))
+        assert {each for cycle in cycles for each in cycle} == {
+            *np.flatnonzero(returns.any(axis=0))
+        }
+        for cycle in cycles:
+            assert beats[cycle, np.roll(cycle, -1)].all()
+            assert len(cycle) == returns[:, cycle[0]].argmax() + 1
