@@ -21,7 +21,7 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.agents import BRMPI, LSPI, ModelBasedMinimax
 from ssbrl.archive import replacing, writable
-from ssbrl.cli.notes import shown, warnings_as_notes
+from ssbrl.cli.notes import escape_what_cannot_be_printed, shown, warnings_as_notes
 from ssbrl.cli.text import print_table
 from ssbrl.data import Transitions
 from ssbrl.features import FourierFeatures, PolynomialFeatures, RBFFeatures
@@ -68,6 +68,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    escape_what_cannot_be_printed()
     policy_path, table_path = _outputs(arguments)
     with warnings_as_notes():
         log = Transitions.read(arguments.file, columns=dict(map(_column, arguments.column)))

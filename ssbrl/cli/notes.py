@@ -1,5 +1,6 @@
 """Showing what came from a user's file: names, and the warnings that reading it raised."""
 
+import io
 import sys
 import warnings
 from collections.abc import Iterator
@@ -11,6 +12,12 @@ def shown(name: object) -> str:
     return "".join(
         c if c >= " " and not "\x7f" <= c <= "\x9f" else repr(c)[1:-1] for c in str(name)
     )
+
+
+def escape_what_cannot_be_printed() -> None:
+    """Keep a name from ending the command where the output's encoding lacks its letters."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @contextmanager

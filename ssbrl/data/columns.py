@@ -1,5 +1,6 @@
 """Checking the columns of a log, and inferring their spaces."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,10 @@ def column(name: str, values: Any, length: int) -> Any:
         if array.dtype.kind == "f" and not np.isfinite(array).all():
             checks.finite_array(name, array)
         return array
-    names = [_name(item) for item in np.asarray(values, dtype=object).tolist()]
+    items = np.asarray(values, dtype=object).tolist()
+    if set(map(type, items)) == {str}:
+        return np.array(items, dtype=object)
+    names = list(map(_name, items))
     for row, item in enumerate(names):
         if item is None or (isinstance(item, float) and np.isnan(item)):
             raise ValueError(
@@ -90,6 +94,9 @@ def check_loggable(space: spaces.Space[Any]) -> None:
 def in_space(name: str, values: Any, space: Any) -> Any:
     """Return the numbers [n] of a column in a finite space, or its rows [n, *shape] in a Box."""
     check_loggable(space)
+    if isinstance(space, Names):
+        with suppress(KeyError, TypeError):  # Index is slower, but names the culprit.
+            return np.fromiter(map(space.positions.__getitem__, values.tolist()), np.int64)
     if is_finite(space):
         try:
             numbers = Index(space, role=name.removesuffix("s")).numbers(values)

@@ -128,9 +128,7 @@ def _values(table: Table, places: Sequence[int], ended: Bools, in_vector: bool) 
     table.refuse(is_blank & ~is_spare, places, "Fill it in, or delete the row.")
     if not table.separator:
         values = np.column_stack([column.astype(object) for column in columns])
-        values = np.where(is_blank, values[:, :1], values)
-        is_nested = isinstance(values[0, 0], list | np.ndarray)
-        return _vectors(table, places, values) if is_nested else values
+        return _typed(table, places, np.where(is_blank, values[:, :1], values))
 
     is_missing = are_missing(cells)
     if not _are_numbers(table, cells[~is_missing], in_vector):
@@ -167,9 +165,22 @@ def _are_numbers(table: Table, cells: Any, in_vector: bool) -> bool:
     return False
 
 
-def _vectors(table: Table, places: Sequence[int], values: Any) -> Any:
-    """Stack the arrays that a DataFrame holds in its cells."""
-    shape = np.shape(values[0, 0])
-    differs = np.array([[np.shape(cell) != shape for cell in row] for row in values])
-    table.refuse(differs, places, f"It must have shape {shape}, like the first.")
-    return np.array(values.tolist())
+def _typed(table: Table, places: Sequence[int], values: Any) -> Any:
+    """Return a DataFrame's cells as names or, where they hold arrays, stacked."""
+    first = values[0, 0]
+    is_point = isinstance(first, tuple) and all(isinstance(part, float) for part in first)
+    if is_point or isinstance(first, list | np.ndarray):
+        differs = np.array([[np.shape(cell) != np.shape(first) for cell in row] for row in values])
+        table.refuse(differs, places, f"It must have shape {np.shape(first)}, like the first.")
+        return np.array(values.tolist())
+    try:
+        names = set(values.flat)
+    except TypeError as error:
+        raise ValueError(
+            f"The column {table.header[places[0]]!r} must hold numbers, names or arrays, but has "
+            f"an {error}. Give each part a column of its own."
+        ) from None
+    if twins := sorted(names & {str(name) for name in names if not isinstance(name, str)}):
+        rule = "It also appears as a value that is not text. Give the columns one type."
+        table.refuse(values == twins[0], places, rule)
+    return values

@@ -1,4 +1,6 @@
+import io
 import os
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pandas as pd
@@ -19,7 +21,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def table(*options, text=MACHINE):
-    Path("log.csv").write_text(text)
+    Path("log.csv").write_text(text, encoding="utf-8")
     assert main(["fit", "log.csv", *options]) == 0
     return pd.read_csv("log-policy.csv", keep_default_na=False).to_numpy().tolist()
 
@@ -58,6 +60,11 @@ def test_continuous_states_are_learnt_with_features():
         ["(0.5, 0.0)", "bet"],
         ["(2.0, 0.0)", "bet"],
     ]
+
+
+def test_a_name_that_the_output_cannot_encode_does_not_end_the_run():
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), encoding="ascii")):
+        assert table(text=MACHINE.replace("new", "新"))[1] == ["新", "run", 1, 1]
 
 
 def test_names_cannot_become_formulas_in_the_table():

@@ -152,7 +152,7 @@ def test_a_frames_values_keep_their_types(states):
 
 
 def test_a_frame_may_hold_arrays_and_leave_out_what_follows_an_ending():
-    frame = FRAME.assign(observation=[np.array([0.5, 1]), np.array([2.0, 3])], terminated=[0, 1])
+    frame = FRAME.assign(observation=[(0.5, 1.0), np.array([2.0, 3])], terminated=[0, 1])
     log = Transitions.from_frame(frame.assign(next_observation=[np.array([2.0, 3]), None]))
     assert_array_equal(log.next_observations, [[2, 3], [2, 3]])
     frame = frame.assign(observation=[0, 1], next_observation=[1, np.nan])
@@ -167,6 +167,8 @@ def test_a_frame_may_hold_arrays_and_leave_out_what_follows_an_ending():
         (FRAME.assign(observation=["a", None]), "row 1: column 'observation' is blank"),
         (FRAME.assign(observation=[[1, 2], [1]]), "row 0: column 'next_observation'.*shape"),
         (FRAME.assign(terminated=[0, 2]), "row 1.*true or false"),
+        (FRAME.assign(observation=[0, 1], next_observation=["1", "0"]), "row 1.*one type"),
+        (FRAME.assign(observation=[{"x": 1}, {"x": 2}]), "'observation' must hold numbers"),
         (FRAME.iloc[:0], "empty"),
         ("log.csv", "DataFrame, but got a str"),
     ],

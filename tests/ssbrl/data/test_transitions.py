@@ -65,6 +65,7 @@ def test_an_action_never_logged_is_not_chosen_though_every_reward_is_a_cost(lear
         ({"observations": [[0, 1], [1, 2]]}, "must match"),
         ({"action_space": spaces.Discrete(1)}, "Unknown action 1"),
         ({"observation_space": spaces.Box(0, 1, (3,))}, "does not fit"),
+        ({"actions": ["a", "b"], "action_space": Names("a")}, "Unknown action 'b'"),
         ({"terminated": [0, 2]}, "true or false"),
         ({"discount": 1.5}, "discount"),
         ({"masks": [[1, 1]]}, r"shape \(2, 2\)"),
