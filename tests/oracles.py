@@ -125,3 +125,10 @@ def random_game(seed):
     rewards = rng.integers(-2, 3, shape) if seed % 4 == 1 else rng.normal(size=shape)
     masks = (random_mask(rng, states, actions), random_mask(rng, states, replies))
     return GameProblem(table, rewards, discount, *masks, ends)
+
+
+def van_der_wal():
+    table = np.zeros((2, 2, 2, 2))
+    table[0, :, :, 0] = table[1, :, :, 1] = 1
+    table[0, 0, 1] = 1 / 3, 2 / 3
+    return ssbrl.MarkovGame(table, [[[3, 6], [2, 1]], np.zeros((2, 2))], 0.75, start=0)

@@ -14,13 +14,14 @@ Method: TypeAlias = Callable[[Bellman], Iterator[Backup]]
 ARMIJO = 1e-4
 EVALUATION_ACCURACY = 0.1
 PATIENCE = 12
+CHEAP_STEPS = 100
 
 
 def safeguarded_newton(bellman: Bellman) -> Iterator[Backup]:
-    """Take inexact Newton steps while they help, and Shapley's steps when they do not.
+    """Take inexact Newton steps while they help, and surer steps when they do not.
 
-    Whenever the gap has not halved within PATIENCE steps, Shapley's contraction runs from the best
-    point until it has. So the gap keeps halving, whatever Newton's method does.
+    Whenever the gap has not halved within PATIENCE steps, a method that must converge runs from the
+    best point until it has. So the gap keeps halving, whatever Newton's method does.
     """
     # Against one opponent action Newton's method is policy iteration, and needs no damping.
     step_sizes = (1.0, 0.5, 0.25) if bellman.game.n_opponent_actions > 1 else ()
@@ -39,10 +40,7 @@ def safeguarded_newton(bellman: Bellman) -> Iterator[Backup]:
             if best.gap <= goal:
                 break
         else:
-            backup = best
-            # In exact arithmetic this many steps would halve the gap several times over.
-            for _ in range(int(4 * bellman.future) + 10):
-                backup = bellman(bellman.centred(backup.values + backup.residual))
+            for backup in _sure_steps(bellman, best):
                 yield backup
                 if backup.gap <= goal:
                     break
@@ -64,12 +62,7 @@ def shapley(bellman: Bellman) -> Iterator[Backup]:
 
 def hoffman_karp(bellman: Bellman) -> Iterator[Backup]:
     """v <- what the greedy policy earns against its best response (Hoffman and Karp, 1966)."""
-
-    def improve(backup: Backup) -> Backup:
-        reply = bellman.game._facing(backup.row, 1)._discounted(bellman.game.discount)
-        return bellman(-optimum(reply).estimate)
-
-    return _until_repeated(bellman, improve)
+    return _until_repeated(bellman, lambda backup: _secured(bellman, backup))
 
 
 def pollatschek_avi_itzhak(bellman: Bellman) -> Iterator[Backup]:
@@ -112,6 +105,25 @@ def optimum(game: MarkovGame) -> Backup:
 def reward_scale(game: MarkovGame) -> float:
     rewards = game.rewards.reshape(game._shape)
     return float(np.abs(rewards).max(where=game._playable, initial=0.0))
+
+
+def _sure_steps(bellman: Bellman, backup: Backup) -> Iterator[Backup]:
+    """Yield Shapley's steps, which are cheap, and then Hoffman and Karp's, which go further."""
+    is_game = bellman.game.n_opponent_actions > 1
+    # In exact arithmetic this many steps of either kind would halve the gap several times over.
+    enough = int(4 * bellman.future) + 10
+    for _ in range(min(enough, CHEAP_STEPS) if is_game else enough):
+        yield (backup := bellman(bellman.centred(backup.values + backup.residual)))
+    earned = -np.inf
+    while is_game and (backup := _secured(bellman, backup)).values.sum() > earned:
+        earned = backup.values.sum()  # It rises at every step, until rounding stops it.
+        yield backup
+
+
+def _secured(bellman: Bellman, backup: Backup) -> Backup:
+    """Return the backup of what the greedy policy earns against its best response."""
+    reply = bellman.game._facing(backup.row, 1)._discounted(bellman.game.discount)
+    return bellman(-optimum(reply).estimate)
 
 
 def _damped(

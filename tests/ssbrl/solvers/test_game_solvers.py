@@ -9,17 +9,10 @@ import ssbrl
 from ssbrl import MarkovGame
 from ssbrl.solvers import minimax
 from ssbrl.solvers.bellman import Bellman
-from tests.oracles import random_game
+from tests.oracles import random_game, van_der_wal
 
 SAFE = [None, "shapley", "hoffman_karp"]
 UNSAFE = ["pollatschek_avi_itzhak", "filar_tolwinski"]
-
-
-def van_der_wal():
-    table = np.zeros((2, 2, 2, 2))
-    table[0, :, :, 0] = table[1, :, :, 1] = 1
-    table[0, 0, 1] = 1 / 3, 2 / 3
-    return MarkovGame(table, [[[3, 6], [2, 1]], np.zeros((2, 2))], 0.75, start=0)
 
 
 def badger(choices):
@@ -154,3 +147,10 @@ def test_a_tolerance_below_rounding_raises_at_once():
         ssbrl.solve(gym.make("ssbrl/GarnetMG-v0"), tol=1e-18)
     assert caught.value.solution.gap < 1e-12
     assert caught.value.solution.iterations < 1_000
+
+
+@pytest.mark.parametrize("instance", [3, 13, 35])
+def test_the_default_does_not_crawl_where_newton_stalls_at_a_high_discount(instance):
+    env = gym.make("ssbrl/GarnetMG-v0", branching=1, kind=2, discount=0.99999, instance=instance)
+    solution = ssbrl.solve(env, tol=1e-4, max_iterations=1_000)
+    assert ssbrl.exploitability(env, solution.policy) < 1e-2
