@@ -41,7 +41,7 @@ def head_to_head(title, env, policy, rival, seed, at_least=None):
 def run(seeds=SEEDS):
     env = gym.make(NAME)
     # A quarter is about the stake that maximises the expected logarithm of wealth.
-    quarter = Rule(lambda observation: np.array([0.25]))
+    quarter = Rule(lambda observation: np.array([-0.5]))
     for seed in seeds:
         agent = ssbrl.DeepSSB(env)
         ssbrl.train(agent, env, steps=STEPS, seed=seed, progress=False)

@@ -21,7 +21,7 @@ def richer(wealth: float, other: float) -> int:
 
 
 class Investment(gym.Env[Floats, Floats]):
-    """Start with a wealth of 1, and in each period choose the share of it to put at risk.
+    """Start with a wealth of 1, and in each period stake from none of it (-1) to all (1).
 
     The stake is multiplied by a log-normal factor with mean 1 + `drift`, whose logarithm has
     standard deviation `volatility`. The observation is the logarithm of wealth and the share of
@@ -49,7 +49,7 @@ class Investment(gym.Env[Floats, Floats]):
         self.preference = richer
         limits = np.array([[-_MOST_LOG_WEALTH, 0], [_MOST_LOG_WEALTH, 1]], dtype=np.float32)
         self.observation_space = spaces.Box(*limits)
-        self.action_space = spaces.Box(0.0, 1.0, (1,))
+        self.action_space = spaces.Box(-1.0, 1.0, (1,))
         self._wealth = [1.0]
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
@@ -62,8 +62,8 @@ class Investment(gym.Env[Floats, Floats]):
             raise gym.error.ResetNeeded("No episode is in progress. Call reset() before step().")
         asked = np.asarray(action, dtype=float)
         if asked.size != 1 or math.isnan(asked.item()):
-            raise ValueError(f"The action must be one share from 0 to 1, but got {action!r}.")
-        share, before = min(max(asked.item(), 0.0), 1.0), self._wealth[-1]
+            raise ValueError(f"The action must be one number from -1 to 1, but got {action!r}.")
+        share, before = min(max((asked.item() + 1) / 2, 0.0), 1.0), self._wealth[-1]
         factor = self.np_random.lognormal(self._log_median, self._volatility)
         self._wealth.append(after := before * (1 - share + share * factor))
         is_over = len(self._wealth) > self._periods

@@ -139,6 +139,9 @@ def writable(path: PathLike) -> Path:
         raise IsADirectoryError(f"Cannot write {path}: it is a folder. Give a file name.")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: create the folder {target.parent} first.")
+    is_locked = target.exists() and not (target.is_file() and os.access(target, os.W_OK))
+    if is_locked or not os.access(target.resolve().parent, os.W_OK):
+        raise PermissionError(f"Cannot write a file at {path}. Choose another place.")
     return target
 
 

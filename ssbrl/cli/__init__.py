@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import gymnasium as gym
 
 from ssbrl.cli import fit, lottery, reproduce, solve, train
+from ssbrl.cli.text import for_people
 from ssbrl.errors import ConvergenceError
 
 COMMANDS = {"train": train, "solve": solve, "fit": fit, "lottery": lottery, "reproduce": reproduce}
@@ -33,7 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.print_help()
         return 2
     try:
-        COMMANDS[arguments.command].run(arguments)
+        with for_people():
+            COMMANDS[arguments.command].run(arguments)
     except (ConvergenceError, ImportError, OSError, ValueError, gym.error.Error) as error:
         print(f"ssbrl {arguments.command}: {error}", file=sys.stderr)
         return 1

@@ -11,7 +11,6 @@ examples:
 """
 
 import argparse
-import os
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -20,9 +19,9 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.agents import BRMPI, LSPI, ModelBasedMinimax
-from ssbrl.archive import replacing, writable
-from ssbrl.cli.notes import escape_what_cannot_be_printed, shown, warnings_as_notes
-from ssbrl.cli.text import print_table
+from ssbrl.archive import replacing
+from ssbrl.cli.outputs import distinct_outputs
+from ssbrl.cli.text import print_table, shown
 from ssbrl.data import Transitions
 from ssbrl.features import FourierFeatures, PolynomialFeatures, RBFFeatures
 from ssbrl.files import save
@@ -68,15 +67,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    escape_what_cannot_be_printed()
     policy_path, table_path = _outputs(arguments)
-    with warnings_as_notes():
-        log = Transitions.read(arguments.file, columns=dict(map(_column, arguments.column)))
-        agent = _agent(arguments, log)
-        print(f"Read {log}.")
-        if is_finite(log.observation_space):
-            print(log.coverage())
-        history = train(agent, log, iterations=arguments.iterations, seed=arguments.seed)
+    log = Transitions.read(arguments.file, columns=dict(map(_column, arguments.column)))
+    agent = _agent(arguments, log)
+    print(f"Read {log}.")
+    if is_finite(log.observation_space):
+        print(log.coverage())
+    history = train(agent, log, iterations=arguments.iterations, seed=arguments.seed)
     policy = agent.opponent_policy if arguments.player else agent.policy
     save(policy, policy_path)
     rows = _rows(policy, log, arguments.player)
@@ -93,25 +90,15 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"\nSaved the policy to {policy_path}, and wrote its table to {table_path}.")
 
 
-def _outputs(arguments: argparse.Namespace) -> tuple[Path, Path]:
-    """Return where the policy and its table go, once sure that writing them will lose nothing."""
+def _outputs(arguments: argparse.Namespace) -> list[Path]:
     log = Path(arguments.file)
     log.stat()  # A mistyped log is the first thing to report.
-    taken = {"the log itself": log}
-    for option, suffix in (("save", "ssbrl"), ("table", "csv")):
-        path = writable(getattr(arguments, option) or log.parent / f"{log.stem}-policy.{suffix}")
-        for role, other in taken.items():
-            is_linked = path.exists() and other.exists() and path.samefile(other)
-            if is_linked or path.resolve() == other.resolve():
-                raise ValueError(
-                    f"Cannot write {path}: it is {role}. Give --{option} another name."
-                )
-        is_locked = path.exists() and not (path.is_file() and os.access(path, os.W_OK))
-        if is_locked or not os.access(path.resolve().parent, os.W_OK):
-            raise PermissionError(f"Cannot write a file at {path}. Give --{option} another place.")
-        taken[f"the file for --{option}"] = path
-    _, policy_path, table_path = taken.values()
-    return policy_path, table_path
+    beside = log.parent / f"{log.stem}-policy"
+    outputs = {
+        "--save": arguments.save or f"{beside}.ssbrl",
+        "--table": arguments.table or f"{beside}.csv",
+    }
+    return distinct_outputs(outputs, {"the log itself": log})
 
 
 def _column(text: str) -> tuple[str, list[str]]:

@@ -17,8 +17,7 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.arrays import Floats, Ints
-from ssbrl.cli.notes import escape_what_cannot_be_printed, shown, warnings_as_notes
-from ssbrl.cli.text import print_table
+from ssbrl.cli.text import print_table, shown
 from ssbrl.preferences import Preference
 from ssbrl.preferences.comparisons import read_comparisons
 from ssbrl.preferences.cycles import count_triangles, on_a_cycle, shortest_cycles
@@ -45,9 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    escape_what_cannot_be_printed()
-    with warnings_as_notes():
-        found = read_comparisons(arguments.file)
+    found = read_comparisons(arguments.file)
     preference = Preference.from_wins(found.wins, ties=found.ties, margin=arguments.margin)
     names, most = list(map(shown, found.labels)), None if arguments.all else EXAMPLES
     print(f"Read {len(names):,} labels. Margins are by {arguments.margin}.")

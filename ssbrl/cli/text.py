@@ -1,6 +1,10 @@
 """Printing for people."""
 
-from collections.abc import Sequence
+import io
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 
 def print_table(header: Sequence[object], rows: Sequence[Sequence[object]]) -> None:
@@ -10,6 +14,25 @@ def print_table(header: Sequence[object], rows: Sequence[Sequence[object]]) -> N
     for first, *others in cells:
         rest = (cell.rjust(width) for cell, width in zip(others, widths[1:], strict=True))
         print("  ".join([first.ljust(widths[0]), *rest]).rstrip())
+
+
+def shown(name: object) -> str:
+    """Return a name for one line of a terminal, with any control characters spelt out."""
+    return "".join(
+        c if c >= " " and not "\x7f" <= c <= "\x9f" else repr(c)[1:-1] for c in str(name)
+    )
+
+
+@contextmanager
+def for_people() -> Iterator[None]:
+    """Print warnings as plain notes, and escape the letters that the terminal's encoding lacks."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", UserWarning)
+        warnings.simplefilter("default", RuntimeWarning)
+        warnings.showwarning = lambda message, *_, **__: print(f"Note: {message}", file=sys.stderr)
+        yield
 
 
 def _cell(value: object) -> str:

@@ -15,7 +15,7 @@ from typing import Any
 
 from ssbrl import agents, plots
 from ssbrl.agents.parts.batch import BatchAgent
-from ssbrl.archive import writable
+from ssbrl.cli.outputs import distinct_outputs
 from ssbrl.cli.problem import add_env_arguments, assignments, make_env, print_report
 from ssbrl.errors import NoModelError
 from ssbrl.features import GaussianFeatures
@@ -84,8 +84,14 @@ def run(arguments: argparse.Namespace) -> None:
     name = arguments.agent or _default_agent(env)
     agent = _build(name, env, arguments)
     title = env.spec.name if env.spec else "env"
-    saved = writable(arguments.save or _unused(f"{title}-{name}".lower(), ".ssbrl"))
-    picture = plots.picture_path(arguments.plot or _unused(f"{title}-{name}".lower(), ".png"))
+    stem = f"{title}-{name}".lower()
+    outputs = {
+        "--save": arguments.save or _unused(stem, ".ssbrl"),
+        "--plot": arguments.plot or _unused(stem, ".png"),
+    }
+    kept = {"the checkpoint": Path(arguments.checkpoint)} if arguments.checkpoint else {}
+    saved, picture = distinct_outputs(outputs, kept)
+    plots.picture_path(picture)
 
     steps = STEPS[name] if arguments.steps is None else arguments.steps
     print(f"Training {name} on {title} for {steps:,.0f} steps.", flush=True)

@@ -14,7 +14,7 @@ from ssbrl import archive, checks
 from ssbrl.spaces import plain
 from ssbrl.training import History
 
-MAX_RUNS = 1_000_000
+MAX_RUNS = 100_000
 
 
 class Job(NamedTuple):

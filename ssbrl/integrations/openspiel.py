@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from ssbrl import checks
 from ssbrl.errors import NoModelError
 from ssbrl.models import End, MarkovGame
+from ssbrl.models.problems import can_outlast
 from ssbrl.spaces import MAX_TABLE_ENTRIES
 
 MAX_STATES = 100_000
@@ -40,7 +39,7 @@ def from_openspiel(
             f"{game} runs out of time in states that str(state) does not tell from live ones. "
             "Pass clock=True, or give the game a longer horizon."
         )
-    if not clock and discount == 1 and _can_outlast(model, game.max_game_length()):
+    if not clock and discount == 1 and can_outlast(model, game.max_game_length()):
         raise NoModelError(
             f"Play in {game} can last until its time limit, which str(state) leaves out. Pass a "
             "discount below 1 to ignore the limit, or clock=True to count the moves."
@@ -133,14 +132,3 @@ def _loaded(game: Any) -> Any:
         if not holds:
             raise ValueError(f"A Markov game has {rule}, which is not true of {game}.")
     return game
-
-
-def _can_outlast(model: MarkovGame, limit: int) -> bool:
-    if model._endless().any():
-        return True
-    running, arrivals = model.start > 0, model._continuation.T
-    for _ in range(limit):
-        running = arrivals @ np.repeat(running, model.rewards[0].size) > 0
-        if not running.any():
-            return False
-    return True

@@ -85,6 +85,8 @@ def tables_of(env: Any, *, max_states: int = MAX_STATES) -> Tables:
             raise NoModelError("The copies in this vector env differ, so they share no model.")
         return tables_of(env.envs[0], max_states=max_states)
     if isinstance(getattr(env, "model", None), OutcomeMDP | MarkovGame):
+        if getattr(env, "unwrapped", env) is not env:  # PettingZoo's wrappers forward `model`.
+            raise _untrusted(env)
         _check_dynamics(type(env))
         return Tables(env.model, getattr(env, "max_episode_steps", None))
     if has_table(env):
@@ -135,10 +137,7 @@ def _through(wrapper: Any, max_states: int) -> Tables:
     is_limit = type(wrapper) is gym.wrappers.TimeLimit
     is_ours = "_transform_model" in vars(type(wrapper))
     if not (is_limit or is_ours or _is_bookkeeping(wrapper)):
-        raise NoModelError(
-            f"The wrapper {type(wrapper).__name__} may change what the env does, so the model "
-            "under it cannot be trusted. Remove it, or estimate with evaluate and compare."
-        )
+        raise _untrusted(wrapper)
     inner = tables_of(wrapper.env, max_states=max_states)
     if is_ours:
         return Tables(*wrapper._transform_model(inner, max_states))
@@ -156,18 +155,25 @@ def _check_dynamics(env_class: Any) -> None:
             )
 
 
+def _untrusted(wrapper: Any) -> NoModelError:
+    return NoModelError(
+        f"The wrapper {type(wrapper).__name__} may change what the env does, so the model "
+        "under it cannot be trusted. Remove it, or estimate with evaluate and compare."
+    )
+
+
 def _is_bookkeeping(wrapper: Any) -> bool:
     return (type(wrapper).__module__.partition(".")[0], type(wrapper).__name__) in BOOKKEEPING
 
 
 def can_outlast(model: OutcomeMDP | MarkovGame, limit: int) -> bool:
-    """Say whether a one-player episode can still be running after `limit` steps."""
+    """Say whether an episode can still be running after `limit` steps."""
     moves = model._moves
     graph = moves.keep(~moves.ends).matrix(model.n_states).T
     running = model.start > 0
     # Whatever outlasts as many steps as there are states has a cycle, and outlasts any limit.
     for _ in range(min(limit, model.n_states)):
-        running = graph @ np.ravel(running[:, None] & model.mask) > 0
+        running = graph @ np.ravel(running[:, None, None] & model._playable) > 0
         if not running.any():
             return False
     return True

@@ -54,7 +54,7 @@ def _fingerprint(source: Any) -> str:
         return str(source._fingerprint())
     try:
         tables = tables_of(source)
-        dynamics = [tables.model._fingerprint(), tables.limit]
+        dynamics = [tables.model._fingerprint(), tables.limit, getattr(source, "num_envs", None)]
     except NoModelError:
-        dynamics = []
-    return archive.digest([describe(source), signature_of(source), dynamics])
+        dynamics = [describe(source)]
+    return archive.digest([signature_of(source), dynamics])

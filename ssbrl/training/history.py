@@ -1,7 +1,7 @@
 """The record of a training run."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,6 +28,7 @@ class History:
     """
 
     unit: str
+    _: KW_ONLY
     status: str = "running"
     compiled: bool = False
     rows: list[dict[str, Any]] = field(default_factory=list, repr=False)

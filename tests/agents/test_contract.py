@@ -67,7 +67,8 @@ def test_agent_and_policy_load_as_they_were_saved(trained, tmp_path):
     agent = trained[0]
     ssbrl.save(agent, tmp_path / "agent")
     ssbrl.save(agent.policy, tmp_path / "policy")
-    assert type(loaded := ssbrl.load(tmp_path / "agent")) is type(agent)
+    loaded = ssbrl.load(tmp_path / "agent")
+    assert type(loaded) is type(agent)
     assert_array_equal(behaviour(loaded.policy), behaviour(agent.policy))
     assert_array_equal(behaviour(ssbrl.load(tmp_path / "policy")), behaviour(agent.policy))
 

@@ -12,6 +12,7 @@ import ssbrl
 from ssbrl.agents.parts.newton import Newton, Proposal
 from ssbrl.experiments import perolat2016 as paper
 from tests.agents.cases import balancer
+from tests.oracles import van_der_wal
 
 both = pytest.mark.parametrize("kind", [ssbrl.LSPI, ssbrl.BRMPI])
 
@@ -92,13 +93,6 @@ def test_a_step_equals_a_transcription_of_the_papers_algorithms(kind, options, o
     assert history["rank"][0] == len(w)
 
 
-def van_der_wal():
-    transitions, rewards = np.zeros((2, 2, 2, 2)), np.zeros((2, 2, 2))
-    transitions[0, :, :, 0], transitions[1, :, :, 1], rewards[0] = 1, 1, [[3, 6], [2, 1]]
-    transitions[0, 0, 1] = 1 / 3, 2 / 3
-    return ssbrl.MarkovGame(transitions, rewards, 0.75)
-
-
 @pytest.mark.parametrize("line_search", ["backtracking", "paper"])
 def test_softening_settles_on_van_der_wals_game_where_plain_lspi_cycles(line_search):
     game = van_der_wal()
@@ -164,7 +158,8 @@ def test_a_complete_log_with_one_hot_features_gives_the_optimum(kind, seed):
     )
     log = ssbrl.sample(env, 2_000, seed=seed)
     assert log.coverage().fraction == 1
-    assert ssbrl.train(agent := kind(env), log, iterations=100).status == "converged"
+    agent = kind(env)
+    assert ssbrl.train(agent, log, iterations=100).status == "converged"
     assert ssbrl.exploitability(env, agent.policy) < 1e-6
     assert ssbrl.exploitability(env, agent.opponent_policy, player=1) < 1e-6
 
@@ -214,7 +209,8 @@ def test_lspi_balances_cartpole_from_random_actions(seed):
 def test_a_run_that_stalls_where_it_started_says_so():
     env = gym.make("ssbrl/GarnetMDP-v0")
     log, features = ssbrl.sample(env, 400, seed=0), ssbrl.GaussianFeatures(160)
-    assert ssbrl.train(first := ssbrl.LSPI(env, features=features), log).status == "stalled"
+    first = ssbrl.LSPI(env, features=features)
+    assert ssbrl.train(first, log).status == "stalled"
     assert first.weights.any()
     with pytest.warns(RuntimeWarning, match="stalled at its starting weights"):
         ssbrl.train(ssbrl.LSPI(env, features=features, initial_weights=first.weights), log)

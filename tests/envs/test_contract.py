@@ -51,8 +51,6 @@ def test_gymnasium_accepts_it(name):
 
 
 @every_env
-# SB3 advises every continuous action to span [-1, 1], but Investment's is a share.
-@pytest.mark.filterwarnings("ignore:We recommend you to use a symmetric and normalized Box action")
 def test_stable_baselines_accepts_it(name):
     from stable_baselines3.common import env_checker
 

@@ -143,3 +143,9 @@ def test_a_step_needs_a_valid_action_from_each_agent():
         env.step({"player_0": 0})
     with pytest.raises(ValueError, match="Unknown action"):
         env.step({"player_0": 0, "player_1": 7})
+
+
+def test_a_wrapper_that_forwards_the_model_is_not_seen_through():
+    wrapped = BaseParallelWrapper(ssbrl.to_parallel_env(gym.make("ssbrl/GarnetMG-v0")))
+    with pytest.raises(ssbrl.NoModelError, match="BaseParallelWrapper"):
+        ssbrl.model_of(wrapped)

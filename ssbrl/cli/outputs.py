@@ -1,0 +1,17 @@
+"""The files that a command is about to write."""
+
+from pathlib import Path
+
+from ssbrl.archive import PathLike, writable
+
+
+def distinct_outputs(outputs: dict[str, PathLike], taken: dict[str, Path]) -> list[Path]:
+    """Return each option's path, once sure that none would replace another or a `taken` one."""
+    taken, paths = dict(taken), list(map(writable, outputs.values()))
+    for option, path in zip(outputs, paths, strict=True):
+        for role, other in taken.items():
+            is_linked = path.exists() and other.exists() and path.samefile(other)
+            if is_linked or path.resolve() == other.resolve():
+                raise ValueError(f"Cannot write {path}: it is {role}. Give {option} another name.")
+        taken[f"the file for {option}"] = path
+    return paths

@@ -1,0 +1,95 @@
+"""A small example of everything that can be saved. Each version's files are kept beside this.
+
+Write those of a new format version, once, with: python -m tests.ssbrl.released
+"""
+
+import gymnasium as gym
+import numpy as np
+
+import ssbrl
+
+GRID = "ssbrl/IntransitiveGrid-v0"
+
+
+def square(state):
+    return [1.0, state, state**2]
+
+
+def learnt(kind, env, budget, **settings):
+    env = gym.make(env) if isinstance(env, str) else env
+    ssbrl.train(agent := kind(env, **settings), env, seed=0, **budget)
+    return agent
+
+
+def on_game(kind, times=1, checkpoint=None, **settings):
+    # Written out, since the files must not depend on how a later NumPy draws a Garnet.
+    rows = np.arange(48)
+    columns = (rows % 3, rows // 3 % 2, np.cos(rows).round(2), rows * rows % 7 % 3)
+    log = ssbrl.Transitions(*columns, opponent_actions=rows // 6 % 2, discount=0.9)
+    return learnt(kind, log, {"iterations": 2 * times, "checkpoint": checkpoint}, **settings)
+
+
+def on_grid(kind, times=1, checkpoint=None, **options):
+    return learnt(kind, GRID, {"steps": 501 * times, "checkpoint": checkpoint, **options})
+
+
+def on_cartpole(features):
+    return learnt(
+        ssbrl.LSPI, "CartPole-v1", {"steps": 200, "iterations": 2}, features=features, discount=0.9
+    )
+
+
+def deep(name):
+    network = {"policy_kwargs": {"net_arch": [4]}}
+    return learnt(ssbrl.DeepSSB, name, {"steps": 1_500}, algorithm_kwargs=network, n_envs=4)
+
+
+def named():
+    log = ssbrl.Transitions(["café", "=1+1"], [("go", 1), ("stay", 2)], [1, 2], ["=1+1", "café"])
+    return learnt(ssbrl.ModelBasedMinimax, log, {"iterations": 2}, discount=0.5).policy
+
+
+def hidden():
+    goal = ssbrl.Preference.dominance([0, 1], labels=[False, True])
+    env = ssbrl.WithOutcomes(gym.make("FrozenLake-v1"), lambda end: end.terminated, goal, horizon=3)
+    return ssbrl.best_response(env, None)
+
+
+OBJECTS = {
+    "preference": lambda: ssbrl.Preference.dominance([1, 3, 2], labels=["a", 7, ("b", 1.5)]),
+    "named-policy": named,
+    "hidden-state-policy": hidden,
+    "q-learning": lambda: on_grid(ssbrl.QLearning),
+    "deep-ssb": lambda: deep(GRID),
+    "softmax-mixture": lambda: deep(GRID).policy,
+    "box-mixture": lambda: deep("ssbrl/Investment-v0").policy,
+    "lspi-function": lambda: on_game(ssbrl.LSPI, features=ssbrl.FunctionFeatures(square)),
+    "brmpi-hedged": lambda: on_game(ssbrl.BRMPI, features=ssbrl.GaussianFeatures(5), hedge=True),
+    "lspi-polynomial": lambda: on_cartpole(ssbrl.PolynomialFeatures(degree=1)),
+    "fourier-policy": lambda: on_cartpole(ssbrl.FourierFeatures(low=-3, high=3)).policy,
+    "rbf-policy": lambda: on_cartpole(ssbrl.RBFFeatures(centers=2, low=-1, high=1)).policy,
+}
+# Each runs for `times` its basic budget.
+CHECKPOINTS = {
+    "ssb-q-learning-run": lambda times, path: on_grid(ssbrl.SSBQLearning, times, path),
+    "stepped-run": lambda times, path: on_grid(ssbrl.QLearning, times, path, compiled=False),
+    "model-based-ssb-run": lambda times, path: on_grid(ssbrl.ModelBasedSSB, times, path),
+    "lspi-run": lambda times, path: on_game(ssbrl.LSPI, times, path, softened=False),
+    "minimax-run": lambda times, path: on_game(ssbrl.ModelBasedMinimax, times, path),
+}
+
+
+def fingerprint(saved):
+    """Return numbers that show what an agent, a policy or a preference does."""
+    if isinstance(saved, ssbrl.Preference):
+        return saved.matrix[saved.index(("b", 1.5))]
+    policy = getattr(saved, "policy", saved)
+    if isinstance(policy, ssbrl.MixturePolicy):
+        return np.concatenate([policy.weights, *map(fingerprint, policy.members)])
+    if isinstance(policy, ssbrl.TabularPolicy):
+        return policy.probabilities.ravel()
+    space = policy.observation_space
+    if isinstance(space, gym.spaces.Discrete):
+        return policy.distribution(np.arange(space.n)).ravel()
+    points = np.sin(np.arange(8 * space.shape[0])).reshape(8, -1) / 5
+    return policy.predict(points)[0].ravel()

@@ -1,0 +1,130 @@
+import io
+import json
+import os
+import zipfile
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import ssbrl
+from ssbrl import archive, files
+from tests.ssbrl.released import CHECKPOINTS, OBJECTS, fingerprint, square
+
+RELEASED = sorted((Path(__file__).parent / "released").glob("version-*"))
+
+
+@pytest.fixture
+def path(tmp_path):
+    ssbrl.save(ssbrl.TabularPolicy([[0.25, 0.75]]), tmp_path / "policy.ssbrl")
+    return tmp_path / "policy.ssbrl"
+
+
+def rewrite(path, name, change):
+    with zipfile.ZipFile(path) as box:
+        members = {each: box.read(each) for each in box.namelist()}
+    members[name] = change(members[name])
+    with zipfile.ZipFile(path, "w") as box:
+        for each, content in members.items():
+            box.writestr(each, content)
+
+
+def test_the_current_version_has_saved_examples_of_every_kind():
+    folder = RELEASED[-1]
+    assert folder.name == f"version-{archive.VERSION}"
+    manifests = b"".join(
+        zipfile.Path(file, "manifest.json").read_bytes() for file in folder.glob("*.ssbrl")
+    )
+    assert [kind for kind in files.KINDS if f'"{kind}"'.encode() not in manifests] == []
+
+
+@pytest.mark.parametrize("folder", RELEASED, ids=lambda folder: folder.name)
+def test_what_a_release_saved_still_behaves_as_it_did(folder):
+    expected = json.loads((folder / "behaviour.json").read_text())
+    assert expected
+    for name, behaviour in expected.items():
+        loaded = ssbrl.load(folder / f"{name}.ssbrl", features=square)
+        assert_allclose(fingerprint(loaded), behaviour, atol=1e-5, err_msg=name)
+
+
+@pytest.mark.parametrize("folder", RELEASED, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("name", CHECKPOINTS)
+def test_a_released_checkpoint_resumes(folder, name, tmp_path):
+    (tmp_path / "run").write_bytes((folder / f"{name}.ssbrl").read_bytes())
+    resumed, whole = CHECKPOINTS[name](2, tmp_path / "run"), CHECKPOINTS[name](2, None)
+    assert_allclose(fingerprint(resumed), fingerprint(whole), atol=1e-8)
+
+
+@pytest.mark.parametrize("name", OBJECTS)
+def test_every_kind_survives_a_round_trip(name, tmp_path):
+    ssbrl.save(original := OBJECTS[name](), tmp_path / "file")
+    assert_array_equal(
+        fingerprint(ssbrl.load(tmp_path / "file", features=square)), fingerprint(original)
+    )
+
+
+def test_a_users_function_is_asked_for_by_name(tmp_path):
+    ssbrl.save(ssbrl.LSPI(gym.make("ssbrl/GarnetMG-v0"), features=square), tmp_path / "agent")
+    with pytest.raises(ValueError, match=r"load\(path, features=...\)"):
+        ssbrl.load(tmp_path / "agent")
+    with pytest.raises(ValueError, match="features that it was trained with"):
+        ssbrl.load(tmp_path / "agent", features=lambda state: [1.0] * 7)
+
+
+def test_a_failed_write_leaves_the_previous_file_whole(path, monkeypatch):
+    def full_disk(_):
+        raise OSError("No space left on device")
+
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        ssbrl.save(ssbrl.TabularPolicy([[1.0]]), path)
+    with pytest.raises(ValueError, match="without pickle"):
+        ssbrl.save(ssbrl.Preference([[0]], labels=[object()]), path)
+    assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
+
+
+def test_any_damage_is_reported_or_harmless(path):
+    whole, refusals = path.read_bytes(), 0
+    flipped = [whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :] for at in range(len(whole))]
+    for content in [*flipped, *(whole[:size] for size in range(0, len(whole), 25))]:
+        path.write_bytes(content)
+        try:
+            assert_array_equal(ssbrl.load(path).probabilities, [[0.25, 0.75]])
+        except ValueError as error:
+            assert "is damaged, or is not a file that ssbrl saved" in str(error)
+            refusals += 1
+    assert refusals > len(whole) / 2
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b'"version": 1', b'"version": 99', "version 99.*Upgrade ssbrl"),
+        (b'"format": "ssbrl"', b'"format": "other"', "not a file that ssbrl saved"),
+        (b"TabularPolicy", b"Popen", "'Popen', which a newer ssbrl may know"),
+    ],
+)
+def test_a_newer_or_foreign_file_is_refused(path, old, new, message):
+    rewrite(path, "manifest.json", lambda text: text.replace(old, new))
+    with pytest.raises(ValueError, match=message):
+        ssbrl.load(path)
+
+
+def test_loading_never_unpickles(path):
+    class Marker:
+        def __reduce__(self):
+            return os.mkdir, (str(path.parent / "ran"),)
+
+    np.save(pickled := io.BytesIO(), np.array([Marker()], dtype=object))
+    rewrite(path, "0.npy", lambda _: pickled.getvalue())
+    with pytest.raises(ValueError, match="damaged"):
+        ssbrl.load(path)
+    assert not (path.parent / "ran").exists()
+
+
+def test_arguments_in_the_wrong_order_are_refused(path):
+    with pytest.raises(ValueError, match="policies or preferences first"):
+        ssbrl.save(path, ssbrl.load(path))

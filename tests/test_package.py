@@ -1,0 +1,83 @@
+"""The package as a whole: what it imports, compiles and exports."""
+
+import inspect
+import os
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import ssbrl
+
+ROOT = Path(__file__).parents[1]
+WORK = """
+import gymnasium as gym, ssbrl
+for name, kind in [("Millionaire", ssbrl.SSBQLearning), ("GarnetMG", ssbrl.LSPI)]:
+    env = gym.make(f"ssbrl/{name}-v0")
+    ssbrl.solve(env)
+    ssbrl.train(kind(env), env, steps=1_000)
+"""
+
+
+def python(code, **variables):
+    options = {"env": os.environ | variables, "capture_output": True, "text": True, "check": True}
+    return subprocess.run([sys.executable, "-c", code], **options).stdout
+
+
+def test_neither_import_nor_training_loads_the_heavy_libraries():
+    loaded = python(WORK + "import sys; print(*sys.modules)").split()
+    assert "numba" in loaded
+    assert {"torch", "pandas", "matplotlib", "joblib"}.isdisjoint(loaded)
+
+
+def test_a_second_process_compiles_nothing():
+    watched = f"""
+from numba.core import event
+with event.install_recorder("numba:compile") as compilations:
+    exec({WORK!r})
+    import numba; numba.njit(lambda: 0)()
+print({{each.data["dispatcher"].py_func.__name__ for _, each in compilations.buffer}})
+"""
+    python(WORK)
+    assert python(watched).strip() == "{'<lambda>'}"
+
+
+def test_every_public_argument_with_a_default_is_keyword_only():
+    public = [getattr(ssbrl, name) for name in ssbrl.__all__]
+    public += [
+        member
+        for each in filter(inspect.isclass, list(public))
+        for name, member in inspect.getmembers(each, inspect.isroutine)
+        if name[0] != "_" and name != "predict" and getattr(member, "__module__", None)
+    ]
+    checked = [
+        each
+        for each in public
+        if each.__module__.startswith("ssbrl") and each not in (ssbrl.NoModelError, ssbrl.End)
+    ]
+    culprits = [
+        (each.__qualname__, name)
+        for each in checked
+        for name, p in inspect.signature(each).parameters.items()
+        if p.default is not p.empty and p.kind is not p.KEYWORD_ONLY
+    ]
+    assert culprits == []
+
+
+def test_every_export_is_in_the_manual():
+    page = (ROOT / "docs/interface.md").read_text()
+    assert [name for name in ssbrl.__all__ if f"`{name}" not in page] == []
+
+
+def test_every_folder_of_source_is_packaged():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    folders = [
+        file.parent.relative_to(ROOT)
+        for top in ("ssbrl", "envs", "agents")
+        for file in (ROOT / top).rglob("__init__.py")
+    ]
+    assert {
+        "ssbrl." + ".".join(each.parts).removeprefix("ssbrl.")
+        for each in folders
+        if each.name != "ssbrl"
+    } == set(listed) - {"ssbrl"}
