@@ -45,7 +45,8 @@ def curve(
     """Draw a line, with a confidence band if given one."""
     style.setdefault("color", COLOURS[len(ax.lines) % len(COLOURS)])
     style.setdefault("marker", "o" if len(x) == 1 else None)
-    ax.plot(x, y, label=literal(label), linewidth=1.6, **style)
+    style.setdefault("linewidth", 1.6)
+    ax.plot(x, y, label=literal(label), **style)
     if band is not None:
         ax.fill_between(x, *band, color=style["color"], alpha=0.18, linewidth=0)
 
@@ -56,6 +57,9 @@ def finish(ax: "Axes", xlabel: str, ylabel: str, *, title: str = "", legend: boo
     ax.set_title(literal(title), loc="left", fontsize=11)
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
+    if xlabel == "steps" and ax.get_xscale() == "linear":
+        ax.xaxis.set_major_formatter("{x:,.0f}")
+        ax.locator_params(axis="x", nbins=6, integer=True)
     ax.grid(color=PALE)
     if legend and len(ax.get_legend_handles_labels()[0]) > 1:
         ax.legend(frameon=False, fontsize=9)

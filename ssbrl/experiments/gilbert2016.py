@@ -93,7 +93,9 @@ def reproduce(folder: Path, run: Runner, *, quick: bool) -> list[list[Any]]:
     triangle, values, *panels = picture.subplots(3, 2).flat
     _draw_triangle(triangle, trace[["A", "B", "C"]].to_numpy())
     for die, colour in zip("ABC", (plots.PURPLE, plots.SKY, plots.RED), strict=True):
-        plots.curve(values, trace["steps"], trace[f"Q({die})"], f"die {die}", color=colour)
+        plots.curve(
+            values, trace["steps"], trace[f"Q({die})"], f"die {die}", color=colour, linewidth=0.7
+        )
     plots.finish(values, "steps", "Q", title="(b) Gardner dice: Q-values of one run")
     values.set_ylim(-0.2, 0.2)
     for ax, domain, title in zip(panels, DOMAINS, TITLES, strict=True):
