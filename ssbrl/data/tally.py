@@ -62,7 +62,7 @@ class Coverage:
     opponent_unseen: list[tuple[Any, Any]]
 
     @classmethod
-    def of(cls, tally: Tally, signature: Signature) -> Self:
+    def _of(cls, tally: Tally, signature: Signature) -> Self:
         states = Index(signature.observation_space)
         counts = tally.table().astype(np.int64)
         visited: Bools = counts.any(axis=(1, 2))

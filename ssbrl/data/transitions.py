@@ -115,7 +115,7 @@ class Transitions:
 
     def coverage(self) -> Coverage:
         """Report how much of a finite problem the log has tried, and what it never did."""
-        return Coverage.of(self._tally, self._signature)
+        return Coverage._of(self._tally, self._signature)
 
     def __len__(self) -> int:
         return len(self.rewards)

@@ -1,6 +1,6 @@
 """A small example of everything that can be saved. Each version's files are kept beside this.
 
-Write those of a new format version, once, with: python -m tests.ssbrl.released
+Write those that the current version lacks with: python -m tests.ssbrl.released
 """
 
 import gymnasium as gym

@@ -6,10 +6,15 @@ from ssbrl.archive import VERSION
 from tests.ssbrl.released import CHECKPOINTS, OBJECTS, fingerprint
 
 folder = Path(__file__).parent / f"version-{VERSION}"
-folder.mkdir()  # Fails if it exists: released files are never written again.
-saved = {name: run(1, folder / f"{name}.ssbrl") for name, run in CHECKPOINTS.items()}
-for name, build in OBJECTS.items():
-    saved[name] = build()
-    ssbrl.save(saved[name], folder / f"{name}.ssbrl")
-behaviour = {name: fingerprint(each).round(7).tolist() for name, each in saved.items()}
-(folder / "behaviour.json").write_text(json.dumps(behaviour) + "\n")
+folder.mkdir(exist_ok=True)
+record = folder / "behaviour.json"
+behaviour = json.loads(record.read_text()) if record.exists() else {}
+# A released file is never written again.
+for name in sorted((OBJECTS | CHECKPOINTS).keys() - behaviour.keys()):
+    path = folder / f"{name}.ssbrl"
+    if name in CHECKPOINTS:
+        saved = CHECKPOINTS[name](1, path)
+    else:
+        ssbrl.save(saved := OBJECTS[name](), path)
+    behaviour[name] = fingerprint(saved).round(7).tolist()
+record.write_text(json.dumps(behaviour) + "\n")
