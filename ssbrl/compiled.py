@@ -10,33 +10,40 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.extending import is_jitted
+from numba.extending import intrinsic, is_jitted, register_jitable
+
+# Without allocation numba counts no references, which would dominate the hot loops.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that allocates nothing: its caller passes the outputs in.
-
-    Without allocation numba counts no references, which would dominate the hot loops.
-    """
-    return _compile(function, _nrt=False)
+    """Compile a function that allocates nothing: its caller passes the outputs in."""
+    # numba's cache watches only the function's own file, and is filed under its name. A digest
+    # in the name makes it notice changes to kernels in other files too.
+    function.__qualname__ = f"{function.__name__}_{_imported_digest(function.__module__)}"
+    return _marked(numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 
 def inline_kernel(function: Callable[..., Any]) -> Any:
-    """Compile a kernel that is short and hot enough to be pasted into its callers."""
-    return _compile(function, _nrt=False, forceinline=True)
+    """Let kernels paste in a short, hot function. Python calls it through `direct`.
+
+    It gets no entry point of its own, which would take longer to compile than the function does.
+    """
+    return _marked(register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
-def allocating_kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that creates arrays."""
-    return _compile(function)
+def llvm_kernel(function: Callable[..., Any]) -> Any:
+    """Let kernels call code that is written in LLVM's terms: numba's `intrinsic`."""
+    return _marked(intrinsic(function))
 
 
-def direct(compiled: Any) -> Callable[..., Any]:
+def direct(function: Any) -> Callable[..., Any]:
     """Return a kernel for calling from Python at every step, always with the same types.
 
     Working out the types of a tuple of record arrays costs ten times what a short kernel does, so
     this does it on the first call only.
     """
+    compiled = function if is_jitted(function) else kernel(function)
     entry_points: list[Any] = []
 
     def call(*arguments: Any) -> Any:
@@ -62,19 +69,20 @@ def in_threads(work: Callable[[slice], None], items: int, *, least: int) -> None
         list(pool.map(work, [slice(*pair) for pair in pairwise(edges)]))
 
 
-def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    # numba's cache watches only the function's own file, and is filed under its name. A digest
-    # in the name makes it notice changes to kernels in other files too.
-    function.__qualname__ += "_" + _imported_digest(function.__module__)
-    return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+def _marked(function: Any) -> Any:
+    function.is_kernel = True
+    return function
 
 
 @cache
 def _imported_digest(module: str) -> str:
     """Return a digest of the files whose kernels a module imports, directly or not."""
-    kernels = [value for value in vars(sys.modules[module]).values() if is_jitted(value)]
+    values = vars(sys.modules[module]).values()
+    homes = {
+        value.__module__ for value in values if callable(value) and hasattr(value, "is_kernel")
+    }
     digest = hashlib.sha256()
-    for name in sorted({value.py_func.__module__ for value in kernels} - {module}):
+    for name in sorted(homes - {module}):
         digest.update(Path(str(sys.modules[name].__file__)).read_bytes())
         digest.update(_imported_digest(name).encode())
     return digest.hexdigest()[:8]

@@ -81,3 +81,15 @@ def test_every_folder_of_source_is_packaged():
         for each in folders
         if each.name != "ssbrl"
     } == set(listed) - {"ssbrl"}
+
+
+def test_a_cached_kernel_notices_a_change_to_a_kernel_in_another_file(tmp_path):
+    header = "from ssbrl.compiled import inline_kernel, kernel\n"
+    (tmp_path / "outer.py").write_text(
+        header + "from inner import one\n@kernel\ndef run(): return one()"
+    )
+    for answer in ("1", "22"):
+        (tmp_path / "inner.py").write_text(header + f"@inline_kernel\ndef one(): return {answer}")
+        assert (
+            python("import outer; print(outer.run())", PYTHONPATH=str(tmp_path)).strip() == answer
+        )

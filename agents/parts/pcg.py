@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from ssbrl.arrays import Ints
-from ssbrl.compiled import inline_kernel
+from ssbrl.compiled import inline_kernel, llvm_kernel
 
 MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 
@@ -36,7 +35,8 @@ def borrowed(generator: np.random.Generator) -> Iterator[Ints]:
         generator.bit_generator.state = state
 
 
-def _advance(_: Any, high: Any, low: Any, step_high: Any, step_low: Any) -> Any:
+@llvm_kernel
+def _advanced(_: Any, high: Any, low: Any, step_high: Any, step_low: Any) -> Any:
     """state * MULTIPLIER + increment, in the 128-bit integers that numba lacks and LLVM has."""
 
     def emit(context: Any, code: Any, signature: Any, words: Any) -> Any:
@@ -50,9 +50,6 @@ def _advance(_: Any, high: Any, low: Any, step_high: Any, step_low: Any) -> Any:
         return context.make_tuple(code, signature.return_type, halves)
 
     return types.UniTuple(types.uint64, 2)(*[types.uint64] * 4), emit
-
-
-_advanced: Any = intrinsic(_advance)
 
 
 @inline_kernel

@@ -7,7 +7,6 @@ A row is a state with an action for each player. Its successors have a Dirichlet
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
 
 from ssbrl.arrays import Floats, Ints
 from ssbrl.data import Transitions
@@ -105,6 +104,8 @@ class SuccessorPrior:
     """
 
     def __init__(self, edges: Edges, states: int, width: int) -> None:
+        from scipy.special import gammaln
+
         self._successors, owners = edges.successors, edges.rows // width
         self._degrees = np.bincount(owners, minlength=states + 1)
         self._first = np.cumsum(self._degrees) - self._degrees

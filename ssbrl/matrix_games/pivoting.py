@@ -5,12 +5,14 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+from ssbrl.compiled import llvm_kernel
 
 LANES = 4
 
 
-def _pivot(
+@llvm_kernel
+def pivot(
     _: Any, table: Any, column: Any, norms: Any, rows: Any, width: Any, i: Any, j: Any
 ) -> Any:
     """Pivot a flat, condensed tableau [rows, width] on its entry (i, j). `column` is table[:, j].
@@ -60,6 +62,3 @@ def _pivot(
         return context.get_dummy_value()
 
     return types.void(table, column, norms, *[types.int64] * 4), emit
-
-
-pivot: Any = intrinsic(_pivot)

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 import ssbrl
 from ssbrl.agents.parts.pcg import borrowed, uniform
+from ssbrl.compiled import direct
 
 AGENTS = [ssbrl.SSBQLearning, ssbrl.QLearning, ssbrl.ModelBasedSSB]
 DOMAINS = ["GardnerDice", "Millionaire", "IntransitiveGrid", "RaceAgainstTheClock"]
@@ -34,7 +35,8 @@ def lake(observe="time"):
 def test_the_inlined_generator_is_numpys():
     ours, theirs = np.random.default_rng(3), np.random.default_rng(3)
     with borrowed(ours) as stream:
-        drawn = [uniform(stream) for _ in range(1_000)]
+        draw = direct(uniform)
+        drawn = [draw(stream) for _ in range(1_000)]
     assert [*drawn, ours.random()] == theirs.random(1_001).tolist()
 
 
