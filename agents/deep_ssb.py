@@ -55,8 +55,11 @@ class DeepSSB(Agent):
         self._preference = _preference_for(signature, preference)
         self._n_envs = checks.whole_number("n_envs", n_envs)
         self._algorithm_kwargs = dict(algorithm_kwargs or {})
-        if "seed" in self._algorithm_kwargs:
-            raise ValueError("algorithm_kwargs cannot hold a seed. Give it to DeepSSB or to train.")
+        if fixed := {"seed", "env", "policy"} & self._algorithm_kwargs.keys():
+            raise ValueError(
+                f"algorithm_kwargs cannot hold {checks.listing(sorted(fixed))}. Give a seed to "
+                "DeepSSB or to train, and shape the network with policy_kwargs."
+            )
         self._survey = Survey(signature.observation_space)
         acted = signature.action_space
         self._algorithm = algorithms.checked(algorithm, acted)

@@ -90,7 +90,7 @@ class Draws(Iteration):
         self.agent._draws = self
         if self.posterior.is_certain:
             self.verdict = "converged"
-        return {"gap": solution.gap}
+        return {"value": float(solution.estimate[:-1].mean() * self.posterior.scale)}
 
     def strategy(self, player: int) -> Floats:
         """Return [observations, actions], which is uniform where the log never acts."""

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import os
+import warnings
 
 TIMINGS = ("waiting", "training", "outcomes", "games", "batch", "openspiel")
 # These train many agents on every core, and take half an hour between them.
@@ -26,6 +27,7 @@ def main() -> int:
     for library in ("NUMBA", "OMP", "OPENBLAS", "MKL"):
         os.environ[f"{library}_NUM_THREADS"] = "1"
 
+    warnings.filterwarnings("error", r"\d+ of \d+ runs failed")
     shortfalls = 0
     for name in names:
         print(f"\n{name}")

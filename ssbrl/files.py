@@ -38,8 +38,8 @@ KINDS: dict[str, type[Savable]] = {
 }
 
 
-class _MissingFunctionError(ValueError):
-    pass
+class _NotDamageError(ValueError):
+    """A sound file that cannot be loaded as things stand."""
 
 
 def save(agent_or_policy: Any, path: PathLike) -> None:
@@ -60,28 +60,36 @@ def load(path: PathLike, **functions: Any) -> Any:
     """
     tree = archive.read(path)
 
+    supplied = []
+
     def supply(name: str) -> Any:
         if name not in functions:
-            raise _MissingFunctionError(
-                f"{path} was saved with your own `{name}`, and code is never stored. Pass it "
-                f"again: load(path, {name}=...)."
+            raise _NotDamageError(
+                f"was saved with your own `{name}`, and code is never stored. Pass it again: "
+                f"load(path, {name}=...)."
             )
+        supplied.append(name)
         return functions[name]
 
     try:
         loaded = archive.revive(tree["object"], _build, supply)
         if not isinstance(loaded, Savable):
             raise TypeError("it holds no agent or policy")
-    except _MissingFunctionError as error:
-        raise ValueError(str(error)) from None
+    except _NotDamageError as error:
+        raise ValueError(f"{path} {error}") from None
     except (AssertionError, AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        if supplied:
+            raise ValueError(f"{path} does not fit the `{supplied[-1]}` given: {error}") from error
         raise archive.damaged(path, error) from error
     return loaded
 
 
 def _build(entry: Tree) -> Savable:
     if entry["$object"] not in KINDS:
-        raise ValueError(f"it holds a {entry['$object']!r}, which a newer ssbrl may know")
+        raise _NotDamageError(
+            f"holds a {entry['$object']!r}, which a newer ssbrl may know. If that is a subclass of "
+            "yours, resume it with train(agent, ..., checkpoint=path)."
+        )
     built = KINDS[entry["$object"]]._from_settings(entry["settings"])
     built._set_state(entry["state"])
     return built

@@ -24,6 +24,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
     "#56B4E9",
 )
 COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY)
+DASHES = ("-", "--", ":", "-.")
 INK, GREY, PALE = "#222222", "#888888", "#E8E8E8"
 SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps")
 
@@ -43,7 +44,9 @@ def curve(
     ax: "Axes", x: Any, y: Any, label: str, *, band: tuple[Any, Any] | None = None, **style: Any
 ) -> None:
     """Draw a line, with a confidence band if given one."""
-    style.setdefault("color", COLOURS[len(ax.lines) % len(COLOURS)])
+    lap, colour = divmod(len(ax.lines), len(COLOURS))
+    style.setdefault("color", COLOURS[colour])
+    style.setdefault("linestyle", DASHES[lap % len(DASHES)])
     style.setdefault("marker", "o" if len(x) == 1 else None)
     style.setdefault("linewidth", 1.6)
     ax.plot(x, y, label=literal(label), **style)
@@ -57,12 +60,13 @@ def finish(ax: "Axes", xlabel: str, ylabel: str, *, title: str = "", legend: boo
     ax.set_title(literal(title), loc="left", fontsize=11)
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
-    if xlabel == "steps" and ax.get_xscale() == "linear":
+    if xlabel.removesuffix("s") in ("step", "iteration") and ax.get_xscale() == "linear":
         ax.xaxis.set_major_formatter("{x:,.0f}")
-        ax.locator_params(axis="x", nbins=6, integer=True)
+        ax.locator_params(axis="x", nbins=6, integer=True, min_n_ticks=1)
     ax.grid(color=PALE)
-    if legend and len(ax.get_legend_handles_labels()[0]) > 1:
-        ax.legend(frameon=False, fontsize=9)
+    if legend and (entries := len(ax.get_legend_handles_labels()[0])) > 1:
+        beside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if entries > 4 else {}
+        ax.legend(frameon=False, fontsize=9, **beside)
 
 
 def shared_legend(figure: "Figure") -> None:
@@ -76,8 +80,9 @@ def fit_scale(ax: "Axes", values: Floats) -> None:
     values = values[np.isfinite(values)]
     if len(values) and 0 < 10 * values.min() < values.max():
         ax.set_yscale("log")
+        ax.set_ylim(values.min() / 2, values.max() * 2)  # A band may reach below zero.
     elif len(values) and values.min() >= 0:
-        ax.set_ylim(bottom=0)
+        ax.set_ylim(0, max(ax.get_ylim()[1], 1.05 * values.max()))
 
 
 def picture_path(path: PathLike) -> Path:

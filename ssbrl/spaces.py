@@ -43,8 +43,8 @@ class Index:
         if not is_finite(space):
             raise ValueError(
                 f"The {role}s must be finite (Discrete, MultiDiscrete or a Tuple of them), but "
-                f"the {role} space is {space}, which is continuous. Discretise it, or use DeepSSB "
-                "(or, for continuous observations and rewards, LSPI with features)."
+                f"the {role} space is {space}, which counts as continuous. Discretise it (whole "
+                "numbers fit a MultiDiscrete), or use DeepSSB or, for rewards, LSPI with features."
             )
         self.space = space
         self.role = role

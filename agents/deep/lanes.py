@@ -1,8 +1,6 @@
 """Copies of an env that are stepped side by side, within a budget."""
 
-import copy
 import math
-import pickle
 from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
@@ -12,11 +10,11 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from ssbrl.agents.deep.survey import Survey
 from ssbrl.arrays import Bools, Floats
+from ssbrl.data.copies import copy_of
 from ssbrl.data.episodes import check_length, outcome_of
-from ssbrl.models import Model, Signature
+from ssbrl.models import Signature
 from ssbrl.models.signature import attribute, mask_reader
 from ssbrl.policies.network import features_of, stretched
-from ssbrl.preferences import Preference
 from ssbrl.spaces import Index, is_finite
 
 _FEWEST_EPISODES = 4
@@ -119,12 +117,13 @@ class Lanes:
         self._masks[lane], self.lengths[lane] = self._read_masks[lane](info), 0
 
 
-def envs_for(env: Any, n_envs: int) -> tuple[list[Any], list[Any]]:
+def envs_for(env: Any, n_envs: int, rng: np.random.Generator) -> tuple[list[Any], list[Any]]:
     """Return the envs to play in: those that the user owns, and those that were made here."""
     if isinstance(env, gym.vector.SyncVectorEnv):
         return list(env.envs), []
     if isinstance(env, gym.vector.AsyncVectorEnv):
         return [], [make() for make in env.env_fns]
+    given = [env]
     if isinstance(env, gym.vector.VectorEnv):
         if not hasattr(env, "_env"):  # Ours knows the single env that it stands for.
             raise ValueError(
@@ -132,21 +131,9 @@ def envs_for(env: Any, n_envs: int) -> tuple[list[Any], list[Any]]:
                 "Pass a single env, or a SyncVectorEnv with the wrappers around each copy."
             )
         limit = attribute(env, "max_episode_steps")
-        return [], _copies(gym.wrappers.TimeLimit(env._env, limit) if limit else env._env, n_envs)
-    return [env], _copies(env, n_envs - 1)
-
-
-def _copies(env: Any, count: int) -> list[Any]:
-    # These never change and can be large, so the copies share them.
-    parts = (attribute(env, "model"), attribute(env, "preference"))
-    shared = {id(part): part for part in parts if isinstance(part, Model | Preference)}
-    try:
-        return [copy.deepcopy(env, dict(shared)) for _ in range(count)]
-    except (TypeError, RuntimeError, pickle.PicklingError) as error:
-        raise ValueError(
-            f"DeepSSB plays in copies of the env, but this one cannot be copied ({error}). "
-            "Train on a SyncVectorEnv of envs that you build, or pass n_envs=1."
-        ) from error
+        given, env = [], gym.wrappers.TimeLimit(env._env, limit) if limit else env._env
+    remedy = "Train on a SyncVectorEnv of envs that you build, or pass n_envs=1."
+    return given, [copy_of(env, rng, remedy) for _ in range(n_envs - len(given))]
 
 
 def _stacked(masks: list[Any], actions: int) -> Bools:

@@ -57,6 +57,15 @@ class Population:
         if weakest not in weighted:
             self._referee.forget(weakest)
 
+    def margin(
+        self, member: Member, mixture: dict[Member, float], rng: np.random.Generator
+    ) -> float:
+        """Return a member's estimated margin over earlier weights; NaN if any has been dropped."""
+        rivals = {rival: weight for rival, weight in mixture.items() if weight > 0}
+        if not {member, *rivals} <= self.weights.keys():
+            return np.nan
+        return float(self._referee.table([*rivals, member], rng)[-1, :-1] @ list(rivals.values()))
+
     def least_known(self, rng: np.random.Generator) -> Member:
         """Return the member whose further episodes would steady the mixture most.
 

@@ -1,6 +1,7 @@
 """DeepSSB's rounds: respond to the mixture, try the response, and firm up the equilibrium."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
@@ -39,7 +40,9 @@ class DeepRun(Run):
 
         super().__init__(agent, budget, model)
         self._population, self._survey, self._rng = agent._population, agent._survey, agent._rng
-        given, made = envs_for(env, agent._n_envs)
+        # How many generators a copy holds depends on the env's past, which must not shift _rng.
+        copies_rng = np.random.Generator(self._rng.bit_generator.jumped())
+        given, made = envs_for(env, agent._n_envs, copies_rng)
         left = budget - (plan.resumed["done"] if plan.resumed else 0)
         with ExitStack() as stack:
             for each in made:
@@ -54,6 +57,7 @@ class DeepRun(Run):
             self._closing = stack.pop_all()
         self._pieces = self._rounds()
         self._next_piece: float = 0
+        self._gain = math.nan
 
     def advance(self, until: int) -> None:
         while self.budget - self._lanes.left + self._next_piece <= until:
@@ -62,7 +66,7 @@ class DeepRun(Run):
 
     def measure(self) -> dict[str, Any]:
         row = {"episodes": self._survey.episodes, "members": len(self.agent.policy.members)}
-        return row | super().measure()
+        return row | {"response_gain": self._gain} | super().measure()
 
     def state(self) -> Tree:
         return {"done": self.done}
@@ -70,6 +74,14 @@ class DeepRun(Run):
     def finish(self) -> None:
         if not self._survey.episodes:
             check_length(max(self._lanes.lengths), most=SUSPICIOUS_STEPS)
+        if not self.agent._learner_weights:
+            warnings.warn(
+                f"DeepSSB has learnt nothing: {self.budget:,} steps leave no room for a rollout "
+                f"of {self._responder.rollout_steps:,} and its trials. Raise steps, or lower "
+                "n_envs or the algorithm's n_steps.",
+                RuntimeWarning,
+                stacklevel=4,
+            )
 
     def close(self) -> None:
         self._closing.close()
@@ -105,7 +117,10 @@ class DeepRun(Run):
         network = self._responder.snapshot()
         # Greedy play sheds the cost of exploring. Sampling hedges where the network is unsure.
         for is_greedy in (True, False) if self._responder.can_sample else (True,):
-            yield from self._try(Member(network, is_greedy), trial_steps)
+            mixture, member = self._population.weights, Member(network, is_greedy)
+            yield from self._try(member, trial_steps)
+            if is_greedy:
+                self._gain = self._population.margin(member, mixture, self._rng)
 
     def _try(self, member: Member, steps: float) -> Iterator[int]:
         network = Network(**member.network)

@@ -81,6 +81,8 @@ class BatchAgent(Agent):
         return TabularPolicy(chances, observation_space=observed, action_space=acted)
 
     def _start(self, source: Any, plan: Plan) -> Run:
+        if isinstance(source, Transitions):
+            source = source._within(self._signature)
         self._signature.check_spaces(signature_of(source))
         if plan.compiled:
             raise ValueError("compiled=True is for the tabular agents that play. Leave it out.")

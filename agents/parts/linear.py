@@ -164,7 +164,7 @@ class LinearIteration(Iteration):
         self._read_status()
         row = {"residual": newton.objective, "step_size": size, "rank": rank}
         chosen = {"ridge": self._residual.ridge} if agent._ridge == "auto" else {}
-        return row | chosen | {"status": newton.status}
+        return row | chosen
 
     def state(self) -> Tree:
         return {"ridge": self._residual.ridge}

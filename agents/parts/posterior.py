@@ -51,7 +51,7 @@ class Posterior:
         if discount == 1 and not self._is_known:
             self._discount -= 1 / (10_000 + len(batch))  # A drawn game may have loops.
 
-        scale = np.abs(tally.rewards).max() or 1.0
+        self.scale = scale = np.abs(tally.rewards).max() or 1.0
         noise = 0.0 if isinstance(batch, Tally) else _noise(batch, scale)
         self._rewards = RewardBelief(
             rows, tally.rewards / scale, noise / tally.counts, (len(self.logged) + 1, width)

@@ -14,6 +14,7 @@ from ssbrl.agents.parts.pcg import borrowed
 from ssbrl.agents.parts.world import PLAY, World
 from ssbrl.archive import Tree
 from ssbrl.data.episodes import MAX_EPISODE_STEPS, check_length
+from ssbrl.masks import joint_mask
 from ssbrl.models.problems import Tables
 from ssbrl.models.sampler import sampler_of
 from ssbrl.models.signature import attribute, mask_reader
@@ -203,7 +204,7 @@ class VectorRun(OnlineRun):
                     info = _lane_of(infos["final_info"] if is_final else infos, lane)
                     if is_final:
                         reached = agent._observations(infos["final_obs"][lane])
-                        mask = info.get("action_mask")
+                        mask = joint_mask(agent._actions.space, info.get("action_mask"))
                 ending = (terminated[lane], truncated[lane], info, mask)
                 agent._experience(
                     lane, states[lane], actions[lane], rewards[lane], reached, *ending
@@ -226,12 +227,13 @@ class VectorRun(OnlineRun):
 
     def _read(self, observations: Any, infos: dict[str, Any]) -> tuple[list[int], Any]:
         states = self.agent._observations.numbers(observations).tolist()
+        masks = [None] * len(states)
         if "action_mask" in infos:
             pairs = zip(infos["action_mask"], infos["_action_mask"], strict=True)
-            return states, [mask if given else None for mask, given in pairs]
-        if self.has_mask_method:
-            return states, self.env.unwrapped.call("action_masks")
-        return states, [None] * len(states)
+            masks = [mask if given else None for mask, given in pairs]
+        elif self.has_mask_method:
+            masks = self.env.unwrapped.call("action_masks")
+        return states, [joint_mask(self.agent._actions.space, mask) for mask in masks]
 
 
 def _lane_of(infos: dict[str, Any], lane: int) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from ssbrl.archive import Tree
 from ssbrl.arrays import Floats, Ints
 from ssbrl.data.episodes import outcome_of
 from ssbrl.errors import NoModelError
+from ssbrl.masks import joint_mask
 from ssbrl.models import MarkovGame, OutcomeMDP, Signature, signature_of
 from ssbrl.models.outcome_mdp import required_preference
 from ssbrl.models.problems import Tables, finished, tables_of
@@ -49,7 +50,7 @@ class TabularAgent(Agent):
     def act(self, observation: Any, *, action_masks: Any = None, lane: int = 0) -> Any:
         """Return the action to take while learning, exploration included."""
         state = self._observations(observation)
-        self._note_mask(state, action_masks)
+        self._note_mask(state, joint_mask(self._actions.space, action_masks))
         return self._actions.element(self._choose(state, lane))
 
     def observe(
@@ -66,7 +67,12 @@ class TabularAgent(Agent):
     ) -> None:
         """Learn from a step. `info` gives the next "action_mask" and, at the end, "outcome"."""
         state, following = self._observations(observation), self._observations(next_observation)
-        ending = (terminated, truncated, info, info.get("action_mask"))
+        ending = (
+            terminated,
+            truncated,
+            info,
+            joint_mask(self._actions.space, info.get("action_mask")),
+        )
         self._experience(lane, state, self._actions(action), reward, following, *ending)
         self._changed()
 

@@ -1,17 +1,12 @@
-"""The arguments that name an env, and the report that sets policies side by side on it."""
+"""The arguments that name an env."""
 
 import argparse
 import ast
+import os
+import sys
 from typing import Any
 
 import gymnasium as gym
-
-from ssbrl.cli.text import print_table
-from ssbrl.metrics import exploitability, outcome_distribution, policy_error
-from ssbrl.models import MarkovGame, OutcomeMDP
-from ssbrl.policies.players import strategies
-from ssbrl.solvers import solve
-from ssbrl.solvers.responses import Responder
 
 
 def built_in_names() -> list[str]:
@@ -38,48 +33,20 @@ def add_env_arguments(parser: argparse.ArgumentParser) -> None:
 def make_env(arguments: argparse.Namespace) -> gym.Env[Any, Any]:
     short = arguments.env.lower().removeprefix("ssbrl/").removesuffix("-v0")
     names = {name.lower(): f"ssbrl/{name}-v0" for name in built_in_names()}
+    settings = assignments("--set", arguments.set)
+    if ":" in arguments.env:
+        sys.path.append(os.getcwd())  # Unlike `python -m`, an installed command does not look here.
     try:
-        return gym.make(names.get(short, arguments.env), **assignments("--set", arguments.set))
+        return gym.make(names.get(short, arguments.env), **settings)
     except gym.error.UnregisteredEnv as error:
         raise ValueError(
             f"Unknown env {arguments.env!r}. {str(error).strip()} Choose "
             f"{', '.join(built_in_names())}, or a registered Gymnasium id."
         ) from None
-    except TypeError as error:
+    except (AssertionError, LookupError, TypeError) as error:
+        if not settings:
+            raise
         raise ValueError(f"{arguments.env} does not take those --set arguments: {error}") from None
-
-
-def print_report(model: OutcomeMDP | MarkovGame, policies: dict[str, Any]) -> None:
-    """Print exact measures of some policies, beside the baselines that suit the model."""
-    if isinstance(model, MarkovGame):
-        policies = policies | {"uniform": None}
-        rows: list[list[Any]] = [
-            [name, policy_error(model, p), exploitability(model, p)] for name, p in policies.items()
-        ]
-        print_table(["policy", "policy error", "exploitability"], rows)
-        print("\nBoth are 0 for an optimal policy. Policy error is |Q* - Q| / |Q*|.")
-        return
-    has_rewards = bool(model.rewards.any())
-    baseline = {"best expected reward": solve(model.as_mdp()).policy} if has_rewards else {}
-    policies = policies | (baseline or {"uniform": None})
-    chances = [outcome_distribution(model, policy).tolist() for policy in policies.values()]
-    labelled = zip(model.preference.labels, *chances, strict=True)
-    rows = [[str(label), *shares] for label, *shares in labelled if max(shares) >= 5e-5]
-    rows.append([""] * (1 + len(policies)))
-    if has_rewards:
-        rows.append(["mean reward", *(f"{_mean_reward(model, p):.2f}" for p in policies.values())])
-    rows.append(["exploitability", *(exploitability(model, p) for p in policies.values())])
-    print_table(["outcome", *policies], rows)
-    print("\nExploitability is the margin by which the best rival beats a policy: 0 is unbeatable.")
-
-
-def _mean_reward(model: OutcomeMDP, policy: Any) -> float:
-    responder = Responder(model)
-    return sum(
-        weight
-        * float(responder.flow(table)[: model.n_states] @ (table * model.rewards).sum(axis=1))
-        for weight, table in strategies(model, policy, 0)
-    )
 
 
 def assignments(flag: str, texts: list[str]) -> dict[str, Any]:

@@ -9,7 +9,8 @@ examples:
 import argparse
 
 from ssbrl.archive import writable
-from ssbrl.cli.problem import add_env_arguments, make_env, print_report
+from ssbrl.cli.problem import add_env_arguments, make_env
+from ssbrl.cli.reports import print_report
 from ssbrl.errors import NoModelError
 from ssbrl.files import save
 from ssbrl.models import MarkovGame, model_of

@@ -13,14 +13,15 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ssbrl import agents, plots
+from ssbrl import agents, checks, plots
 from ssbrl.agents.parts.batch import BatchAgent
+from ssbrl.cli.fit import FEATURES
 from ssbrl.cli.outputs import distinct_outputs
-from ssbrl.cli.problem import add_env_arguments, assignments, make_env, print_report
+from ssbrl.cli.problem import add_env_arguments, assignments, make_env
+from ssbrl.cli.reports import print_estimates, print_report
 from ssbrl.errors import NoModelError
 from ssbrl.features import GaussianFeatures
 from ssbrl.files import save
-from ssbrl.metrics import evaluate
 from ssbrl.models import model_of, signature_of
 from ssbrl.preferences import Preference
 from ssbrl.solvers import solve
@@ -63,9 +64,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--features",
-        type=int,
-        metavar="N",
-        help="give LSPI or BRMPI N random Gaussian features (default: one-hot)",
+        help=f"for LSPI or BRMPI: {', '.join(FEATURES)}, or a number of random Gaussian ones "
+        "(default: one-hot)",
     )
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
     parser.add_argument(
@@ -131,11 +131,17 @@ def _build(name: str, env: Any, arguments: argparse.Namespace) -> Any:
     if arguments.discount is not None:
         options["discount"] = arguments.discount
     if arguments.features is not None:
-        options["features"] = GaussianFeatures(arguments.features, seed=arguments.seed)
+        options["features"] = _features(arguments.features, arguments.seed)
     _, *known = inspect.signature(kind).parameters
     if unknown := [option for option in options if option not in known]:
         raise ValueError(f"{name} has no {unknown[0]}. Its options are {', '.join(known)}.")
     return kind(env, **options)
+
+
+def _features(text: str, seed: int) -> Any:
+    if text.isdecimal():
+        return GaussianFeatures(int(text), seed=seed)
+    return FEATURES[checks.one_of("--features, if not a number,", text, FEATURES)]()
 
 
 def _unused(stem: str, suffix: str) -> Path:
@@ -159,8 +165,6 @@ def _report(env: Any, agent: Any, seed: int) -> None:
     try:
         model = model_of(env, discount=getattr(agent, "_discount", 1) if judged_by_reward else None)
     except NoModelError:
-        for name, policy in (("learnt", agent.policy), ("uniform", None)):
-            earned = evaluate(env, policy, seed=seed).reward
-            print(f"Mean return of the {name} policy, with its 95% interval: {earned}")
+        print_estimates(env, agent.policy, seed)
     else:
         print_report(model, {"learnt": agent.policy, "exact optimum": solve(model).policy})

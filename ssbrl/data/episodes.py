@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from ssbrl.data.copies import copy_of, is_reserved
 from ssbrl.models.signature import mask_reader, signature_of
 from ssbrl.models.two_players import as_gymnasium, joint_action, split_masks
 from ssbrl.policies.players import Player
@@ -35,6 +36,8 @@ def play(env: Any, policy: Any, opponent: Any, seed: int | None) -> Iterator[Ste
     env = as_gymnasium(env)
     if isinstance(env, gym.vector.VectorEnv):
         raise ValueError("This takes a single env, not a vector env. Build one with gym.make.")
+    if is_reserved(env):  # A callback is looking at the env that is being trained on.
+        env = copy_of(env, np.random.default_rng(seed), "In a callback, play in a second env.")
     signature, read_mask = signature_of(env), mask_reader(env)
     is_game = signature.opponent_space is not None
     if opponent is not None and not is_game:

@@ -1,5 +1,6 @@
 """Logged transitions, from which the batch agents learn."""
 
+import inspect
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,6 +14,8 @@ from ssbrl.data.columns import column, flags, in_space, infer_space
 from ssbrl.data.tally import Coverage, Tally, tally_of
 from ssbrl.models import Signature
 from ssbrl.spaces import Index, is_finite
+
+SPACES = ("observation_space", "action_space", "opponent_space")
 
 
 class Transitions:
@@ -61,6 +64,8 @@ class Transitions:
             None if discount is None else checks.number("discount", discount, low=0, high=1)
         )
 
+        given = (observation_space, action_space, opponent_space)
+        self._inferred = [name for name, space in zip(SPACES, given, strict=True) if space is None]
         if observation_space is None:
             observation_space = infer_space(self.observations, self.next_observations)
         self.observation_space = observation_space
@@ -128,6 +133,20 @@ class Transitions:
     def _signature(self) -> Signature:
         played_in = (self.observation_space, self.action_space, self.opponent_space)
         return Signature(*played_in, discount=self.discount)
+
+    def _within(self, signature: Signature) -> Self:
+        """Return the log in an agent's spaces, wherever its own were only inferred."""
+        wanted = {
+            name: getattr(signature, name)
+            for name in self._inferred
+            if getattr(self, name) is not None
+        }
+        if all(getattr(self, name) == space for name, space in wanted.items()):
+            return self
+        arguments = {
+            name: getattr(self, name) for name in inspect.signature(Transitions).parameters
+        }
+        return type(self)(**arguments | wanted)
 
     @cached_property
     def _tally(self) -> Tally:

@@ -4,8 +4,9 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
+from inspect import iscode
 from itertools import product
 from numbers import Real
 from typing import Any, NamedTuple
@@ -18,11 +19,12 @@ MAX_RUNS = 100_000
 
 
 class Job(NamedTuple):
-    """`labels` is what the table shows for `settings`."""
+    """`labels` is what the table shows for `settings`. The user chose those of `named`."""
 
     settings: dict[str, Any]
     labels: dict[str, Any]
     seed: int
+    named: list[str]
 
 
 class Report(NamedTuple):
@@ -46,11 +48,12 @@ def jobs_for(settings: Any, seeds: Any) -> list[Job]:
                 "settings must map each name to its values, as in {'epsilon': [0.05, 0.1]}, or be "
                 f"a list of such grids, with seeds given apart as seeds=. Got {grid!r}."
             )
+        named = [name for name, values in grid.items() if isinstance(values, Mapping)]
         for *chosen, seed in _limited(product(*map(_choices, grid.items()), seeds)):
             labels, values = (
                 {name: pair[k] for name, pair in zip(grid, chosen, strict=True)} for k in (0, 1)
             )
-            jobs.append(Job(values, labels, seed))
+            jobs.append(Job(values, labels, seed, named))
     if not jobs:
         raise ValueError(
             "The sweep has no runs: give at least one seed, and a value for each setting."
@@ -61,7 +64,10 @@ def jobs_for(settings: Any, seeds: Any) -> list[Job]:
 
 def file_name(function: Callable[..., Any], job: Job) -> str:
     """Return the name of a job's result, which no other function, setting or seed shares."""
-    return f"{archive.digest([label_of(function), job.labels, job.seed])}.ssbrl"
+    known = {
+        name: _identity(value) for name, value in job.settings.items() if name not in job.named
+    }
+    return f"{archive.digest([_identity(function), job.labels, known, job.seed])}.ssbrl"
 
 
 def attempt(function: Callable[..., Any], job: Job, number: int) -> Report:
@@ -89,6 +95,33 @@ def label_of(value: Any) -> Any:
         return f"{label_of(value.func)}({', '.join(given)})"
     text = getattr(value, "__name__", None) or repr(value)
     return type(value).__name__ if " at 0x" in text else text
+
+
+def _identity(value: Any) -> Any:
+    """Return what tells a value from others in a later process, as its label may not."""
+    if isinstance(value, partial):
+        return _identity([value.func, value.args, value.keywords])
+    if isinstance(value, list | tuple | Mapping):
+        pairs = value.items() if isinstance(value, Mapping) else enumerate(value)
+        return [[str(key), _identity(item)] for key, item in pairs]
+    if name := getattr(value, "__qualname__", None):
+        if value.__name__ != "<lambda>":
+            return name
+        code = value.__code__
+        return [
+            code.co_code.hex(),
+            code.co_names,
+            [repr(x) for x in code.co_consts if not iscode(x)],
+        ]
+    if hasattr(value, "_fingerprint"):
+        return value._fingerprint()
+    if isinstance(value, archive.Savable) or not callable(value):
+        with suppress(ValueError):
+            return archive.digest(value)
+    raise ValueError(
+        f"A checkpoint cannot tell this {type(value).__name__} from another. Pass it as a setting "
+        "with a name: settings={'setting': {'name': value}}."
+    )
 
 
 def _choices(setting: tuple[str, Any]) -> list[tuple[Any, Any]]:

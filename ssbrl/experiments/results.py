@@ -102,9 +102,19 @@ class SweepResult:
         return f"SweepResult({len(self)} runs, {len(self.failures)} failed, {self.status})"
 
     def _column(self, column: str | None) -> str:
-        if not self._columns:
+        """Return the column to summarise, once sure that it leaves no run out."""
+        held = [{name for row in rows for name in row} for *_, rows in self._runs if rows]
+        if not held:
             raise ValueError("No run has finished with a row, so there is nothing to summarise.")
-        return checks.one_of("column", column or headline(self._columns), self._columns)
+        shared = [name for name in self._columns if all(name in names for names in held)]
+        if not shared or self._clock not in (None, *shared):
+            raise ValueError(
+                "These runs have no common axis: some count steps or iterations and others do "
+                "not. Sweep them apart, or return one number from each."
+            )
+        return checks.one_of(
+            "column, which every run must have,", column or headline(shared), shared
+        )
 
     def _curves(
         self, column: str, confidence: float
@@ -134,8 +144,12 @@ class SweepResult:
     def _title(self, labels: Row) -> str:
         """Name a setting by what sets it apart."""
         varying = [name for name in labels if len({run[0].get(name) for run in self._runs}) > 1]
-        parts = [labels[n] if isinstance(labels[n], str) else f"{n}={labels[n]}" for n in varying]
-        return ", ".join(parts) or "all runs"
+        return ", ".join(self._part(name, labels[name]) for name in varying) or "all runs"
+
+    def _part(self, name: str, label: Any) -> str:
+        if all(isinstance(run[0].get(name, ""), str) for run in self._runs):
+            return str(label)
+        return f"{name}={label:.4g}" if isinstance(label, float) else f"{name}={label}"
 
     def _frame(self, pairs: Iterator[tuple[Row, Row]]) -> "pd.DataFrame":
         """Join settings to results. A result that shares a setting's name gains "run_"."""

@@ -40,8 +40,8 @@ def sweep(
     _check_arguments(function, jobs)
     paths: list[Path] = []
     if checkpoint is not None:
-        Path(checkpoint).mkdir(parents=True, exist_ok=True)
         paths = [Path(checkpoint, file_name(function, job)) for job in jobs]
+        Path(checkpoint).mkdir(parents=True, exist_ok=True)
     reports = {
         number: Report(number, archive.read(path)["rows"])
         for number, path in enumerate(paths)

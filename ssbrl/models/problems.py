@@ -110,17 +110,16 @@ def describe(env: Any) -> str:
     if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
         if _is_bookkeeping(env):
             return describe(env.env)
-        limit = time_limit(env)
-        return f"{type(env).__name__}({describe(env.env)}{f', {limit}' if limit else ''})"
+        arguments = _plain_arguments(vars(env).get("_saved_kwargs") or {})
+        return f"{type(env).__name__}({describe(env.env)}){arguments}"
     spec = getattr(env, "spec", None)
-    if spec is None:
-        return type(env).__name__
-    arguments = {
-        name: value
-        for name, value in sorted(spec.kwargs.items())
-        if name != "render_mode" and " at 0x" not in repr(value)
-    }
-    return f"{spec.id}{arguments or ''}"
+    return type(env).__name__ if spec is None else f"{spec.id}{_plain_arguments(spec.kwargs)}"
+
+
+def _plain_arguments(arguments: dict[str, Any]) -> str:
+    texts = (f"{name}={value!r}" for name, value in sorted(arguments.items()))
+    kept = [text for text in texts if " at 0x" not in text and not text.startswith("render_mode=")]
+    return f"[{', '.join(kept)}]" if kept else ""
 
 
 def time_limit(env: Any) -> int | None:

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 from gymnasium import spaces
 
 from ssbrl.archive import Savable, Tree
+from ssbrl.masks import joint_mask
 from ssbrl.models.model import Model
 from ssbrl.models.two_players import as_gymnasium, seats
 from ssbrl.preferences import Comparator, Preference
@@ -52,7 +54,13 @@ def signature_of(source: Any) -> Signature:
     observed = env.single_observation_space if is_vector else env.observation_space
     acted = env.single_action_space if is_vector else env.action_space
     own, other = seats(acted) if attribute(env, "players") == 2 else (acted, None)
-    return Signature(observed, own, other, attribute(env, "preference"), attribute(env, "discount"))
+    preference = attribute(env, "preference")
+    if not (preference is None or callable(preference)):
+        raise ValueError(
+            "An env's `preference` must be a Preference or a function compare(x, y), but is a "
+            f"{type(preference).__name__}. Wrap a matrix as Preference(matrix)."
+        )
+    return Signature(observed, own, other, preference, attribute(env, "discount"))
 
 
 def attribute(env: Any, name: str) -> Any:
@@ -72,7 +80,15 @@ def mask_reader(env: Any) -> Callable[[dict[str, Any]], Any]:
 
     Gymnasium's envs put the mask in the info; those written for MaskablePPO have a method.
     """
+    has_parts = (
+        isinstance(env.action_space, spaces.MultiDiscrete) and attribute(env, "players") != 2
+    )
     method = attribute(env, "action_masks")
-    if not callable(method):
-        return lambda info: info.get("action_mask")
-    return lambda info: info["action_mask"] if "action_mask" in info else method()
+    return partial(
+        _read_mask, method if callable(method) else None, env.action_space if has_parts else None
+    )
+
+
+def _read_mask(method: Any, space: Any, info: dict[str, Any]) -> Any:
+    mask = info.get("action_mask") if method is None or "action_mask" in info else method()
+    return mask if space is None else joint_mask(space, mask)

@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from ssbrl import checks
 from ssbrl.arrays import Floats
+from ssbrl.masks import component_masks
 from ssbrl.policies.policy import CategoricalPolicy, Policy, normalised, one_hot
 from ssbrl.policies.tabular import TabularPolicy
 from ssbrl.spaces import Index, Names, digits, is_finite
@@ -66,7 +67,7 @@ class PredictingPolicy(Policy):
         self, observation: Any, state: Any, episode_start: Any, masks: Any, rng: np.random.Generator
     ) -> tuple[Any, Any]:
         offered = {"state": state, "episode_start": np.atleast_1d(episode_start)}
-        offered["action_masks"] = masks
+        offered["action_masks"] = component_masks(self.action_space, masks)
         arguments = {name: value for name, value in offered.items() if name in self._accepts}
         action, state = self._model.predict(observation, **arguments)
         return action[()] if isinstance(action, np.ndarray) else action, state

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from ssbrl import checks
 from ssbrl.archive import Savable
 from ssbrl.arrays import Floats, Ints
+from ssbrl.masks import joint_mask
 from ssbrl.spaces import Index
 
 
@@ -37,7 +38,8 @@ class Policy(Savable):
         """
         if self._rng is None:
             self._rng = np.random.default_rng()
-        return self._sample(observation, state, episode_start, action_masks, self._rng)
+        masks = joint_mask(self.action_space, action_masks)
+        return self._sample(observation, state, episode_start, masks, self._rng)
 
     def seed(self, seed: int | None) -> Self:
         """Make the draws of `predict` repeatable, and return the policy."""
@@ -66,7 +68,10 @@ class CategoricalPolicy(Policy):
         self._is_greedy = False
 
     def distribution(self, observation: Any, *, action_masks: Any = None) -> Floats:
-        """Return the chance of each action: [A] for one observation, [n, A] for a batch."""
+        """Return the chance of each action: [A] for one observation, [n, A] for a batch.
+
+        action_masks has the same shape, even for MultiDiscrete actions.
+        """
         masks = None if action_masks is None else np.asarray(action_masks, dtype=bool)
         if masks is not None and masks.shape[-1:] != (self._actions.size,):
             raise ValueError(

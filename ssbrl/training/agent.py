@@ -76,6 +76,7 @@ class Agent(Savable):
     def __init__(self, signature: Signature, seed: int | None) -> None:
         self._signature = signature
         self._seed = checks.optional_seed(seed)
+        self._checkpoints: list[Any] = []  # of each call of `train` on this object, or None
         self._policies: dict[int, Any] = {}
         self._reseed(self._seed)
 

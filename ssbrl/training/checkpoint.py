@@ -38,6 +38,12 @@ class Checkpoint:
         remedy = "It was left as it is. Choose another checkpoint path, or delete it to start over."
         if "run" not in saved:
             raise ValueError(f"{self.path} is a saved agent or policy, not a checkpoint. {remedy}")
+        calls, path = self.agent._checkpoints, self.path.resolve()
+        if path in calls and calls[-1] != path:
+            raise ValueError(
+                f"The agent has been trained further since it wrote {self.path}, and resuming "
+                "would undo that. Pass a new agent, or choose another checkpoint path."
+            )
         theirs = saved["run"]["identity"]
         # A setting that a later release adds is absent from earlier files, and is not compared.
         differing = [name for name in theirs if theirs[name] != self.identity.get(name)]

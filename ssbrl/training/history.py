@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # What `plot` draws by default: the first of these that was recorded.
-HEADLINES = ("policy_error", "exploitability", "residual", "mean_return")
+HEADLINES = ("policy_error", "exploitability", "residual", "response_gain", "mean_return")
 
 
 @dataclass

@@ -9,8 +9,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from ssbrl import checks
 from ssbrl.archive import PathLike
+from ssbrl.data.copies import reserved
 from ssbrl.training.agent import Agent, Plan, Run
 from ssbrl.training.checkpoint import Checkpoint
 from ssbrl.training.history import History, headline
@@ -74,7 +77,8 @@ def train(
         seed = secrets.randbits(32)  # So that a batch agent can collect the same log again.
 
     plan = Plan(steps, iterations, seed, compiled, keeper is not None, saved and saved["state"])
-    with closing(agent._start(source, plan)) as run:
+    with closing(agent._start(source, plan)) as run, reserved(source):
+        agent._checkpoints.append(keeper and keeper.path.resolve())
         history = History(run.unit, compiled=run.compiled)
         if saved:
             _resume(run, history, saved)
@@ -149,7 +153,10 @@ class _Loop:
         row = {self.run.unit: self.run.done, **self.run.measure()}
         self.history.rows.append(row)
         stops = [callback(self.run.agent, row) for callback in self.callbacks]
-        if any(stops) and self.history.status == "running":
+        if (
+            any(stop is True or stop is np.True_ for stop in stops)
+            and self.history.status == "running"
+        ):
             self.history.status = "stopped"
 
     def _save_is_due(self) -> bool:

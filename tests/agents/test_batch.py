@@ -85,3 +85,16 @@ def test_the_budget_must_suit_the_source(kind):
         ssbrl.train(kind(env), env)
     with pytest.raises(ValueError, match="the budget is iterations"):
         ssbrl.train(kind(env), ssbrl.sample(env, 10), steps=10)
+
+
+def test_a_further_log_is_read_in_the_agents_spaces(kind):
+    agent = kind(costs(), discount=0.9)
+    ssbrl.train(agent, ssbrl.Transitions(["park"], ["walk"], [1.0], ["park"]))
+    assert agent.policy.predict("park")[0] == "walk"
+    with pytest.raises(ValueError, match="Unknown observation 'moon'"):
+        ssbrl.train(agent, ssbrl.Transitions(["moon"], ["walk"], [1.0], ["park"]))
+    agent = kind(gym.make("ssbrl/GarnetMG-v0"))
+    ssbrl.train(agent, ssbrl.Transitions([3], [1], [1.0], [3], opponent_actions=[0]))
+    assert agent.policy.predict(3)[0] == 1
+    with pytest.raises(ValueError, match="built for the opponent space"):
+        ssbrl.train(agent, ssbrl.Transitions([3], [1], [1.0], [3]))

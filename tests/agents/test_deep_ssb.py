@@ -126,3 +126,24 @@ def test_the_callback_refuses_a_set_up_that_would_learn_the_wrong_thing(wrapper,
     model = PPO("MlpPolicy", make_vec_env(GRID, wrapper_class=wrapper), gamma=gamma)
     with pytest.raises(ValueError, match=message):
         model.learn(10, callback=ssbrl.SSBCallback())
+
+
+def test_a_budget_too_small_for_one_rollout_is_not_passed_off_as_training():
+    agent = ssbrl.DeepSSB(env := gym.make(GRID), algorithm_kwargs={"n_steps": 2_048})
+    with pytest.warns(RuntimeWarning, match="learnt nothing.*65,536"):
+        ssbrl.train(agent, env, steps=2_000)
+
+
+def test_copies_do_not_repeat_the_draws_of_an_envs_own_generator():
+    draws = []
+
+    class Noisy(gym.Wrapper):
+        def reset(self, **arguments):
+            draws.append(self.rng.random())
+            return super().reset(**arguments)
+
+    env = Noisy(gym.make(GRID))
+    env.rng = np.random.default_rng(0)
+    history = ssbrl.train(ssbrl.DeepSSB(env), env, steps=1_500, seed=0)
+    assert len(set(draws)) == len(draws) > 300
+    assert -1 <= history["response_gain"][-1] <= 1

@@ -1,6 +1,7 @@
 """`ssbrl train`, `solve` and `reproduce`."""
 
 import shlex
+import sys
 
 import gymnasium as gym
 import pandas as pd
@@ -58,7 +59,17 @@ def test_options_reach_the_env_and_the_agent(run):
 
 
 def test_without_a_model_the_report_is_an_estimate(run):
-    assert run("train Blackjack-v1 --steps 500").count("95% interval") == 2
+    text = run("train Blackjack-v1 --steps 500")
+    assert "95% interval" in text
+    assert "Against the uniform policy it wins" in text
+
+
+def test_an_env_is_found_in_the_current_folder(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    monkeypatch.setattr(gym.envs.registration, "registry", dict(gym.registry))
+    code = "import gymnasium; gymnasium.register('Mine-v0', 'ssbrl.envs.gardner_dice:GardnerDice')"
+    (tmp_path / "my_envs.py").write_text(code)
+    assert "Solved" in run("solve my_envs:Mine-v0")
 
 
 def test_a_second_run_does_not_replace_the_first(run, tmp_path):
@@ -88,6 +99,8 @@ def test_solve_prints_the_exact_answer_and_saves_it(run):
         ("train CartPole-v1", "continuous"),
         ("train FrozenLake-v1 --agent SSBQLearning", "WithOutcomes"),
         ("solve FrozenLake-v1", "--discount 0.99"),
+        ("solve FrozenLake-v1 --set map_name=9x9", "9x9"),
+        ("train GarnetMG --features tiles", "'fourier'"),
         ("solve Blackjack-v1", "has no model"),
         ("solve Millionaire --method shapley", "double_oracle"),
     ],

@@ -69,7 +69,7 @@ def test_a_users_function_is_asked_for_by_name(tmp_path):
     ssbrl.save(ssbrl.LSPI(gym.make("ssbrl/GarnetMG-v0"), features=square), tmp_path / "agent")
     with pytest.raises(ValueError, match=r"load\(path, features=...\)"):
         ssbrl.load(tmp_path / "agent")
-    with pytest.raises(ValueError, match="features that it was trained with"):
+    with pytest.raises(ValueError, match="does not fit the `features` given"):
         ssbrl.load(tmp_path / "agent", features=lambda state: [1.0] * 7)
 
 

@@ -159,3 +159,35 @@ def test_a_bad_sweep_is_refused_before_any_run(options, message):
 def test_a_sweep_with_nothing_to_show_raises():
     with pytest.raises(RuntimeError, match="(?s)Every run.*must return a history"):
         ssbrl.sweep(lambda seed: None)
+
+
+def test_a_checkpoint_tells_apart_values_that_print_alike(tmp_path):
+    def value(function, x):
+        return (
+            ssbrl.sweep(function, settings={"x": x}, seeds=1, checkpoint=tmp_path)
+            .to_frame()["value"]
+            .item()
+        )
+
+    for scores, first in ([1, 2], 0), ([2, 1], 1):
+        assert (
+            value(lambda seed, x: x.maximal_lottery()[0], ssbrl.Preference.dominance(scores))
+            == first
+        )
+    for middle in (0, 1):
+        assert value(lambda seed, x: x.sum(), [middle * np.eye(2_000)[1_000]]) == middle
+    assert (value(lambda seed, x: 1, 0), value(lambda seed, x: 2, 0)) == (1, 2)
+    with pytest.raises(ValueError, match="cannot tell this .* with a name"):
+        value(lambda seed, x: 1, gym.make("Taxi-v4"))
+    assert value(lambda seed, x: x.action_space.n, {"taxi": gym.make("Taxi-v4")}) == 6
+
+
+def test_a_summary_never_leaves_a_setting_out():
+    rows = {"a": [{"steps": 1, "residual": 0, "x": 1}], "b": [{"steps": 1, "x": 2}]}
+    result = ssbrl.sweep(lambda seed, rows: rows, settings={"rows": rows}, seeds=1)
+    assert result.summary()["mean"].tolist() == [1, 2]
+    with pytest.raises(ValueError, match="every run must have"):
+        result.summary(column="residual")
+    rows["b"] = [{"iterations": 1, "x": 2}]
+    with pytest.raises(ValueError, match="no common axis"):
+        ssbrl.sweep(lambda seed, rows: rows, settings={"rows": rows}, seeds=1).summary()

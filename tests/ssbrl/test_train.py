@@ -181,3 +181,36 @@ def test_bad_arguments_are_refused_before_any_step(agent, env, options, message)
 def test_an_envs_name_is_not_taken_for_an_env(agent):
     with pytest.raises(ValueError, match="gym.make"):
         ssbrl.train(agent, "ssbrl/Millionaire-v0", steps=10)
+
+
+@pytest.mark.parametrize("name", ["Blackjack-v1", "ssbrl/Millionaire-v0"])
+def test_a_callback_that_evaluates_on_the_training_env_disturbs_nothing(name):
+    def estimate(agent, row):
+        row["estimate"] = ssbrl.evaluate(env, agent.policy, episodes=2, seed=0).reward.mean
+        return row["steps"]  # Only True stops a run.
+
+    env = gym.make(name)
+    watched, alone = ssbrl.QLearning(env), ssbrl.QLearning(env)
+    ssbrl.train(watched, env, steps=2_000, seed=0, eval_every=101, callbacks=estimate)
+    ssbrl.train(alone, env, steps=2_000, seed=0)
+    assert_array_equal(watched.q, alone.q)
+
+
+def test_resuming_never_undoes_later_training(agent, env, tmp_path):
+    ssbrl.train(agent, env, steps=100, seed=0, checkpoint=tmp_path / "run")
+    ssbrl.train(agent, env, steps=700)
+    with pytest.raises(ValueError, match="would undo that"):
+        ssbrl.train(agent, env, steps=100, seed=0, checkpoint=tmp_path / "run")
+    assert agent.visits.sum() == 800
+
+
+def test_without_a_model_a_checkpoint_still_compares_the_wrappers_arguments(tmp_path):
+    def run(horizon):
+        ends = ssbrl.Preference.dominance([0, 1], labels=[False, True])
+        inner = gym.make("Blackjack-v1")
+        env = ssbrl.WithOutcomes(inner, lambda end: end.terminated, ends, horizon=horizon)
+        return ssbrl.train(ssbrl.SSBQLearning(env), env, steps=99, checkpoint=tmp_path / "run")
+
+    assert run(1).rows == run(1).rows
+    with pytest.raises(ValueError, match="other settings.*source"):
+        run(10)
