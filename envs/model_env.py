@@ -2,6 +2,7 @@
 
 import copy
 from bisect import bisect_right
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
@@ -44,8 +45,7 @@ class ModelEnv(gym.Env[Any, Any]):
             self.action_space = spaces.MultiDiscrete(list(model._shape[1:]))
         self._observations = Index(self.observation_space)
         self._actions = Index(self.action_space, role="action")
-        self._first, self._moves, self._width, *_ = sampler_of(model)
-        self._cumulative = self._moves["cumulative"]
+        self._width = model._shape[1] * model._shape[2]
         self._masks = [
             np.vstack([mask, np.ones((model._columns - model.n_states, mask.shape[1]))]).astype(
                 np.int8
@@ -56,7 +56,9 @@ class ModelEnv(gym.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=None if seed is None else checks.optional_seed(seed))
-        _, _, self._state, observation, _, self._is_over = self._draw(len(self._first) - 2)
+        _, _, self._state, observation, _, self._is_over = self._draw(
+            self.model.n_states * self._width
+        )
         return self._observations.element(observation), self._info()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -114,9 +116,16 @@ class ModelEnv(gym.Env[Any, Any]):
     def _caption(self, ax: "Axes", state: int) -> None:
         plots.write(ax, 6, 7.35, self._describe(state).partition("\n")[0], fontsize=11)
 
+    @cached_property
+    def _tables(self) -> tuple[Any, Any, Any]:
+        """Built on the first reset, since an env that is only solved never needs them."""
+        sampler = sampler_of(self.model)
+        return sampler.first, sampler.moves, sampler.moves["cumulative"]
+
     def _draw(self, row: int) -> tuple[Any, ...]:
-        low, high = self._first.item(row), self._first.item(row + 1) - 1
-        return self._moves.item(bisect_right(self._cumulative, self.np_random.random(), low, high))
+        first, moves, cumulative = self._tables
+        low, high = first.item(row), first.item(row + 1) - 1
+        return moves.item(bisect_right(cumulative, self.np_random.random(), low, high))
 
     def _info(self) -> dict[str, Any]:
         if self.players == 1:
