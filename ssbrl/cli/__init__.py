@@ -36,6 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with for_people():
             COMMANDS[arguments.command].run(arguments)
+    except BrokenPipeError:  # A reader such as `head` has seen enough.
+        return 1
     except (ConvergenceError, ImportError, OSError, ValueError, gym.error.Error) as error:
         print(f"ssbrl {arguments.command}: {error}", file=sys.stderr)
         return 1
