@@ -6,7 +6,7 @@ import os
 import warnings
 
 TIMINGS = ("waiting", "training", "outcomes", "games", "batch", "openspiel")
-# These train many agents on every core, and take half an hour between them.
+# These train many agents on every core, and take about 40 minutes between them.
 LONG = ("reproduce", "few_samples", "small_logs", "deep", "investment")
 
 
