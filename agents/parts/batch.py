@@ -11,7 +11,7 @@ from ssbrl.arrays import Floats
 from ssbrl.data import Transitions, collect
 from ssbrl.data.tally import Tally, exact_tally
 from ssbrl.errors import NoModelError
-from ssbrl.metrics import policy_error
+from ssbrl.metrics.exact import game_measures
 from ssbrl.models import MarkovGame, Model, model_of, signature_of
 from ssbrl.models.graphs import endless
 from ssbrl.models.moves import Moves
@@ -117,6 +117,7 @@ class BatchAgent(Agent):
 
 class BatchRun(Run):
     unit = "iterations"
+    model: MarkovGame | None
 
     def __init__(
         self, agent: Agent, plan: Plan, model: MarkovGame | None, iteration: Iteration
@@ -134,10 +135,9 @@ class BatchRun(Run):
         return self.iteration.ending
 
     def measure(self) -> dict[str, Any]:
-        row = self.columns | super().measure()
-        if self.model is not None:
-            row["policy_error"] = policy_error(self.model, self.agent.policy)
-        return row
+        if self.model is None:
+            return self.columns
+        return self.columns | game_measures(self.model, self.agent.policy)
 
     def state(self) -> Tree:
         return {"steps": self.steps, "iteration": self.iteration.state()}

@@ -33,9 +33,8 @@ class Step(NamedTuple):
 
 def play(env: Any, policy: Any, opponent: Any, seed: int | None) -> Iterator[Step]:
     """Play episode after episode. A policy of None is uniform over the available actions."""
+    check_single(env)
     env = as_gymnasium(env)
-    if isinstance(env, gym.vector.VectorEnv):
-        raise ValueError("This takes a single env, not a vector env. Build one with gym.make.")
     if is_reserved(env):  # A callback is looking at the env that is being trained on.
         env = copy_of(env, np.random.default_rng(seed), "In a callback, play in a second env.")
     signature, read_mask = signature_of(env), mask_reader(env)
@@ -90,6 +89,11 @@ def outcome_of(info: dict[str, Any], preference: Preference | Comparator) -> Any
             f"preference, but is {outcome!r}. For labels, use WithOutcomes."
         )
     return outcome
+
+
+def check_single(env: Any) -> None:
+    if isinstance(env, gym.vector.VectorEnv) or hasattr(env, "num_envs"):
+        raise ValueError("This takes a single env, not a vector env. Build one with gym.make.")
 
 
 def check_length(steps: float, *, most: int = MAX_EPISODE_STEPS) -> None:

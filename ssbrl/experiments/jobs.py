@@ -62,12 +62,16 @@ def jobs_for(settings: Any, seeds: Any) -> list[Job]:
     return jobs
 
 
-def file_name(function: Callable[..., Any], job: Job) -> str:
-    """Return the name of a job's result, which no other function, setting or seed shares."""
-    known = {
-        name: _identity(value) for name, value in job.settings.items() if name not in job.named
-    }
-    return f"{archive.digest([_identity(function), job.labels, known, job.seed])}.ssbrl"
+def file_names(function: Callable[..., Any], jobs: list[Job]) -> Iterator[str]:
+    """Yield the name of each job's result, which no other function, setting or seed shares."""
+    # Jobs share their values, and a large log is slow to digest.
+    unnamed = [{k: v for k, v in job.settings.items() if k not in job.named} for job in jobs]
+    values = {id(value): value for settings in unnamed for value in settings.values()}
+    identities = {key: _identity(value) for key, value in values.items()}
+    own = _identity(function)
+    for job, settings in zip(jobs, unnamed, strict=True):
+        known = {name: identities[id(value)] for name, value in settings.items()}
+        yield f"{archive.digest([own, job.labels, known, job.seed])}.ssbrl"
 
 
 def attempt(function: Callable[..., Any], job: Job, number: int) -> Report:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ssbrl import archive
 from ssbrl.archive import PathLike
-from ssbrl.experiments.jobs import Job, Report, attempt, file_name, jobs_for, label_of
+from ssbrl.experiments.jobs import Job, Report, attempt, file_names, jobs_for, label_of
 from ssbrl.experiments.results import Failure, SweepResult
 from ssbrl.training.progress import progress_bar
 
@@ -40,7 +40,7 @@ def sweep(
     _check_arguments(function, jobs)
     paths: list[Path] = []
     if checkpoint is not None:
-        paths = [Path(checkpoint, file_name(function, job)) for job in jobs]
+        paths = [Path(checkpoint, name) for name in file_names(function, jobs)]
         Path(checkpoint).mkdir(parents=True, exist_ok=True)
     reports = {
         number: Report(number, archive.read(path)["rows"])

@@ -7,7 +7,7 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.arrays import Floats
-from ssbrl.data.episodes import check_length, outcome_of, play
+from ssbrl.data.episodes import check_length, check_single, outcome_of, play
 from ssbrl.models import signature_of
 from ssbrl.preferences import Comparator, Preference, judge
 
@@ -69,8 +69,7 @@ def evaluate(
     """
     episodes = checks.whole_number("episodes", episodes, least=2)
     confidence = checks.number("confidence", confidence, low=0, high=1 - 1e-12, above=True)
-    if hasattr(env, "num_envs"):
-        raise ValueError("This takes a single env, not a vector env. Build one with gym.make.")
+    check_single(env)
     signature = signature_of(env)
     preference = signature.preference
     checks.one_of("player", player, (0,) if signature.opponent_space is None else (0, 1))

@@ -52,8 +52,7 @@ def exploitability(problem: Any, policy: Any, *, player: int = 0) -> float:
     model = model_of(problem)
     if isinstance(model, OutcomeMDP):
         return max(_respond(model, policy, player)[1], 0.0)
-    shortfall = model.start @ (_optimum(model) - _guaranteed(model, policy, player))
-    return max(float(-shortfall if player else shortfall), 0.0)
+    return _shortfall(model, _guaranteed(model, policy, player), player)
 
 
 def policy_error(problem: Any, policy: Any, *, player: int = 0) -> float:
@@ -67,11 +66,23 @@ def policy_error(problem: Any, policy: Any, *, player: int = 0) -> float:
             "policy_error is for games and MDPs. For outcomes use exploitability, or pass "
             "model.as_mdp() to judge by expected reward."
         )
+    return _q_error(game, _guaranteed(game, policy, player))
+
+
+def game_measures(game: MarkovGame, policy: Any) -> dict[str, float]:
+    """Return both measures of the first player's policy, for the price of one best response."""
+    values = _guaranteed(game, policy, 0)
+    return {"exploitability": _shortfall(game, values, 0), "policy_error": _q_error(game, values)}
+
+
+def _shortfall(game: MarkovGame, values: Floats, player: int) -> float:
+    shortfall = game.start @ (_optimum(game) - values)
+    return max(float(-shortfall if player else shortfall), 0.0)
+
+
+def _q_error(game: MarkovGame, values: Floats) -> float:
     bellman = Bellman(game)
-    best, earned = (
-        bellman.q(values)[game._playable]
-        for values in (_optimum(game), _guaranteed(game, policy, player))
-    )
+    best, earned = (bellman.q(each)[game._playable] for each in (_optimum(game), values))
     return float(np.linalg.norm(best - earned) / (np.linalg.norm(best) or 1.0))
 
 
