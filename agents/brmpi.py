@@ -18,8 +18,8 @@ from ssbrl import checks
 from ssbrl.agents.parts.linear import LinearAgent
 from ssbrl.agents.parts.residuals import LinearResidual
 from ssbrl.agents.parts.sources import Rows, Source, StreamSource
-from ssbrl.archive import Tree
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
+from ssbrl.io.archive import Tree
 
 
 class BRMPI(LinearAgent):
@@ -70,8 +70,8 @@ class BRMPI(LinearAgent):
             )
         return BellmanResidual(source, ridge, self._softened, count_power=self._count_power)
 
-    def _settings(self) -> Tree:
-        return super()._settings() | {"count_power": self._count_power}
+    def get_settings(self) -> Tree:
+        return super().get_settings() | {"count_power": self._count_power}
 
 
 class BellmanResidual(LinearResidual):

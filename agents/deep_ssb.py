@@ -18,10 +18,11 @@ from ssbrl.agents.deep.population import Member, Population
 from ssbrl.agents.deep.run import DeepRun
 from ssbrl.agents.deep.survey import Survey
 from ssbrl.agents.parts.tabular import preference_for
-from ssbrl.archive import Tree
 from ssbrl.errors import NoModelError
-from ssbrl.models import OutcomeMDP, Signature, model_of, signature_of
-from ssbrl.models.two_players import as_gymnasium
+from ssbrl.interaction.seats import as_gymnasium
+from ssbrl.interaction.signature import Signature, signature_of
+from ssbrl.io.archive import Tree
+from ssbrl.models import OutcomeMDP, model_of
 from ssbrl.policies import MixturePolicy, Policy
 from ssbrl.policies.network import BoxNetworkPolicy, Layer, Network, SoftmaxNetworkPolicy
 from ssbrl.preferences import Comparator, Preference
@@ -89,7 +90,7 @@ class DeepSSB(Agent):
             if isinstance(self._preference, Preference):
                 model = model_of(env)
                 if isinstance(model, OutcomeMDP):
-                    return model._preferring(self._preference)
+                    return model.preferring(self._preference)
         return None
 
     def _make_policy(self, player: int) -> MixturePolicy:
@@ -105,7 +106,7 @@ class DeepSSB(Agent):
 
         return MixturePolicy(map(policy_of, played), list(played.values()))
 
-    def _settings(self) -> Tree:
+    def get_settings(self) -> Tree:
         return {
             "env": self._signature,
             "algorithm": self._algorithm,
@@ -115,15 +116,15 @@ class DeepSSB(Agent):
             "seed": self._seed,
         }
 
-    def _state(self) -> Tree:
+    def get_state(self) -> Tree:
         learnt = {"population": self._population.state(), "survey": self._survey.state()}
-        return super()._state() | learnt | {"learner": self._learner_weights}
+        return super().get_state() | learnt | {"learner": self._learner_weights}
 
-    def _set_state(self, state: Tree) -> None:
+    def set_state(self, state: Tree) -> None:
         self._population.set_state(state["population"])
         self._survey.set_state(state["survey"])
         self._learner_weights = state["learner"]
-        super()._set_state(state)
+        super().set_state(state)
 
 
 def _preference_for(signature: Signature, given: Any) -> Preference | Comparator:

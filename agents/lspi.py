@@ -14,8 +14,8 @@ from ssbrl import checks
 from ssbrl.agents.parts.linear import LinearAgent
 from ssbrl.agents.parts.residuals import LinearResidual
 from ssbrl.agents.parts.sources import Rows, Source
-from ssbrl.archive import Tree
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
+from ssbrl.io.archive import Tree
 
 
 class LSPI(LinearAgent):
@@ -66,8 +66,8 @@ class LSPI(LinearAgent):
         is_pure = self._opponent == "pure"
         return ProjectedResidual(source, ridge, even_ties=self._softened, pure_opponent=is_pure)
 
-    def _settings(self) -> Tree:
-        return super()._settings() | {"opponent": self._opponent}
+    def get_settings(self) -> Tree:
+        return super().get_settings() | {"opponent": self._opponent}
 
 
 class ProjectedResidual(LinearResidual):

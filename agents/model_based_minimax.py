@@ -12,11 +12,11 @@ import numpy as np
 from ssbrl.agents.parts.batch import BatchAgent, Iteration
 from ssbrl.agents.parts.least_regret import least_regret
 from ssbrl.agents.parts.posterior import Posterior
-from ssbrl.archive import Tree
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
 from ssbrl.data import Transitions
 from ssbrl.data.tally import Tally
-from ssbrl.models import signature_of
+from ssbrl.interaction.signature import signature_of
+from ssbrl.io.archive import Tree
 from ssbrl.policies import TabularPolicy, normalised
 from ssbrl.solvers.bellman import Bellman
 from ssbrl.solvers.minimax import iterate, safeguarded_newton
@@ -63,14 +63,14 @@ class ModelBasedMinimax(BatchAgent):
     def _make_policy(self, player: int) -> TabularPolicy:
         return self._table_policy(self._strategy(player), player)
 
-    def _state(self) -> Tree:
-        return super()._state() | {"strategies": [self._strategy(0), self._strategy(1)]}
+    def get_state(self) -> Tree:
+        return super().get_state() | {"strategies": [self._strategy(0), self._strategy(1)]}
 
-    def _set_state(self, state: Tree) -> None:
+    def set_state(self, state: Tree) -> None:
         for table, saved in zip(self._strategies, state["strategies"], strict=True):
             table[:] = saved
         self._draws = None
-        super()._set_state(state)
+        super().set_state(state)
 
 
 class Draws(Iteration):
@@ -81,7 +81,7 @@ class Draws(Iteration):
     ) -> None:
         self.agent, self.seed, self.q = agent, seed, q
         self.posterior = Posterior(batch, agent._discount, agent._unseen)
-        self.available = (batch if isinstance(batch, Tally) else batch._tally).choices("allow")
+        self.available = (batch if isinstance(batch, Tally) else batch.tally).choices("allow")
 
     def step(self) -> dict[str, Any]:
         bellman = Bellman(self.posterior.draw(self.seed, len(self.q)))

@@ -20,18 +20,18 @@ from ssbrl.agents.parts.explorer import (
     room,
     with_room,
 )
-from ssbrl.agents.parts.pcg import borrowed, uniform
 from ssbrl.agents.parts.tabular import TabularAgent, preference_for
-from ssbrl.agents.parts.world import (
+from ssbrl.aliases import Ints
+from ssbrl.compiled import direct, kernel
+from ssbrl.interaction.compiled_stream import (
     World,
     begin_episode,
     between_episodes,
     observation_of,
     take_action,
 )
-from ssbrl.archive import Tree
-from ssbrl.arrays import Ints
-from ssbrl.compiled import direct, kernel
+from ssbrl.interaction.pcg import borrowed, uniform
+from ssbrl.io.archive import Tree
 from ssbrl.models.sampler import NO_OUTCOME
 from ssbrl.policies import TabularPolicy
 from ssbrl.preferences import Preference
@@ -130,16 +130,16 @@ class ModelBasedSSB(TabularAgent):
     def _make_policy(self, player: int) -> TabularPolicy:
         return self._policy_from(equilibrium(self._explorer, self._with_unknown).weights)
 
-    def _settings(self) -> Tree:
+    def get_settings(self) -> Tree:
         return {"env": self._signature, "preference": self._preference, "seed": self._seed}
 
-    def _state(self) -> Tree:
+    def get_state(self) -> Tree:
         clock = {"steps": self._steps, "next_plan": self._next_plan}
         lanes = {"lanes": sorted(self._lanes_under_way)}
-        return super()._state() | explorer_state(self._explorer) | clock | lanes
+        return super().get_state() | explorer_state(self._explorer) | clock | lanes
 
-    def _set_state(self, state: Tree) -> None:
+    def set_state(self, state: Tree) -> None:
         self._explorer = restored_explorer(state, self._mask)
         self._steps, self._next_plan = state["steps"], state["next_plan"]
         self._lanes_under_way = set(state["lanes"])
-        super()._set_state(state)
+        super().set_state(state)

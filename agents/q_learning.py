@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.agents.parts.pcg import uniform
 from ssbrl.agents.parts.q_learner import QLearner
 from ssbrl.agents.parts.q_table import QTable, nudge, random_action
-from ssbrl.agents.parts.world import (
+from ssbrl.aliases import Ints
+from ssbrl.compiled import direct, inline_kernel, kernel
+from ssbrl.interaction.compiled_stream import (
     World,
     begin_episode,
     between_episodes,
     observation_of,
     take_action,
 )
-from ssbrl.archive import Tree
-from ssbrl.arrays import Ints
-from ssbrl.compiled import direct, inline_kernel, kernel
+from ssbrl.interaction.pcg import uniform
+from ssbrl.io.archive import Tree
 from ssbrl.policies import TabularPolicy
 
 DEFAULT_DISCOUNT = 0.99
@@ -119,5 +119,5 @@ class QLearning(QLearner):
         best = np.where(tried, self._table.pairs["q"], -np.inf).argmax(axis=1)
         return self._policy_from(tried & (best[:, None] == np.arange(tried.shape[1])))
 
-    def _settings(self) -> Tree:
-        return super()._settings() | {"discount": self._discount}
+    def get_settings(self) -> Tree:
+        return super().get_settings() | {"discount": self._discount}

@@ -10,20 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.agents.parts.pcg import uniform
 from ssbrl.agents.parts.q_learner import QLearner
 from ssbrl.agents.parts.q_table import QTable, nudge, random_action
 from ssbrl.agents.parts.tabular import preference_for
-from ssbrl.agents.parts.world import (
+from ssbrl.aliases import Floats, Ints
+from ssbrl.compiled import direct, inline_kernel, kernel
+from ssbrl.interaction.compiled_stream import (
     World,
     begin_episode,
     between_episodes,
     observation_of,
     take_action,
 )
-from ssbrl.archive import Tree
-from ssbrl.arrays import Floats, Ints
-from ssbrl.compiled import direct, inline_kernel, kernel
+from ssbrl.interaction.pcg import uniform
+from ssbrl.io.archive import Tree
 from ssbrl.models.sampler import NO_OUTCOME
 from ssbrl.policies import TabularPolicy, normalised
 from ssbrl.preferences import Preference
@@ -158,15 +158,15 @@ class SSBQLearning(QLearner):
     def _make_policy(self, player: int) -> TabularPolicy:
         return self._policy_from(self._table.pairs["plays"])
 
-    def _settings(self) -> Tree:
-        return super()._settings() | {"preference": self._preference}
+    def get_settings(self) -> Tree:
+        return super().get_settings() | {"preference": self._preference}
 
-    def _state(self) -> Tree:
+    def get_state(self) -> Tree:
         past = {"scores": self._past.scores, "counts": self._past.counts}
-        return super()._state() | past | {"exploring": list(self._exploring.items())}
+        return super().get_state() | past | {"exploring": list(self._exploring.items())}
 
-    def _set_state(self, state: Tree) -> None:
+    def set_state(self, state: Tree) -> None:
         self._past.scores[:], self._past.counts[:] = state["scores"], state["counts"]
         self._past.greedy_episodes[0] = self._past.counts[0].sum()
         self._exploring = dict(state["exploring"])
-        super()._set_state(state)
+        super().set_state(state)

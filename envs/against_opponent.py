@@ -6,12 +6,12 @@ import gymnasium as gym
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.arrays import Ints
+from ssbrl.aliases import Ints
 from ssbrl.errors import NoModelError
-from ssbrl.models import MarkovGame, signature_of
+from ssbrl.interaction.seats import as_gymnasium, joint_action, split_masks
+from ssbrl.interaction.signature import mask_reader, signature_of
+from ssbrl.models import MarkovGame
 from ssbrl.models.problems import Tables
-from ssbrl.models.signature import mask_reader
-from ssbrl.models.two_players import as_gymnasium, joint_action, split_masks
 from ssbrl.policies import CategoricalPolicy
 from ssbrl.policies.players import Player, strategies
 from ssbrl.spaces import Index, is_finite
@@ -71,9 +71,9 @@ class AgainstOpponent(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstruct
             return info | {"action_mask": self.action_masks()}
         return {key: value for key, value in info.items() if key != "action_mask"}
 
-    def _transform_model(self, tables: Tables, max_states: int) -> Tables:
+    def transform_model(self, tables: Tables, max_states: int) -> Tables:
         game, policy = tables.model, self._opponent.policy
         if not isinstance(game, MarkovGame) or not isinstance(policy, CategoricalPolicy):
             raise NoModelError("AgainstOpponent has a model only for a stationary opponent.")
         [(_, strategy)] = strategies(game, policy, 1 - self._seat)
-        return Tables(game._facing(strategy, self._seat)._discounted(game.discount), tables.limit)
+        return Tables(game.facing(strategy, self._seat).discounted(game.discount), tables.limit)

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
-from ssbrl.arrays import Floats, Ints
+from ssbrl.aliases import Floats, Ints
 from ssbrl.spaces import Index, is_finite
 
 

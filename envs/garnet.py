@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.arrays import Ints
+from ssbrl.aliases import Ints
 from ssbrl.envs.model_env import ModelEnv
 from ssbrl.envs.vector_env import vector_entry_point
 from ssbrl.models import MarkovGame
@@ -37,7 +37,7 @@ class GarnetMDP(ModelEnv):
         render_mode: str | None = None,
     ) -> None:
         model = garnet(1, states, actions, branching, sparsity, kind, instance)
-        super().__init__(model._discounted(discount), render_mode=render_mode)
+        super().__init__(model.discounted(discount), render_mode=render_mode)
 
 
 class GarnetMG(ModelEnv):
@@ -56,7 +56,7 @@ class GarnetMG(ModelEnv):
         render_mode: str | None = None,
     ) -> None:
         model = garnet(2, states, actions, branching, sparsity, kind, instance)
-        super().__init__(model._discounted(discount), render_mode=render_mode)
+        super().__init__(model.discounted(discount), render_mode=render_mode)
 
 
 def garnet(
@@ -98,7 +98,7 @@ def garnet(
     moves = Moves.from_lengths(np.full(len(owners), branching), *columns, per_entry)
     view = numbered_view(states, actions, replies=actions if players == 2 else None)
     everything = np.ones((states, actions), dtype=bool)
-    return MarkovGame._from_moves(moves, view, np.full(states, 1 / states), (everything, None))
+    return MarkovGame.from_moves(moves, view, np.full(states, 1 / states), (everything, None))
 
 
 def _distinct(rng: np.random.Generator, sizes: Ints, count: int) -> Ints:

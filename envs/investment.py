@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks, plots
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks, plots
-from ssbrl.arrays import Ints
+from ssbrl.aliases import Ints
 from ssbrl.models import MarkovGame, OutcomeMDP
 from ssbrl.models.sampler import NO_OUTCOME, sampler_of
 from ssbrl.spaces import Index
@@ -42,15 +42,15 @@ class ModelEnv(gym.Env[Any, Any]):
         self.observation_space = copy.deepcopy(model.observation_space)
         self.action_space = copy.deepcopy(model.action_space)
         if self.players == 2:
-            self.action_space = spaces.MultiDiscrete(list(model._shape[1:]))
+            self.action_space = spaces.MultiDiscrete(list(model.shape[1:]))
         self._observations = Index(self.observation_space)
         self._actions = Index(self.action_space, role="action")
-        self._width = model._shape[1] * model._shape[2]
+        self._width = model.shape[1] * model.shape[2]
         self._masks = [
-            np.vstack([mask, np.ones((model._columns - model.n_states, mask.shape[1]))]).astype(
+            np.vstack([mask, np.ones((model.n_columns - model.n_states, mask.shape[1]))]).astype(
                 np.int8
             )
-            for mask in (model.mask, model._opponent_mask)[: self.players]
+            for mask in (model.mask, model.opponent_mask)[: self.players]
         ]
         self._state, self._is_over = int(model.start.argmax()), True
 
@@ -76,9 +76,9 @@ class ModelEnv(gym.Env[Any, Any]):
         return np.concatenate([mask[self._state] for mask in self._masks])
 
     def render(self) -> Any:
-        return self._render_state(self._state)
+        return self.render_state(self._state)
 
-    def _render_state(self, state: int) -> Any:
+    def render_state(self, state: int) -> Any:
         if self.render_mode == "ansi":
             return self._describe(state)
         return plots.frame(lambda ax: self._picture(ax, state)) if self.render_mode else None
@@ -96,11 +96,11 @@ class ModelEnv(gym.Env[Any, Any]):
         """
         from matplotlib.colors import LinearSegmentedColormap
 
-        cells = self.model._columns
+        cells = self.model.n_columns
         columns = int(np.ceil(np.sqrt(cells * 11 / 6)))
         rows = -(-cells // columns)
-        paid = self.model.rewards.reshape(self.model._shape)
-        paid = paid.mean(axis=(1, 2), where=self.model._playable)
+        paid = self.model.rewards.reshape(self.model.shape)
+        paid = paid.mean(axis=(1, 2), where=self.model.playable)
         grid = np.full(rows * columns, np.nan)
         grid[:cells], grid[: len(paid)] = 2, 0.8 * paid / (np.abs(paid).max() or 1)
         scale = LinearSegmentedColormap.from_list("pay", [plots.RED, plots.PALE, plots.GREEN])

@@ -5,8 +5,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ssbrl.data.episodes import outcome_of
-from ssbrl.models.signature import attribute
+from ssbrl.interaction.signature import attribute
+from ssbrl.interaction.stream import outcome_of
 from ssbrl.preferences import Preference
 
 
@@ -31,7 +31,9 @@ class SSBReward(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs
 
     def set_rival(self, rival: Any) -> None:
         """Pay against another distribution. On a VecEnv, call env_method("set_rival", rival)."""
-        self._payoffs = self.preference.matrix @ self.preference._distribution("rival", rival)
+        self._payoffs = self.preference.matrix @ self.preference.checked_distribution(
+            "rival", rival
+        )
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, _, terminated, truncated, info = self.env.step(action)

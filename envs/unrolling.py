@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ssbrl.arrays import Bools, Floats, Ints
+from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.envs.augmentation import Augmentation, rounded
 from ssbrl.envs.episode import Episode, UntrackedError
 from ssbrl.errors import NoModelError
@@ -33,12 +33,12 @@ def unroll(
     max_states: int,
 ) -> OutcomeMDP:
     inner, horizon = tables
-    if (inner._view.observations < 0).any():
+    if (inner.view.observations < 0).any():
         raise NoModelError("One WithOutcomes inside another has no model. Use a single one.")
     if (
         horizon is None
         and isinstance(inner, MarkovGame)
-        and (inner._endless() & inner._reachable).any()
+        and (inner.endless_states() & inner.is_reachable).any()
     ):
         raise NoModelError(
             "Every policy must reach an outcome, but one can run for ever in this env. Pass "
@@ -77,7 +77,7 @@ class _Unrolling:
         inner, starts = self.inner, np.flatnonzero(self.inner.start)
         frontier = np.column_stack([starts, np.zeros((len(starts), 2))])
         self._number(frontier)
-        widest = int(np.diff(inner._moves.first[:: inner.n_actions]).max())
+        widest = int(np.diff(inner.moves.first[:: inner.n_actions]).max())
         chunk = max(_CHUNK_ENTRIES // widest, 1)
         layers, tables = [], []
         while len(frontier):
@@ -95,22 +95,22 @@ class _Unrolling:
             *(np.concatenate([getattr(t, f) for t in tables]) for f in fields)
         )
         moves.successors[moves.ends] += len(found)
-        shown = augmentation.numbers(inner._observations[states], times, found[:, 2])
+        shown = augmentation.numbers(inner.observations[states], times, found[:, 2])
         view = replace(
-            inner._view,
+            inner.view,
             observation_space=augmentation.space,
             observations=np.concatenate([shown, np.full(len(preference), -1)]),
             states=None,
         )
         start = np.zeros(len(found))
         start[: len(starts)] = inner.start[starts]
-        return OutcomeMDP._from_moves(moves, preference, view, start, inner.mask[states])
+        return OutcomeMDP.from_moves(moves, preference, view, start, inner.mask[states])
 
     def _expand(self, frontier: Floats) -> tuple[Moves, Floats]:
         """Return the moves out of states [n, 3], and the states that they reach first."""
         width = self.inner.n_actions
         rows = frontier[:, :1].astype(np.int64) * width + np.arange(width)
-        moves = self.inner._moves.take(rows.ravel())
+        moves = self.inner.moves.take(rows.ravel())
         self.entries += len(moves.ends)
         if self.entries > self.most_entries:
             raise NoModelError(
@@ -146,7 +146,7 @@ class _Unrolling:
         if (key := (state, time, total, terminated)) not in self.outcomes:
             facts = {"length": int(time), "total_reward": total}
             facts = {name: facts[name] for name in self.tracked}
-            observation = self.observations.element(self.inner._view.observations.item(int(state)))
+            observation = self.observations.element(self.inner.view.observations.item(int(state)))
             self.outcomes[key] = self.judge(Episode(observation, bool(terminated), facts))
         return self.outcomes[key]
 

@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from ssbrl import checks
-from ssbrl.arrays import Bools, Ints
+from ssbrl.aliases import Bools, Ints
 from ssbrl.models.sampler import NO_OUTCOME, draw_rows, sampler_of
 
 _START = -1
@@ -83,7 +83,7 @@ class ModelVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         return np.hstack([mask[self._states] for mask in self._env._masks])
 
     def render(self) -> tuple[Any, ...]:
-        return tuple(self._env._render_state(state) for state in self._states.tolist())
+        return tuple(self._env.render_state(state) for state in self._states.tolist())
 
     def _restart(self, chosen: Bools) -> None:
         count = np.count_nonzero(chosen)

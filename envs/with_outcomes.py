@@ -11,9 +11,9 @@ from ssbrl.envs.augmentation import Augmentation, rounded
 from ssbrl.envs.episode import Episode, Transition
 from ssbrl.envs.unrolling import unroll
 from ssbrl.errors import NoModelError
+from ssbrl.interaction.signature import attribute
 from ssbrl.models.outcome_mdp import required_preference
 from ssbrl.models.problems import Tables, time_limit
-from ssbrl.models.signature import attribute
 from ssbrl.preferences import Comparator, Preference
 
 
@@ -101,7 +101,7 @@ class WithOutcomes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         label = self._outcome(episode)
         return self.preference.index(label) if isinstance(self.preference, Preference) else label
 
-    def _transform_model(self, tables: Tables, max_states: int) -> Tables:
+    def transform_model(self, tables: Tables, max_states: int) -> Tables:
         if not isinstance(self.preference, Preference):
             raise NoModelError(
                 "Outcomes that are compared by a function have no finite model. List them with "

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ssbrl.arrays import Bools, Floats
+from ssbrl.aliases import Bools, Floats
 
 T = TypeVar("T")
 

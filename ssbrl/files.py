@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from ssbrl import agents, archive, features, policies
-from ssbrl.archive import PathLike, Savable, Tree
-from ssbrl.models import Signature
+from ssbrl import agents, features, policies
+from ssbrl.interaction.signature import Signature
+from ssbrl.io import archive
+from ssbrl.io.archive import PathLike, Savable, Tree
 from ssbrl.policies.linear import LinearPolicy
 from ssbrl.policies.network import BoxNetworkPolicy, SoftmaxNetworkPolicy
 from ssbrl.policies.tabular import HiddenStatePolicy
@@ -90,6 +91,6 @@ def _build(entry: Tree) -> Savable:
             f"holds a {entry['$object']!r}, which a newer ssbrl may know. If that is a subclass of "
             "yours, resume it with train(agent, ..., checkpoint=path)."
         )
-    built = KINDS[entry["$object"]]._from_settings(entry["settings"])
-    built._set_state(entry["state"])
+    built = KINDS[entry["$object"]].from_settings(entry["settings"])
+    built.set_state(entry["state"])
     return built

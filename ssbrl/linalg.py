@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
 
 DENSE_SIZE = 200
 KRYLOV_STEPS = 400

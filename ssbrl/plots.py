@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.archive import PathLike, replacing, writable
-from ssbrl.arrays import Floats, Ints
+from ssbrl.aliases import Floats, Ints
+from ssbrl.io.archive import PathLike, replacing, writable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ssbrl.arrays import Ints
+from ssbrl.aliases import Ints
 from ssbrl.checks import listing
 
 MAX_TABLE_ENTRIES = 50_000_000

@@ -8,7 +8,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from ssbrl.agents.deep.lanes import Lanes
 from ssbrl.agents.deep.referees import Reward
-from ssbrl.arrays import Bools, Floats
+from ssbrl.aliases import Bools, Floats
 from ssbrl.policies.network import MOST_DEVIATIONS, Scaling
 from ssbrl.policies.policy import draw
 

@@ -9,11 +9,10 @@ import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from ssbrl.agents.deep.survey import Survey
-from ssbrl.arrays import Bools, Floats
-from ssbrl.data.copies import copy_of
-from ssbrl.data.episodes import check_length, outcome_of
-from ssbrl.models import Signature
-from ssbrl.models.signature import attribute, mask_reader
+from ssbrl.aliases import Bools, Floats
+from ssbrl.interaction.copies import copy_of
+from ssbrl.interaction.signature import Signature, attribute, mask_reader
+from ssbrl.interaction.stream import check_length, outcome_of
 from ssbrl.policies.network import features_of, stretched
 from ssbrl.spaces import Index, is_finite
 

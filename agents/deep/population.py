@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ssbrl.agents.deep.referees import FunctionReferee, MatrixReferee, Reward
-from ssbrl.archive import Tree
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
+from ssbrl.io.archive import Tree
 from ssbrl.matrix_games import equilibria
 from ssbrl.preferences import Comparator, Preference
 

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ssbrl.arrays import Floats, Ints
-from ssbrl.preferences import Comparator, Preference, judge
+from ssbrl.aliases import Floats, Ints
+from ssbrl.preferences import Comparator, Preference, as_relation
 
 Reward: TypeAlias = Callable[[Any], float]
 
@@ -62,7 +62,7 @@ class FunctionReferee:
     """Keeps outcomes, which are any objects, and asks a function about random pairs of them."""
 
     def __init__(self, compare: Comparator) -> None:
-        self._compare = compare
+        self._relation = as_relation(compare)
         self._outcomes: dict[Hashable, list[Any]] = defaultdict(list)
         # For a pair of members: the first one's margin, and how many outcomes it rests on.
         self._margins: dict[tuple[Hashable, Hashable], tuple[float, int]] = {}
@@ -95,8 +95,8 @@ class FunctionReferee:
             marks = (rng.random() + np.arange(_RIVALS_PER_REWARD)) / _RIVALS_PER_REWARD
             members = cumulative.searchsorted(marks * cumulative[-1])
             places = (rng.random(_RIVALS_PER_REWARD) * sizes[members]).astype(int)
-            rivals = (samples[m][at] for m, at in zip(members, places, strict=True))
-            return sum(judge(self._compare, outcome, each) for each in rivals) / _RIVALS_PER_REWARD
+            rivals = [samples[m][at] for m, at in zip(members, places, strict=True)]
+            return float(self._relation.margins([outcome] * len(rivals), rivals).mean())
 
         seen = [outcome for sample in samples for outcome in sample[:_OUTCOMES_FOR_SCALE]]
         scale = max(abs(payoff(outcome)) for outcome in seen) or 1.0
@@ -115,9 +115,7 @@ class FunctionReferee:
         if size > known_size * _GROWTH_BEFORE_REMATCH:
             pairs = size * _PAIRS_PER_OUTCOME
             ours, theirs = (_dealt(self._outcomes[each], pairs, rng) for each in (first, second))
-            margin = (
-                sum(judge(self._compare, x, y) for x, y in zip(ours, theirs, strict=True)) / pairs
-            )
+            margin = float(self._relation.margins(ours, theirs).mean())
             self._margins[first, second] = margin, size
         return margin
 

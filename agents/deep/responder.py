@@ -14,7 +14,7 @@ from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 
 from ssbrl.agents.deep.algorithms import class_of, defaults, family_of
 from ssbrl.agents.deep.arena import Arena
-from ssbrl.archive import Tree
+from ssbrl.io.archive import Tree
 from ssbrl.policies.network import ACTIVATIONS, Layer, Network
 
 _SOFTENING = 0.5

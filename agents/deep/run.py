@@ -11,9 +11,9 @@ import numpy as np
 from ssbrl.agents.deep.lanes import Lanes, envs_for
 from ssbrl.agents.deep.population import Member
 from ssbrl.agents.parts.runs import SUSPICIOUS_STEPS
-from ssbrl.archive import Tree
-from ssbrl.arrays import Bools, Floats
-from ssbrl.data.episodes import check_length
+from ssbrl.aliases import Bools, Floats
+from ssbrl.interaction.stream import check_length
+from ssbrl.io.archive import Tree
 from ssbrl.policies.network import Network
 from ssbrl.training import Plan, Run
 

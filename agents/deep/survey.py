@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ssbrl.archive import Tree
-from ssbrl.arrays import Bools, Floats
+from ssbrl.aliases import Bools, Floats
+from ssbrl.io.archive import Tree
 from ssbrl.policies.network import Scaling
 from ssbrl.spaces import Index, is_finite
 

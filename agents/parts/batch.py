@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.archive import Tree
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
 from ssbrl.data import Transitions, collect
 from ssbrl.data.tally import Tally, exact_tally
 from ssbrl.errors import NoModelError
+from ssbrl.interaction.signature import signature_of
+from ssbrl.io.archive import Tree
 from ssbrl.metrics.exact import game_measures
-from ssbrl.models import MarkovGame, Model, model_of, signature_of
+from ssbrl.models import MarkovGame, Model, model_of
 from ssbrl.models.graphs import endless
 from ssbrl.models.moves import Moves
 from ssbrl.policies import TabularPolicy
@@ -67,7 +68,7 @@ class BatchAgent(Agent):
         return self._policy_of(1)
 
     def _begin(self, batch: Transitions | Tally, resumed: Tree | None) -> Iteration:
-        """Prepare to iterate. A Tally is a known model; a finite log has one as `_tally`."""
+        """Prepare to iterate. A Tally is a known model; a finite log has one as `tally`."""
         raise NotImplementedError
 
     def _table_shape(self) -> tuple[int, ...]:
@@ -82,7 +83,7 @@ class BatchAgent(Agent):
 
     def _start(self, source: Any, plan: Plan) -> Run:
         if isinstance(source, Transitions):
-            source = source._within(self._signature)
+            source = source.within(self._signature)
         self._signature.check_spaces(signature_of(source))
         if plan.compiled:
             raise ValueError("compiled=True is for the tabular agents that play. Leave it out.")
@@ -110,7 +111,7 @@ class BatchAgent(Agent):
         iteration = self._begin(batch, plan.resumed and plan.resumed["iteration"])
         return BatchRun(self, plan, model, iteration)
 
-    def _settings(self) -> Tree:
+    def get_settings(self) -> Tree:
         shared = {"discount": self._discount, "unseen": self._unseen, "seed": self._seed}
         return {"source": self._signature, **shared}
 
@@ -160,7 +161,7 @@ def _check_endings(log: Any) -> None:
     if not isinstance(log, Transitions):
         return
     if is_finite(log.observation_space):
-        tally = log._tally
+        tally = log.tally
         states, onward = tally.shape[0], tally.continuation
         lengths, ending = np.zeros(np.prod(tally.shape), int), onward.sum(axis=1) < 1 - 1e-9
         lengths[tally.rows] = np.diff(onward.indptr)

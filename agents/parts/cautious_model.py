@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from ssbrl.agents.parts.explorer import Explorer
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
 from ssbrl.models import OutcomeMDP
 from ssbrl.policies import normalised
 from ssbrl.preferences import Preference

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
 
 # Singular values below this share of the largest are taken for rounding errors.
 NEGLIGIBLE = 1e-13

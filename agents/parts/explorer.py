@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssbrl.archive import Tree
-from ssbrl.arrays import Bools, Floats, Ints, Records
+from ssbrl.aliases import Bools, Floats, Ints, Records
 from ssbrl.compiled import inline_kernel, kernel
+from ssbrl.io.archive import Tree
 
 # "picks" runs ahead of "visits" while steps are in flight, which spreads a vector env's copies out.
 PAIR = np.dtype([("visits", "i8"), ("picks", "i8"), ("last_edge", "i8")])

@@ -10,7 +10,7 @@ import numpy as np
 from ssbrl.agents.parts.newton import Newton
 from ssbrl.agents.parts.residuals import LinearResidual
 from ssbrl.agents.parts.sources import Source
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
 
 # Shares of the Gram matrix's mean diagonal, and the iterations that each is tried for.
 RIDGES = (0.0, 1e-4, 1e-2, 0.1, 1.0, 3.0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ssbrl.arrays import Bools, Floats
+from ssbrl.aliases import Bools, Floats
 from ssbrl.matrix_games import equilibria
 
 TOLERANCE, MAX_ROUNDS = 1e-7, 100

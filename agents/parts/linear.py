@@ -14,11 +14,11 @@ from ssbrl.agents.parts.hedging import Belief, belief_about, chosen_ridge
 from ssbrl.agents.parts.newton import LINE_SEARCHES, Newton
 from ssbrl.agents.parts.residuals import LinearResidual
 from ssbrl.agents.parts.sources import Source, StreamSource, TableSource
-from ssbrl.archive import Tree
-from ssbrl.arrays import Bools, Floats
+from ssbrl.aliases import Bools, Floats
 from ssbrl.data import Transitions
 from ssbrl.data.tally import Tally
 from ssbrl.features import basis_for
+from ssbrl.io.archive import Tree
 from ssbrl.policies import Policy, normalised
 from ssbrl.policies.linear import LinearPolicy, minimax
 from ssbrl.spaces import is_finite
@@ -84,7 +84,7 @@ class LinearAgent(BatchAgent):
     def _source(self, batch: Transitions | Tally) -> Source:
         if isinstance(batch, Transitions) and not is_finite(batch.observation_space):
             return StreamSource(self._basis, self._discount, batch)
-        log, tally = (None, batch) if isinstance(batch, Tally) else (batch, batch._tally)
+        log, tally = (None, batch) if isinstance(batch, Tally) else (batch, batch.tally)
         # Features say something of actions that were never logged; a table does not.
         masks = self._masks = tally.choices(self._unseen if self._basis.is_one_hot else "allow")
         return TableSource(self._basis, self._discount, tally, masks, log)
@@ -131,17 +131,17 @@ class LinearAgent(BatchAgent):
         given = self._initial_weights
         return np.zeros(self._basis.size) if given is None else given
 
-    def _settings(self) -> Tree:
+    def get_settings(self) -> Tree:
         names = ("features", "softened", "line_search", "ridge", "hedge", "initial_weights")
-        return super()._settings() | {name: getattr(self, f"_{name}") for name in names}
+        return super().get_settings() | {name: getattr(self, f"_{name}") for name in names}
 
-    def _state(self) -> Tree:
+    def get_state(self) -> Tree:
         belief = self._belief and tuple(self._belief)
         learnt = {"newton": asdict(self._newton), "masks": self._masks, "belief": belief}
-        return super()._state() | learnt
+        return super().get_state() | learnt
 
-    def _set_state(self, state: Tree) -> None:
-        super()._set_state(state)
+    def set_state(self, state: Tree) -> None:
+        super().set_state(state)
         self._newton, self._masks = Newton(**state["newton"]), state["masks"]
         self._belief = state["belief"] and Belief(*state["belief"])
         if len(self._newton.weights) != self._basis.size:

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
 
 # The constants of Pérolat et al. (2016): c1, c2, eta and the least alpha.
 SUFFICIENT_DECREASE = 1e-4

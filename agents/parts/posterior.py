@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssbrl.arrays import Floats, Ints
+from ssbrl.aliases import Floats, Ints
 from ssbrl.data import Transitions
 from ssbrl.data.tally import Tally
 from ssbrl.models import MarkovGame
@@ -37,7 +37,7 @@ class Posterior:
     """
 
     def __init__(self, batch: Transitions | Tally, discount: float, unseen: str) -> None:
-        tally = batch if isinstance(batch, Tally) else batch._tally
+        tally = batch if isinstance(batch, Tally) else batch.tally
         self._width = width = tally.shape[1] * tally.shape[2]
         self.logged, owners = np.unique(tally.rows // width, return_inverse=True)
         self.masks = [
@@ -91,8 +91,8 @@ class Posterior:
         moves = Moves.from_lengths(np.bincount(rows), *entries)
         view = numbered_view(states, self.masks[0].shape[1], replies=self.masks[1].shape[1])
         start = np.full(states, 1 / states)
-        game = MarkovGame._from_moves(moves, view, start, (self.masks[0], self.masks[1]))
-        return game._discounted(self._discount)
+        game = MarkovGame.from_moves(moves, view, start, (self.masks[0], self.masks[1]))
+        return game.discounted(self._discount)
 
 
 class SuccessorPrior:
@@ -188,8 +188,10 @@ def _edges(tally: Tally, rows: Ints, logged: Ints) -> Edges:
 
 def _noise(log: Transitions, scale: float) -> float:
     """Return the variance of the scaled rewards among the repeats of a row."""
-    tally = log._tally
-    flat = np.ravel_multi_index((log._states, log._actions, log._replies), tally.shape)
+    tally = log.tally
+    flat = np.ravel_multi_index(
+        (log.state_numbers, log.action_numbers, log.reply_numbers), tally.shape
+    )
     deviations = (log.rewards - tally.rewards[np.searchsorted(tally.rows, flat)]) / scale
     if np.abs(deviations).max() < 1e-10:
         return 0.0  # Only the rounding of the means.

@@ -3,11 +3,11 @@
 from typing import Any
 
 from ssbrl import checks
-from ssbrl.agents.parts.pcg import stream_of
 from ssbrl.agents.parts.q_table import new_table, rank_range, set_table_state, table_state
 from ssbrl.agents.parts.tabular import TabularAgent
-from ssbrl.archive import Tree
-from ssbrl.arrays import Floats, Ints
+from ssbrl.aliases import Floats, Ints
+from ssbrl.interaction.pcg import stream_of
+from ssbrl.io.archive import Tree
 
 
 class QLearner(TabularAgent):
@@ -41,13 +41,13 @@ class QLearner(TabularAgent):
     def _masks_changed(self, start: int, stop: int) -> None:
         rank_range(self._table, start, stop)
 
-    def _settings(self) -> Tree:
+    def get_settings(self) -> Tree:
         rates = {"epsilon": self._epsilon, "step_exponent": self._step_exponent}
         return {"env": self._signature, **rates, "seed": self._seed}
 
-    def _state(self) -> Tree:
-        return super()._state() | table_state(self._table)
+    def get_state(self) -> Tree:
+        return super().get_state() | table_state(self._table)
 
-    def _set_state(self, state: Tree) -> None:
+    def set_state(self, state: Tree) -> None:
         set_table_state(self._table, state)
-        super()._set_state(state)
+        super().set_state(state)

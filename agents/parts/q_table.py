@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssbrl.agents.parts.pcg import uniform
-from ssbrl.archive import Tree
-from ssbrl.arrays import Bools, Floats, Ints, Records
+from ssbrl.aliases import Bools, Floats, Ints, Records
 from ssbrl.compiled import inline_kernel, kernel
+from ssbrl.interaction.pcg import uniform
+from ssbrl.io.archive import Tree
 
 PAIR = np.dtype([("q", "f8"), ("step_size", "f8"), ("visits", "i8"), ("plays", "i8")])
 STATE = np.dtype([("best", "i8"), ("value", "f8"), ("runner_up", "f8")])

@@ -14,7 +14,7 @@ from scipy import sparse
 from ssbrl.agents.parts.dense_systems import solve_dense
 from ssbrl.agents.parts.newton import Proposal
 from ssbrl.agents.parts.sources import Chunk, Rows
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
 from ssbrl.linalg import solve_sparse
 
 # The Bellman operator is applied 1, 2, 4, ... times in a detour, up to this many.

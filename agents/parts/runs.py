@@ -10,14 +10,14 @@ import numpy as np
 from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode
 
-from ssbrl.agents.parts.pcg import borrowed
-from ssbrl.agents.parts.world import PLAY, World
-from ssbrl.archive import Tree
-from ssbrl.data.episodes import MAX_EPISODE_STEPS, check_length
-from ssbrl.masks import joint_mask
+from ssbrl.interaction.compiled_stream import PLAY, World
+from ssbrl.interaction.masks import joint_mask
+from ssbrl.interaction.pcg import borrowed
+from ssbrl.interaction.signature import attribute, mask_reader
+from ssbrl.interaction.stream import MAX_EPISODE_STEPS, check_length
+from ssbrl.io.archive import Tree
 from ssbrl.models.problems import Tables
 from ssbrl.models.sampler import sampler_of
-from ssbrl.models.signature import attribute, mask_reader
 from ssbrl.training import Plan, Run
 
 # A run this long in which no episode ended has taught an episodic learner nothing.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ssbrl.arrays import Bools, Floats, Ints
+from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.data import Transitions
 from ssbrl.data.tally import Tally
 from ssbrl.policies import one_hot
@@ -136,7 +136,7 @@ class StreamSource(Source):
     def __init__(self, basis: Any, discount: float, log: Transitions) -> None:
         super().__init__(basis, discount)
         self._log, self.samples = log, len(log)
-        self._joint = log._actions * basis.actions[1] + log._replies
+        self._joint = log.action_numbers * basis.actions[1] + log.reply_numbers
         self._parts = self._blocks(self._joint)
         self._cached: dict[int, Chunk] = {}
         self._room = CACHE_BYTES if basis.is_slow else 0
@@ -147,7 +147,7 @@ class StreamSource(Source):
 
     def _encoded(self, number: int, columns: slice, positions: Ints) -> Chunk:
         log, basis, count = self._log, self.basis, len(positions)
-        here, following = log._states[positions], log._next_states[positions]
+        here, following = log.state_numbers[positions], log.next_state_numbers[positions]
         ended = log.terminated[positions]
         # Nothing follows an ending, so its observation need not even have features.
         following[ended] = here[ended]

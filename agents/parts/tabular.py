@@ -7,17 +7,18 @@ import gymnasium as gym
 import numpy as np
 
 from ssbrl.agents.parts.runs import CompiledRun, EnvRun, VectorRun
-from ssbrl.agents.parts.world import World
-from ssbrl.archive import Tree
-from ssbrl.arrays import Floats, Ints
-from ssbrl.data.episodes import outcome_of
+from ssbrl.aliases import Floats, Ints
 from ssbrl.errors import NoModelError
-from ssbrl.masks import joint_mask
-from ssbrl.models import MarkovGame, OutcomeMDP, Signature, signature_of
+from ssbrl.interaction.compiled_stream import World
+from ssbrl.interaction.masks import joint_mask
+from ssbrl.interaction.seats import as_gymnasium
+from ssbrl.interaction.signature import Signature, signature_of
+from ssbrl.interaction.stream import outcome_of
+from ssbrl.io.archive import Tree
+from ssbrl.models import MarkovGame, OutcomeMDP
 from ssbrl.models.outcome_mdp import required_preference
 from ssbrl.models.problems import Tables, finished, tables_of
 from ssbrl.models.sampler import NO_OUTCOME
-from ssbrl.models.two_players import as_gymnasium
 from ssbrl.policies import TabularPolicy, normalised
 from ssbrl.preferences import Preference
 from ssbrl.spaces import Index, table_shape
@@ -159,7 +160,7 @@ class TabularAgent(Agent):
         if plan.resumed is None:
             self._abandon_episodes()
             if tables is not None:
-                self._set_masks(tables.model._by_observation(tables.model.mask, True))
+                self._set_masks(tables.model.by_observation(tables.model.mask, True))
         if isinstance(env, gym.vector.VectorEnv):
             return VectorRun(self, steps, model, env, plan)
         if tables is None or obstacle or plan.compiled is False:
@@ -174,10 +175,10 @@ class TabularAgent(Agent):
             if signature.preference != self._signature.preference:
                 raise ValueError("This env has another preference than the agent was built for.")
             finished(tables, None)
-            return tables.model._preferring(self._preference)
+            return tables.model.preferring(self._preference)
         if isinstance(tables.model, OutcomeMDP):
             return finished(tables, None)
-        if self._discount == 1 and tables.model._endless().any():
+        if self._discount == 1 and tables.model.endless_states().any():
             raise NoModelError("With a discount of 1, a policy can run for ever in its model.")
         return finished(tables, self._discount)
 
@@ -189,12 +190,12 @@ class TabularAgent(Agent):
             action_space=self._actions.space,
         )
 
-    def _state(self) -> Tree:
-        return super()._state() | {"mask": self._mask}
+    def get_state(self) -> Tree:
+        return super().get_state() | {"mask": self._mask}
 
-    def _set_state(self, state: Tree) -> None:
+    def set_state(self, state: Tree) -> None:
         """Subclasses restore their own tables first, since this announces the masks."""
-        super()._set_state(state)
+        super().set_state(state)
         self._set_masks(state["mask"])
 
 
@@ -224,8 +225,8 @@ def _obstacle(env: Any, tables: Tables) -> str | None:
         return "A vector env is always stepped. Pass a single env."
     if type(env.np_random.bit_generator) is not np.random.PCG64:
         return "The env's np_random is not NumPy's default kind of generator."
-    if model._shared_observation is not None:
-        shown = model._by_observation(model.mask, True)[model._observations]
-        if (shown != model.mask)[model._reachable].any():
+    if model.shared_observation is not None:
+        shown = model.by_observation(model.mask, True)[model.observations]
+        if (shown != model.mask)[model.is_reachable].any():
             return "States that look alike have different action masks."
     return None

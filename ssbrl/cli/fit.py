@@ -19,14 +19,14 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.agents import BRMPI, LSPI, ModelBasedMinimax
-from ssbrl.archive import replacing
 from ssbrl.cli.outputs import distinct_outputs
 from ssbrl.cli.text import print_table, shown
 from ssbrl.data import Transitions
 from ssbrl.features import FourierFeatures, PolynomialFeatures, RBFFeatures
 from ssbrl.files import save
+from ssbrl.io.archive import replacing
+from ssbrl.io.tables import write_table
 from ssbrl.spaces import Index, is_finite
-from ssbrl.tables import write_table
 from ssbrl.training import train
 
 AGENTS: dict[str, Any] = {"model-based": ModelBasedMinimax, "lspi": LSPI, "brmpi": BRMPI}
@@ -126,8 +126,8 @@ def _agent(arguments: argparse.Namespace, log: Transitions) -> Any:
 def _rows(policy: Any, log: Transitions, player: int) -> list[list[Any]]:
     """Return a row for each action that the policy may take in each state of the log."""
     actions = Index(policy.action_space)
-    taken = log._replies if player else log._actions
-    seen = np.concatenate([log._states, log._next_states[~log.terminated]])
+    taken = log.reply_numbers if player else log.action_numbers
+    seen = np.concatenate([log.state_numbers, log.next_state_numbers[~log.terminated]])
     states, numbers = np.unique(seen, axis=0, return_inverse=True)
     counts = Counter(zip(numbers.ravel()[: len(log)].tolist(), taken.tolist(), strict=True))
     if is_finite(log.observation_space):

@@ -16,7 +16,7 @@ from itertools import islice
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.arrays import Floats, Ints
+from ssbrl.aliases import Floats, Ints
 from ssbrl.cli.text import print_table, shown
 from ssbrl.preferences import Preference
 from ssbrl.preferences.comparisons import read_comparisons

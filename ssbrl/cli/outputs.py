@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ssbrl.archive import PathLike, writable
+from ssbrl.io.archive import PathLike, writable
 
 
 def distinct_outputs(outputs: dict[str, PathLike], taken: dict[str, Path]) -> list[Path]:

@@ -8,11 +8,11 @@ examples:
 
 import argparse
 
-from ssbrl.archive import writable
 from ssbrl.cli.problem import add_env_arguments, make_env
 from ssbrl.cli.reports import print_report
 from ssbrl.errors import NoModelError
 from ssbrl.files import save
+from ssbrl.io.archive import writable
 from ssbrl.models import MarkovGame, model_of
 from ssbrl.solvers import solve
 from ssbrl.solvers.dispatch import GAME_METHODS, OUTCOME_METHODS

@@ -22,7 +22,8 @@ from ssbrl.cli.reports import print_estimates, print_report
 from ssbrl.errors import NoModelError
 from ssbrl.features import GaussianFeatures
 from ssbrl.files import save
-from ssbrl.models import model_of, signature_of
+from ssbrl.interaction.signature import signature_of
+from ssbrl.models import model_of
 from ssbrl.preferences import Preference
 from ssbrl.solvers import solve
 from ssbrl.training import History, train

@@ -8,11 +8,12 @@ from gymnasium import spaces
 
 from ssbrl import checks
 from ssbrl.data.columns import check_loggable
-from ssbrl.data.episodes import play
 from ssbrl.data.transitions import Transitions
-from ssbrl.models import MarkovGame, Signature, signature_of
+from ssbrl.interaction.signature import Signature, signature_of
+from ssbrl.models import MarkovGame
 from ssbrl.models.problems import finished, tables_of
 from ssbrl.models.sampler import draw_rows, sampler_of
+from ssbrl.policies.playing import play
 from ssbrl.spaces import Index, is_finite
 
 _BLOCK = 10_000
@@ -49,14 +50,14 @@ def sample(problem: Any, n: int, *, seed: int | None = None) -> Transitions:
     n, tables = checks.whole_number("n", n), tables_of(problem)
     model = tables.model if isinstance(tables.model, MarkovGame) else finished(tables, None)
     rng = np.random.default_rng(checks.optional_seed(seed))
-    rows = rng.choice(np.flatnonzero(model._playable), size=n)
+    rows = rng.choice(np.flatnonzero(model.playable), size=n)
     moves = draw_rows(sampler_of(model), rows, rng.random(n))
-    state, *choices = np.unravel_index(rows, model._shape)
+    state, *choices = np.unravel_index(rows, model.shape)
     following = np.where(moves["state"] < model.n_states, moves["state"], state)
 
     signature, observations = signature_of(model), Index(model.observation_space)
     columns = {
-        "observations": _column(observations, model._observations[state]),
+        "observations": _column(observations, model.observations[state]),
         "next_observations": _column(observations, moves["observation"]),
         "rewards": moves["reward"],
         "terminated": moves["terminated"],
@@ -64,7 +65,7 @@ def sample(problem: Any, n: int, *, seed: int | None = None) -> Transitions:
     }
     if signature.opponent_space is not None:
         columns["opponent_actions"] = _column(Index(signature.opponent_space), choices[1])
-    for (before, after), mask in zip(_MASK_NAMES, (model.mask, model._opponent_mask), strict=True):
+    for (before, after), mask in zip(_MASK_NAMES, (model.mask, model.opponent_mask), strict=True):
         if not mask.all():
             columns[before], columns[after] = mask[state], mask[following]
     return _log(columns, signature)

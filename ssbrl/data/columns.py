@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
-from ssbrl.arrays import Bools
+from ssbrl.aliases import Bools
 from ssbrl.spaces import Index, Names, is_finite, plain
 
 # Whole numbers past this, and far sparser than the log, are identifiers rather than positions.

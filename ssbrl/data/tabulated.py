@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.archive import PathLike
-from ssbrl.arrays import Bools
-from ssbrl.tables import Table, are_missing, read_table, readings
+from ssbrl.aliases import Bools
+from ssbrl.io.archive import PathLike
+from ssbrl.io.tables import Table, are_missing, read_table, readings
 
 Columns: TypeAlias = Mapping[str, Any] | None
 

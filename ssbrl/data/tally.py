@@ -8,8 +8,9 @@ from gymnasium import spaces
 from scipy import sparse
 
 from ssbrl import checks
-from ssbrl.arrays import Bools, Floats, Ints
-from ssbrl.models import MarkovGame, Signature
+from ssbrl.aliases import Bools, Floats, Ints
+from ssbrl.interaction.signature import Signature
+from ssbrl.models import MarkovGame
 from ssbrl.spaces import Index, table_shape
 
 
@@ -99,19 +100,19 @@ def tally_of(log: Any) -> Tally:
     """Merge Transitions."""
     replies = spaces.Discrete(1) if log.opponent_space is None else log.opponent_space
     shape = table_shape(Index(log.observation_space), Index(log.action_space), Index(replies))
-    flat = np.ravel_multi_index((log._states, log._actions, log._replies), shape)
+    flat = np.ravel_multi_index((log.state_numbers, log.action_numbers, log.reply_numbers), shape)
     rows, row_of, counts = np.unique(flat, return_inverse=True, return_counts=True)
     live = ~log.terminated
-    entries = (np.ones(np.count_nonzero(live)), (row_of[live], log._next_states[live]))
+    entries = (np.ones(np.count_nonzero(live)), (row_of[live], log.next_state_numbers[live]))
     continuation = sparse.csr_array(entries, shape=(len(rows), shape[0]))
     continuation.data /= np.repeat(counts, np.diff(continuation.indptr))
 
     def merged(size: int, before: Bools | None, after: Bools | None) -> Bools:
         mask = np.ones((shape[0], size), dtype=bool)
         if after is not None:
-            mask[log._next_states[live]] = after[live]
+            mask[log.next_state_numbers[live]] = after[live]
         if before is not None:
-            mask[log._states] = before
+            mask[log.state_numbers] = before
         return mask | ~mask.any(axis=1, keepdims=True)
 
     return Tally(
@@ -127,26 +128,26 @@ def tally_of(log: Any) -> Tally:
 
 def exact_tally(game: MarkovGame) -> Tally:
     """Return a known model as a log that holds every available entry once, without noise."""
-    if game._shared_observation is not None:
+    if game.shared_observation is not None:
         raise ValueError(
             "Several of this model's states share an observation. Pass observe= to WithOutcomes."
         )
-    size, width = Index(game.observation_space).size, game._shape[1] * game._shape[2]
+    size, width = Index(game.observation_space).size, game.shape[1] * game.shape[2]
     # Of the states that share an observation, only one can be reached.
-    owners = game._by_observation(np.arange(game.n_states), -1)
+    owners = game.by_observation(np.arange(game.n_states), -1)
     observed = np.flatnonzero(owners >= 0)
-    state, choice = np.nonzero(game._playable[owners[observed]].reshape(len(observed), width))
+    state, choice = np.nonzero(game.playable[owners[observed]].reshape(len(observed), width))
     source = owners[observed][state] * width + choice
-    onward = game._continuation[source].tocoo()
-    entries = (onward.data, (onward.row, game._observations[onward.col]))
+    onward = game.continuation[source].tocoo()
+    entries = (onward.data, (onward.row, game.observations[onward.col]))
     return Tally(
-        (size, *game._shape[1:]),
+        (size, *game.shape[1:]),
         observed[state] * width + choice,
         np.ones(len(source)),
         game.rewards.ravel()[source],
         sparse.csr_array(entries, shape=(len(source), size)),
-        game._by_observation(game.mask, True),
-        game._by_observation(game.opponent_mask, True),
+        game.by_observation(game.mask, True),
+        game.by_observation(game.opponent_mask, True),
     )
 
 

@@ -7,12 +7,13 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import spaces
 
-from ssbrl import archive, checks
-from ssbrl.arrays import Bools, Floats, Ints
+from ssbrl import checks
+from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.data import minari, tabulated
 from ssbrl.data.columns import column, flags, in_space, infer_space
 from ssbrl.data.tally import Coverage, Tally, tally_of
-from ssbrl.models import Signature
+from ssbrl.interaction.signature import Signature
+from ssbrl.io import archive
 from ssbrl.spaces import Index, is_finite
 
 SPACES = ("observation_space", "action_space", "opponent_space")
@@ -78,21 +79,23 @@ class Transitions:
         elif any(x is not None for x in (opponent_space, opponent_masks, next_opponent_masks)):
             raise ValueError("A log with an opponent's space or masks needs opponent_actions too.")
 
-        self._states = in_space("observations", self.observations, observation_space)
-        self._next_states = in_space("next_observations", self.next_observations, observation_space)
-        self._actions = _numbered("actions", self.actions, self.action_space)
-        self._replies = np.zeros(n, dtype=np.int64)
+        self.state_numbers = in_space("observations", self.observations, observation_space)
+        self.next_state_numbers = in_space(
+            "next_observations", self.next_observations, observation_space
+        )
+        self.action_numbers = _numbered("actions", self.actions, self.action_space)
+        self.reply_numbers = np.zeros(n, dtype=np.int64)
         self.masks, self.next_masks = self._checked_masks(
-            "masks", self._actions, self.action_space, masks, next_masks
+            "masks", self.action_numbers, self.action_space, masks, next_masks
         )
         self.opponent_masks = self.next_opponent_masks = None
         if self.opponent_space is not None:
-            self._replies = _numbered(
+            self.reply_numbers = _numbered(
                 "opponent_actions", self.opponent_actions, self.opponent_space
             )
             self.opponent_masks, self.next_opponent_masks = self._checked_masks(
                 "opponent_masks",
-                self._replies,
+                self.reply_numbers,
                 self.opponent_space,
                 opponent_masks,
                 next_opponent_masks,
@@ -120,7 +123,7 @@ class Transitions:
 
     def coverage(self) -> Coverage:
         """Report how much of a finite problem the log has tried, and what it never did."""
-        return Coverage._of(self._tally, self._signature)
+        return Coverage._of(self.tally, self.signature)
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -130,11 +133,11 @@ class Transitions:
         return f"Transitions({len(self):,} steps of {kind})"
 
     @property
-    def _signature(self) -> Signature:
+    def signature(self) -> Signature:
         played_in = (self.observation_space, self.action_space, self.opponent_space)
         return Signature(*played_in, discount=self.discount)
 
-    def _within(self, signature: Signature) -> Self:
+    def within(self, signature: Signature) -> Self:
         """Return the log in an agent's spaces, wherever its own were only inferred."""
         wanted = {
             name: getattr(signature, name)
@@ -149,11 +152,17 @@ class Transitions:
         return type(self)(**arguments | wanted)
 
     @cached_property
-    def _tally(self) -> Tally:
+    def tally(self) -> Tally:
         return tally_of(self)
 
-    def _fingerprint(self) -> str:
-        steps = [self._states, self._actions, self._replies, self.rewards, self._next_states]
+    def fingerprint(self) -> str:
+        steps = [
+            self.state_numbers,
+            self.action_numbers,
+            self.reply_numbers,
+            self.rewards,
+            self.next_state_numbers,
+        ]
         masks = [self.masks, self.next_masks, self.opponent_masks, self.next_opponent_masks]
         return archive.digest([*steps, self.terminated, *masks])
 

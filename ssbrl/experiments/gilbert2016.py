@@ -8,7 +8,7 @@ import numpy as np
 
 from ssbrl import plots
 from ssbrl.agents import ModelBasedSSB, QLearning, SSBQLearning
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
 from ssbrl.experiments.output import Runner, draw_means, write_csv
 from ssbrl.metrics import exploitability, outcome_distribution
 from ssbrl.training import train

@@ -11,7 +11,8 @@ from itertools import product
 from numbers import Real
 from typing import Any, NamedTuple
 
-from ssbrl import archive, checks
+from ssbrl import checks
+from ssbrl.io import archive
 from ssbrl.spaces import plain
 from ssbrl.training import History
 
@@ -117,8 +118,8 @@ def _identity(value: Any) -> Any:
             code.co_names,
             [repr(x) for x in code.co_consts if not iscode(x)],
         ]
-    if hasattr(value, "_fingerprint"):
-        return value._fingerprint()
+    if hasattr(value, "fingerprint"):
+        return value.fingerprint()
     if isinstance(value, archive.Savable) or not callable(value):
         with suppress(ValueError):
             return archive.digest(value)

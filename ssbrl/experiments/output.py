@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ssbrl import plots
-from ssbrl.archive import replacing
 from ssbrl.experiments.results import SweepResult
+from ssbrl.io.archive import replacing
 
 if TYPE_CHECKING:
     import pandas as pd

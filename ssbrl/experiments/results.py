@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ssbrl import checks, plots
-from ssbrl.archive import PathLike
+from ssbrl.io.archive import PathLike
 from ssbrl.metrics.estimates import Estimate, mean_of
 from ssbrl.training.history import headline
 

@@ -8,10 +8,10 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any
 
-from ssbrl import archive
-from ssbrl.archive import PathLike
 from ssbrl.experiments.jobs import Job, Report, attempt, file_names, jobs_for, label_of
 from ssbrl.experiments.results import Failure, SweepResult
+from ssbrl.io import archive
+from ssbrl.io.archive import PathLike
 from ssbrl.training.progress import progress_bar
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
-from ssbrl.arrays import Floats, Ints
+from ssbrl.aliases import Floats, Ints
 from ssbrl.features.maps import FeatureMap, FunctionFeatures, check_size
 from ssbrl.spaces import Index, is_finite, table_shape
 

@@ -13,9 +13,9 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
-from ssbrl.archive import Tree
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
 from ssbrl.features.maps import Encoder, FeatureMap, check_size
+from ssbrl.io.archive import Tree
 from ssbrl.spaces import Index, Names
 
 # Some envs write the largest float32 where they mean no bound.
@@ -78,7 +78,7 @@ class CoordinateFeatures(FeatureMap):
         x = (observations.reshape(len(observations), len(offset)) - offset) / width
         return np.ascontiguousarray(self._expand(np.ascontiguousarray(x.T)).T)
 
-    def _settings(self) -> Tree:
+    def get_settings(self) -> Tree:
         return {"low": self._low, "high": self._high}
 
 
@@ -103,8 +103,8 @@ class PolynomialFeatures(CoordinateFeatures):
             np.multiply(monomials[parent], x[coordinate], out=monomials[row])
         return monomials
 
-    def _settings(self) -> Tree:
-        return {"degree": self._degree, **super()._settings()}
+    def get_settings(self) -> Tree:
+        return {"degree": self._degree, **super().get_settings()}
 
 
 class RBFFeatures(CoordinateFeatures):
@@ -129,8 +129,8 @@ class RBFFeatures(CoordinateFeatures):
         bumps = _products(np.exp(-0.5 * (cells / self._width) ** 2))
         return np.vstack([np.ones(x.shape[1]), bumps])
 
-    def _settings(self) -> Tree:
-        return {"centers": self._centers, "width": self._width, **super()._settings()}
+    def get_settings(self) -> Tree:
+        return {"centers": self._centers, "width": self._width, **super().get_settings()}
 
 
 class FourierFeatures(CoordinateFeatures):
@@ -153,8 +153,8 @@ class FourierFeatures(CoordinateFeatures):
             np.multiply(powers[:, power], turn, out=powers[:, power + 1])
         return _products(powers).real
 
-    def _settings(self) -> Tree:
-        return {"order": self._order, **super()._settings()}
+    def get_settings(self) -> Tree:
+        return {"order": self._order, **super().get_settings()}
 
 
 def _bound(name: str, given: Floats | None, default: Floats) -> Floats:

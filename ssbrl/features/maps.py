@@ -13,8 +13,8 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
-from ssbrl.archive import Savable, Tree
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
+from ssbrl.io.archive import Savable, Tree
 from ssbrl.spaces import Index
 
 MAX_WEIGHTS = 10_000
@@ -38,7 +38,9 @@ class FeatureMap(Savable):
         )
 
     def __repr__(self) -> str:
-        given = (f"{key}={value!r}" for key, value in self._settings().items() if value is not None)
+        given = (
+            f"{key}={value!r}" for key, value in self.get_settings().items() if value is not None
+        )
         return f"{type(self).__name__}({', '.join(given)})"
 
 
@@ -55,7 +57,7 @@ class GaussianFeatures(FeatureMap):
         # A stream of its own, unrelated to a problem or a log that was given the same seed.
         return np.random.default_rng([self._seed, *shape]).standard_normal(shape)
 
-    def _settings(self) -> Tree:
+    def get_settings(self) -> Tree:
         return {"size": self._size, "seed": self._seed}
 
 
@@ -103,12 +105,12 @@ class FunctionFeatures(FeatureMap):
             )
         return features
 
-    def _settings(self) -> Tree:
+    def get_settings(self) -> Tree:
         # The key is the argument by which `load` asks for the function.
         return {"features": self._function, "batched": self._batched}
 
     @classmethod
-    def _from_settings(cls, settings: Tree) -> Self:
+    def from_settings(cls, settings: Tree) -> Self:
         return cls(settings["features"], batched=settings["batched"])
 
 

@@ -44,7 +44,7 @@ def from_openspiel(
             f"Play in {game} can last until its time limit, which str(state) leaves out. Pass a "
             "discount below 1 to ignore the limit, or clock=True to count the moves."
         )
-    return model._discounted(discount)
+    return model.discounted(discount)
 
 
 class _Walk:

@@ -10,10 +10,10 @@ from gymnasium import spaces
 
 from ssbrl import checks
 from ssbrl.errors import NoModelError
-from ssbrl.models import MarkovGame, signature_of
+from ssbrl.interaction.seats import joint_action, split_masks
+from ssbrl.interaction.signature import mask_reader, signature_of
+from ssbrl.models import MarkovGame
 from ssbrl.models.problems import tables_of
-from ssbrl.models.signature import mask_reader
-from ssbrl.models.two_players import joint_action, split_masks
 
 if TYPE_CHECKING:
     from pettingzoo import ParallelEnv

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
 from ssbrl.policies import normalised
 
 if TYPE_CHECKING:

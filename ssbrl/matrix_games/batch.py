@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ssbrl.arrays import Bools, Floats
+from ssbrl.aliases import Bools, Floats
 from ssbrl.checks import finite_array, first_true
 from ssbrl.compiled import in_threads
 from ssbrl.errors import ConvergenceError

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssbrl.arrays import Bools, Floats, Ints
+from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.compiled import inline_kernel, kernel
 from ssbrl.matrix_games.pivoting import LANES, pivot
 

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.arrays import Floats
-from ssbrl.data.episodes import check_length, check_single, outcome_of, play
-from ssbrl.models import signature_of
-from ssbrl.preferences import Comparator, Preference, judge
+from ssbrl.aliases import Floats
+from ssbrl.interaction.signature import signature_of
+from ssbrl.interaction.stream import check_length, check_single, outcome_of
+from ssbrl.policies.playing import play
+from ssbrl.preferences import Comparator, Preference, as_relation
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,4 @@ def _margins(
         # The same rewards in another order are a tie, whatever rounding does to their sum.
         is_tie = np.isclose(first.returns, second.returns, rtol=1e-12, atol=1e-12)
         return np.where(is_tie, 0.0, np.sign(first.returns - second.returns))
-    if isinstance(preference, Preference):
-        return preference.matrix[first.outcomes, second.outcomes]
-    pairs = zip(first.outcomes, second.outcomes, strict=True)
-    return np.array([judge(preference, x, y) for x, y in pairs])
+    return as_relation(preference).margins(first.outcomes, second.outcomes)

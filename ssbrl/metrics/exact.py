@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.arrays import Floats, Ints
+from ssbrl.aliases import Floats, Ints
 from ssbrl.models import MarkovGame, OutcomeMDP, model_of
 from ssbrl.policies import TabularPolicy, one_hot
 from ssbrl.policies.players import policy_over, strategies
@@ -82,7 +82,7 @@ def _shortfall(game: MarkovGame, values: Floats, player: int) -> float:
 
 def _q_error(game: MarkovGame, values: Floats) -> float:
     bellman = Bellman(game)
-    best, earned = (bellman.q(each)[game._playable] for each in (_optimum(game), values))
+    best, earned = (bellman.q(each)[game.playable] for each in (_optimum(game), values))
     return float(np.linalg.norm(best - earned) / (np.linalg.norm(best) or 1.0))
 
 
@@ -95,7 +95,7 @@ def _respond(model: OutcomeMDP, rival: Any, player: int) -> tuple[Ints, float]:
     checks.one_of("player", player, (0,))
     responder = Responder(model)
     if isinstance(rival, list | tuple | np.ndarray) and np.ndim(rival) == 1:
-        outcomes = model.preference._distribution("The outcome distribution", rival)
+        outcomes = model.preference.checked_distribution("The outcome distribution", rival)
     else:
         outcomes = _outcomes(responder, rival)
     return responder.respond(model.preference.matrix @ outcomes)
@@ -115,7 +115,7 @@ def _guaranteed(game: MarkovGame, policy: Any, player: int) -> Floats:
 
 
 def _reply(game: MarkovGame, strategy: Floats, player: int) -> MarkovGame:
-    return game._facing(strategy, 1 - player)._discounted(game.discount)
+    return game.facing(strategy, 1 - player).discounted(game.discount)
 
 
 def _only(game: MarkovGame, parts: list[tuple[float, Floats]]) -> list[tuple[float, Floats]]:

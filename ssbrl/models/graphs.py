@@ -5,7 +5,7 @@ Throughout, `allowed` [S, k] flags which of each state's k rows may be played.
 
 import numpy as np
 
-from ssbrl.arrays import Bools, Ints
+from ssbrl.aliases import Bools, Ints
 from ssbrl.compiled import kernel
 from ssbrl.models.moves import Moves
 

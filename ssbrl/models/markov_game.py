@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.arrays import Bools, Floats
+from ssbrl.aliases import Bools, Floats
 from ssbrl.models.declaration import MAX_STATES, Available, Step, explore
 from ssbrl.models.graphs import endless
 from ssbrl.models.model import Model, View, numbered_view
@@ -85,12 +85,12 @@ class MarkovGame(Model):
         states, replies = len(found.states), sizes[1] if len(sizes) == 2 else None
         view = numbered_view(states, sizes[0], replies=replies, states=found.states)
         masks = (found.masks[0], found.masks[1] if replies else None)
-        game = cls._from_moves(ending_in_place(found.moves, states), view, found.start, masks)
-        return game._discounted(discount)
+        game = cls.from_moves(ending_in_place(found.moves, states), view, found.start, masks)
+        return game.discounted(discount)
 
     @classmethod
-    def _from_moves(cls, moves: Moves, view: View, start: Floats, masks: tuple[Any, Any]) -> Self:
-        """Build a game whose discount is still to be set by `_discounted`."""
+    def from_moves(cls, moves: Moves, view: View, start: Floats, masks: tuple[Any, Any]) -> Self:
+        """Build a game whose discount is still to be set by `discounted`."""
         game = cls.__new__(cls)
         states, actions = masks[0].shape
         shape = (states, actions, (len(moves.first) - 1) // (states * actions))
@@ -101,43 +101,39 @@ class MarkovGame(Model):
     @property
     def players(self) -> int:
         """2 for a game, 1 for an MDP."""
-        return 1 if self._view.opponent_space is None else 2
+        return 1 if self.view.opponent_space is None else 2
 
     @property
     def n_opponent_actions(self) -> int:
-        return self._shape[2]
-
-    @property
-    def opponent_mask(self) -> Bools:
-        return self._opponent_mask
+        return self.shape[2]
 
     @cached_property
-    def _continuation(self) -> Any:
+    def continuation(self) -> Any:
         """CSR [S*A*B, S] without the transitions that terminate: Q = r + discount * this @ v."""
-        return self._moves.keep(~self._moves.ends).matrix(self.n_states)
+        return self.moves.keep(~self.moves.ends).matrix(self.n_states)
 
-    def _discounted(self, discount: float) -> Self:
+    def discounted(self, discount: float) -> Self:
         game = copy.copy(self)
         game.discount = self._checked(discount)
         return game
 
     def _checked(self, discount: float) -> float:
         discount = checks.number("discount", discount, low=0, high=1)
-        if discount == 1 and (loop := self._endless()).any():
+        if discount == 1 and (loop := self.endless_states()).any():
             raise ValueError(
                 "With a discount of 1 every policy must end, but play can go on for ever from "
                 f"state {self.states[loop.argmax()]!r}. Use a discount below 1, or a horizon."
             )
         return discount
 
-    def _endless(self) -> Bools:
-        return endless(self._moves, self._playable.reshape(self.n_states, -1))
+    def endless_states(self) -> Bools:
+        return endless(self.moves, self.playable.reshape(self.n_states, -1))
 
-    def _facing(self, strategy: Floats, player: int) -> "MarkovGame":
+    def facing(self, strategy: Floats, player: int) -> "MarkovGame":
         """Return the undiscounted MDP that `player` maximises when the other plays a strategy."""
-        moves, view, mask = self._moves, self._view, self.mask
+        moves, view, mask = self.moves, self.view, self.mask
         if player == 1:
-            rows = np.arange(math.prod(self._shape)).reshape(self._shape)
+            rows = np.arange(math.prod(self.shape)).reshape(self.shape)
             moves = moves.take(rows.transpose(0, 2, 1).ravel())
             moves = replace(moves, rewards=-moves.rewards)
             mask = self.opponent_mask
@@ -146,10 +142,10 @@ class MarkovGame(Model):
             )
         weights = np.repeat(strategy, mask.shape[1], axis=0)
         view = replace(view, opponent_space=None)
-        return MarkovGame._from_moves(moves.mixed(weights), view, self.start, (mask, None))
+        return MarkovGame.from_moves(moves.mixed(weights), view, self.start, (mask, None))
 
     def __repr__(self) -> str:
-        actions = " x ".join(str(size) for size in self._shape[1 : 1 + self.players])
+        actions = " x ".join(str(size) for size in self.shape[1 : 1 + self.players])
         return f"MarkovGame({self.n_states} states, {actions} actions, discount {self.discount:g})"
 
 

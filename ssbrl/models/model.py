@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ssbrl import archive, checks
-from ssbrl.arrays import Bools, Floats, Ints
+from ssbrl import checks
+from ssbrl.aliases import Bools, Floats, Ints
+from ssbrl.io import archive
 from ssbrl.models.graphs import reachable
 from ssbrl.models.moves import Moves
 from ssbrl.spaces import Index
@@ -37,11 +38,11 @@ class Model:
     n_actions: int
     start: Floats  # [S]
     mask: Bools  # [S, A]
-    _moves: Moves
-    _view: View
-    _shape: tuple[int, int, int]
-    _columns: int
-    _opponent_mask: Bools  # [S, B]
+    moves: Moves
+    view: View
+    shape: tuple[int, int, int]
+    n_columns: int
+    opponent_mask: Bools  # [S, B]
 
     def _assemble(
         self,
@@ -54,85 +55,85 @@ class Model:
         """Check and store the tables, and give every unavailable action a row to follow."""
         if 0 in shape:
             raise ValueError("A model needs at least one state and one action.")
-        self._shape, self._view, self._columns = shape, view, len(view.observations)
+        self.shape, self.view, self.n_columns = shape, view, len(view.observations)
         self.n_states, self.n_actions, _ = shape
         self.start = _start_distribution(start, self.n_states)
         moves = self._normalised(moves)
         filled = (moves.lengths > 0).reshape(shape)
         self.mask = _mask("mask", masks[0], filled.any(axis=2))
-        self._opponent_mask = _mask("opponent_mask", masks[1], filled.any(axis=1))
-        if (missing := self._playable & ~filled).any():
+        self.opponent_mask = _mask("opponent_mask", masks[1], filled.any(axis=1))
+        if (missing := self.playable & ~filled).any():
             raise ValueError(
                 f"The transitions must sum to 1, but {self._name_row(int(missing.argmax()))} is "
                 "available and has none. Fill in its row, or mask it."
             )
-        self._moves = self._with_stand_ins(self._without_dead_ends(moves))
+        self.moves = self._with_stand_ins(self._without_dead_ends(moves))
 
     @property
     def observation_space(self) -> spaces.Space[Any]:
-        return self._view.observation_space
+        return self.view.observation_space
 
     @property
     def action_space(self) -> spaces.Space[Any]:
         """The first player's actions."""
-        return self._view.action_space
+        return self.view.action_space
 
     @property
     def states(self) -> Any:
         """The states as they were declared to `from_step`; otherwise their indices."""
-        return range(self.n_states) if self._view.states is None else self._view.states
+        return range(self.n_states) if self.view.states is None else self.view.states
 
     @cached_property
     def transitions(self) -> Any:
         """The probabilities as CSR. An unavailable action has the row that it would follow."""
-        table = self._moves.matrix(self._columns).copy()
+        table = self.moves.matrix(self.n_columns).copy()
         table.sum_duplicates()
         return table
 
     @cached_property
     def rewards(self) -> Floats:
         """Expected rewards: [S, A], or [S, A, B] where there is an opponent."""
-        expected = self._moves.totals(self._moves.probabilities * self._moves.rewards)
-        return expected.reshape(self._shape[: 2 if self._view.opponent_space is None else 3])
+        expected = self.moves.totals(self.moves.probabilities * self.moves.rewards)
+        return expected.reshape(self.shape[: 2 if self.view.opponent_space is None else 3])
 
     @property
-    def _playable(self) -> Bools:
+    def playable(self) -> Bools:
         """[S, A, B]: whether both actions are available."""
-        return self.mask[:, :, None] & self._opponent_mask[:, None, :]
+        return self.mask[:, :, None] & self.opponent_mask[:, None, :]
 
     @property
-    def _observations(self) -> Ints:
+    def observations(self) -> Ints:
         """[S]: the number of each live state's observation."""
-        return self._view.observations[: self.n_states]
+        return self.view.observations[: self.n_states]
 
     @cached_property
-    def _reachable(self) -> Bools:
-        return reachable(self._moves, self._playable.reshape(self.n_states, -1), self.start > 0)
+    def is_reachable(self) -> Bools:
+        return reachable(self.moves, self.playable.reshape(self.n_states, -1), self.start > 0)
 
     @cached_property
-    def _shared_observation(self) -> int | None:
+    def shared_observation(self) -> int | None:
         """An observation that two reachable states share, if there is one."""
-        if np.bincount(self._observations).max() == 1:
+        if np.bincount(self.observations).max() == 1:
             return None
-        counts = np.bincount(self._observations[self._reachable])
+        counts = np.bincount(self.observations[self.is_reachable])
         return int(counts.argmax()) if counts.max() > 1 else None
 
-    def _by_observation(self, per_state: Any, default: Any) -> Any:
+    def by_observation(self, per_state: Any, default: Any) -> Any:
         """Rearrange rows [S, ...] by observation. An observation of no state gets `default`."""
         size = Index(self.observation_space).size
         table = np.full((size, *per_state.shape[1:]), default, dtype=per_state.dtype)
-        table[self._observations] = per_state
-        if np.bincount(self._observations).max() > 1:
-            table[self._observations[self._reachable]] = per_state[self._reachable]
+        table[self.observations] = per_state
+        if np.bincount(self.observations).max() > 1:
+            table[self.observations[self.is_reachable]] = per_state[self.is_reachable]
         return table
 
-    def _fingerprint(self) -> str:
-        tables = [vars(self._moves), self.start, self.mask, self._opponent_mask]
-        return archive.digest([*tables, self._view.observations])
+    def fingerprint(self) -> str:
+        tables = [vars(self.moves), self.start, self.mask, self.opponent_mask]
+        return archive.digest([*tables, self.view.observations])
 
     def _name_row(self, row: int) -> str:
-        state, action, reply = np.unravel_index(row, self._shape)
-        opponent = "" if self._view.opponent_space is None else f", opponent action {reply}"
+        state, action, reply = np.unravel_index(row, self.shape)
+        opponent = "" if self.view.opponent_space is None else f", opponent action {reply}"
         return f"state {self.states[state]!r}, action {action}{opponent}"
 
     def _normalised(self, moves: Moves) -> Moves:
@@ -158,28 +159,28 @@ class Model:
 
     def _without_dead_ends(self, moves: Moves) -> Moves:
         """Refuse a state that is entered but has no action. Let the others end at once."""
-        dead = ~(self.mask.any(axis=1) & self._opponent_mask.any(axis=1))
+        dead = ~(self.mask.any(axis=1) & self.opponent_mask.any(axis=1))
         if not dead.any():
             return moves
-        every_row = np.ones((self.n_states, self._shape[1] * self._shape[2]), dtype=bool)
+        every_row = np.ones((self.n_states, self.shape[1] * self.shape[2]), dtype=bool)
         if (entered := dead & reachable(moves, every_row, self.start > 0)).any():
             raise ValueError(
                 f"State {self.states[entered.argmax()]!r} can be reached but has no available "
                 "action. Give it one, or make it an outcome or a terminal state."
             )
-        self.mask[dead] = self._opponent_mask[dead] = True
+        self.mask[dead] = self.opponent_mask[dead] = True
         rows = np.repeat(dead, every_row.shape[1])
-        return moves.ended(rows, np.full(len(rows), self._columns - 1))
+        return moves.ended(rows, np.full(len(rows), self.n_columns - 1))
 
     def _with_stand_ins(self, moves: Moves) -> Moves:
-        empty = (moves.lengths == 0).reshape(self._shape)
+        empty = (moves.lengths == 0).reshape(self.shape)
         if not empty.any():
             return moves
         actions, replies = (
             np.where(mask, np.arange(mask.shape[1]), mask.argmax(axis=1, keepdims=True))
-            for mask in (self.mask, self._opponent_mask)
+            for mask in (self.mask, self.opponent_mask)
         )
-        rows = np.arange(empty.size).reshape(self._shape)
+        rows = np.arange(empty.size).reshape(self.shape)
         states = np.arange(self.n_states)[:, None, None]
         stand_ins = rows[states, actions[:, :, None], replies[:, None, :]]
         return moves.take(np.where(empty, stand_ins, rows).ravel())

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ssbrl import checks
-from ssbrl.arrays import Bools, Floats, Ints
+from ssbrl.aliases import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.arrays import Bools, Floats, Ints
+from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.models.declaration import MAX_STATES, Available, Step, explore
 from ssbrl.models.graphs import endless, forward_order
 from ssbrl.models.markov_game import MarkovGame, ending_in_place
@@ -27,7 +27,7 @@ class OutcomeMDP(Model):
     """
 
     preference: Preference
-    _order: Ints | None  # states before their successors, or None where there are cycles
+    order: Ints | None  # states before their successors, or None where there are cycles
 
     def __init__(
         self,
@@ -77,10 +77,10 @@ class OutcomeMDP(Model):
         states, successors = len(found.states), found.moves.successors
         successors[found.moves.ends] = states - 1 - successors[found.moves.ends]
         view = numbered_view(states + len(preference), actions, states=found.states)
-        return cls._from_moves(found.moves, preference, view, found.start, found.masks[0])
+        return cls.from_moves(found.moves, preference, view, found.start, found.masks[0])
 
     @classmethod
-    def _from_moves(
+    def from_moves(
         cls, moves: Moves, preference: Preference, view: View, start: Floats, mask: Bools
     ) -> Self:
         model = cls.__new__(cls)
@@ -95,10 +95,10 @@ class OutcomeMDP(Model):
         moves = replace(moves, ends=moves.successors >= states)
         shape = (states, (len(moves.first) - 1) // states, 1)
         self._assemble(moves, shape, view, start, (mask, None))
-        self._order = forward_order(self._moves, self.start > 0)
-        if self._order is not None:
+        self.order = forward_order(self.moves, self.start > 0)
+        if self.order is not None:
             return
-        if (loop := endless(self._moves, self.mask) & self._reachable).any():
+        if (loop := endless(self.moves, self.mask) & self.is_reachable).any():
             raise ValueError(
                 "Every policy must reach an outcome, but one can run for ever from state "
                 f"{self.states[loop.argmax()]!r}. Add a horizon: count time in the state, and "
@@ -107,15 +107,15 @@ class OutcomeMDP(Model):
 
     def as_mdp(self, *, discount: float = 1.0) -> MarkovGame:
         """Return the problem of maximising the expected reward, over the S live states."""
-        moves = ending_in_place(self._moves, self.n_states)
+        moves = ending_in_place(self.moves, self.n_states)
         # A loop that no episode reaches must not stand in the way of a discount of 1.
         loops = np.repeat(endless(moves, self.mask), self.n_actions)
         moves = moves.ended(loops, np.arange(len(loops)) // self.n_actions)
-        view = replace(self._view, observations=self._observations)
-        game = MarkovGame._from_moves(moves, view, self.start, (self.mask, None))
-        return game._discounted(discount)
+        view = replace(self.view, observations=self.observations)
+        game = MarkovGame.from_moves(moves, view, self.start, (self.mask, None))
+        return game.discounted(discount)
 
-    def _preferring(self, preference: Preference) -> Self:
+    def preferring(self, preference: Preference) -> Self:
         if preference == self.preference:
             return self
         twin = copy.copy(self)

@@ -1,6 +1,6 @@
 """Finding the model behind an env.
 
-One of our own wrappers takes part by defining `_transform_model(tables, max_states)`.
+One of our own wrappers takes part by defining `transform_model(tables, max_states)`.
 """
 
 import math
@@ -63,15 +63,15 @@ def finished(tables: Tables, discount: float | None) -> OutcomeMDP | MarkovGame:
             )
         return model if discount is None else model.as_mdp(discount=discount)
     if discount is not None:
-        return model if discount == model.discount else model._discounted(discount)
+        return model if discount == model.discount else model.discounted(discount)
     if not math.isnan(model.discount):
         return model
-    if model._endless().any():
+    if model.endless_states().any():
         raise NoModelError(
             "This env has neither outcomes nor a discount of its own, and a policy can run for "
             "ever. Pass model_of(env, discount=0.99), or wrap it in WithOutcomes."
         )
-    return model._discounted(1.0)
+    return model.discounted(1.0)
 
 
 def tables_of(env: Any, *, max_states: int = MAX_STATES) -> Tables:
@@ -134,12 +134,12 @@ def time_limit(env: Any) -> int | None:
 
 def _through(wrapper: Any, max_states: int) -> Tables:
     is_limit = type(wrapper) is gym.wrappers.TimeLimit
-    is_ours = "_transform_model" in vars(type(wrapper))
+    is_ours = "transform_model" in vars(type(wrapper))
     if not (is_limit or is_ours or _is_bookkeeping(wrapper)):
         raise _untrusted(wrapper)
     inner = tables_of(wrapper.env, max_states=max_states)
     if is_ours:
-        return Tables(*wrapper._transform_model(inner, max_states))
+        return Tables(*wrapper.transform_model(inner, max_states))
     return inner.limited(wrapper._max_episode_steps) if is_limit else inner
 
 
@@ -167,12 +167,12 @@ def _is_bookkeeping(wrapper: Any) -> bool:
 
 def can_outlast(model: OutcomeMDP | MarkovGame, limit: int) -> bool:
     """Say whether an episode can still be running after `limit` steps."""
-    moves = model._moves
+    moves = model.moves
     graph = moves.keep(~moves.ends).matrix(model.n_states).T
     running = model.start > 0
     # Whatever outlasts as many steps as there are states has a cycle, and outlasts any limit.
     for _ in range(min(limit, model.n_states)):
-        running = graph @ np.ravel(running[:, None, None] & model._playable) > 0
+        running = graph @ np.ravel(running[:, None, None] & model.playable) > 0
         if not running.any():
             return False
     return True

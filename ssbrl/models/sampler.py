@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ssbrl.arrays import Floats, Ints, Records
+from ssbrl.aliases import Floats, Ints, Records
 from ssbrl.compiled import inline_kernel, kernel
 from ssbrl.models.model import Model
 
@@ -97,22 +97,22 @@ def _draw_rows(sampler: Sampler, rows: Ints, uniforms: Floats, moves: Records) -
 
 
 def _build(model: Model) -> Sampler:
-    table, starts = model._moves, np.flatnonzero(model.start)
+    table, starts = model.moves, np.flatnonzero(model.start)
     first = np.append(table.first, table.first[-1] + len(starts))
     moves = np.zeros(first[-1], MOVE)
     steps = moves[: table.first[-1]]
     steps["reward"], steps["terminated"] = table.rewards, table.ends
     moves["state"] = np.concatenate([table.successors, starts])
     moves["outcome"] = np.maximum(moves["state"] - model.n_states, NO_OUTCOME)
-    moves["observation"] = model._view.observations[moves["state"]]
+    moves["observation"] = model.view.observations[moves["state"]]
     if (unseen := steps["observation"] < 0).any():
-        width = model._shape[1] * model._shape[2]
-        steps["observation"][unseen] = table.spread(np.repeat(model._observations, width))[unseen]
+        width = model.shape[1] * model.shape[2]
+        steps["observation"][unseen] = table.spread(np.repeat(model.observations, width))[unseen]
 
     running = np.cumsum(np.concatenate([[0.0], table.probabilities, model.start[starts]]))
     moves["cumulative"] = running[1:] - np.repeat(running[first[:-1]], np.diff(first))
     moves["cumulative"][first[1:] - 1] = np.inf
-    return Sampler(first, moves, model._shape[1] * model._shape[2], *_guide(first, moves))
+    return Sampler(first, moves, model.shape[1] * model.shape[2], *_guide(first, moves))
 
 
 def _guide(first: Ints, moves: Records) -> tuple[Ints, int]:

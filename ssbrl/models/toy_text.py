@@ -32,4 +32,4 @@ def read_table(env: Any) -> MarkovGame:
     if callable(getattr(env, "action_mask", None)):
         mask = np.array([env.action_mask(x) for x in observations], dtype=bool)
     view = View(env.observation_space, np.arange(states.size), env.action_space)
-    return MarkovGame._from_moves(moves, view, env.initial_state_distrib, (mask, None))
+    return MarkovGame.from_moves(moves, view, env.initial_state_distrib, (mask, None))

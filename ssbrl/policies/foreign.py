@@ -10,8 +10,8 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
-from ssbrl.arrays import Floats
-from ssbrl.masks import component_masks
+from ssbrl.aliases import Floats
+from ssbrl.interaction.masks import component_masks
 from ssbrl.policies.policy import CategoricalPolicy, Policy, normalised, one_hot
 from ssbrl.policies.tabular import TabularPolicy
 from ssbrl.spaces import Index, Names, digits, is_finite

@@ -6,9 +6,9 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
-from ssbrl.archive import Tree
-from ssbrl.arrays import Bools, Floats
+from ssbrl.aliases import Bools, Floats
 from ssbrl.features import basis_for
+from ssbrl.io.archive import Tree
 from ssbrl.matrix_games.batch import equilibria
 from ssbrl.policies.policy import CategoricalPolicy, normalised
 
@@ -57,7 +57,7 @@ class LinearPolicy(CategoricalPolicy):
         chances = minimax(q, *offered)[1 + self._player].mean(axis=0)
         return chances[0] if is_single else chances
 
-    def _settings(self) -> Tree:
+    def get_settings(self) -> Tree:
         return {
             "features": self._features,
             "weights": self._weights,

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
-from ssbrl.archive import Tree
+from ssbrl.io.archive import Tree
 from ssbrl.policies.policy import Policy, draw
 
 
@@ -59,7 +59,7 @@ class MixturePolicy(Policy):
             actions[playing == number] = chosen[playing == number]
         return actions, playing
 
-    def _settings(self) -> Tree:
+    def get_settings(self) -> Tree:
         return {"members": list(self.members), "weights": self.weights}
 
     def __repr__(self) -> str:

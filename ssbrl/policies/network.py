@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from ssbrl.archive import Tree
-from ssbrl.arrays import Bools, Floats
+from ssbrl.aliases import Bools, Floats
+from ssbrl.io.archive import Tree
 from ssbrl.policies.policy import CategoricalPolicy, Policy
 from ssbrl.spaces import Index, digits
 
@@ -80,7 +80,7 @@ class SoftmaxNetworkPolicy(CategoricalPolicy):
         chances = np.exp(scores - scores.max(axis=-1, keepdims=True))
         return chances / chances.sum(axis=-1, keepdims=True)
 
-    def _settings(self) -> Tree:
+    def get_settings(self) -> Tree:
         return _settings_of(self, self._network) | {"masks": self._masks}
 
 
@@ -100,7 +100,7 @@ class BoxNetworkPolicy(Policy):
         outputs = self._network(features_of(self.observation_space, observation))
         return stretched(outputs, self.action_space), None
 
-    def _settings(self) -> Tree:
+    def get_settings(self) -> Tree:
         return _settings_of(self, self._network)
 
 

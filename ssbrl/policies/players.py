@@ -6,9 +6,9 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
-from ssbrl.arrays import Floats
-from ssbrl.models import Model, signature_of
-from ssbrl.models.signature import attribute
+from ssbrl.aliases import Floats
+from ssbrl.interaction.signature import attribute, signature_of
+from ssbrl.models import Model
 from ssbrl.policies.foreign import as_policy, chances_at, respects_masks
 from ssbrl.policies.mixture import MixturePolicy
 from ssbrl.policies.policy import Policy, normalised
@@ -55,7 +55,7 @@ def policy_for(problem: Any, policy: Any, player: int) -> Policy:
     ):
         # Nothing is chosen in a final state, so a table may leave those rows out.
         table = checks.finite_array("policy", table, ndim=2)
-        table = model._by_observation(table, 1 / table.shape[1])
+        table = model.by_observation(table, 1 / table.shape[1])
         policy = type(policy)(table) if isinstance(policy, TabularPolicy) else table
     return as_policy(policy, signature.observation_space, acted)
 
@@ -69,19 +69,19 @@ def strategies(model: Model, policy: Any, player: int) -> list[tuple[float, Floa
             for weight, member in zip(policy.weights, policy.members, strict=True)
             if weight > 0
         ]
-    mask = model._opponent_mask if player else model.mask
+    mask = model.opponent_mask if player else model.mask
     if isinstance(policy, HiddenStatePolicy):
         if policy.probabilities.shape != mask.shape:
             raise ValueError("This policy is over the hidden states of another model.")
         return [(1.0, policy.probabilities)]
-    return [(1.0, chances_at(policy, Index(model.observation_space), model._observations, mask))]
+    return [(1.0, chances_at(policy, Index(model.observation_space), model.observations, mask))]
 
 
 def policy_over(model: Model, weights: Floats, *, player: int = 0) -> TabularPolicy:
     """Return the policy that plays in proportion to weights [S, A] over a model's states."""
-    chances = normalised(weights, model._opponent_mask if player else model.mask)
-    acted = (model._view.opponent_space or spaces.Discrete(1)) if player else model.action_space
-    if model._shared_observation is not None:
+    chances = normalised(weights, model.opponent_mask if player else model.mask)
+    acted = (model.view.opponent_space or spaces.Discrete(1)) if player else model.action_space
+    if model.shared_observation is not None:
         return HiddenStatePolicy(chances, action_space=acted)
-    table = model._by_observation(chances, 1 / chances.shape[1])
+    table = model.by_observation(chances, 1 / chances.shape[1])
     return TabularPolicy(table, observation_space=model.observation_space, action_space=acted)

@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
-from ssbrl.archive import Savable
-from ssbrl.arrays import Floats, Ints
-from ssbrl.masks import joint_mask
+from ssbrl.aliases import Floats, Ints
+from ssbrl.interaction.masks import joint_mask
+from ssbrl.io.archive import Savable
 from ssbrl.spaces import Index
 
 
@@ -111,10 +111,10 @@ class CategoricalPolicy(Policy):
         # SB3's callers expect .item() of an action, and toy-text envs that it can be hashed.
         return np.int64(action) if isinstance(self.action_space, spaces.Discrete) else action, None
 
-    def _state(self) -> dict[str, Any]:
+    def get_state(self) -> dict[str, Any]:
         return {"greedy": self._is_greedy}
 
-    def _set_state(self, state: dict[str, Any]) -> None:
+    def set_state(self, state: dict[str, Any]) -> None:
         self._is_greedy = bool(state["greedy"])
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
-from ssbrl.archive import Tree
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
+from ssbrl.io.archive import Tree
 from ssbrl.policies.policy import CategoricalPolicy, one_hot
 from ssbrl.spaces import Index
 
@@ -48,7 +48,7 @@ class TabularPolicy(CategoricalPolicy):
 
     def greedy(self) -> "TabularPolicy":
         likeliest = one_hot(self.probabilities.argmax(axis=1), self._actions.size)
-        return type(self)(**{**self._settings(), "probabilities": likeliest})
+        return type(self)(**{**self.get_settings(), "probabilities": likeliest})
 
     def to_frame(self) -> "pd.DataFrame":
         """Return `probabilities` with the observations and actions as its labels."""
@@ -65,7 +65,7 @@ class TabularPolicy(CategoricalPolicy):
             return self.probabilities[self._observations(observation)].copy()
         return self.probabilities.take(self._observations.numbers(observation), axis=0)
 
-    def _settings(self) -> Tree:
+    def get_settings(self) -> Tree:
         return {
             "probabilities": self.probabilities,
             "observation_space": self.observation_space,

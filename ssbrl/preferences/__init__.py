@@ -1,5 +1,9 @@
-"""Preferences between outcomes, and the lotteries that they make unbeatable."""
+from typing import TypeAlias
 
-from ssbrl.preferences.preference import Comparator, Preference, judge
+from ssbrl.preferences.preference import Preference
+from ssbrl.preferences.relation import Comparator, Outcome, Relation, as_relation
 
-__all__ = ["Comparator", "Preference", "judge"]
+# What a user may give as a preference. `as_relation` turns it into the one protocol.
+PreferenceLike: TypeAlias = Preference | Comparator
+
+__all__ = ["Comparator", "Outcome", "Preference", "PreferenceLike", "Relation", "as_relation"]

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.archive import PathLike
-from ssbrl.arrays import Floats, Ints
-from ssbrl.tables import Table, are_missing, key, read_table, readings
+from ssbrl.aliases import Floats, Ints
+from ssbrl.io.archive import PathLike
+from ssbrl.io.tables import Table, are_missing, key, read_table, readings
 
 MAX_OUTCOMES = 5_000
 COLUMNS = ("left", "right", "winner", "loser", "count")

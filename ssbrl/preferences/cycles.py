@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from scipy import sparse
 
-from ssbrl.arrays import Bools, Floats
+from ssbrl.aliases import Bools, Floats
 
 
 def on_a_cycle(phi: Floats) -> Bools:

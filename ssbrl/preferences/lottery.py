@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from ssbrl.arrays import Floats, Ints
+from ssbrl.aliases import Floats, Ints
 from ssbrl.errors import ConvergenceError
 from ssbrl.matrix_games import HIGHS_OPTIONS, equilibria
 

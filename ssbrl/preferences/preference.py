@@ -1,19 +1,19 @@
 """Skew-symmetric bilinear (SSB) preferences between outcomes (Fishburn, 1984)."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import combinations
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.archive import PathLike, Savable, Tree
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
+from ssbrl.io.archive import PathLike, Savable, Tree
 from ssbrl.preferences.comparisons import MAX_OUTCOMES, read_comparisons
 from ssbrl.preferences.lottery import least_norm_lottery, lottery_ranges
+from ssbrl.preferences.relation import Comparator, FunctionRelation
 from ssbrl.spaces import plain
 
-Comparator: TypeAlias = Callable[[Any, Any], float]
 Labels: TypeAlias = Iterable[Hashable] | None
 
 MARGINS = ("rate", "count")
@@ -71,7 +71,7 @@ class Preference(Savable):
         names = list(labels)
         phi = np.zeros((_count(len(names)), len(names)))
         for i, j in combinations(range(len(names)), 2):
-            phi[i, j] = judge(compare, names[i], names[j])
+            phi[i, j] = FunctionRelation(compare).margin(names[i], names[j])
         return cls(phi - phi.T, labels=names)
 
     @classmethod
@@ -108,11 +108,20 @@ class Preference(Savable):
 
     def __call__(self, p: Any, q: Any) -> float:
         """Return p' matrix q, which is positive when the distribution p beats q."""
-        return float(self._distribution("p", p) @ self.matrix @ self._distribution("q", q))
+        return float(
+            self.checked_distribution("p", p) @ self.matrix @ self.checked_distribution("q", q)
+        )
+
+    def margins(self, first: Sequence[int], second: Sequence[int]) -> Floats:
+        """Return [n]: by how much each outcome of `first` beats its partner in `second`.
+
+        first, second: [n] positions of outcomes, as in info["outcome"].
+        """
+        return self.matrix[first, second]
 
     def odds(self, p: Any, q: Any) -> tuple[float, float, float]:
         """Return the chances that a draw from p beats, ties with and loses to a draw from q."""
-        p, q = self._distribution("p", p), self._distribution("q", q)
+        p, q = self.checked_distribution("p", p), self.checked_distribution("q", q)
         win, tie, loss = (float(p @ (np.sign(self.matrix) == sign) @ q) for sign in (1, 0, -1))
         return win, tie, loss
 
@@ -150,7 +159,7 @@ class Preference(Savable):
     def __repr__(self) -> str:
         return f"Preference({len(self)} outcomes: {checks.listing(self.labels)})"
 
-    def _distribution(self, name: str, p: Any) -> Floats:
+    def checked_distribution(self, name: str, p: Any) -> Floats:
         p = checks.distributions(name, p)
         if p.shape != (len(self),):
             raise ValueError(
@@ -158,20 +167,8 @@ class Preference(Savable):
             )
         return p
 
-    def _settings(self) -> Tree:
+    def get_settings(self) -> Tree:
         return {"matrix": self.matrix, "labels": self.labels}
-
-
-def judge(compare: Comparator, x: Any, y: Any) -> float:
-    """Return (compare(x, y) - compare(y, x)) / 2, in which a bias for either position cancels."""
-    first, second = compare(x, y), compare(y, x)
-    try:
-        verdict = (float(first) - float(second)) / 2
-    except (TypeError, ValueError):
-        verdict = np.nan
-    if not np.isfinite(verdict):
-        raise ValueError(f"compare must return finite numbers, not NaN, but fails on {x!r}, {y!r}.")
-    return verdict
 
 
 def _count(outcomes: int) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ssbrl.arrays import Floats, Ints
+from ssbrl.aliases import Floats, Ints
 from ssbrl.compiled import kernel
 from ssbrl.linalg import DENSE_SIZE, solve_sparse
 from ssbrl.matrix_games import equilibria
@@ -35,15 +35,15 @@ class Backup(NamedTuple):
 class Bellman:
     def __init__(self, game: MarkovGame) -> None:
         self.game = game
-        self.terminates = bool(game._moves.ends.any())
+        self.terminates = bool(game.moves.ends.any())
         # The most discounted steps that can follow the first.
         self.future = _lifetime(game) - 1 if game.discount == 1 else 1 / (1 - game.discount) - 1
 
     def q(self, values: Floats) -> Floats:
         """Return [S, A, B]."""
-        q = self.game._continuation @ (self.game.discount * values)
+        q = self.game.continuation @ (self.game.discount * values)
         q += self.game.rewards.ravel()
-        return q.reshape(self.game._shape)
+        return q.reshape(self.game.shape)
 
     def __call__(self, values: Floats) -> Backup:
         games = equilibria(
@@ -66,7 +66,7 @@ class Bellman:
 
     def chain(self, backup: Backup) -> sparse.csr_array:
         """Return discount * P [S, S] when both players are greedy."""
-        table, states = self.game._continuation, self.game.n_states
+        table, states = self.game.continuation, self.game.n_states
         first, slots = np.zeros(states + 1, table.indptr.dtype), np.full(states, -1, np.int64)
         # Only the pages that are written to take up memory.
         successors, chances = np.empty(table.nnz, table.indices.dtype), np.empty(table.nnz)
@@ -100,10 +100,10 @@ class Bellman:
 def _lifetime(game: MarkovGame) -> float:
     """Return a bound on the expected length of an episode, whoever plays and however."""
     steps = np.zeros(game.n_states)
-    playable = game._playable.reshape(game.n_states, -1)
+    playable = game.playable.reshape(game.n_states, -1)
     sweeps = 0
     while True:
-        onward = (game._continuation @ steps).reshape(playable.shape)
+        onward = (game.continuation @ steps).reshape(playable.shape)
         longer = 1 + (onward * playable).max(axis=1)
         growth = float((longer - steps).max())
         steps, sweeps = longer, sweeps + 1

@@ -46,8 +46,8 @@ def solve(
         for fictitious play. Short of it, a ConvergenceError carries the best solution found.
     """
     model = model_of(problem)
-    if model._shared_observation is not None:
-        observation = Index(model.observation_space).element(model._shared_observation)
+    if model.shared_observation is not None:
+        observation = Index(model.observation_space).element(model.shared_observation)
         raise ValueError(
             f"Several states look like the observation {observation}, so no policy over "
             'observations need be optimal. Pass observe=("time",) or ("time", "return") to '

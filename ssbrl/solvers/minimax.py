@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
 from ssbrl.models import MarkovGame
 from ssbrl.solvers.bellman import Backup, Bellman
 
@@ -103,8 +103,8 @@ def optimum(game: MarkovGame) -> Backup:
 
 
 def reward_scale(game: MarkovGame) -> float:
-    rewards = game.rewards.reshape(game._shape)
-    return float(np.abs(rewards).max(where=game._playable, initial=0.0))
+    rewards = game.rewards.reshape(game.shape)
+    return float(np.abs(rewards).max(where=game.playable, initial=0.0))
 
 
 def _sure_steps(bellman: Bellman, backup: Backup) -> Iterator[Backup]:
@@ -122,7 +122,7 @@ def _sure_steps(bellman: Bellman, backup: Backup) -> Iterator[Backup]:
 
 def _secured(bellman: Bellman, backup: Backup) -> Backup:
     """Return the backup of what the greedy policy earns against its best response."""
-    reply = bellman.game._facing(backup.row, 1)._discounted(bellman.game.discount)
+    reply = bellman.game.facing(backup.row, 1).discounted(bellman.game.discount)
     return bellman(-optimum(reply).estimate)
 
 

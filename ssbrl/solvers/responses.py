@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ssbrl import checks
-from ssbrl.arrays import Bools, Floats, Ints
+from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.compiled import kernel
 from ssbrl.errors import ConvergenceError
 from ssbrl.linalg import solve_sparse
@@ -42,9 +42,9 @@ class Responder:
         self._certain = np.ones((model.n_states, 1))
         self._actions = model.mask.argmax(axis=1).astype(np.uint32)
         self._layers = None
-        if model._order is not None:
-            moves = model._moves
-            indices = (model._order.view(np.uint64), moves.first.view(np.uint64))
+        if model.order is not None:
+            moves = model.moves
+            indices = (model.order.view(np.uint64), moves.first.view(np.uint64))
             entries = (moves.successors.view(np.uint32), moves.probabilities)
             self._layers = Layers(*indices, *entries, model.mask)
 
@@ -79,7 +79,7 @@ class Responder:
 
     def _cyclic_flow(self, chances: Floats) -> Floats:
         model, flow = self.model, np.zeros(len(self._start))
-        chain, only = model._moves.mixed(chances), np.ones((model.n_states, 1), dtype=bool)
+        chain, only = model.moves.mixed(chances), np.ones((model.n_states, 1), dtype=bool)
         live = np.flatnonzero(reachable(chain, only, model.start > 0))
         if chances[~model.mask].any() and endless(chain, only)[live].any():
             raise ValueError(
@@ -96,7 +96,7 @@ class Responder:
 
     def _improve(self, values: Floats) -> None:
         """Howard's policy iteration, from the last response."""
-        model, live = self.model, np.flatnonzero(self.model._reachable)
+        model, live = self.model, np.flatnonzero(self.model.is_reachable)
         table, payoffs = model.transitions, values.copy()
         for _ in range(MAX_IMPROVEMENTS):
             followed = table[live * model.n_actions + self._actions[live]]

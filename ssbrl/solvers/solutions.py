@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
 from ssbrl.policies import TabularPolicy
 
 

@@ -8,7 +8,7 @@ the same outcomes as the mixture that they came from. The largest entry of `phi`
 import numpy as np
 from scipy import sparse
 
-from ssbrl.arrays import Floats, Ints
+from ssbrl.aliases import Floats, Ints
 from ssbrl.errors import ConvergenceError
 from ssbrl.matrix_games import HIGHS_OPTIONS, equilibria
 from ssbrl.solvers.responses import Responder
@@ -77,8 +77,8 @@ def linear_program(
     from scipy.optimize import linprog
 
     model = responder.model
-    live = np.flatnonzero(model._reachable)
-    rows = np.flatnonzero(model.mask & model._reachable[:, None])
+    live = np.flatnonzero(model.is_reachable)
+    rows = np.flatnonzero(model.mask & model.is_reachable[:, None])
     table = model.transitions[rows]
     leaving = sparse.eye_array(model.n_states, format="csr")[rows // model.n_actions][:, live]
     balance, ending = leaving - table[:, live], table[:, model.n_states :]

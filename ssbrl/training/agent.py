@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.archive import Savable, Tree
+from ssbrl.interaction.signature import Signature
+from ssbrl.io.archive import Savable, Tree
 from ssbrl.metrics import exploitability
-from ssbrl.models import MarkovGame, OutcomeMDP, Signature
+from ssbrl.models import MarkovGame, OutcomeMDP
 from ssbrl.policies import Policy
 
 
@@ -109,9 +110,9 @@ class Agent(Savable):
             self._policies[player]._rng = self._policy_rng
         return self._policies[player]
 
-    def _state(self) -> Tree:
+    def get_state(self) -> Tree:
         return {"rng": dict(self._rng.bit_generator.state)}
 
-    def _set_state(self, state: Tree) -> None:
+    def set_state(self, state: Tree) -> None:
         self._rng.bit_generator.state = state["rng"]
         self._changed()

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ssbrl import archive
-from ssbrl.archive import PathLike, Tree
 from ssbrl.errors import NoModelError
-from ssbrl.models import signature_of
+from ssbrl.interaction.signature import signature_of
+from ssbrl.io import archive
+from ssbrl.io.archive import PathLike, Tree
 from ssbrl.models.problems import describe, tables_of
 from ssbrl.training.agent import Agent, Run
 from ssbrl.training.history import History
@@ -16,7 +16,7 @@ class Checkpoint:
 
     def __init__(self, path: PathLike, agent: Agent, source: Any, seed: int | None) -> None:
         self.path, self.agent = archive.writable(path), agent
-        settings = {name: archive.digest(value) for name, value in agent._settings().items()}
+        settings = {name: archive.digest(value) for name, value in agent.get_settings().items()}
         self.identity = {"agent": type(agent).__name__, **settings}
         self.identity |= {"source": _fingerprint(source), "train's seed": repr(seed)}
         self.run: Tree | None = None
@@ -26,7 +26,7 @@ class Checkpoint:
             self.run, self._agent_state = saved["run"], saved["object"]["state"]
 
     def restore_agent(self) -> None:
-        self.agent._set_state(self._agent_state)
+        self.agent.set_state(self._agent_state)
 
     def write(self, run: Run, history: History, seed: int | None) -> None:
         progress = {"done": run.done, "state": run.state(), "budget": run.budget, "seed": seed}
@@ -56,11 +56,11 @@ class Checkpoint:
 
 
 def _fingerprint(source: Any) -> str:
-    if hasattr(source, "_fingerprint"):
-        return str(source._fingerprint())
+    if hasattr(source, "fingerprint"):
+        return str(source.fingerprint())
     try:
         tables = tables_of(source)
-        dynamics = [tables.model._fingerprint(), tables.limit, getattr(source, "num_envs", None)]
+        dynamics = [tables.model.fingerprint(), tables.limit, getattr(source, "num_envs", None)]
     except NoModelError:
         dynamics = [describe(source)]
     return archive.digest([signature_of(source), dynamics])

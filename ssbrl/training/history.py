@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ssbrl import checks, plots
-from ssbrl.archive import PathLike
+from ssbrl.io.archive import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd

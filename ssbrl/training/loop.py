@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.archive import PathLike
-from ssbrl.data.copies import reserved
+from ssbrl.interaction.copies import reserved
+from ssbrl.io.archive import PathLike
 from ssbrl.training.agent import Agent, Plan, Run
 from ssbrl.training.checkpoint import Checkpoint
 from ssbrl.training.history import History, headline

@@ -7,8 +7,8 @@ from gymnasium.vector import AutoresetMode
 from numpy.testing import assert_array_equal
 
 import ssbrl
-from ssbrl.agents.parts.pcg import borrowed, uniform
 from ssbrl.compiled import direct
+from ssbrl.interaction.pcg import borrowed, uniform
 
 AGENTS = [ssbrl.SSBQLearning, ssbrl.QLearning, ssbrl.ModelBasedSSB]
 DOMAINS = ["GardnerDice", "Millionaire", "IntransitiveGrid", "RaceAgainstTheClock"]

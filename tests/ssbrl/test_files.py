@@ -10,7 +10,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ssbrl
-from ssbrl import archive, files
+from ssbrl import files
+from ssbrl.io import archive
 from tests.ssbrl.released import CHECKPOINTS, OBJECTS, fingerprint, square
 
 RELEASED = sorted((Path(__file__).parent / "released").glob("version-*"))

@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 import ssbrl
-from ssbrl.archive import VERSION
+from ssbrl.io.archive import VERSION
 from tests.ssbrl.released import CHECKPOINTS, OBJECTS, fingerprint
 
 folder = Path(__file__).parent / f"version-{VERSION}"

@@ -42,19 +42,19 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueE
 class Savable:
     """An object that is rebuilt as `cls(**settings)` and then handed back what it has learnt."""
 
-    def _settings(self) -> Tree:
+    def get_settings(self) -> Tree:
         """Return the constructor's arguments."""
         raise NotImplementedError
 
-    def _state(self) -> Tree:
+    def get_state(self) -> Tree:
         """Return what has been learnt, as plain data: no spaces, objects or functions."""
         return {}
 
-    def _set_state(self, state: Tree) -> None:
-        """Take back what `_state` returned."""
+    def set_state(self, state: Tree) -> None:
+        """Take back what `get_state` returned."""
 
     @classmethod
-    def _from_settings(cls, settings: Tree) -> Self:
+    def from_settings(cls, settings: Tree) -> Self:
         return cls(**settings)
 
 
@@ -161,7 +161,7 @@ def _encode(value: Any, arrays: list[Any], key: str) -> Any:
         arguments = {name: getattr(value, name) for name in _SPACE_ARGUMENTS[type(value)]}
         return {"$space": type(value).__name__, **_encode(arguments, arrays, key)}
     if isinstance(value, Savable):
-        parts = {"settings": value._settings(), "state": value._state()}
+        parts = {"settings": value.get_settings(), "state": value.get_state()}
         return {"$object": type(value).__name__, **_encode(parts, arrays, key)}
     if isinstance(value, Mapping) and all(isinstance(k, str) and k[:1] != "$" for k in value):
         return {name: _encode(item, arrays, name) for name, item in value.items()}

@@ -10,8 +10,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from ssbrl.interaction.signature import attribute
 from ssbrl.models import Model
-from ssbrl.models.signature import attribute
 from ssbrl.preferences import Preference
 
 _in_training: list[Any] = []

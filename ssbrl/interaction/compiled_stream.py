@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ssbrl.agents.parts.pcg import uniform
-from ssbrl.arrays import Ints, Records
+from ssbrl.aliases import Ints, Records
 from ssbrl.compiled import inline_kernel
+from ssbrl.interaction.pcg import uniform
 from ssbrl.models.sampler import Sampler, draw_move, draw_start
 
 # How play stands. The Python path keeps the same book.

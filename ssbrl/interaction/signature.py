@@ -9,10 +9,10 @@ from typing import Any
 import gymnasium as gym
 from gymnasium import spaces
 
-from ssbrl.archive import Savable, Tree
-from ssbrl.masks import joint_mask
+from ssbrl.interaction.masks import joint_mask
+from ssbrl.interaction.seats import as_gymnasium, seats
+from ssbrl.io.archive import Savable, Tree
 from ssbrl.models.model import Model
-from ssbrl.models.two_players import as_gymnasium, seats
 from ssbrl.preferences import Comparator, Preference
 
 
@@ -35,17 +35,17 @@ class Signature(Savable):
                     f"but this source has {getattr(other, name)}. Build an agent for this source."
                 )
 
-    def _settings(self) -> Tree:
+    def get_settings(self) -> Tree:
         return dict(vars(self))
 
 
 def signature_of(source: Any) -> Signature:
     if isinstance(source, Signature):
         return source
-    if hasattr(source, "_signature"):
-        return source._signature
+    if isinstance(getattr(source, "signature", None), Signature):
+        return source.signature
     if isinstance(source, Model):
-        view, discount = source._view, attribute(source, "discount")
+        view, discount = source.view, attribute(source, "discount")
         # A toy-text table has no discount until it is given one.
         facts = (attribute(source, "preference"), None if discount is math.nan else discount)
         return Signature(view.observation_space, view.action_space, view.opponent_space, *facts)

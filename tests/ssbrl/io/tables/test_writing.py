@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from ssbrl.tables import write_table
+from ssbrl.io.tables import write_table
 
 
 def written(header, rows):

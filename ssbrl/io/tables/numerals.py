@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ssbrl.arrays import Floats
+from ssbrl.aliases import Floats
 
 _NUMERALS = {
     mark: re.compile(

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ssbrl.arrays import Bools
-from ssbrl.tables.table import Table, key, tidy
+from ssbrl.aliases import Bools
+from ssbrl.io.tables.table import Table, key, tidy
 
 MAX_BYTES = 500_000_000
 HEADER_WITHIN = 100  # rows from the top

@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.arrays import Bools, Floats
-from ssbrl.tables.numerals import readings
+from ssbrl.aliases import Bools, Floats
+from ssbrl.io.tables.numerals import readings
 
 _MISSING = {"", "-", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "#n/a", "nan", "null"}
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True)

@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from ssbrl.arrays import Ints
+from ssbrl.aliases import Ints
 from ssbrl.compiled import inline_kernel, llvm_kernel
 
 MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645

@@ -73,7 +73,7 @@ def as_gymnasium(env: Any) -> Any:
         remedy = f"Pass gym.make({env!r})."
     elif hasattr(env, "agent_iter"):
         remedy = "Its agents take turns. Build it with its module's parallel_env() instead."
-    elif hasattr(env, "_moves"):
+    elif hasattr(env, "moves"):
         remedy = "Pass ModelEnv(model) to play a model."
     raise ValueError(f"Expected an env, but got a {type(env).__name__}. {remedy}")
 

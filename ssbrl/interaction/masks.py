@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ssbrl.arrays import Bools
+from ssbrl.aliases import Bools
 
 
 def joint_mask(space: Any, mask: Any) -> Any:

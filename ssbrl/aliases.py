@@ -1,0 +1,19 @@
+"""Names for the values that the package passes around."""
+
+from typing import Any, TypeAlias
+
+import gymnasium as gym
+from numpy.typing import NDArray
+
+# Shapes are given in the docstrings. The aliases say only what the entries are.
+Floats: TypeAlias = NDArray[Any]
+Ints: TypeAlias = NDArray[Any]
+Bools: TypeAlias = Any  # NumPy types any() and all() as perhaps scalar, even along an axis.
+Records: TypeAlias = NDArray[Any]
+
+# An observation or an action. Its type is whatever the user's space says.
+Element: TypeAlias = Any
+Space: TypeAlias = gym.Space[Element]
+Env: TypeAlias = gym.Env[Element, Element]
+VectorEnv: TypeAlias = gym.vector.VectorEnv[Element, Element, Any]
+Info: TypeAlias = dict[str, Any]

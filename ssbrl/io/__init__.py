@@ -1,0 +1,1 @@
+"""Files: the saved format, and tables of text."""
