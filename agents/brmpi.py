@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.agents.parts.linear import LinearAgent
-from ssbrl.agents.parts.residuals import LinearResidual
-from ssbrl.agents.parts.sources import Rows, Source, StreamSource
+from ssbrl.agents.linear.agent import LinearAgent
+from ssbrl.agents.linear.residuals import LinearResidual
+from ssbrl.agents.linear.sources import Rows, Source, StreamSource
 from ssbrl.aliases import Floats
 from ssbrl.io.archive import Tree
 

@@ -17,7 +17,7 @@ from ssbrl.agents.deep import algorithms
 from ssbrl.agents.deep.population import Member, Population
 from ssbrl.agents.deep.run import DeepRun
 from ssbrl.agents.deep.survey import Survey
-from ssbrl.agents.parts.tabular import preference_for
+from ssbrl.agents.tabular.agent import preference_for
 from ssbrl.errors import NoModelError
 from ssbrl.interaction.seats import as_gymnasium
 from ssbrl.interaction.signature import Signature, signature_of

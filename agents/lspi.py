@@ -11,9 +11,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from ssbrl import checks
-from ssbrl.agents.parts.linear import LinearAgent
-from ssbrl.agents.parts.residuals import LinearResidual
-from ssbrl.agents.parts.sources import Rows, Source
+from ssbrl.agents.linear.agent import LinearAgent
+from ssbrl.agents.linear.residuals import LinearResidual
+from ssbrl.agents.linear.sources import Rows, Source
 from ssbrl.aliases import Floats
 from ssbrl.io.archive import Tree
 

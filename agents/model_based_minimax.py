@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ssbrl.agents.parts.batch import BatchAgent, Iteration
-from ssbrl.agents.parts.least_regret import least_regret
-from ssbrl.agents.parts.posterior import Posterior
+from ssbrl.training.batch import BatchAgent, Iteration
+from ssbrl.agents.linear.least_regret import least_regret
+from ssbrl.agents.model_based.posterior import Posterior
 from ssbrl.aliases import Floats
 from ssbrl.data import Transitions
 from ssbrl.data.tally import Tally

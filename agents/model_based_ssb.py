@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ssbrl.agents.parts.cautious_model import equilibrium, with_unknown
-from ssbrl.agents.parts.explorer import (
+from ssbrl.agents.model_based.cautious_model import equilibrium, with_unknown
+from ssbrl.agents.tabular.explorer import (
     Explorer,
     aim,
     explorer_state,
@@ -20,7 +20,7 @@ from ssbrl.agents.parts.explorer import (
     room,
     with_room,
 )
-from ssbrl.agents.parts.tabular import TabularAgent, preference_for
+from ssbrl.agents.tabular.agent import TabularAgent, preference_for
 from ssbrl.aliases import Ints
 from ssbrl.compiled import direct, kernel
 from ssbrl.interaction.compiled_stream import (

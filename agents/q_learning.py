@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.agents.parts.q_learner import QLearner
-from ssbrl.agents.parts.q_table import QTable, nudge, random_action
+from ssbrl.agents.tabular.q_learner import QLearner
+from ssbrl.agents.tabular.q_table import QTable, nudge, random_action
 from ssbrl.aliases import Ints
 from ssbrl.compiled import direct, inline_kernel, kernel
 from ssbrl.interaction.compiled_stream import (

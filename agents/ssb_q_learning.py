@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.agents.parts.q_learner import QLearner
-from ssbrl.agents.parts.q_table import QTable, nudge, random_action
-from ssbrl.agents.parts.tabular import preference_for
+from ssbrl.agents.tabular.q_learner import QLearner
+from ssbrl.agents.tabular.q_table import QTable, nudge, random_action
+from ssbrl.agents.tabular.agent import preference_for
 from ssbrl.aliases import Floats, Ints
 from ssbrl.compiled import direct, inline_kernel, kernel
 from ssbrl.interaction.compiled_stream import (

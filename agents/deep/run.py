@@ -10,7 +10,7 @@ import numpy as np
 
 from ssbrl.agents.deep.lanes import Lanes, envs_for
 from ssbrl.agents.deep.population import Member
-from ssbrl.agents.parts.runs import SUSPICIOUS_STEPS
+from ssbrl.agents.tabular.runs import SUSPICIOUS_STEPS
 from ssbrl.aliases import Bools, Floats
 from ssbrl.interaction.stream import check_length
 from ssbrl.io.archive import Tree

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ssbrl import agents, checks, plots
-from ssbrl.agents.parts.batch import BatchAgent
+from ssbrl.training.batch import BatchAgent
 from ssbrl.cli.fit import FEATURES
 from ssbrl.cli.outputs import distinct_outputs
 from ssbrl.cli.problem import add_env_arguments, assignments, make_env

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog
 
 import ssbrl
-from ssbrl.agents.parts.newton import Newton, Proposal
+from ssbrl.agents.linear.newton import Newton, Proposal
 from ssbrl.experiments import perolat2016 as paper
 from tests.agents.cases import balancer
 from tests.oracles import van_der_wal

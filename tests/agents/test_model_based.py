@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
 import ssbrl
-from ssbrl.agents.parts.least_regret import least_regret
+from ssbrl.agents.linear.least_regret import least_regret
 
 
 # SSB Q-learning's mean losses after 100 times as many steps.

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssbrl.agents.parts.newton import Newton
-from ssbrl.agents.parts.residuals import LinearResidual
-from ssbrl.agents.parts.sources import Source
+from ssbrl.agents.linear.newton import Newton
+from ssbrl.agents.linear.residuals import LinearResidual
+from ssbrl.agents.linear.sources import Source
 from ssbrl.aliases import Floats
 
 # Shares of the Gram matrix's mean diagonal, and the iterations that each is tried for.

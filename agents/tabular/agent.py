@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ssbrl.agents.parts.runs import CompiledRun, EnvRun, VectorRun
+from ssbrl.agents.tabular.runs import CompiledRun, EnvRun, VectorRun
 from ssbrl.aliases import Floats, Ints
 from ssbrl.errors import NoModelError
 from ssbrl.interaction.compiled_stream import World

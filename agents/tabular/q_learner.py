@@ -3,8 +3,8 @@
 from typing import Any
 
 from ssbrl import checks
-from ssbrl.agents.parts.q_table import new_table, rank_range, set_table_state, table_state
-from ssbrl.agents.parts.tabular import TabularAgent
+from ssbrl.agents.tabular.q_table import new_table, rank_range, set_table_state, table_state
+from ssbrl.agents.tabular.agent import TabularAgent
 from ssbrl.aliases import Floats, Ints
 from ssbrl.interaction.pcg import stream_of
 from ssbrl.io.archive import Tree

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.agents.parts.batch import BatchAgent, Iteration
-from ssbrl.agents.parts.hedging import Belief, belief_about, chosen_ridge
-from ssbrl.agents.parts.newton import LINE_SEARCHES, Newton
-from ssbrl.agents.parts.residuals import LinearResidual
-from ssbrl.agents.parts.sources import Source, StreamSource, TableSource
+from ssbrl.training.batch import BatchAgent, Iteration
+from ssbrl.agents.linear.hedging import Belief, belief_about, chosen_ridge
+from ssbrl.agents.linear.newton import LINE_SEARCHES, Newton
+from ssbrl.agents.linear.residuals import LinearResidual
+from ssbrl.agents.linear.sources import Source, StreamSource, TableSource
 from ssbrl.aliases import Bools, Floats
 from ssbrl.data import Transitions
 from ssbrl.data.tally import Tally

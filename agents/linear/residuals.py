@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ssbrl.agents.parts.dense_systems import solve_dense
-from ssbrl.agents.parts.newton import Proposal
-from ssbrl.agents.parts.sources import Chunk, Rows
+from ssbrl.agents.linear.dense_systems import solve_dense
+from ssbrl.agents.linear.newton import Proposal
+from ssbrl.agents.linear.sources import Chunk, Rows
 from ssbrl.aliases import Floats
 from ssbrl.linalg import solve_sparse
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ssbrl.agents.parts.explorer import Explorer
+from ssbrl.agents.tabular.explorer import Explorer
 from ssbrl.aliases import Floats
 from ssbrl.models import OutcomeMDP
 from ssbrl.policies import normalised

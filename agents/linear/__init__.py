@@ -1,0 +1,1 @@
+"""What LSPI and BRMPI share."""

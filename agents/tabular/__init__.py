@@ -1,0 +1,1 @@
+"""What the learners that keep a table of an env's observations share."""
