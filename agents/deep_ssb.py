@@ -72,11 +72,11 @@ class DeepSSB(Agent):
         self._population = Population(self._preference, founder)
         super().__init__(signature, seed)
 
-    def _start(self, source: Any, plan: Plan) -> Run:
+    def start_run(self, source: Any, plan: Plan) -> Run:
         env, steps = as_gymnasium(source), plan.required_steps()
         signature = signature_of(env)
-        self._signature.check_spaces(signature)
-        both = (signature.preference, self._signature.preference)
+        self.signature.check_spaces(signature)
+        both = (signature.preference, self.signature.preference)
         # Two functions cannot be told apart, but a Preference can.
         if any(isinstance(each, Preference) for each in both) and both[0] != both[1]:
             raise ValueError("This env has another preference than the agent was built for.")
@@ -93,13 +93,13 @@ class DeepSSB(Agent):
                     return model.preferring(self._preference)
         return None
 
-    def _make_policy(self, player: int) -> MixturePolicy:
+    def make_policy(self, player: int) -> MixturePolicy:
         played = {member: share for member, share in self._population.weights.items() if share > 0}
         masks = None if self._survey.masks is None else self._survey.masks.copy()
-        both = (self._signature.observation_space, self._signature.action_space)
+        both = (self.signature.observation_space, self.signature.action_space)
 
         def policy_of(member: Member) -> Policy:
-            if not is_finite(self._signature.action_space):
+            if not is_finite(self.signature.action_space):
                 return BoxNetworkPolicy(*both, member.network)
             policy = SoftmaxNetworkPolicy(*both, member.network, masks)
             return policy.greedy() if member.is_greedy else policy
@@ -108,12 +108,12 @@ class DeepSSB(Agent):
 
     def get_settings(self) -> Tree:
         return {
-            "env": self._signature,
+            "env": self.signature,
             "algorithm": self._algorithm,
             "algorithm_kwargs": self._algorithm_kwargs,
             "preference": self._preference,
             "n_envs": self._n_envs,
-            "seed": self._seed,
+            "seed": self.seed,
         }
 
     def get_state(self) -> Tree:

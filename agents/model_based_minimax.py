@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from ssbrl.training.batch import BatchAgent, Iteration
 from ssbrl.agents.linear.least_regret import least_regret
 from ssbrl.agents.model_based.posterior import Posterior
 from ssbrl.aliases import Floats
@@ -21,6 +20,7 @@ from ssbrl.policies import TabularPolicy, normalised
 from ssbrl.solvers.bellman import Bellman
 from ssbrl.solvers.minimax import iterate, safeguarded_newton
 from ssbrl.spaces import is_finite
+from ssbrl.training.batch import BatchAgent, Iteration
 
 TOLERANCE, MAX_BACKUPS = 1e-8, 2_000
 
@@ -54,13 +54,13 @@ class ModelBasedMinimax(BatchAgent):
         self._draws: Draws | None = None  # of a run whose strategies are still to be worked out
 
     def _begin(self, batch: Transitions | Tally, resumed: Tree | None) -> Iteration:
-        saved = resumed or {"seed": int(self._rng.integers(2**63)), "q": []}
+        saved = resumed or {"seed": int(self.rng.integers(2**63)), "q": []}
         return Draws(self, batch, saved["seed"], list(saved["q"]))
 
     def _strategy(self, player: int) -> Floats:
         return self._strategies[player] if self._draws is None else self._draws.strategy(player)
 
-    def _make_policy(self, player: int) -> TabularPolicy:
+    def make_policy(self, player: int) -> TabularPolicy:
         return self._table_policy(self._strategy(player), player)
 
     def get_state(self) -> Tree:
@@ -80,7 +80,7 @@ class Draws(Iteration):
         self, agent: ModelBasedMinimax, batch: Transitions | Tally, seed: int, q: list[Floats]
     ) -> None:
         self.agent, self.seed, self.q = agent, seed, q
-        self.posterior = Posterior(batch, agent._discount, agent._unseen)
+        self.posterior = Posterior(batch, agent.discount, agent._unseen)
         self.available = (batch if isinstance(batch, Tally) else batch.tally).choices("allow")
 
     def step(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ssbrl.agents.model_based.cautious_model import equilibrium, with_unknown
+from ssbrl.agents.tabular.agent import TabularAgent, preference_for
 from ssbrl.agents.tabular.explorer import (
     Explorer,
     aim,
@@ -20,7 +21,6 @@ from ssbrl.agents.tabular.explorer import (
     room,
     with_room,
 )
-from ssbrl.agents.tabular.agent import TabularAgent, preference_for
 from ssbrl.aliases import Ints
 from ssbrl.compiled import direct, kernel
 from ssbrl.interaction.compiled_stream import (
@@ -70,7 +70,7 @@ class ModelBasedSSB(TabularAgent):
         self, env: Any, *, preference: Preference | None = None, seed: int | None = None
     ) -> None:
         super().__init__(env, seed)
-        self._preference = preference_for(self._signature, preference)
+        self._preference = preference_for(self.signature, preference)
         self._with_unknown = with_unknown(self._preference)
         self._explorer = new_explorer(self._mask, len(self._preference))
         self._steps = self._next_plan = 0
@@ -83,7 +83,7 @@ class ModelBasedSSB(TabularAgent):
 
     def _choose(self, state: int, lane: int) -> int:
         self._plan_if_due()
-        return _pick(self._explorer, state, self._rng.random())
+        return _pick(self._explorer, state, self.rng.random())
 
     def _learn(
         self,
@@ -107,7 +107,7 @@ class ModelBasedSSB(TabularAgent):
 
     def _play(self, world: World, rng: Ints, steps: int) -> None:
         end = self._steps + steps
-        with borrowed(self._rng) as luck:
+        with borrowed(self.rng) as luck:
             while self._steps < end:
                 self._plan_if_due()
                 self._explorer = with_room(self._explorer)
@@ -127,11 +127,11 @@ class ModelBasedSSB(TabularAgent):
     def _abandon_episodes(self) -> None:
         self._lanes_under_way.clear()
 
-    def _make_policy(self, player: int) -> TabularPolicy:
+    def make_policy(self, player: int) -> TabularPolicy:
         return self._policy_from(equilibrium(self._explorer, self._with_unknown).weights)
 
     def get_settings(self) -> Tree:
-        return {"env": self._signature, "preference": self._preference, "seed": self._seed}
+        return {"env": self.signature, "preference": self._preference, "seed": self.seed}
 
     def get_state(self) -> Tree:
         clock = {"steps": self._steps, "next_plan": self._next_plan}

@@ -90,10 +90,10 @@ class QLearning(QLearner):
         seed: int | None = None,
     ) -> None:
         super().__init__(env, epsilon, step_exponent, seed)
-        discount = self._signature.discount if discount is None else discount
+        discount = self.signature.discount if discount is None else discount
         if discount is None:
-            discount = DEFAULT_DISCOUNT if self._signature.preference is None else 1.0
-        self._discount = checks.number("discount", discount, low=0, high=1)
+            discount = DEFAULT_DISCOUNT if self.signature.preference is None else 1.0
+        self.discount = checks.number("discount", discount, low=0, high=1)
 
     def _choose(self, state: int, lane: int) -> int:
         return _choose(self._table, self._epsilon, state)
@@ -108,16 +108,16 @@ class QLearning(QLearner):
         terminated: bool,
         outcome: int,
     ) -> None:
-        _update(self._table, self._discount, state, action, reward, following, terminated)
+        _update(self._table, self.discount, state, action, reward, following, terminated)
 
     def _play(self, world: World, rng: Ints, steps: int) -> None:
-        play(self._table, self._epsilon, self._discount, world, rng, steps)
+        play(self._table, self._epsilon, self.discount, world, rng, steps)
 
-    def _make_policy(self, player: int) -> TabularPolicy:
+    def make_policy(self, player: int) -> TabularPolicy:
         # An action that was never tried has Q = 0, which would win wherever rewards are costs.
         tried = self._mask & (self._table.pairs["visits"] > 0)
         best = np.where(tried, self._table.pairs["q"], -np.inf).argmax(axis=1)
         return self._policy_from(tried & (best[:, None] == np.arange(tried.shape[1])))
 
     def get_settings(self) -> Tree:
-        return super().get_settings() | {"discount": self._discount}
+        return super().get_settings() | {"discount": self.discount}

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ssbrl import checks
+from ssbrl.agents.tabular.agent import preference_for
 from ssbrl.agents.tabular.q_learner import QLearner
 from ssbrl.agents.tabular.q_table import QTable, nudge, random_action
-from ssbrl.agents.tabular.agent import preference_for
 from ssbrl.aliases import Floats, Ints
 from ssbrl.compiled import direct, inline_kernel, kernel
 from ssbrl.interaction.compiled_stream import (
@@ -109,7 +109,7 @@ class SSBQLearning(QLearner):
         if checks.number("epsilon", epsilon, low=0, high=1) == 1:
             raise ValueError("epsilon must be below 1: only the greedy episodes make the policy.")
         super().__init__(env, epsilon, step_exponent, seed)
-        self._preference = preference_for(self._signature, preference)
+        self._preference = preference_for(self.signature, preference)
         outcomes = len(self._preference)
         counts = (np.zeros((2, outcomes), np.int64), np.zeros(1, np.int64))
         self._past = Past(self._preference.matrix.T.copy(), np.zeros(outcomes), *counts)
@@ -155,7 +155,7 @@ class SSBQLearning(QLearner):
     def _abandon_episodes(self) -> None:
         self._exploring.clear()
 
-    def _make_policy(self, player: int) -> TabularPolicy:
+    def make_policy(self, player: int) -> TabularPolicy:
         return self._policy_from(self._table.pairs["plays"])
 
     def get_settings(self) -> Tree:

@@ -23,7 +23,7 @@ class Arena(VecEnv):
     scaling: Scaling
 
     def __init__(self, lanes: Lanes, inputs: int, outputs: int, rng: np.random.Generator) -> None:
-        self._lanes, self._rng, self._all = lanes, rng, range(len(lanes))
+        self._lanes, self.rng, self._all = lanes, rng, range(len(lanes))
         self._masks: Bools | None = None
         self._unmasked = np.ones((len(lanes), outputs), dtype=bool)
         acted = spaces.Discrete(outputs) if lanes.actions else spaces.Box(-1, 1, (outputs,))
@@ -41,7 +41,7 @@ class Arena(VecEnv):
         choices = self._choices
         if self._masks is not None and not (allowed := self._masks[self._all, choices]).all():
             # A random stand-in is no better than the best action, so the learner drops the habit.
-            choices = np.where(allowed, choices, draw(self._masks, self._rng))
+            choices = np.where(allowed, choices, draw(self._masks, self.rng))
         rewards, ended = np.zeros(self.num_envs, np.float32), np.zeros(self.num_envs, bool)
         for lane, outcome in self._lanes.step(self._all, choices).items():
             rewards[lane], ended[lane] = self.reward(outcome), True

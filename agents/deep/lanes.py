@@ -26,7 +26,7 @@ class Lanes:
     """
 
     def __init__(self, envs: list[Any], signature: Signature, survey: Survey, budget: int) -> None:
-        self._envs, self._signature, self._survey = envs, signature, survey
+        self._envs, self.signature, self._survey = envs, signature, survey
         self._read_masks = [mask_reader(env) for env in envs]
         self._observations: list[Any] = [None] * len(envs)
         self._masks: list[Any] = [None] * len(envs)
@@ -49,7 +49,7 @@ class Lanes:
 
     def look(self, lanes: Sequence[int]) -> tuple[Floats, Bools | None]:
         """Return the features [n, d] and the masks [n, A] of some lanes."""
-        space = self._signature.observation_space
+        space = self.signature.observation_space
         shown = [self._observations[lane] for lane in lanes]
         batch: Any = create_empty_array(space, len(lanes))
         observations = concatenate(space, shown, batch)
@@ -64,10 +64,10 @@ class Lanes:
     def step(self, lanes: Sequence[int], choices: Any) -> dict[int, Any]:
         """Act in some lanes. Return the outcomes of those that end, and restart them."""
         if self.actions is None:
-            actions: Any = stretched(choices, self._signature.action_space)
+            actions: Any = stretched(choices, self.signature.action_space)
         else:
             actions = map(self.actions.element, choices.tolist())
-        preference: Any = self._signature.preference
+        preference: Any = self.signature.preference
         outcomes = {}
         for lane, action in zip(lanes, actions, strict=True):
             self.left -= 1

@@ -29,7 +29,7 @@ class Responder:
     def __init__(
         self, algorithm: Any, overrides: Tree, arena: Arena, weights: Tree, rng: np.random.Generator
     ) -> None:
-        self._arena, self._rng, self._family = arena, rng, family_of(algorithm)
+        self._arena, self.rng, self._family = arena, rng, family_of(algorithm)
         settings = defaults(self._family, arena.num_envs)
         network = settings["policy_kwargs"] | (overrides.get("policy_kwargs") or {})
         if self._family in ("TD3", "DDPG"):
@@ -60,7 +60,7 @@ class Responder:
             self._model.n_epochs = int(epochs)
         for rollout in range(rollouts):
             yield self.rollout_steps
-            with _apart(self._rng):
+            with _apart(self.rng):
                 is_first = rollout == 0
                 self._model.learn(
                     self.rollout_steps, log_interval=None, reset_num_timesteps=is_first

@@ -39,20 +39,20 @@ class DeepRun(Run):
         from ssbrl.agents.deep.responder import Responder
 
         super().__init__(agent, budget, model)
-        self._population, self._survey, self._rng = agent._population, agent._survey, agent._rng
+        self._population, self._survey, self.rng = agent._population, agent._survey, agent.rng
         # How many generators a copy holds depends on the env's past, which must not shift _rng.
-        copies_rng = np.random.Generator(self._rng.bit_generator.jumped())
+        copies_rng = np.random.Generator(self.rng.bit_generator.jumped())
         given, made = envs_for(env, agent._n_envs, copies_rng)
         left = budget - (plan.resumed["done"] if plan.resumed else 0)
         with ExitStack() as stack:
             for each in made:
                 stack.callback(each.close)
-            self._lanes = Lanes(given + made, agent._signature, self._survey, left)
-            self._lanes.seed(self._rng)
-            self._arena = Arena(self._lanes, self._survey.size, agent._outputs, self._rng)
+            self._lanes = Lanes(given + made, agent.signature, self._survey, left)
+            self._lanes.seed(self.rng)
+            self._arena = Arena(self._lanes, self._survey.size, agent._outputs, self.rng)
             algorithm = agent._algorithm or ("MaskablePPO" if self._lanes.has_masks else "PPO")
             self._responder = Responder(
-                algorithm, agent._algorithm_kwargs, self._arena, agent._learner_weights, self._rng
+                algorithm, agent._algorithm_kwargs, self._arena, agent._learner_weights, self.rng
             )
             self._closing = stack.pop_all()
         self._pieces = self._rounds()
@@ -99,7 +99,7 @@ class DeepRun(Run):
                 yield from self._add_response(rollouts, _TRIAL_SHARE * learning)
             retrials = 0
             while lanes.left and (is_last or retrials < _RETRIALS):
-                yield from self._try(population.least_known(self._rng), _TRIAL_SHARE * steps)
+                yield from self._try(population.least_known(self.rng), _TRIAL_SHARE * steps)
                 retrials += 1
 
     def _round_steps(self) -> float:
@@ -110,7 +110,7 @@ class DeepRun(Run):
         )
 
     def _add_response(self, rollouts: int, trial_steps: float) -> Iterator[int]:
-        self._arena.reward = self._population.reward(self._rng)
+        self._arena.reward = self._population.reward(self.rng)
         self._arena.scaling = self._survey.scaling()
         yield from self._responder.respond(rollouts)
         self.agent._learner_weights = self._responder.weights()
@@ -120,7 +120,7 @@ class DeepRun(Run):
             mixture, member = self._population.weights, Member(network, is_greedy)
             yield from self._try(member, trial_steps)
             if is_greedy:
-                self._gain = self._population.margin(member, mixture, self._rng)
+                self._gain = self._population.margin(member, mixture, self.rng)
 
     def _try(self, member: Member, steps: float) -> Iterator[int]:
         network = Network(**member.network)
@@ -131,8 +131,8 @@ class DeepRun(Run):
                 return scores
             if not member.is_greedy:
                 # The argmax then follows the softmax.
-                scores += self._rng.gumbel(size=scores.shape)
+                scores += self.rng.gumbel(size=scores.shape)
             return (scores if masks is None else np.where(masks, scores, -np.inf)).argmax(axis=1)
 
         if outcomes := (yield from self._lanes.trial(choose, steps)):
-            self._population.record(member, outcomes, self._rng)
+            self._population.record(member, outcomes, self.rng)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.training.batch import BatchAgent, Iteration
 from ssbrl.agents.linear.hedging import Belief, belief_about, chosen_ridge
 from ssbrl.agents.linear.newton import LINE_SEARCHES, Newton
 from ssbrl.agents.linear.residuals import LinearResidual
@@ -22,6 +21,7 @@ from ssbrl.io.archive import Tree
 from ssbrl.policies import Policy, normalised
 from ssbrl.policies.linear import LinearPolicy, minimax
 from ssbrl.spaces import is_finite
+from ssbrl.training.batch import BatchAgent, Iteration
 
 
 class LinearAgent(BatchAgent):
@@ -49,7 +49,7 @@ class LinearAgent(BatchAgent):
         self._ridge = ridge if isinstance(ridge, str) else checks.number("ridge", ridge, low=0)
         super().__init__(source, discount, unseen, seed)
 
-        played_in = self._signature
+        played_in = self.signature
         self._action_spaces = (played_in.action_space, played_in.opponent_space)
         self._basis: Any = basis_for(features, played_in.observation_space, *self._action_spaces)
         is_array = isinstance(features, list | tuple | np.ndarray)
@@ -83,16 +83,16 @@ class LinearAgent(BatchAgent):
 
     def _source(self, batch: Transitions | Tally) -> Source:
         if isinstance(batch, Transitions) and not is_finite(batch.observation_space):
-            return StreamSource(self._basis, self._discount, batch)
+            return StreamSource(self._basis, self.discount, batch)
         log, tally = (None, batch) if isinstance(batch, Tally) else (batch, batch.tally)
         # Features say something of actions that were never logged; a table does not.
         masks = self._masks = tally.choices(self._unseen if self._basis.is_one_hot else "allow")
-        return TableSource(self._basis, self._discount, tally, masks, log)
+        return TableSource(self._basis, self.discount, tally, masks, log)
 
-    def _make_policy(self, player: int) -> Policy:
+    def make_policy(self, player: int) -> Policy:
         draws = self._draws()
         if not self._masks:
-            observed: Any = self._signature.observation_space
+            observed: Any = self.signature.observation_space
             weights = np.concatenate(list(draws))
             return LinearPolicy(
                 self._features, weights, observed, self._action_spaces, player=player
@@ -114,7 +114,7 @@ class LinearAgent(BatchAgent):
 
     def _same_rng(self) -> np.random.Generator:
         """Return the same draws each time, so that looking at a policy changes nothing."""
-        return copy.deepcopy(self._rng)
+        return copy.deepcopy(self.rng)
 
     def _checked(self, weights: Any) -> Floats | None:
         if weights is None:

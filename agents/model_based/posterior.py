@@ -47,9 +47,9 @@ class Posterior:
         rows = owners * width + tally.rows % width
         self._edges = _edges(tally, rows, self.logged)
         self._is_known = batch is tally
-        self._discount = discount
+        self.discount = discount
         if discount == 1 and not self._is_known:
-            self._discount -= 1 / (10_000 + len(batch))  # A drawn game may have loops.
+            self.discount -= 1 / (10_000 + len(batch))  # A drawn game may have loops.
 
         self.scale = scale = np.abs(tally.rewards).max() or 1.0
         noise = 0.0 if isinstance(batch, Tally) else _noise(batch, scale)
@@ -92,7 +92,7 @@ class Posterior:
         view = numbered_view(states, self.masks[0].shape[1], replies=self.masks[1].shape[1])
         start = np.full(states, 1 / states)
         game = MarkovGame.from_moves(moves, view, start, (self.masks[0], self.masks[1]))
-        return game.discounted(self._discount)
+        return game.discounted(self.discount)
 
 
 class SuccessorPrior:

@@ -75,7 +75,7 @@ class TabularAgent(Agent):
             joint_mask(self._actions.space, info.get("action_mask")),
         )
         self._experience(lane, state, self._actions(action), reward, following, *ending)
-        self._changed()
+        self.forget_policies()
 
     def _choose(self, state: int, lane: int) -> int:
         raise NotImplementedError
@@ -142,12 +142,12 @@ class TabularAgent(Agent):
         self._mask[:] = mask
         self._seen_masks.clear()
         self._masks_changed(0, len(self._mask))
-        self._changed()
+        self.forget_policies()
 
-    def _start(self, source: Any, plan: Plan) -> Run:
+    def start_run(self, source: Any, plan: Plan) -> Run:
         env, steps = as_gymnasium(source), plan.required_steps()
         signature = signature_of(env)
-        self._signature.check_spaces(signature)
+        self.signature.check_spaces(signature)
         try:
             tables = tables_of(env)
             model = self._measured_on(tables, signature)
@@ -172,15 +172,15 @@ class TabularAgent(Agent):
         if self._preference is not None:
             if not isinstance(tables.model, OutcomeMDP):
                 raise NoModelError("Its model has no outcomes.")
-            if signature.preference != self._signature.preference:
+            if signature.preference != self.signature.preference:
                 raise ValueError("This env has another preference than the agent was built for.")
             finished(tables, None)
             return tables.model.preferring(self._preference)
         if isinstance(tables.model, OutcomeMDP):
             return finished(tables, None)
-        if self._discount == 1 and tables.model.endless_states().any():
+        if self.discount == 1 and tables.model.endless_states().any():
             raise NoModelError("With a discount of 1, a policy can run for ever in its model.")
-        return finished(tables, self._discount)
+        return finished(tables, self.discount)
 
     def _policy_from(self, weights: Floats) -> TabularPolicy:
         """Return the policy that plays available actions in proportion to weights [S, A]."""

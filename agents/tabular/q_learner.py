@@ -3,8 +3,8 @@
 from typing import Any
 
 from ssbrl import checks
-from ssbrl.agents.tabular.q_table import new_table, rank_range, set_table_state, table_state
 from ssbrl.agents.tabular.agent import TabularAgent
+from ssbrl.agents.tabular.q_table import new_table, rank_range, set_table_state, table_state
 from ssbrl.aliases import Floats, Ints
 from ssbrl.interaction.pcg import stream_of
 from ssbrl.io.archive import Tree
@@ -30,20 +30,20 @@ class QLearner(TabularAgent):
         """[observations, actions]: how often each has been updated."""
         return self._table.pairs["visits"].copy()
 
-    def _reseed(self, seed: int | None) -> None:
-        super()._reseed(seed)
+    def reseed(self, seed: int | None) -> None:
+        super().reseed(seed)
         if hasattr(self, "_table"):
             self._seed_table()
 
     def _seed_table(self) -> None:
-        self._table.stream[:] = stream_of(self._rng)
+        self._table.stream[:] = stream_of(self.rng)
 
     def _masks_changed(self, start: int, stop: int) -> None:
         rank_range(self._table, start, stop)
 
     def get_settings(self) -> Tree:
         rates = {"epsilon": self._epsilon, "step_exponent": self._step_exponent}
-        return {"env": self._signature, **rates, "seed": self._seed}
+        return {"env": self.signature, **rates, "seed": self.seed}
 
     def get_state(self) -> Tree:
         return super().get_state() | table_state(self._table)

@@ -32,7 +32,7 @@ class OnlineRun(Run):
         self.env, self.plan = env, plan
         self.play = np.zeros(1, PLAY)
         self.reported = (0, 0.0)
-        self.needs_endings = agent._discount == 1
+        self.needs_endings = agent.discount == 1
         self.longest = 0
         if plan.resumed is not None:
             if plan.resumed["path"] != type(self).__name__:
@@ -172,7 +172,7 @@ class VectorRun(OnlineRun):
         if plan.resumed is not None:
             # The copies cannot be restored, so they start episodes that were not played before.
             agent._abandon_episodes()
-            self.seed = int(agent._rng.integers(2**31))
+            self.seed = int(agent.rng.integers(2**31))
         self.transitions = self._transitions()
 
     def advance(self, until: int) -> None:

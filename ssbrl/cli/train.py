@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from ssbrl import agents, checks, plots
-from ssbrl.training.batch import BatchAgent
 from ssbrl.cli.fit import FEATURES
 from ssbrl.cli.outputs import distinct_outputs
 from ssbrl.cli.problem import add_env_arguments, assignments, make_env
@@ -27,6 +26,7 @@ from ssbrl.models import model_of
 from ssbrl.preferences import Preference
 from ssbrl.solvers import solve
 from ssbrl.training import History, train
+from ssbrl.training.batch import BatchAgent
 
 # Each agent with the steps that it gets by default.
 STEPS = {
@@ -164,7 +164,7 @@ def _report(env: Any, agent: Any, seed: int) -> None:
     has_outcomes = isinstance(signature_of(env).preference, Preference)
     judged_by_reward = isinstance(agent, BatchAgent) or not has_outcomes
     try:
-        model = model_of(env, discount=getattr(agent, "_discount", 1) if judged_by_reward else None)
+        model = model_of(env, discount=getattr(agent, "discount", 1) if judged_by_reward else None)
     except NoModelError:
         print_estimates(env, agent.policy, seed)
     else:

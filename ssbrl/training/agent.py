@@ -75,44 +75,44 @@ class Agent(Savable):
     """A learner. It keeps the signature of its problem, and never the problem itself."""
 
     def __init__(self, signature: Signature, seed: int | None) -> None:
-        self._signature = signature
-        self._seed = checks.optional_seed(seed)
-        self._checkpoints: list[Any] = []  # of each call of `train` on this object, or None
+        self.signature = signature
+        self.seed = checks.optional_seed(seed)
+        self.checkpoints: list[Any] = []  # of each call of `train` on this object, or None
         self._policies: dict[int, Any] = {}
-        self._reseed(self._seed)
+        self.reseed(self.seed)
 
     @property
     def policy(self) -> Any:
         """What has been learnt so far, as a policy that further training leaves unchanged."""
-        return self._policy_of(0)
+        return self.policy_of(0)
 
-    def _start(self, source: Any, plan: Plan) -> Run:
+    def start_run(self, source: Any, plan: Plan) -> Run:
         """Check a source, and return a Run on it. Nothing is learnt yet."""
         raise NotImplementedError
 
-    def _make_policy(self, player: int) -> Policy:
+    def make_policy(self, player: int) -> Policy:
         """Return a new policy, without disturbing the run."""
         raise NotImplementedError
 
-    def _reseed(self, seed: int | None) -> None:
+    def reseed(self, seed: int | None) -> None:
         """Restart `_rng`, the learner's own randomness, which is apart from the env's."""
         own, handed_out = np.random.SeedSequence(seed, spawn_key=(2,)).spawn(2)
-        self._rng, self._policy_rng = np.random.default_rng(own), np.random.default_rng(handed_out)
-        self._changed()
+        self.rng, self._policy_rng = np.random.default_rng(own), np.random.default_rng(handed_out)
+        self.forget_policies()
 
-    def _changed(self) -> None:
+    def forget_policies(self) -> None:
         """Forget the policies that were handed out, once learning has outdated them."""
         self._policies.clear()
 
-    def _policy_of(self, player: int) -> Any:
+    def policy_of(self, player: int) -> Any:
         if player not in self._policies:
-            self._policies[player] = self._make_policy(player)
+            self._policies[player] = self.make_policy(player)
             self._policies[player]._rng = self._policy_rng
         return self._policies[player]
 
     def get_state(self) -> Tree:
-        return {"rng": dict(self._rng.bit_generator.state)}
+        return {"rng": dict(self.rng.bit_generator.state)}
 
     def set_state(self, state: Tree) -> None:
-        self._rng.bit_generator.state = state["rng"]
-        self._changed()
+        self.rng.bit_generator.state = state["rng"]
+        self.forget_policies()

@@ -42,7 +42,7 @@ class Iteration:
 
 
 class BatchAgent(Agent):
-    """A learner supplies `_begin` and `_make_policy`."""
+    """A learner supplies `_begin` and `make_policy`."""
 
     def __init__(self, source: Any, discount: float | None, unseen: str, seed: int | None) -> None:
         signature = signature_of(source)
@@ -51,21 +51,21 @@ class BatchAgent(Agent):
             raise ValueError(
                 "This source has no discount of its own. Pass one, as in discount=0.95."
             )
-        self._discount = checks.number(
+        self.discount = checks.number(
             "discount", 1 if discount is None else discount, low=0, high=1
         )
         self._unseen = checks.one_of("unseen", unseen, ("avoid", "allow"))
         self._seats = [Index(signature.action_space, role="action")]
         if signature.opponent_space is not None:
             self._seats.append(Index(signature.opponent_space, role="action"))
-        if self._discount == 1:
+        if self.discount == 1:
             _check_endings(source if isinstance(source, Transitions) else _model(source, 1.0))
-        super().__init__(replace(signature, preference=None, discount=self._discount), seed)
+        super().__init__(replace(signature, preference=None, discount=self.discount), seed)
 
     @property
     def opponent_policy(self) -> Any:
         """The second player's policy. In an MDP that player has a single action."""
-        return self._policy_of(1)
+        return self.policy_of(1)
 
     def _begin(self, batch: Transitions | Tally, resumed: Tree | None) -> Iteration:
         """Prepare to iterate. A Tally is a known model; a finite log has one as `tally`."""
@@ -73,18 +73,18 @@ class BatchAgent(Agent):
 
     def _table_shape(self) -> tuple[int, ...]:
         """Return (S, A, B) over finite observations."""
-        shape = table_shape(Index(self._signature.observation_space), *self._seats)
+        shape = table_shape(Index(self.signature.observation_space), *self._seats)
         return (*shape, 1)[:3]
 
     def _table_policy(self, chances: Floats, player: int) -> TabularPolicy:
-        acted = self._signature.opponent_space if player else self._signature.action_space
-        observed = self._signature.observation_space
+        acted = self.signature.opponent_space if player else self.signature.action_space
+        observed = self.signature.observation_space
         return TabularPolicy(chances, observation_space=observed, action_space=acted)
 
-    def _start(self, source: Any, plan: Plan) -> Run:
+    def start_run(self, source: Any, plan: Plan) -> Run:
         if isinstance(source, Transitions):
-            source = source.within(self._signature)
-        self._signature.check_spaces(signature_of(source))
+            source = source.within(self.signature)
+        self.signature.check_spaces(signature_of(source))
         if plan.compiled:
             raise ValueError("compiled=True is for the tabular agents that play. Leave it out.")
         is_env = not isinstance(source, Transitions | Model)
@@ -100,20 +100,20 @@ class BatchAgent(Agent):
                 "The checkpoint is from a run with other settings (steps, which fixes its log). "
                 "It was left as it is. Raise iterations, or choose another checkpoint path."
             )
-        model = _model(source, self._discount)
+        model = _model(source, self.discount)
         batch: Transitions | Tally = source
         if plan.steps is not None:
             batch = collect(source, steps=plan.steps, seed=plan.seed)
         elif isinstance(source, Model) and model is not None:
             batch = exact_tally(model)
-        if self._discount == 1 and isinstance(batch, Transitions) and model is None:
+        if self.discount == 1 and isinstance(batch, Transitions) and model is None:
             _check_endings(batch)
         iteration = self._begin(batch, plan.resumed and plan.resumed["iteration"])
         return BatchRun(self, plan, model, iteration)
 
     def get_settings(self) -> Tree:
-        shared = {"discount": self._discount, "unseen": self._unseen, "seed": self._seed}
-        return {"source": self._signature, **shared}
+        shared = {"discount": self.discount, "unseen": self._unseen, "seed": self.seed}
+        return {"source": self.signature, **shared}
 
 
 class BatchRun(Run):

@@ -38,7 +38,7 @@ class Checkpoint:
         remedy = "It was left as it is. Choose another checkpoint path, or delete it to start over."
         if "run" not in saved:
             raise ValueError(f"{self.path} is a saved agent or policy, not a checkpoint. {remedy}")
-        calls, path = self.agent._checkpoints, self.path.resolve()
+        calls, path = self.agent.checkpoints, self.path.resolve()
         if path in calls and calls[-1] != path:
             raise ValueError(
                 f"The agent has been trained further since it wrote {self.path}, and resuming "

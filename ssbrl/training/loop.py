@@ -72,13 +72,13 @@ def train(
         seed = saved["seed"]
         keeper.restore_agent()
     elif seed is not None:
-        agent._reseed(seed)
+        agent.reseed(seed)
     elif keeper:
         seed = secrets.randbits(32)  # So that a batch agent can collect the same log again.
 
     plan = Plan(steps, iterations, seed, compiled, keeper is not None, saved and saved["state"])
-    with closing(agent._start(source, plan)) as run, reserved(source):
-        agent._checkpoints.append(keeper and keeper.path.resolve())
+    with closing(agent.start_run(source, plan)) as run, reserved(source):
+        agent.checkpoints.append(keeper and keeper.path.resolve())
         history = History(run.unit, compiled=run.compiled)
         if saved:
             _resume(run, history, saved)
@@ -119,7 +119,7 @@ class _Loop:
         except KeyboardInterrupt:
             # Cut in mid-chunk: the agent is usable, but this is no point to resume from.
             history.status = "interrupted"
-            run.agent._changed()
+            run.agent.forget_policies()
         if history.status == "interrupted":
             print(
                 f"Interrupted after {run.done:,} {run.unit}; the agent is usable.", file=sys.stderr
@@ -135,7 +135,7 @@ class _Loop:
         until = min(run.done + self.chunk, run.budget, *pauses)
         size, began = until - run.done, time.monotonic()
         run.advance(until)
-        run.agent._changed()
+        run.agent.forget_policies()
         seconds = max(time.monotonic() - began, 1e-9)
         self.chunk = max(1, min(8 * self.chunk, int(size * CHUNK_SECONDS / seconds)))
 
