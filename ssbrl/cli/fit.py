@@ -19,6 +19,7 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.agents import BRMPI, LSPI, ModelBasedMinimax
+from ssbrl.aliases import Element
 from ssbrl.cli.outputs import distinct_outputs
 from ssbrl.cli.text import print_table, shown
 from ssbrl.data import Transitions
@@ -26,6 +27,7 @@ from ssbrl.features import FourierFeatures, PolynomialFeatures, RBFFeatures
 from ssbrl.files import save
 from ssbrl.io.archive import replacing
 from ssbrl.io.tables import write_table
+from ssbrl.policies import CategoricalPolicy, TabularPolicy
 from ssbrl.spaces import Index, is_finite
 from ssbrl.training import train
 
@@ -123,28 +125,26 @@ def _agent(arguments: argparse.Namespace, log: Transitions) -> Any:
     return AGENTS[arguments.agent](log, **settings)
 
 
-def _rows(policy: Any, log: Transitions, player: int) -> list[list[Any]]:
+def _rows(policy: CategoricalPolicy, log: Transitions, player: int) -> list[list[object]]:
     """Return a row for each action that the policy may take in each state of the log."""
     actions = Index(policy.action_space)
     taken = log.reply_numbers if player else log.action_numbers
     seen = np.concatenate([log.state_numbers, log.next_state_numbers[~log.terminated]])
     states, numbers = np.unique(seen, axis=0, return_inverse=True)
     counts = Counter(zip(numbers.ravel()[: len(log)].tolist(), taken.tolist(), strict=True))
-    if is_finite(log.observation_space):
-        chances, labels = (
-            policy.probabilities[states],
-            Index(log.observation_space).elements(states),
-        )
+    if isinstance(policy, TabularPolicy):
+        chances = policy.probabilities[states]
+        labels = Index(log.observation_space).elements(states)
     else:
         chances, labels = policy.distribution(states), states
-    chances, labels = chances.round(6), [_cell(label) for label in labels.tolist()]
+    chances, labels = chances.round(6), [_state_name(label) for label in labels.tolist()]
     return [
         [labels[state], actions.element(action), chances.item(state, action), counts[state, action]]
         for state, action in np.argwhere(chances > 0).tolist()
     ]
 
 
-def _cell(label: Any) -> Any:
+def _state_name(label: Element) -> Element:
     if not isinstance(label, list | tuple):
         return label
     return label[0] if len(label) == 1 else f"({', '.join(map(str, label))})"

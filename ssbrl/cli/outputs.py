@@ -6,7 +6,11 @@ from ssbrl.io.archive import PathLike, writable
 
 
 def distinct_outputs(outputs: dict[str, PathLike], taken: dict[str, Path]) -> list[Path]:
-    """Return each option's path, once sure that none would replace another or a `taken` one."""
+    """Return each option's path, once sure that none would replace another or a `taken` one.
+
+    outputs: the path that each option names.
+    taken: the files that must be kept, each under the words that an error calls it by.
+    """
     taken, paths = dict(taken), list(map(writable, outputs.values()))
     for option, path in zip(outputs, paths, strict=True):
         for role, other in taken.items():

@@ -1,20 +1,22 @@
 """Setting policies side by side: exactly from a model, or by playing."""
 
-from typing import Any
+from collections.abc import Mapping
 
+from ssbrl.aliases import Env
 from ssbrl.cli.text import print_table
 from ssbrl.metrics import compare, evaluate, exploitability, outcome_distribution, policy_error
 from ssbrl.models import MarkovGame, OutcomeMDP
+from ssbrl.policies import Policy
 from ssbrl.policies.players import strategies
 from ssbrl.solvers import solve
 from ssbrl.solvers.responses import Responder
 
 
-def print_report(model: OutcomeMDP | MarkovGame, policies: dict[str, Any]) -> None:
-    """Print exact measures of some policies, beside the baselines that suit the model."""
+def print_report(model: OutcomeMDP | MarkovGame, policies: Mapping[str, Policy | None]) -> None:
+    """Print exact measures of some policies, by name, beside the baselines that suit the model."""
     if isinstance(model, MarkovGame):
-        policies = policies | {"uniform": None}
-        rows: list[list[Any]] = [
+        policies = {**policies, "uniform": None}
+        rows: list[list[object]] = [
             [name, policy_error(model, p), exploitability(model, p)] for name, p in policies.items()
         ]
         print_table(["policy", "policy error", "exploitability"], rows)
@@ -22,7 +24,7 @@ def print_report(model: OutcomeMDP | MarkovGame, policies: dict[str, Any]) -> No
         return
     has_rewards = bool(model.rewards.any())
     baseline = {"best expected reward": solve(model.as_mdp()).policy} if has_rewards else {}
-    policies = policies | (baseline or {"uniform": None})
+    policies = {**policies, **(baseline or {"uniform": None})}
     chances = [outcome_distribution(model, policy).tolist() for policy in policies.values()]
     labelled = zip(model.preference.labels, *chances, strict=True)
     rows = [[str(label), *shares] for label, *shares in labelled if max(shares) >= 5e-5]
@@ -34,7 +36,7 @@ def print_report(model: OutcomeMDP | MarkovGame, policies: dict[str, Any]) -> No
     print("\nExploitability is the margin by which the best rival beats a policy: 0 is unbeatable.")
 
 
-def print_estimates(env: Any, policy: Any, seed: int) -> None:
+def print_estimates(env: Env, policy: Policy, seed: int) -> None:
     """Print what a policy and the uniform one do in 1,000 episodes each."""
     both = [evaluate(env, each, seed=seed) for each in (policy, None)]
     rows = [[label, *(each.chances[label] for each in both)] for label in both[0].chances]
@@ -45,7 +47,7 @@ def print_estimates(env: Any, policy: Any, seed: int) -> None:
     print(f"\nAgainst the uniform policy it wins {wins:.1%} and loses {losses:.1%}.")
 
 
-def _mean_reward(model: OutcomeMDP, policy: Any) -> float:
+def _mean_reward(model: OutcomeMDP, policy: Policy | None) -> float:
     responder = Responder(model)
     return sum(
         weight
