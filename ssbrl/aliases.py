@@ -10,6 +10,7 @@ Floats: TypeAlias = NDArray[Any]
 Ints: TypeAlias = NDArray[Any]
 Bools: TypeAlias = Any  # NumPy types any() and all() as perhaps scalar, even along an axis.
 Records: TypeAlias = NDArray[Any]
+Texts: TypeAlias = NDArray[Any]  # of Python strings
 
 # An observation or an action. Its type is whatever the user's space says.
 Element: TypeAlias = Any

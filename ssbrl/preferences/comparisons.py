@@ -1,11 +1,11 @@
 """Reading who beat whom from a file, in any of three layouts."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.aliases import Floats, Ints
+from ssbrl.aliases import Floats, Ints, Texts
 from ssbrl.io.archive import PathLike
 from ssbrl.io.tables import Table, are_missing, key, read_table, readings
 
@@ -23,11 +23,12 @@ class Comparisons(NamedTuple):
     unread: list[str]  # the columns that played no part
 
     def never_compared(self) -> Ints:
-        """Return [pairs, 2]."""
+        """Return [pairs, 2]: the positions of the labels that never met."""
         return np.argwhere(np.triu(self.wins + self.wins.T + self.ties == 0, 1))
 
 
 def read_comparisons(path: PathLike) -> Comparisons:
+    """Return the wins and ties in a file, whose header shows its layout."""
     table = read_table(path, COLUMNS, labelled=True)
     left, right, winner, loser = (table.find(name) for name in COLUMNS[:4])
     if winner is not None and left is not None and right is not None:
@@ -41,8 +42,8 @@ def read_comparisons(path: PathLike) -> Comparisons:
     return _square(table)
 
 
-def _verdicts(table: Table, pairs: Any, winner: int) -> Ints:
-    """A winner is given by its side or by its label."""
+def _verdicts(table: Table, pairs: Texts, winner: int) -> Ints:
+    """Return [rows] of LEFT, RIGHT or TIE. A winner is given by its side or by its label."""
     cells = table.texts([winner])
     words = {cell: _VERDICTS.get(key(cell), UNKNOWN) for cell in set(cells[:, 0])}
     by_word = np.array([words[cell] for cell in cells[:, 0]])
@@ -60,7 +61,7 @@ def _verdicts(table: Table, pairs: Any, winner: int) -> Ints:
     return np.minimum(by_word, by_label)
 
 
-def _counted(table: Table, pairs: Any, verdicts: Ints, used: list[int]) -> Comparisons:
+def _counted(table: Table, pairs: Texts, verdicts: Ints, used: list[int]) -> Comparisons:
     counts = np.ones((len(table), 1))
     if (count := table.find("count")) is not None:
         counts, used = table.numbers([count]), [*used, count]

@@ -9,6 +9,7 @@ from ssbrl.aliases import Bools, Floats
 
 
 def on_a_cycle(phi: Floats) -> Bools:
+    """Return [outcomes]: whether a chain of wins leads from each outcome back to itself."""
     _, groups = sparse.csgraph.connected_components(sparse.csr_array(phi > 0), connection="strong")
     return np.bincount(groups)[groups] > 1
 

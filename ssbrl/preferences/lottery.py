@@ -14,7 +14,7 @@ def least_norm_lottery(phi: Floats) -> Floats:
     """Return the maximal lottery of least Euclidean norm, which is unique."""
     phi = _scaled(phi)
     vertex = equilibria(phi[None]).row[0]
-    candidates, directions = _freedom(phi, vertex)
+    candidates, directions = _optimal_face(phi, vertex)
     if directions.size == 0:
         return vertex
 
@@ -42,7 +42,7 @@ def lottery_ranges(phi: Floats, lottery: Floats) -> Floats:
     from scipy.optimize import linprog
 
     phi = _scaled(phi)
-    candidates, directions = _freedom(phi, lottery)
+    candidates, directions = _optimal_face(phi, lottery)
     beats, ones = sparse.csc_array(phi[:, candidates]), np.ones((1, len(candidates)))
     constraints = {"A_ub": beats, "b_ub": np.zeros(len(phi)), "A_eq": ones, "b_eq": [1.0]}
     ranges = np.column_stack([lottery, lottery])
@@ -60,7 +60,7 @@ def lottery_ranges(phi: Floats, lottery: Floats) -> Floats:
     return ranges
 
 
-def _freedom(phi: Floats, lottery: Floats) -> tuple[Ints, Floats]:
+def _optimal_face(phi: Floats, lottery: Floats) -> tuple[Ints, Floats]:
     """Return candidates and orthonormal directions: any maximal lottery is this + directions z."""
     # An outcome that loses to one maximal lottery is in none.
     candidates = np.flatnonzero(phi @ lottery > -NEGLIGIBLE)

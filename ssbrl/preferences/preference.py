@@ -2,9 +2,10 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import combinations
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ssbrl import checks
 from ssbrl.aliases import Floats
@@ -24,9 +25,14 @@ class Preference(Savable):
 
     matrix: [outcomes, outcomes], skew-symmetric; matrix[i, j] > 0 means that i beats j.
     labels: a name for each outcome; by default its index.
+
+    >>> hands = ["rock", "scissors", "paper"]
+    >>> game = ssbrl.Preference([[0, 1, -1], [-1, 0, 1], [1, -1, 0]], labels=hands)
+    >>> game([1, 0, 0], [0, 0.75, 0.25])
+    0.5
     """
 
-    def __init__(self, matrix: Any, *, labels: Labels = None) -> None:
+    def __init__(self, matrix: ArrayLike, *, labels: Labels = None) -> None:
         phi = _square("matrix", matrix)
         excess = np.abs(phi + phi.T) > 1e-7 * np.abs(phi).max()
         if excess.any():
@@ -50,24 +56,54 @@ class Preference(Savable):
             )
 
     @classmethod
-    def dominance(cls, scores: Any, *, labels: Labels = None) -> Self:
-        """The higher score wins, by 1 whatever the margin: be likelier to win than to lose."""
+    def dominance(cls, scores: ArrayLike, *, labels: Labels = None) -> Self:
+        """Return the preference for winning more often than losing: the higher score wins by 1.
+
+        scores: [outcomes]; only their order counts.
+        labels: a name for each outcome; by default its index.
+
+        >>> ssbrl.Preference.dominance([0, 10, 1000])([0, 1, 0], [0.75, 0, 0.25])
+        0.5
+        """
         return cls(np.sign(_differences("scores", scores)), labels=labels)
 
     @classmethod
-    def expectation(cls, utilities: Any, *, labels: Labels = None) -> Self:
-        """phi(i, j) = u_i - u_j, which is ordinary expected utility."""
+    def expectation(cls, utilities: ArrayLike, *, labels: Labels = None) -> Self:
+        """Return the preference for the higher expected utility: matrix[i, j] = u_i - u_j.
+
+        utilities: [outcomes].
+        labels: a name for each outcome; by default its index.
+
+        >>> ssbrl.Preference.expectation([0, 10, 1000])([0, 1, 0], [0.75, 0, 0.25])
+        -240.0
+        """
         return cls(_differences("utilities", utilities), labels=labels)
 
     @classmethod
-    def threshold(cls, values: Any, at: float, *, labels: Labels = None) -> Self:
-        """Prefer the higher chance of a value of `at` or more."""
+    def threshold(cls, values: ArrayLike, at: float, *, labels: Labels = None) -> Self:
+        """Return the preference for the higher chance of reaching a target.
+
+        values: [outcomes].
+        at: the least value that reaches the target.
+        labels: a name for each outcome; by default its index.
+
+        >>> ssbrl.Preference.threshold([0, 10, 1000], 10)([0, 1, 0], [0.75, 0, 0.25])
+        0.75
+        """
         reached = checks.finite_array("values", values, ndim=1) >= checks.number("at", at)
         return cls.expectation(reached, labels=labels)
 
     @classmethod
     def from_comparator(cls, compare: Comparator, labels: Iterable[Hashable]) -> Self:
-        """Ask compare(x, y), positive when x wins, about every pair of labels in both orders."""
+        """Return the preference that a function gives, by asking it about every pair.
+
+        compare: compare(x, y) is positive when x wins. It is asked in both orders, so that a bias
+            for either position cancels.
+        labels: the outcomes, as `compare` takes them.
+
+        >>> ssbrl.Preference.from_comparator(lambda x, y: len(x) > len(y), ["a", "bb"]).matrix[1]
+        array([0.5, 0. ])
+        """
         names = list(labels)
         phi = np.zeros((_count(len(names)), len(names)))
         for i, j in combinations(range(len(names)), 2):
@@ -76,12 +112,23 @@ class Preference(Savable):
 
     @classmethod
     def from_wins(
-        cls, wins: Any, *, labels: Labels = None, ties: Any = None, margin: str = "rate"
+        cls,
+        wins: ArrayLike,
+        *,
+        labels: Labels = None,
+        ties: ArrayLike | None = None,
+        margin: str = "rate",
     ) -> Self:
-        """Build from wins[i, j], how often (or at what rate) i beat j, and symmetric ties[i, j].
+        """Return the preference that past results show.
 
-        margin "rate" is (w_ij - w_ji) / (w_ij + w_ji + ties_ij), or 0 for a pair never compared.
-        margin "count" is w_ij - w_ji.
+        wins: [outcomes, outcomes]; how often, or at what rate, the row beat the column.
+        labels: a name for each outcome; by default its index.
+        ties: [outcomes, outcomes], symmetric; how often the two tied.
+        margin: "rate" is (w_ij - w_ji) / (w_ij + w_ji + ties_ij), or 0 for a pair never compared.
+            "count" is w_ij - w_ji.
+
+        >>> ssbrl.Preference.from_wins([[0, 3], [1, 0]]).matrix[0]
+        array([0. , 0.5])
         """
         checks.one_of("margin", margin, MARGINS)
         won = _counts("wins", wins)
@@ -97,17 +144,26 @@ class Preference(Savable):
 
     @classmethod
     def read(cls, path: PathLike, *, margin: str = "rate") -> Self:
-        """Read a CSV file of comparisons. `margin` is as in `from_wins`.
+        """Return the preference that a CSV file of comparisons shows.
 
-        It holds a labelled square table of wins or win rates, of the row over the column; or one
-        comparison a row, in the columns left, right and winner, or winner and loser.
+        path: a labelled square table of wins or win rates, of the row over the column; or one
+            comparison a row, in the columns left, right and winner, or winner and loser.
+        margin: "rate" or "count", as in `from_wins`.
+
+        >>> with open("games.csv", "w") as file:
+        ...     print("winner,loser", "tea,coffee", "tea,water", sep="\\n", file=file)
+        >>> ssbrl.Preference.read("games.csv")
+        Preference(3 outcomes: 'coffee', 'tea', 'water')
         """
         checks.one_of("margin", margin, MARGINS)
         found = read_comparisons(path)
         return cls.from_wins(found.wins, labels=found.labels, ties=found.ties, margin=margin)
 
-    def __call__(self, p: Any, q: Any) -> float:
-        """Return p' matrix q, which is positive when the distribution p beats q."""
+    def __call__(self, p: ArrayLike, q: ArrayLike) -> float:
+        """Return p' matrix q, which is positive when p beats q.
+
+        p, q: [outcomes], distributions.
+        """
         return float(
             self.checked_distribution("p", p) @ self.matrix @ self.checked_distribution("q", q)
         )
@@ -119,22 +175,35 @@ class Preference(Savable):
         """
         return self.matrix[first, second]
 
-    def odds(self, p: Any, q: Any) -> tuple[float, float, float]:
-        """Return the chances that a draw from p beats, ties with and loses to a draw from q."""
+    def odds(self, p: ArrayLike, q: ArrayLike) -> tuple[float, float, float]:
+        """Return the chances that a draw from p beats, ties with and loses to a draw from q.
+
+        p, q: [outcomes], distributions.
+
+        >>> ssbrl.Preference.dominance([1, 2, 3]).odds([0, 1, 0], [0.5, 0.25, 0.25])
+        (0.5, 0.25, 0.25)
+        """
         p, q = self.checked_distribution("p", p), self.checked_distribution("q", q)
         win, tie, loss = (float(p @ (np.sign(self.matrix) == sign) @ q) for sign in (1, 0, -1))
         return win, tie, loss
 
     def maximal_lottery(self) -> Floats:
-        """Return the distribution that no other beats; among several, the one of least norm."""
+        """Return [outcomes]: the distribution that no other beats; of several, the most even.
+
+        >>> ssbrl.Preference([[0, 1, -1], [-1, 0, 2], [1, -2, 0]]).maximal_lottery().round(2)
+        array([0.5 , 0.25, 0.25])
+        """
         return least_norm_lottery(self.matrix)
 
     def lottery_ranges(self) -> Floats:
         """Return [outcomes, 2]: the least and most weight of each over all maximal lotteries."""
         return lottery_ranges(self.matrix, self.maximal_lottery())
 
-    def index(self, label: Any) -> int:
-        """Return the position of an outcome's label."""
+    def index(self, label: Hashable) -> int:
+        """Return the position of an outcome.
+
+        label: one of `labels`.
+        """
         try:
             return self._positions[label]
         except (KeyError, TypeError):
@@ -159,7 +228,12 @@ class Preference(Savable):
     def __repr__(self) -> str:
         return f"Preference({len(self)} outcomes: {checks.listing(self.labels)})"
 
-    def checked_distribution(self, name: str, p: Any) -> Floats:
+    def checked_distribution(self, name: str, p: ArrayLike) -> Floats:
+        """Return [outcomes]: a copy of p, once sure that it is a distribution over the outcomes.
+
+        name: what to call p in an error.
+        p: [outcomes].
+        """
         p = checks.distributions(name, p)
         if p.shape != (len(self),):
             raise ValueError(
@@ -168,6 +242,7 @@ class Preference(Savable):
         return p
 
     def get_settings(self) -> Tree:
+        """Return the constructor's arguments."""
         return {"matrix": self.matrix, "labels": self.labels}
 
 
@@ -180,7 +255,7 @@ def _count(outcomes: int) -> int:
     return outcomes
 
 
-def _square(name: str, values: Any) -> Floats:
+def _square(name: str, values: ArrayLike) -> Floats:
     table = checks.finite_array(name, values, ndim=2)
     if table.shape[1] != _count(len(table)):
         raise ValueError(
@@ -190,7 +265,7 @@ def _square(name: str, values: Any) -> Floats:
     return table
 
 
-def _counts(name: str, values: Any) -> Floats:
+def _counts(name: str, values: ArrayLike) -> Floats:
     table = _square(name, values)
     if (table < 0).any():
         at = checks.first_true(table < 0)
@@ -201,7 +276,7 @@ def _counts(name: str, values: Any) -> Floats:
     return table
 
 
-def _differences(name: str, values: Any) -> Floats:
+def _differences(name: str, values: ArrayLike) -> Floats:
     vector = checks.finite_array(name, values, ndim=1)
     _count(len(vector))
     return vector[:, None] - vector

@@ -14,6 +14,8 @@ Comparator: TypeAlias = Callable[[Outcome, Outcome], float]
 
 @runtime_checkable
 class Relation(Protocol):
+    """A skew-symmetric margin between outcomes: margins(x, y) = -margins(y, x)."""
+
     def margins(self, first: Sequence[Outcome], second: Sequence[Outcome]) -> Floats:
         """Return [n]: by how much each of the first outcomes beats its partner."""
 
@@ -40,4 +42,5 @@ class FunctionRelation(NamedTuple):
 
 
 def as_relation(preference: Relation | Comparator) -> Relation:
+    """Return a preference in the one form that learners and measures read."""
     return preference if isinstance(preference, Relation) else FunctionRelation(preference)

@@ -2,11 +2,10 @@
 
 import re
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
-from ssbrl.aliases import Floats
+from ssbrl.aliases import Floats, Texts
 
 _NUMERALS = {
     mark: re.compile(
@@ -17,7 +16,7 @@ _NUMERALS = {
 }
 
 
-def readings(cells: Any, separator: str) -> tuple[Floats, Floats]:
+def readings(cells: Texts, separator: str) -> tuple[Floats, Floats]:
     """Return what texts [n] mean with a decimal point, and with a decimal comma; else NaN.
 
     Where a file is not separated by semicolons and no cell has a comma, a point is decimal.
@@ -32,7 +31,7 @@ def readings(cells: Any, separator: str) -> tuple[Floats, Floats]:
     return point, point if has_one_reading else _read(cells, ",")
 
 
-def _read(cells: Any, mark: str) -> Floats:
+def _read(cells: Texts, mark: str) -> Floats:
     values = {cell: _number(cell, mark) for cell in set(cells)}
     return np.array([values[cell] for cell in cells], dtype=float)
 

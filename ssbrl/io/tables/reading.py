@@ -7,11 +7,11 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ssbrl.aliases import Bools
+from ssbrl.aliases import Bools, Texts
 from ssbrl.io.tables.table import Table, key, tidy
 
 MAX_BYTES = 500_000_000
@@ -30,7 +30,7 @@ class Record(NamedTuple):
 def read_table(
     path: str | os.PathLike[str], names: Collection[str], *, labelled: bool = False
 ) -> Table:
-    """Read a file whose header is the first row to hold the most of `names`.
+    """Return the table in a file, whose header is the first row to hold the most of `names`.
 
     labelled: whether the header may instead repeat the rows' labels, as a square table's does.
     """
@@ -119,7 +119,7 @@ def _ends(record: Record) -> tuple[str, str]:
     return key(cells[0]), key(cells[-1])
 
 
-def _split(body: str, separator: str, width: int, line_of: Callable[[int], str]) -> list[Any]:
+def _split(body: str, separator: str, width: int, line_of: Callable[[int], str]) -> list[Texts]:
     """Return the cells under a header of `width` columns, the header's own included."""
     import pandas as pd
 
@@ -151,7 +151,7 @@ def _split(body: str, separator: str, width: int, line_of: Callable[[int], str])
     return columns[:width]
 
 
-def _matching(columns: list[Any], cells: list[str]) -> Bools:
+def _matching(columns: list[Texts], cells: list[str]) -> Bools:
     """Flag the rows that read exactly `cells`."""
     alike = np.ones(len(columns[0]), dtype=bool)
     for column, expected in zip(columns, cells, strict=True):

@@ -5,13 +5,17 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Floats
+from ssbrl.aliases import Bools, Floats, Texts
 from ssbrl.io.tables.numerals import readings
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _MISSING = {"", "-", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "#n/a", "nan", "null"}
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True)
@@ -24,12 +28,13 @@ class Table:
 
     source: str
     header: list[Any]
-    columns: list[Any]  # arrays [rows]
+    columns: list[NDArray[Any]]  # each [rows]
     where: Callable[[int], str]  # names a row for an error
     separator: str = ""
 
     @classmethod
-    def of_frame(cls, frame: Any) -> Self:
+    def of_frame(cls, frame: "pd.DataFrame") -> Self:
+        """Return a copy of a DataFrame's cells, with a blank for each that is missing."""
         import pandas as pd
 
         if not isinstance(frame, pd.DataFrame):
@@ -58,17 +63,17 @@ class Table:
             )
         return places[0] if places else None
 
-    def texts(self, places: Sequence[int]) -> Any:
+    def texts(self, places: Sequence[int]) -> Texts:
         """Return [rows, places] of strings, tidied."""
         return np.column_stack([_tidied(self.columns[place]) for place in places])
 
-    def names(self, places: Sequence[int]) -> Any:
+    def names(self, places: Sequence[int]) -> Texts:
         """Return the same, refusing a blank."""
         cells = self.texts(places)
         self.refuse(cells == "", places, "Fill it in, or delete the row.")
         return cells
 
-    def numbers(self, places: Sequence[int], *, skip: Any = False) -> Floats:
+    def numbers(self, places: Sequence[int], *, skip: Bools = False) -> Floats:
         """Return [rows, places] of finite numbers that share a decimal mark; 0 where `skip`."""
         rule = "It must be a finite number. Correct it, or delete the row."
         if all(self.columns[place].dtype.kind in "biuf" for place in places):
@@ -92,6 +97,7 @@ class Table:
         return point if fits_point.all() else comma
 
     def flags(self, place: int) -> Bools:
+        """Return [rows] of true or false, however they are spelt."""
         if self.columns[place].dtype == bool:
             return self.columns[place]
         cells = self.texts([place])[:, 0]
@@ -99,7 +105,7 @@ class Table:
         self.refuse(flags[:, None] < 0, [place], "It must be true or false, yes or no, or 1 or 0.")
         return flags.astype(bool)
 
-    def refuse(self, wrong: Any, places: Sequence[int], rule: str) -> None:
+    def refuse(self, wrong: Bools, places: Sequence[int], rule: str) -> None:
         """Raise for the first cell flagged in `wrong` [rows, places], if there is one."""
         if wrong.any():
             row, column = checks.first_true(wrong)
@@ -128,7 +134,7 @@ def tidy(cell: str) -> str:
     return (cell if cell.isascii() else unicodedata.normalize("NFC", cell).strip("\ufeff")).strip()
 
 
-def are_missing(texts: Any) -> Bools:
+def are_missing(texts: Texts) -> Bools:
     """Flag what stands for a missing number. Among names, only a blank is missing."""
     marks = [cell for cell in set(texts.flat) if cell.lower() in _MISSING]
     return np.isin(texts, np.array(marks, dtype=object))
@@ -139,7 +145,7 @@ def key(name: Hashable) -> str:
     return re.sub(r"[\s_]|(?<=\w)-", "", _folded(tidy(str(name))))
 
 
-def _tidied(column: Any) -> Any:
+def _tidied(column: NDArray[Any]) -> Texts:
     cells = list(map(str, column.tolist()))
     return np.fromiter(map(str.strip if "".join(cells).isascii() else tidy, cells), object)
 

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ssbrl
 from ssbrl import Preference
+from ssbrl.preferences import as_relation
 
 CYCLE = [[0, 1, -1], [-1, 0, 1], [1, -1, 0]]
 
@@ -81,3 +82,9 @@ def test_a_saved_preference_loads_equal(tmp_path):
 def test_bad_input_is_refused_by_name(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_a_matrix_and_a_function_give_the_same_margins():
+    first, second = [0, 0, 2, 1], [1, 2, 2, 0]
+    for given in (Preference(CYCLE), lambda x, y: CYCLE[x][y] + 7):
+        assert_array_equal(as_relation(given).margins(first, second), [1, -1, 0, -1])
