@@ -31,6 +31,11 @@ def test_long_lists_are_cut_short_unless_all_is_asked_for(report):
     assert {"d and e", "e 0.0000"} <= set(report(text, "--all"))
 
 
+def test_labels_without_weight_are_listed_by_how_they_fare_against_the_mix(report):
+    lines = report(",a,b,c\na,0,9,6\nb,1,0,9\nc,4,1,0", "--all")
+    assert lines[lines.index("label weight") + 1 :][:3] == ["a 1.0000", "c 0.0000", "b 0.0000"]
+
+
 def test_odd_labels_are_noted_and_cannot_drive_the_terminal(report):
     lines = report("winner,loser\n\x1b[2Ja,B\n\x1b[2Ja,b")
     assert "\\x1b[2Ja 1.0000" in lines

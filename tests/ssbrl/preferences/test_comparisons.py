@@ -44,6 +44,10 @@ def test_a_cycle_of_counts_weights_each_label_by_the_margin_opposite(read):
     assert_allclose(preference.maximal_lottery(), [6 / 36, 10 / 36, 20 / 36])
 
 
+def test_a_tie_counts_whichever_label_stood_on_the_left(read):
+    assert read("left,right,winner\na,b,a\nb,a,tie\nb,a,tie\nb,a,tie").matrix[0, 1] == 0.25
+
+
 def test_labels_stay_the_text_that_they_are(read):
     assert read("winner,loser\nNA,null\n007,7").labels == ("007", "7", "NA", "null")
     assert read(",NA,007,7\nNA,0,7,7\n007,7,0,7\n7,7,7,0").labels == ("NA", "007", "7")

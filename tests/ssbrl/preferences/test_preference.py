@@ -88,3 +88,8 @@ def test_a_matrix_and_a_function_give_the_same_margins():
     first, second = [0, 0, 2, 1], [1, 2, 2, 0]
     for given in (Preference(CYCLE), lambda x, y: CYCLE[x][y] + 7):
         assert_array_equal(as_relation(given).margins(first, second), [1, -1, 0, -1])
+
+
+def test_rounding_in_a_matrix_is_evened_out():
+    matrix = Preference([[1e-9, 1], [-1 + 1e-9, 0]]).matrix
+    assert_array_equal(matrix, -matrix.T)
