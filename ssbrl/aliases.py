@@ -3,7 +3,8 @@
 from typing import Any, TypeAlias
 
 import gymnasium as gym
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 
 # Shapes are given in the docstrings. The aliases say only what the entries are.
 Floats: TypeAlias = NDArray[Any]
@@ -11,6 +12,8 @@ Ints: TypeAlias = NDArray[Any]
 Bools: TypeAlias = Any  # NumPy types any() and all() as perhaps scalar, even along an axis.
 Records: TypeAlias = NDArray[Any]
 Texts: TypeAlias = NDArray[Any]  # of Python strings
+Sparse: TypeAlias = sparse.csr_array
+DenseOrSparse: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
 
 # An observation or an action. Its type is whatever the user's space says.
 Element: TypeAlias = Any

@@ -1,16 +1,14 @@
 """The sparse linear systems that evaluate a policy."""
 
-from typing import Any
-
 import numpy as np
 
-from ssbrl.aliases import Floats
+from ssbrl.aliases import Floats, Sparse
 
 DENSE_SIZE = 200
 KRYLOV_STEPS = 400
 
 
-def solve_sparse(matrix: Any, vector: Floats) -> Floats:
+def solve_sparse(matrix: Sparse, vector: Floats) -> Floats:
     """Return x with matrix @ x = vector, for a non-singular sparse matrix such as I - gamma P.
 
     Factorising a well-mixed chain fills it in, and iterating on a slowly mixing one stalls, so

@@ -15,7 +15,7 @@ from ssbrl.aliases import Floats
 from ssbrl.models import OutcomeMDP
 from ssbrl.policies import normalised
 from ssbrl.preferences import Preference
-from ssbrl.solvers.responses import Responder
+from ssbrl.solvers.responses import ResponseOracle
 from ssbrl.solvers.ssb import double_oracle
 
 CAUTION = 0.5
@@ -41,7 +41,7 @@ def equilibrium(explorer: Explorer, preference: Preference) -> Equilibrium:
     known = explorer.known[: explorer.book["known"][0]]
     if len(known) == 0:
         return Equilibrium(weights, phi[:-1, :-1].mean(axis=1))
-    responder = Responder(_model(explorer, preference))
+    responder = ResponseOracle(_model(explorer, preference))
     occupancy, _ = double_oracle(responder, phi, TOLERANCE, MAX_ROUNDS)
     payoffs = phi @ responder.outcomes(normalised(occupancy, responder.model.mask))
     # The real env may lead where the equilibrium never goes in the model. Best-respond there.

@@ -9,7 +9,7 @@ from ssbrl.models import MarkovGame, OutcomeMDP
 from ssbrl.policies import Policy
 from ssbrl.policies.players import strategies
 from ssbrl.solvers import solve
-from ssbrl.solvers.responses import Responder
+from ssbrl.solvers.responses import ResponseOracle
 
 
 def print_report(model: OutcomeMDP | MarkovGame, policies: Mapping[str, Policy | None]) -> None:
@@ -48,7 +48,7 @@ def print_estimates(env: Env, policy: Policy, seed: int) -> None:
 
 
 def _mean_reward(model: OutcomeMDP, policy: Policy | None) -> float:
-    responder = Responder(model)
+    responder = ResponseOracle(model)
     return sum(
         weight
         * float(responder.flow(table)[: model.n_states] @ (table * model.rewards).sum(axis=1))

@@ -1,8 +1,7 @@
 """Solving many matrix games at once, each with a certificate."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ssbrl.aliases import Bools, Floats
 from ssbrl.checks import finite_array, first_true
@@ -21,12 +20,19 @@ _NO_MASK = np.empty((0, 0), dtype=bool)
 
 
 def solve_matrix_games(
-    payoffs: Any, *, mask: Any = None, opponent_mask: Any = None
+    payoffs: ArrayLike, *, mask: ArrayLike | None = None, opponent_mask: ArrayLike | None = None
 ) -> tuple[Floats, Floats, Floats]:
     """Return (values, row, column), where row maximises and column minimises row' payoffs column.
 
-    payoffs: [..., A, B]. mask [..., A] and opponent_mask [..., B] mark the available actions.
-    Each answer is checked: neither player could gain more than 1e-8 of the game's range.
+    payoffs: [..., A, B], what the row player wins.
+    mask, opponent_mask: [..., A] and [..., B], the available rows and columns; by default all.
+
+    The results have shapes [...], [..., A] and [..., B]. Each answer is checked: neither player
+    could gain more than 1e-8 of the game's range.
+
+    >>> value, row, column = ssbrl.solve_matrix_games([[3, -1], [-1, 1]])
+    >>> print(value.round(3), row.round(3), column.round(3))
+    0.333 [0.333 0.667] [0.333 0.667]
     """
     payoffs = finite_array("payoffs", payoffs)
     if payoffs.ndim < 2 or 0 in payoffs.shape[-2:]:
@@ -69,8 +75,8 @@ def equilibria(
             solve_any(payoffs[part], masks[0][part], masks[1][part], scratch, out)
 
     in_threads(work, games, least=_ENTRIES_PER_THREAD // (rows * columns))
-    if not answers.doubt.max(initial=0.0) <= TRUSTED_GAP:
-        for game in np.flatnonzero(~(answers.doubt <= TRUSTED_GAP)).tolist():
+    if not answers.relative_gap.max(initial=0.0) <= TRUSTED_GAP:
+        for game in np.flatnonzero(~(answers.relative_gap <= TRUSTED_GAP)).tolist():
             kept_rows = masks[0][game] if masks[0].size else np.ones(rows, dtype=bool)
             kept_columns = masks[1][game] if masks[1].size else np.ones(columns, dtype=bool)
             _ask_highs(payoffs[game], kept_rows, kept_columns, answers, game)
@@ -91,21 +97,21 @@ def _ask_highs(payoffs: Floats, rows: Bools, columns: Bools, answers: Answers, g
         row, column = (-found.ineqlin.marginals).clip(min=0), found.x.clip(min=0)
         row, column = row / row.sum(), column / column.sum()
         lower, upper = (row @ scaled).min(), (scaled @ column).max()
-        if not answers.doubt[game] <= upper - lower:
+        if not answers.relative_gap[game] <= upper - lower:
             answers.row[game], answers.column[game] = 0.0, 0.0
             answers.row[game, rows], answers.column[game, columns] = row, column
             answers.lower[game] = 2 * (low + lower * spread)
             answers.upper[game] = 2 * (low + upper * spread)
-            answers.doubt[game] = upper - lower
-    if not answers.doubt[game] <= CERTIFIED_GAP:
+            answers.relative_gap[game] = upper - lower
+    if not answers.relative_gap[game] <= CERTIFIED_GAP:
         raise ConvergenceError(
             f"Matrix game {game} is too ill-conditioned to certify: its duality gap is "
-            f"{answers.doubt[game]:.1e} of its range. Round its payoffs to fewer digits.",
+            f"{answers.relative_gap[game]:.1e} of its range. Round its payoffs to fewer digits.",
             solution=(answers.lower[game], answers.row[game], answers.column[game]),
         )
 
 
-def _flat_mask(name: str, mask: Any, shape: tuple[int, ...]) -> Bools | None:
+def _flat_mask(name: str, mask: ArrayLike | None, shape: tuple[int, ...]) -> Bools | None:
     if mask is None:
         return None
     try:

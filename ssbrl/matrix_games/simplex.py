@@ -29,7 +29,7 @@ class Answers(NamedTuple):
     column: Floats  # [n, B]
     lower: Floats  # [n], the least that `row` wins
     upper: Floats  # [n], the most that `column` concedes
-    doubt: Floats  # [n], upper - lower as a share of the range of the payoffs
+    relative_gap: Floats  # [n], upper - lower as a share of the range of the payoffs
 
 
 class Scratch(NamedTuple):
@@ -153,7 +153,7 @@ def _solve_one(payoffs: Floats, work: Scratch, m: int, n: int, out: Answers, gam
         minimax, high = min(minimax, worst), max(high, worst)
     if maximin == minimax:
         row[rows[safe_row]] = column[columns[safe_column]] = 1.0
-        out.lower[game], out.upper[game], out.doubt[game] = maximin, minimax, 0.0
+        out.lower[game], out.upper[game], out.relative_gap[game] = maximin, minimax, 0.0
         return
 
     scale, width = 1.0 / (high - low), _width(n)
@@ -177,7 +177,7 @@ def _solve_one(payoffs: Floats, work: Scratch, m: int, n: int, out: Answers, gam
             conceded += (payoffs[rows[i], columns[j]] - low) * column[columns[j]]
         upper = max(upper, conceded)
     out.lower[game], out.upper[game] = low + lower, low + upper
-    out.doubt[game] = abs(upper - lower) * scale
+    out.relative_gap[game] = abs(upper - lower) * scale
 
 
 @kernel
@@ -210,4 +210,4 @@ def solve_two_by_two(payoffs: Floats, out: Answers) -> None:
         lower = min(p * a + (1.0 - p) * c, p * b + (1.0 - p) * d)
         upper = max(q * a + (1.0 - q) * b, q * c + (1.0 - q) * d)
         out.lower[game], out.upper[game] = maximin + lower, maximin + upper
-        out.doubt[game] = 0.0 if saddle else abs(upper - lower) / spread
+        out.relative_gap[game] = 0.0 if saddle else abs(upper - lower) / spread

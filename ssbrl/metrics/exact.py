@@ -1,8 +1,4 @@
-"""Exact measures of a policy, from a model.
-
-A `problem` is a model or an env that has one. A `policy` is an ssbrl policy, an array [S, A], an
-SB3 model, or None for the uniform policy. In a game, `player` says whose policy it is.
-"""
+"""Exact measures of a policy, from a model."""
 
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -11,28 +7,45 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.aliases import Floats, Ints
-from ssbrl.models import MarkovGame, OutcomeMDP, model_of
+from ssbrl.models import MarkovGame, OutcomeMDP, Problem, model_of
 from ssbrl.policies import TabularPolicy, one_hot
 from ssbrl.policies.players import policy_over, strategies
 from ssbrl.solvers.bellman import Bellman
 from ssbrl.solvers.minimax import optimum
-from ssbrl.solvers.responses import Responder
+from ssbrl.solvers.responses import ResponseOracle
 
 _optimal_values: WeakKeyDictionary[MarkovGame, Floats] = WeakKeyDictionary()
 
 
-def outcome_distribution(problem: Any, policy: Any) -> Floats:
-    """Return the chance of each outcome under a policy."""
+def outcome_distribution(problem: Problem, policy: Any) -> Floats:
+    """Return [F], the chance of each outcome under a policy, in the order of the labels.
+
+    problem: a model, or an env that has one.
+    policy: an ssbrl policy, an array [observations, actions], an SB3 model, or None for uniform.
+
+    >>> winning = ssbrl.Preference.dominance([0, 1], labels=["lose", "win"])
+    >>> model = ssbrl.OutcomeMDP([[[0, 1, 0], [0, 0.5, 0.5]]], winning)
+    >>> ssbrl.outcome_distribution(model, None)
+    array([0.75, 0.25])
+    """
     model = model_of(problem)
     if not isinstance(model, OutcomeMDP):
         raise ValueError("This problem has rewards but no outcomes. Wrap its env in WithOutcomes.")
-    return _outcomes(Responder(model), policy)
+    return _outcomes(ResponseOracle(model), policy)
 
 
-def best_response(problem: Any, policy: Any, *, player: int = 0) -> TabularPolicy:
+def best_response(problem: Problem, policy: Any, *, player: int = 0) -> TabularPolicy:
     """Return the policy that does best against a policy, or against a distribution over outcomes.
 
     In a game it is the other player's. In an MDP, which has no other player, it is the optimum.
+
+    problem: a model, or an env that has one.
+    policy: an ssbrl policy, an array [observations, actions], an SB3 model, or None for uniform.
+    player: in a game, whose policy it is: 0 or 1.
+
+    >>> dice = gym.make("ssbrl/GardnerDice-v0")
+    >>> ssbrl.best_response(dice, None)
+    TabularPolicy(8 observations, 2 actions)
     """
     model = model_of(problem)
     if isinstance(model, OutcomeMDP):
@@ -43,11 +56,19 @@ def best_response(problem: Any, policy: Any, *, player: int = 0) -> TabularPolic
     return policy_over(model, optimum(_reply(model, strategy, player)).row, player=1 - player)
 
 
-def exploitability(problem: Any, policy: Any, *, player: int = 0) -> float:
+def exploitability(problem: Problem, policy: Any, *, player: int = 0) -> float:
     """Return what a best response gains against a policy, which is 0 exactly at an optimum.
 
     For outcomes it is max_q phi(q, p), and `policy` may be the distribution p itself. For games
     and MDPs it is v* less the policy's value against a best response, averaged over the start.
+
+    problem: a model, or an env that has one.
+    policy: an ssbrl policy, an array [observations, actions], an SB3 model, or None for uniform.
+    player: in a game, whose policy it is: 0 or 1.
+
+    >>> dice = gym.make("ssbrl/GardnerDice-v0")
+    >>> round(ssbrl.exploitability(dice, ssbrl.solve(dice).policy.greedy()), 3)
+    0.167
     """
     model = model_of(problem)
     if isinstance(model, OutcomeMDP):
@@ -55,10 +76,18 @@ def exploitability(problem: Any, policy: Any, *, player: int = 0) -> float:
     return _shortfall(model, _guaranteed(model, policy, player), player)
 
 
-def policy_error(problem: Any, policy: Any, *, player: int = 0) -> float:
+def policy_error(problem: Problem, policy: Any, *, player: int = 0) -> float:
     """Return |Q* - Q_mu| / |Q*| over the available (s, a, b), as in Perolat et al. (2016).
 
     Q_mu is the policy's Q against a best response. Where Q* = 0, it is the numerator alone.
+
+    problem: a model, or an env that has one.
+    policy: an ssbrl policy, an array [observations, actions], an SB3 model, or None for uniform.
+    player: in a game, whose policy it is: 0 or 1.
+
+    >>> mdp = ssbrl.MarkovGame([[[1], [1]]], [[1, 0]], 0.5)
+    >>> round(ssbrl.policy_error(mdp, [[0, 1]]), 3)
+    0.632
     """
     game = model_of(problem)
     if not isinstance(game, MarkovGame):
@@ -86,19 +115,19 @@ def _q_error(game: MarkovGame, values: Floats) -> float:
     return float(np.linalg.norm(best - earned) / (np.linalg.norm(best) or 1.0))
 
 
-def _outcomes(responder: Responder, policy: Any) -> Floats:
-    parts = strategies(responder.model, policy, 0)
-    return np.sum([weight * responder.outcomes(strategy) for weight, strategy in parts], axis=0)
+def _outcomes(oracle: ResponseOracle, policy: Any) -> Floats:
+    parts = strategies(oracle.model, policy, 0)
+    return np.sum([weight * oracle.outcomes(strategy) for weight, strategy in parts], axis=0)
 
 
 def _respond(model: OutcomeMDP, rival: Any, player: int) -> tuple[Ints, float]:
     checks.one_of("player", player, (0,))
-    responder = Responder(model)
+    oracle = ResponseOracle(model)
     if isinstance(rival, list | tuple | np.ndarray) and np.ndim(rival) == 1:
         outcomes = model.preference.checked_distribution("The outcome distribution", rival)
     else:
-        outcomes = _outcomes(responder, rival)
-    return responder.respond(model.preference.matrix @ outcomes)
+        outcomes = _outcomes(oracle, rival)
+    return oracle.respond(model.preference.matrix @ outcomes)
 
 
 def _optimum(game: MarkovGame) -> Floats:

@@ -16,12 +16,16 @@ from ssbrl.models.moves import Moves
 MAX_STATES = 500_000
 
 Step: TypeAlias = Callable[..., Iterable[Sequence[Any]] | None]
+Start: TypeAlias = Hashable | Mapping[Any, float]
 Available: TypeAlias = Callable[[Any], Iterable[int]] | None
 
 
 @dataclass(frozen=True)
 class End:
-    """What a step function gives in place of a next state when the episode is over."""
+    """What a step function gives in place of a next state when the episode is over.
+
+    outcome: in an OutcomeMDP, the label of how the episode ended. A MarkovGame ignores it.
+    """
 
     outcome: Hashable = None
 
@@ -36,7 +40,7 @@ class Explored(NamedTuple):
 
 
 def explore(
-    start: Any,
+    start: Start,
     step: Step,
     sizes: Sequence[int],
     available: Sequence[Available],
@@ -51,7 +55,7 @@ def explore(
     lengths, successors, probabilities, rewards = array("q"), array("i"), array("d"), array("d")
     masks = [array("b") for _ in sizes]
 
-    def number_of(successor: Any) -> int:
+    def number_of(successor: Hashable) -> int:
         if isinstance(successor, End):
             return -1 - ending(successor.outcome)
         try:
@@ -107,7 +111,7 @@ def check_size(states: int, max_states: int) -> None:
         )
 
 
-def _start_chances(start: Any) -> dict[Any, float]:
+def _start_chances(start: Start) -> dict[Hashable, float]:
     if isinstance(start, Mapping) and start:
         return dict(start)
     try:
@@ -119,14 +123,14 @@ def _start_chances(start: Any) -> dict[Any, float]:
         ) from None
 
 
-def _malformed(entry: Any, state: Any) -> ValueError:
+def _malformed(entry: object, state: Hashable) -> ValueError:
     return ValueError(
         "step must give a list of (probability, next state) or (probability, next state, reward) "
         f"entries, but gave {entry!r} in state {state!r}."
     )
 
 
-def _flags(state: Any, size: int, offer: Available) -> list[bool]:
+def _flags(state: Hashable, size: int, offer: Available) -> list[bool]:
     offered = set(range(size) if offer is None else offer(state))
     if not offered <= set(range(size)) or any(isinstance(a, bool | np.bool_) for a in offered):
         raise ValueError(

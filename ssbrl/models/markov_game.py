@@ -4,13 +4,14 @@ import copy
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Floats
-from ssbrl.models.declaration import MAX_STATES, Available, Step, explore
+from ssbrl.aliases import Bools, DenseOrSparse, Floats, Sparse
+from ssbrl.models.declaration import MAX_STATES, Available, Start, Step, explore
 from ssbrl.models.graphs import endless
 from ssbrl.models.model import Model, View, numbered_view
 from ssbrl.models.moves import Moves, dense_or_sparse, per_entry, read_moves
@@ -26,18 +27,23 @@ class MarkovGame(Model):
     mask, opponent_mask: [S, A] and [S, B]; by default the actions whose rows are not all zero.
     terminated: flags [S] for states that end the episode on entry and are worth nothing, or flags
         for rows or transitions, shaped as rewards may be.
+
+    >>> stay_or_switch = [[[1, 0], [0, 1]], [[0, 1], [1, 0]]]
+    >>> mdp = ssbrl.MarkovGame(stay_or_switch, [[0, 0], [1, 0]], 0.5)
+    >>> ssbrl.solve(mdp).values.round(6)
+    array([1., 2.])
     """
 
     def __init__(
         self,
-        transitions: Any,
-        rewards: Any,
+        transitions: DenseOrSparse,
+        rewards: DenseOrSparse,
         discount: float,
         *,
-        start: Any = None,
-        mask: Any = None,
-        opponent_mask: Any = None,
-        terminated: Any = None,
+        start: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        opponent_mask: ArrayLike | None = None,
+        terminated: DenseOrSparse | None = None,
     ) -> None:
         transitions = dense_or_sparse("transitions", transitions)
         rewards = dense_or_sparse("rewards", rewards)
@@ -54,7 +60,7 @@ class MarkovGame(Model):
             ends = per_entry("terminated", terminated, moves, shape, states) != 0
             moves = replace(moves, ends=ends)
         view = numbered_view(states, shape[1], replies=shape[2] if len(shape) == 3 else None)
-        self._assemble(
+        super().__init__(
             moves, (states, shape[1], math.prod(shape[2:])), view, start, (mask, opponent_mask)
         )
         self.discount = self._checked(discount)
@@ -62,7 +68,7 @@ class MarkovGame(Model):
     @classmethod
     def from_step(
         cls,
-        start: Any,
+        start: Start,
         step: Step,
         actions: int,
         discount: float,
@@ -72,10 +78,21 @@ class MarkovGame(Model):
         opponent_available: Available = None,
         max_states: int = MAX_STATES,
     ) -> Self:
-        """Enumerate the states that follow `start`: any hashable, or a dict of their chances.
+        """Return the game whose states are all that can follow a start.
 
-        step(state, action), or step(state, action, opponent_action) in a game, gives entries
-        (probability, next state or End(), reward), and none where an action is unavailable.
+        start: a state, which is any hashable, or a dict of states and their chances.
+        step: step(state, action), or step(state, action, opponent_action) in a game, gives entries
+            (probability, next state or End(), reward), and none where an action is unavailable.
+        actions, opponent_actions: how many each player has. Without the second it is an MDP.
+        discount: in [0, 1].
+        available, opponent_available: functions from a state to that player's action numbers.
+        max_states: the most states to enumerate before raising NoModelError.
+
+        >>> def pennies(state, mine, theirs):
+        ...     return [(1, ssbrl.End(), 3 if mine == theirs else -1)]
+        >>> game = ssbrl.MarkovGame.from_step("table", pennies, 2, 1, opponent_actions=2)
+        >>> round(ssbrl.solve(game).value, 6)
+        1.0
         """
         sizes = [checks.whole_number("actions", actions)]
         if opponent_actions is not None:
@@ -89,12 +106,20 @@ class MarkovGame(Model):
         return game.discounted(discount)
 
     @classmethod
-    def from_moves(cls, moves: Moves, view: View, start: Floats, masks: tuple[Any, Any]) -> Self:
-        """Build a game whose discount is still to be set by `discounted`."""
+    def from_moves(
+        cls, moves: Moves, view: View, start: Floats, masks: tuple[Bools, Bools | None]
+    ) -> Self:
+        """Return a game over the package's own tables. `discounted` then gives it a discount.
+
+        moves: a row for each state, action and opponent action.
+        view: its spaces and observations.
+        start: [S], a distribution.
+        masks: [S, A] and [S, B]; the second may be None.
+        """
         game = cls.__new__(cls)
         states, actions = masks[0].shape
         shape = (states, actions, (len(moves.first) - 1) // (states * actions))
-        game._assemble(moves, shape, view, start, masks)
+        Model.__init__(game, moves, shape, view, start, masks)
         game.discount = math.nan
         return game
 
@@ -105,14 +130,19 @@ class MarkovGame(Model):
 
     @property
     def n_opponent_actions(self) -> int:
+        """B, which is 1 in an MDP."""
         return self.shape[2]
 
     @cached_property
-    def continuation(self) -> Any:
+    def continuation(self) -> Sparse:
         """CSR [S*A*B, S] without the transitions that terminate: Q = r + discount * this @ v."""
         return self.moves.keep(~self.moves.ends).matrix(self.n_states)
 
     def discounted(self, discount: float) -> Self:
+        """Return the same game under another discount, sharing its tables.
+
+        discount: in [0, 1].
+        """
         game = copy.copy(self)
         game.discount = self._checked(discount)
         return game
@@ -127,10 +157,15 @@ class MarkovGame(Model):
         return discount
 
     def endless_states(self) -> Bools:
+        """Return flags [S] for the states from which some way of playing never ends."""
         return endless(self.moves, self.playable.reshape(self.n_states, -1))
 
     def facing(self, strategy: Floats, player: int) -> "MarkovGame":
-        """Return the undiscounted MDP that `player` maximises when the other plays a strategy."""
+        """Return the MDP, still without a discount, that one player maximises against the other.
+
+        strategy: [S, actions], the other player's probabilities.
+        player: who is left to choose, 0 or 1. The second player's rewards change sign.
+        """
         moves, view, mask = self.moves, self.view, self.mask
         if player == 1:
             rows = np.arange(math.prod(self.shape)).reshape(self.shape)
@@ -157,14 +192,19 @@ def ending_in_place(moves: Moves, states: int) -> Moves:
     )
 
 
-def _open_at(final: Bools, mask: Any) -> Any:
+def _open_at(final: Bools, mask: ArrayLike | None) -> ArrayLike | None:
     """Let a mask leave terminal states without actions: nothing that is done there matters."""
-    if np.ndim(mask) != 2 or len(mask) != len(final):
+    if mask is None or np.shape(mask)[:-1] != final.shape:
         return mask
     return np.where(final[:, None], 1, mask)
 
 
-def _shape_of(transitions: Any, rewards: Any, mask: Any, opponent_mask: Any) -> tuple[int, ...]:
+def _shape_of(
+    transitions: Floats | Sparse,
+    rewards: Floats | Sparse,
+    mask: ArrayLike | None,
+    opponent_mask: ArrayLike | None,
+) -> tuple[int, ...]:
     """Return (S, A) or (S, A, B). Flat transitions leave that to the rewards or the masks."""
     if transitions.ndim in (3, 4):
         if transitions.shape[0] != transitions.shape[-1]:

@@ -6,14 +6,13 @@ There are S states, A actions for the player and B for the opponent; B is 1 wher
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Floats, Ints
+from ssbrl.aliases import Bools, Floats, Ints, Space, Sparse
 from ssbrl.io import archive
 from ssbrl.models.graphs import reachable
 from ssbrl.models.moves import Moves
@@ -24,10 +23,10 @@ from ssbrl.spaces import Index
 class View:
     """How a model's states and actions look from outside."""
 
-    observation_space: spaces.Space[Any]
+    observation_space: Space
     observations: Ints  # the number of each state's observation; -1 repeats the one before
-    action_space: spaces.Space[Any]
-    opponent_space: spaces.Space[Any] | None = None
+    action_space: Space
+    opponent_space: Space | None = None
     states: Sequence[Hashable] | None = None
 
 
@@ -44,13 +43,13 @@ class Model:
     n_columns: int
     opponent_mask: Bools  # [S, B]
 
-    def _assemble(
+    def __init__(
         self,
         moves: Moves,
         shape: tuple[int, int, int],
         view: View,
-        start: Any,
-        masks: tuple[Any, Any],
+        start: ArrayLike | None,
+        masks: tuple[ArrayLike | None, ArrayLike | None],
     ) -> None:
         """Check and store the tables, and give every unavailable action a row to follow."""
         if 0 in shape:
@@ -68,23 +67,25 @@ class Model:
                 "available and has none. Fill in its row, or mask it."
             )
         self.moves = self._with_stand_ins(self._without_dead_ends(moves))
+        self._check_endings()
 
     @property
-    def observation_space(self) -> spaces.Space[Any]:
+    def observation_space(self) -> Space:
+        """What a policy sees."""
         return self.view.observation_space
 
     @property
-    def action_space(self) -> spaces.Space[Any]:
+    def action_space(self) -> Space:
         """The first player's actions."""
         return self.view.action_space
 
     @property
-    def states(self) -> Any:
+    def states(self) -> Sequence[Hashable]:
         """The states as they were declared to `from_step`; otherwise their indices."""
         return range(self.n_states) if self.view.states is None else self.view.states
 
     @cached_property
-    def transitions(self) -> Any:
+    def transitions(self) -> Sparse:
         """The probabilities as CSR. An unavailable action has the row that it would follow."""
         table = self.moves.matrix(self.n_columns).copy()
         table.sum_duplicates()
@@ -108,6 +109,7 @@ class Model:
 
     @cached_property
     def is_reachable(self) -> Bools:
+        """[S]: whether some play of available actions leads there from the start."""
         return reachable(self.moves, self.playable.reshape(self.n_states, -1), self.start > 0)
 
     @cached_property
@@ -118,8 +120,12 @@ class Model:
         counts = np.bincount(self.observations[self.is_reachable])
         return int(counts.argmax()) if counts.max() > 1 else None
 
-    def by_observation(self, per_state: Any, default: Any) -> Any:
-        """Rearrange rows [S, ...] by observation. An observation of no state gets `default`."""
+    def by_observation(self, per_state: Floats, default: float) -> Floats:
+        """Return a table with a row for each observation.
+
+        per_state: [S, ...], a row for each state.
+        default: what fills the row of an observation that no state has.
+        """
         size = Index(self.observation_space).size
         table = np.full((size, *per_state.shape[1:]), default, dtype=per_state.dtype)
         table[self.observations] = per_state
@@ -128,13 +134,17 @@ class Model:
         return table
 
     def fingerprint(self) -> str:
+        """Return a short text that only the same problem has."""
         tables = [vars(self.moves), self.start, self.mask, self.opponent_mask]
         return archive.digest([*tables, self.view.observations])
+
+    def _check_endings(self) -> None:
+        """Refuse tables in which play can go on for ever, if this kind of model forbids that."""
 
     def _name_row(self, row: int) -> str:
         state, action, reply = np.unravel_index(row, self.shape)
         opponent = "" if self.view.opponent_space is None else f", opponent action {reply}"
-        return f"state {self.states[state]!r}, action {action}{opponent}"
+        return f"state {self.states[int(state)]!r}, action {action}{opponent}"
 
     def _normalised(self, moves: Moves) -> Moves:
         for wrong, values, rule in (
@@ -187,7 +197,11 @@ class Model:
 
 
 def numbered_view(
-    columns: int, actions: int, *, replies: int | None = None, states: Any = None
+    columns: int,
+    actions: int,
+    *,
+    replies: int | None = None,
+    states: Sequence[Hashable] | None = None,
 ) -> View:
     """Return the view in which each state is observed as its own index."""
     opponent = None if replies is None else spaces.Discrete(max(replies, 1))
@@ -195,10 +209,10 @@ def numbered_view(
     return View(observed, np.arange(columns), acted, opponent, states)
 
 
-def _start_distribution(start: Any, states: int) -> Floats:
+def _start_distribution(start: ArrayLike | None, states: int) -> Floats:
     if start is None:
         return np.full(states, 1 / states)
-    if isinstance(start, Integral) and 0 <= int(start) < states:
+    if isinstance(start, int | np.integer) and 0 <= start < states:
         return (np.arange(states) == start).astype(float)
     if np.shape(start) != (states,):
         got = f"shape {np.shape(start)}" if np.ndim(start) else repr(start)
@@ -209,7 +223,7 @@ def _start_distribution(start: Any, states: int) -> Floats:
     return checks.distributions("start", start)
 
 
-def _mask(name: str, mask: Any, default: Bools) -> Bools:
+def _mask(name: str, mask: ArrayLike | None, default: Bools) -> Bools:
     if mask is None:
         return default
     if np.shape(mask) != default.shape:

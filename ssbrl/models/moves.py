@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Floats, Ints
+from ssbrl.aliases import Bools, DenseOrSparse, Floats, Ints, Sparse
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,12 @@ class Moves:
 
     @classmethod
     def from_lengths(
-        cls, lengths: Any, successors: Any, probabilities: Any, ends: Any, rewards: Any
+        cls,
+        lengths: ArrayLike,
+        successors: ArrayLike,
+        probabilities: ArrayLike,
+        ends: ArrayLike,
+        rewards: ArrayLike,
     ) -> Self:
         return cls(
             np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]),
@@ -41,7 +47,7 @@ class Moves:
     def lengths(self) -> Ints:
         return np.diff(self.first)
 
-    def spread(self, per_row: Any) -> Any:
+    def spread(self, per_row: ArrayLike) -> Floats:
         """Repeat each row's value for each of its entries."""
         return np.repeat(np.ravel(per_row), self.lengths)
 
@@ -81,18 +87,18 @@ class Moves:
         )
         return stops.take(np.arange(count) + count * rows)
 
-    def matrix(self, columns: int) -> Any:
+    def matrix(self, columns: int) -> Sparse:
         """Return the probabilities as CSR [rows, columns], sharing this table's memory."""
         first = self.first.astype(np.int32) if self.first[-1] < 2**31 else self.first
         arrays = (self.probabilities, self.successors, first)
         return sparse.csr_array(arrays, shape=(len(first) - 1, columns))
 
-    def _entries(self, lengths: Ints, chosen: Any) -> "Moves":
+    def _entries(self, lengths: Ints, chosen: Ints | Bools) -> "Moves":
         columns = (self.successors, self.probabilities, self.ends, self.rewards)
         return Moves.from_lengths(lengths, *(column[chosen] for column in columns))
 
 
-def read_moves(transitions: Any, shape: tuple[int, ...], columns: int) -> Moves:
+def read_moves(transitions: Floats | Sparse, shape: tuple[int, ...], columns: int) -> Moves:
     """Return a user's dense [*shape, columns] or sparse [rows, columns] table, with no rewards."""
     flat = (math.prod(shape), columns)
     if np.shape(transitions) not in (flat, (*shape, columns)):
@@ -106,22 +112,24 @@ def read_moves(transitions: Any, shape: tuple[int, ...], columns: int) -> Moves:
     return Moves.from_lengths(np.diff(table.indptr), table.indices, table.data, nothing, nothing)
 
 
-def per_entry(name: str, values: Any, moves: Moves, shape: tuple[int, ...], columns: int) -> Floats:
+def per_entry(
+    name: str, values: DenseOrSparse, moves: Moves, shape: tuple[int, ...], columns: int
+) -> Floats:
     """Return a user's values, given for each row or each transition, for each entry."""
     rows = math.prod(shape)
-    values = dense_or_sparse(name, values)
-    if values.shape in (shape, (rows,)):
-        return moves.spread(values.toarray() if sparse.issparse(values) else values)
-    if values.shape not in ((*shape, columns), (rows, columns)):
+    table = dense_or_sparse(name, values)
+    if table.shape in (shape, (rows,)):
+        return moves.spread(table if isinstance(table, np.ndarray) else table.toarray())
+    if table.shape not in ((*shape, columns), (rows, columns)):
         raise ValueError(
             f"{name} must have shape {shape}, or the shape of transitions, but has shape "
-            f"{values.shape}."
+            f"{table.shape}."
         )
-    picked = values.reshape(rows, columns)[moves.spread(np.arange(rows)), moves.successors]
+    picked = table.reshape(rows, columns)[moves.spread(np.arange(rows)), moves.successors]
     return checks.finite_array(name, picked)
 
 
-def dense_or_sparse(name: str, values: Any) -> Any:
+def dense_or_sparse(name: str, values: DenseOrSparse) -> Floats | Sparse:
     return (
         sparse.csr_array(values) if sparse.issparse(values) else checks.finite_array(name, values)
     )

@@ -2,13 +2,15 @@
 
 import copy
 from dataclasses import replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Floats, Ints
-from ssbrl.models.declaration import MAX_STATES, Available, Step, explore
+from ssbrl.aliases import Bools, DenseOrSparse, Floats, Ints
+from ssbrl.models.declaration import MAX_STATES, Available, Start, Step, explore
 from ssbrl.models.graphs import endless, forward_order
 from ssbrl.models.markov_game import MarkovGame, ending_in_place
 from ssbrl.models.model import Model, View, numbered_view
@@ -24,19 +26,23 @@ class OutcomeMDP(Model):
     start: a state, a distribution over the S states, or None for uniform.
     rewards: what ordinary RL would be paid: [S, A], or one for each transition.
     mask: [S, A]; by default the actions whose rows are not all zero.
+
+    >>> rock_paper_scissors = ssbrl.Preference([[0, -1, 1], [1, 0, -1], [-1, 1, 0]])
+    >>> model = ssbrl.OutcomeMDP([[[0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]], rock_paper_scissors)
+    >>> ssbrl.solve(model).outcomes.round(3)
+    array([0.333, 0.333, 0.333])
     """
 
     preference: Preference
-    order: Ints | None  # states before their successors, or None where there are cycles
 
     def __init__(
         self,
-        transitions: Any,
+        transitions: DenseOrSparse,
         preference: Preference,
         *,
-        start: Any = 0,
-        rewards: Any = None,
-        mask: Any = None,
+        start: ArrayLike | None = 0,
+        rewards: DenseOrSparse | None = None,
+        mask: ArrayLike | None = None,
     ) -> None:
         transitions = dense_or_sparse("transitions", transitions)
         outcomes = len(required_preference(preference))
@@ -52,12 +58,17 @@ class OutcomeMDP(Model):
         moves = read_moves(transitions, shape, columns)
         if rewards is not None:
             moves = replace(moves, rewards=per_entry("rewards", rewards, moves, shape, columns))
-        self._build(moves, preference, numbered_view(columns, shape[1]), start, mask)
+        moves, view = (
+            replace(moves, ends=moves.successors >= states),
+            numbered_view(columns, shape[1]),
+        )
+        self.preference = preference
+        super().__init__(moves, (*shape, 1), view, start, (mask, None))
 
     @classmethod
     def from_step(
         cls,
-        start: Any,
+        start: Start,
         step: Step,
         actions: int,
         preference: Preference,
@@ -65,11 +76,21 @@ class OutcomeMDP(Model):
         available: Available = None,
         max_states: int = MAX_STATES,
     ) -> Self:
-        """Enumerate the states that follow `start`: any hashable, or a dict of their chances.
+        """Return the model whose states are all that can follow a start.
 
-        step(state, action) gives entries (probability, next state or End(label), reward), where
-        the reward is optional. An action is available if it gives any, or, with `available`, if
-        available(state) lists it.
+        start: a state, which is any hashable, or a dict of states and their chances.
+        step: step(state, action) gives entries (probability, next state or End(label), reward),
+            where the reward is optional, and none where an action is unavailable.
+        actions: how many there are.
+        preference: over the labels that End is given.
+        available: a function from a state to its action numbers, which then decides the mask.
+        max_states: the most states to enumerate before raising NoModelError.
+
+        >>> def toss(heads, action):
+        ...     return [(0.5, ssbrl.End("lose")), (0.5, ssbrl.End("win") if heads else 1)]
+        >>> winning = ssbrl.Preference.dominance([0, 1], labels=["lose", "win"])
+        >>> ssbrl.solve(ssbrl.OutcomeMDP.from_step(0, toss, 1, winning)).outcomes
+        array([0.75, 0.25])
         """
         actions = checks.whole_number("actions", actions)
         ending = required_preference(preference).index
@@ -83,19 +104,25 @@ class OutcomeMDP(Model):
     def from_moves(
         cls, moves: Moves, preference: Preference, view: View, start: Floats, mask: Bools
     ) -> Self:
+        """Return a model over the package's own tables.
+
+        moves: a row for each state and action. Successor S + f is outcome f.
+        preference: over the F outcomes.
+        view: its spaces and observations.
+        start: [S], a distribution.
+        mask: [S, A], the available actions.
+        """
         model = cls.__new__(cls)
-        model._build(moves, preference, view, start, mask)
+        model.preference, moves = preference, replace(moves, ends=moves.successors >= len(mask))
+        Model.__init__(model, moves, (len(mask), mask.shape[1], 1), view, start, (mask, None))
         return model
 
-    def _build(
-        self, moves: Moves, preference: Preference, view: View, start: Any, mask: Any
-    ) -> None:
-        self.preference = preference
-        states = len(view.observations) - len(preference)
-        moves = replace(moves, ends=moves.successors >= states)
-        shape = (states, (len(moves.first) - 1) // states, 1)
-        self._assemble(moves, shape, view, start, (mask, None))
-        self.order = forward_order(self.moves, self.start > 0)
+    @cached_property
+    def order(self) -> Ints | None:
+        """The states, each before its successors; or None where there are cycles."""
+        return forward_order(self.moves, self.start > 0)
+
+    def _check_endings(self) -> None:
         if self.order is not None:
             return
         if (loop := endless(self.moves, self.mask) & self.is_reachable).any():
@@ -106,7 +133,10 @@ class OutcomeMDP(Model):
             )
 
     def as_mdp(self, *, discount: float = 1.0) -> MarkovGame:
-        """Return the problem of maximising the expected reward, over the S live states."""
+        """Return the problem of maximising the expected reward, over the S live states.
+
+        discount: in [0, 1].
+        """
         moves = ending_in_place(self.moves, self.n_states)
         # A loop that no episode reaches must not stand in the way of a discount of 1.
         loops = np.repeat(endless(moves, self.mask), self.n_actions)
@@ -116,6 +146,10 @@ class OutcomeMDP(Model):
         return game.discounted(discount)
 
     def preferring(self, preference: Preference) -> Self:
+        """Return the same dynamics under another preference.
+
+        preference: over the same outcomes.
+        """
         if preference == self.preference:
             return self
         twin = copy.copy(self)
@@ -127,7 +161,7 @@ class OutcomeMDP(Model):
         return f"OutcomeMDP({sizes})"
 
 
-def required_preference(preference: Any) -> Preference:
+def required_preference(preference: object) -> Preference:
     if not isinstance(preference, Preference):
         raise ValueError(
             f"preference must be a Preference, but got {type(preference).__name__}. Wrap a "

@@ -4,17 +4,18 @@ One of our own wrappers takes part by defining `transform_model(tables, max_stat
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import gymnasium as gym
 import numpy as np
 
 from ssbrl import checks
+from ssbrl.aliases import Env, VectorEnv
 from ssbrl.errors import NoModelError
 from ssbrl.models.declaration import MAX_STATES, check_size
 from ssbrl.models.markov_game import MarkovGame
 from ssbrl.models.outcome_mdp import OutcomeMDP
-from ssbrl.models.toy_text import has_table, read_table
+from ssbrl.models.toy_text import has_table, toy_text_mdp
 
 # Matched by exact class: a subclass may change anything.
 BOOKKEEPING = {
@@ -26,6 +27,15 @@ BOOKKEEPING = {
     ("gymnasium", "RenderCollection"),
     ("stable_baselines3", "Monitor"),
 }
+
+
+class HasModel(Protocol):
+    """Whatever else carries its model, such as the ParallelEnv of a game."""
+
+    model: OutcomeMDP | MarkovGame
+
+
+Problem: TypeAlias = OutcomeMDP | MarkovGame | Env | VectorEnv | HasModel
 
 
 class Tables(NamedTuple):
@@ -40,13 +50,17 @@ class Tables(NamedTuple):
 
 
 def model_of(
-    env: Any, *, discount: float | None = None, max_states: int = MAX_STATES
+    env: Problem, *, discount: float | None = None, max_states: int = MAX_STATES
 ) -> OutcomeMDP | MarkovGame:
     """Return the exact model of an env, or raise NoModelError and say why there is none.
 
+    env: an env, through any wrappers that leave its dynamics alone; or a model.
     discount: asks for the discounted-reward problem, in which a time limit plays no part. Without
         it, an env with outcomes gives an OutcomeMDP, and any other keeps its own discount.
     max_states: the most states to enumerate before giving up.
+
+    >>> ssbrl.model_of(gym.make("FrozenLake-v1"), discount=0.99)
+    MarkovGame(16 states, 4 actions, discount 0.99)
     """
     tables = tables_of(env, max_states=max_states)
     return finished(tables if discount is None else Tables(tables.model), discount)
@@ -75,6 +89,7 @@ def finished(tables: Tables, discount: float | None) -> OutcomeMDP | MarkovGame:
 
 
 def tables_of(env: Any, *, max_states: int = MAX_STATES) -> Tables:
+    """Return the tables behind a Problem. Anything else gets a NoModelError that says why."""
     max_states = checks.whole_number("max_states", max_states)
     if isinstance(env, OutcomeMDP | MarkovGame):
         return Tables(env)
@@ -92,7 +107,7 @@ def tables_of(env: Any, *, max_states: int = MAX_STATES) -> Tables:
     if has_table(env):
         _check_dynamics(type(env))
         check_size(len(env.P), max_states)
-        return Tables(read_table(env))
+        return Tables(toy_text_mdp(env))
     if isinstance(env, str):
         raise NoModelError(f"Expected an env or a model, but got a name. Pass gym.make({env!r}).")
     if hasattr(env, "num_envs"):
@@ -105,7 +120,7 @@ def tables_of(env: Any, *, max_states: int = MAX_STATES) -> Tables:
     )
 
 
-def describe(env: Any) -> str:
+def describe(env: object) -> str:
     """Return an env's wrappers, name and plain arguments: enough to tell most envs apart."""
     if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
         if _is_bookkeeping(env):
@@ -122,14 +137,18 @@ def _plain_arguments(arguments: dict[str, Any]) -> str:
     return f"[{', '.join(kept)}]" if kept else ""
 
 
-def time_limit(env: Any) -> int | None:
+def time_limit(env: object) -> int | None:
     """Return the tightest TimeLimit around an env."""
     limits = []
     while isinstance(env, gym.Wrapper):
         if isinstance(env, gym.wrappers.TimeLimit):
-            limits.append(env._max_episode_steps)
+            limits.append(_limit_of(env))
         env = env.env
     return min(limits, default=None)
+
+
+def _limit_of(wrapper: gym.wrappers.TimeLimit[Any, Any]) -> int:
+    return wrapper._max_episode_steps
 
 
 def _through(wrapper: Any, max_states: int) -> Tables:
@@ -140,7 +159,7 @@ def _through(wrapper: Any, max_states: int) -> Tables:
     inner = tables_of(wrapper.env, max_states=max_states)
     if is_ours:
         return Tables(*wrapper.transform_model(inner, max_states))
-    return inner.limited(wrapper._max_episode_steps) if is_limit else inner
+    return inner.limited(_limit_of(wrapper)) if is_limit else inner
 
 
 def _check_dynamics(env_class: Any) -> None:
@@ -154,14 +173,14 @@ def _check_dynamics(env_class: Any) -> None:
             )
 
 
-def _untrusted(wrapper: Any) -> NoModelError:
+def _untrusted(wrapper: object) -> NoModelError:
     return NoModelError(
         f"The wrapper {type(wrapper).__name__} may change what the env does, so the model "
         "under it cannot be trusted. Remove it, or estimate with evaluate and compare."
     )
 
 
-def _is_bookkeeping(wrapper: Any) -> bool:
+def _is_bookkeeping(wrapper: object) -> bool:
     return (type(wrapper).__module__.partition(".")[0], type(wrapper).__name__) in BOOKKEEPING
 
 

@@ -51,8 +51,8 @@ class Bellman:
         )
         below, above = games.lower - values, games.upper - values
         low, high = self.extremes(below.min(), above.max())
-        doubt = float((above - below).max())
-        gap = self.future * (high - low) + doubt
+        duality_gap = float((above - below).max())
+        gap = self.future * (high - low) + duality_gap
         shift = self.future * (high + low) / 2
         return Backup(values, (below + above) / 2, games.row, games.column, shift, gap)
 

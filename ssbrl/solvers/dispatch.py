@@ -6,12 +6,12 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.errors import ConvergenceError
-from ssbrl.models import MarkovGame, OutcomeMDP, model_of
+from ssbrl.models import MarkovGame, OutcomeMDP, Problem, model_of
 from ssbrl.policies import normalised
 from ssbrl.policies.players import policy_over
 from ssbrl.solvers import minimax, ssb
 from ssbrl.solvers.bellman import Bellman
-from ssbrl.solvers.responses import Responder
+from ssbrl.solvers.responses import ResponseOracle
 from ssbrl.solvers.solutions import GameSolution, OutcomeSolution
 from ssbrl.spaces import Index
 
@@ -31,7 +31,7 @@ GAME_METHODS = {
 
 
 def solve(
-    problem: Any,
+    problem: Problem,
     *,
     method: str | None = None,
     tol: float | None = None,
@@ -39,11 +39,17 @@ def solve(
 ) -> Any:
     """Return an OutcomeSolution or a GameSolution for a model, or for an env that has one.
 
+    problem: an OutcomeMDP, a MarkovGame, or an env that has one.
     method: for outcomes, "double_oracle" (the default), "lp" or "fictitious_play". For games and
         MDPs, "newton" (the default), "shapley", "hoffman_karp", "pollatschek_avi_itzhak" or
         "filar_tolwinski".
     tol: the gap to reach, relative to the largest preference or reward: 1e-8 by default, or 1e-3
         for fictitious play. Short of it, a ConvergenceError carries the best solution found.
+    max_iterations: where to give up, likewise. Each method has its own default.
+
+    >>> solution = ssbrl.solve(gym.make("ssbrl/GardnerDice-v0"))
+    >>> print(solution.policy.probabilities[0].round(3), solution.gap < 1e-8)
+    [0.231 0.769] True
     """
     model = model_of(problem)
     if model.shared_observation is not None:
@@ -78,18 +84,20 @@ def solve(
 
 
 def _solve_outcomes(
-    model: OutcomeMDP, method: Any, tol: float, most: int
+    model: OutcomeMDP, method: ssb.OutcomeMethod, tol: float, most: int
 ) -> tuple[OutcomeSolution, float]:
-    responder, phi = Responder(model), model.preference.matrix
+    oracle, phi = ResponseOracle(model), model.preference.matrix
     scale = float(phi.max()) or 1.0
     # A little tighter, so that rounding cannot push the recomputed gap past tol.
-    occupancy, iterations = method(responder, phi / scale, 0.999 * tol, most)
-    outcomes = responder.outcomes(normalised(occupancy, model.mask))
-    gap = max(responder.respond(phi @ outcomes)[1], 0.0)
+    occupancy, iterations = method(oracle, phi / scale, 0.999 * tol, most)
+    outcomes = oracle.outcomes(normalised(occupancy, model.mask))
+    gap = max(oracle.respond(phi @ outcomes)[1], 0.0)
     return OutcomeSolution(policy_over(model, occupancy), outcomes, gap, iterations), scale
 
 
-def _solve_game(game: MarkovGame, method: Any, tol: float, most: int) -> tuple[GameSolution, float]:
+def _solve_game(
+    game: MarkovGame, method: minimax.Method, tol: float, most: int
+) -> tuple[GameSolution, float]:
     scale = minimax.reward_scale(game) or 1.0
     best, iterations = minimax.iterate(Bellman(game), method, tol * scale, most)
     values = best.estimate

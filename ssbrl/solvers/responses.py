@@ -4,13 +4,13 @@ Backward, to the policy that earns the most of some payoffs on outcomes. Forward
 goes. Where the model has cycles, each pass becomes a linear system.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Floats, Ints
+from ssbrl.aliases import Bools, Floats, Ints, Sparse
 from ssbrl.compiled import kernel
 from ssbrl.errors import ConvergenceError
 from ssbrl.linalg import solve_sparse
@@ -35,7 +35,9 @@ class Layers(NamedTuple):
     mask: Bools
 
 
-class Responder:
+class ResponseOracle:
+    """Finds best responses in an OutcomeMDP, and where a policy ends."""
+
     def __init__(self, model: OutcomeMDP) -> None:
         self.model = model
         self._start = np.concatenate([model.start, np.zeros(len(model.preference))])
@@ -112,14 +114,14 @@ class Responder:
         raise ConvergenceError(TOO_LONG)
 
 
-def _solved(matrix: Any, vector: Floats) -> Floats:
+def _solved(matrix: Sparse, vector: Floats) -> Floats:
     try:
         return solve_sparse(matrix.tocsr(), vector)
     except np.linalg.LinAlgError:
         raise ConvergenceError(TOO_LONG) from None
 
 
-def _check_ends(chances: Any) -> None:
+def _check_ends(chances: Floats | float) -> None:
     """Every policy ends for sure, so any other computed chance of ending is rounding error."""
     if not np.abs(chances - 1).max() <= checks.SUM_TOLERANCE:
         raise ConvergenceError(TOO_LONG)

@@ -8,7 +8,13 @@ from ssbrl.policies import TabularPolicy
 
 @dataclass(frozen=True, eq=False)
 class OutcomeSolution:
-    """An unbeatable policy, its distribution over outcomes, and what a best response gains."""
+    """The optimum of an OutcomeMDP.
+
+    policy: a policy that no other beats by more than `gap`.
+    outcomes: [F], its chance of each outcome.
+    gap: the margin by which a best response beats it.
+    iterations: how many the method took.
+    """
 
     policy: TabularPolicy
     outcomes: Floats
@@ -18,9 +24,13 @@ class OutcomeSolution:
 
 @dataclass(frozen=True, eq=False)
 class GameSolution:
-    """Minimax policies, values [S] and the value at the start.
+    """The optimum of a game or an MDP.
 
-    `gap` bounds both max |values - v*| and what a best response gains against either policy.
+    policy, opponent_policy: minimax policies of the first player and of the second.
+    values: [S], what each state is worth to the first player.
+    value: their mean over the start.
+    gap: a bound on max |values - v*|, and on what a best response gains against either policy.
+    iterations: how many the method took.
     """
 
     policy: TabularPolicy

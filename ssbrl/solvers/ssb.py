@@ -5,31 +5,36 @@ state, and its number of iterations. Normalised by state, occupancies are one ra
 the same outcomes as the mixture that they came from. The largest entry of `phi` is scaled to 1.
 """
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 import numpy as np
 from scipy import sparse
 
 from ssbrl.aliases import Floats, Ints
 from ssbrl.errors import ConvergenceError
 from ssbrl.matrix_games import HIGHS_OPTIONS, equilibria
-from ssbrl.solvers.responses import Responder
+from ssbrl.solvers.responses import ResponseOracle
+
+OutcomeMethod: TypeAlias = Callable[[ResponseOracle, Floats, float, int], tuple[Floats, int]]
 
 IDLE_ROUNDS = 15
 
 
 def double_oracle(
-    responder: Responder, phi: Floats, tol: float, max_iterations: int
+    oracle: ResponseOracle, phi: Floats, tol: float, max_iterations: int
 ) -> tuple[Floats, int]:
     """Grow a set of policies by best responses to their equilibrium (Gilbert et al., 2015)."""
-    members = [responder.respond(phi.mean(axis=1))[0]]
-    outcomes, last_used = responder.outcomes(members[0])[None], np.zeros(1)
+    members = [oracle.respond(phi.mean(axis=1))[0]]
+    outcomes, last_used = oracle.outcomes(members[0])[None], np.zeros(1)
     weights, best_gap, best = np.ones(1), np.inf, (members, np.ones(1))
     for iteration in range(1, max_iterations + 1):
-        response, gap = responder.respond(phi @ (weights @ outcomes))
+        response, gap = oracle.respond(phi @ (weights @ outcomes))
         if gap < best_gap:
             best_gap, best = gap, (members, weights)
         if gap <= tol:
             break
-        reached = responder.outcomes(response)
+        reached = oracle.outcomes(response)
         if (outcomes == reached).all(axis=1).any():
             break  # Only rounding keeps the gap open.
         # Idle policies slow the small game down. Patience grows, so that none is dropped for ever.
@@ -40,25 +45,25 @@ def double_oracle(
         last_used = np.append(last_used[kept], iteration)
         weights = equilibria((outcomes @ phi @ outcomes.T)[None]).row[0]
 
-    occupancy = np.zeros(responder.model.mask.shape)
+    occupancy = np.zeros(oracle.model.mask.shape)
     for member, weight in zip(*best, strict=True):
         if weight > 0:
-            _add(occupancy, member, weight * responder.flow(member))
+            _add(occupancy, member, weight * oracle.flow(member))
     return occupancy, iteration
 
 
 def fictitious_play(
-    responder: Responder, phi: Floats, tol: float, max_iterations: int
+    oracle: ResponseOracle, phi: Floats, tol: float, max_iterations: int
 ) -> tuple[Floats, int]:
     """Best-respond to the average of all earlier responses (Gilbert et al., 2016, Algorithm 1)."""
-    occupancy, total = np.zeros(responder.model.mask.shape), np.zeros(len(phi))
+    occupancy, total = np.zeros(oracle.model.mask.shape), np.zeros(len(phi))
     best_gap, best = np.inf, occupancy
-    response, _ = responder.respond(phi.mean(axis=1))
+    response, _ = oracle.respond(phi.mean(axis=1))
     for iteration in range(1, max_iterations + 1):
-        flow = responder.flow(response)
+        flow = oracle.flow(response)
         _add(occupancy, response, flow)
         total += flow[len(occupancy) :]
-        response, gap = responder.respond(phi @ total / iteration)
+        response, gap = oracle.respond(phi @ total / iteration)
         if gap < best_gap:
             best_gap, best = gap, occupancy / iteration
         if gap <= tol:
@@ -67,7 +72,7 @@ def fictitious_play(
 
 
 def linear_program(
-    responder: Responder, phi: Floats, tol: float, max_iterations: int
+    oracle: ResponseOracle, phi: Floats, tol: float, max_iterations: int
 ) -> tuple[Floats, int]:
     """Solve one LP in the occupancies x, their outcomes p, and a best response's values v.
 
@@ -76,7 +81,7 @@ def linear_program(
     """
     from scipy.optimize import linprog
 
-    model = responder.model
+    model = oracle.model
     live = np.flatnonzero(model.is_reachable)
     rows = np.flatnonzero(model.mask & model.is_reachable[:, None])
     table = model.transitions[rows]

@@ -73,7 +73,7 @@ def test_one_game_has_no_batch_axis_and_no_games_have_empty_answers():
 
 def test_an_answer_that_fails_its_certificate_is_replaced(monkeypatch):
     def careless(payoffs, mask, opponent_mask, work, out):
-        out.row[:, 0], out.column[:, 0], out.doubt[:] = 1, 1, 0.5
+        out.row[:, 0], out.column[:, 0], out.relative_gap[:] = 1, 1, 0.5
 
     monkeypatch.setattr(batch, "solve_any", careless)
     games = 1e-9 * np.random.default_rng(3).normal(size=(5, 4, 3))
