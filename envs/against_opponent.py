@@ -1,12 +1,12 @@
 """One seat of a two-player game, as a one-player env."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import gymnasium as gym
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.aliases import Ints
+from ssbrl.aliases import Bools, Element, Env, Info, Ints, ResetResult, StepResult, Wrapper
 from ssbrl.errors import NoModelError
 from ssbrl.interaction.seats import as_gymnasium, joint_action, split_masks
 from ssbrl.interaction.signature import mask_reader, signature_of
@@ -16,16 +16,26 @@ from ssbrl.policies import CategoricalPolicy
 from ssbrl.policies.players import Player, strategies
 from ssbrl.spaces import Index, is_finite
 
+if TYPE_CHECKING:
+    from pettingzoo import ParallelEnv
 
-class AgainstOpponent(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """Seat `player` of a game or ParallelEnv, while `policy` plays the other. None is uniform.
+
+class AgainstOpponent(Wrapper, gym.utils.RecordConstructorArgs):
+    """Seat `player` of a game or ParallelEnv, while `policy` plays the other.
 
     The reward is the seated player's. Both seats see what the first player sees.
+
+    env: an env with players = 2, or a two-player PettingZoo ParallelEnv.
+    policy: the opponent: a policy, an array [observations, actions], or None for uniform play.
+    player: the seat that is left to you, 0 or 1.
+
+    >>> ssbrl.AgainstOpponent(gym.make("ssbrl/GarnetMG-v0"), None, player=1).action_space
+    Discrete(2)
     """
 
     players = 1
 
-    def __init__(self, env: Any, policy: Any, *, player: int = 0) -> None:
+    def __init__(self, env: "Env | ParallelEnv", policy: object, *, player: int = 0) -> None:
         gym.utils.RecordConstructorArgs.__init__(
             self, policy=policy, player=player, _disable_deepcopy=True
         )
@@ -40,16 +50,18 @@ class AgainstOpponent(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstruct
         self.action_space = signature.opponent_space if player else signature.action_space
         self._opponent = Player(policy, self.env, 1 - player)
         self._read_mask = mask_reader(self.env)
-        self._observation: Any = None
-        self._masks: tuple[Any, Any] = (None, None)
+        self._observation: Element = None
+        self._masks: tuple[Bools | None, Bools | None] = (None, None)
         self._is_first = True
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
+        """Return the first observation and info. seed and options go to the game."""
         self._observation, info = self.env.reset(seed=seed, options=options)
         self._is_first = True
         return self._observation, self._seated(info)
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Element) -> StepResult:
+        """Return Gymnasium's five results for the seat's action, which the opponent answers."""
         mask = self._masks[1 - self._seat]
         reply = self._opponent.act(self._observation, mask, self._is_first, self.np_random)
         pair = (reply, action) if self._seat else (action, reply)
@@ -61,17 +73,19 @@ class AgainstOpponent(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstruct
         return self._observation, paid, terminated, truncated, self._seated(info)
 
     def action_masks(self) -> Ints:
+        """Return [actions]: 1 for each action that the seat has now."""
         mask = self._masks[self._seat]
         everything = np.ones(Index(self.action_space, role="action").size)
         return np.array(everything if mask is None else mask, dtype=np.int8)
 
-    def _seated(self, info: dict[str, Any]) -> dict[str, Any]:
+    def _seated(self, info: Info) -> Info:
         self._masks = split_masks(self._read_mask(info), self._first_space)
         if is_finite(self.action_space):
             return info | {"action_mask": self.action_masks()}
         return {key: value for key, value in info.items() if key != "action_mask"}
 
     def transform_model(self, tables: Tables, max_states: int) -> Tables:
+        """Return the seat's MDP, given the game's tables. It adds nothing to max_states."""
         game, policy = tables.model, self._opponent.policy
         if not isinstance(game, MarkovGame) or not isinstance(policy, CategoricalPolicy):
             raise NoModelError("AgainstOpponent has a model only for a stationary opponent.")

@@ -1,16 +1,18 @@
 """Appending the time and the return to observations: the augmented MDP of Gilbert et al. (2015)."""
 
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
-from ssbrl.aliases import Floats, Ints
+from ssbrl.aliases import Element, Floats, Ints, Space
 from ssbrl.spaces import Index, is_finite
 
+Total = TypeVar("Total", float, Floats)
 
-def rounded(total: Any) -> Any:
+
+def rounded(total: Total) -> Total:
     """Round running totals, so that 0.1 + 0.2 is 0.3 in the env and in its model alike.
 
     Sums are kept unrounded, or three thirds would never make 1.
@@ -21,9 +23,11 @@ def rounded(total: Any) -> Any:
 
 
 class Augmentation:
+    """Extends the observations of a space with what WithOutcomes is asked to `observe`."""
+
     def __init__(
         self,
-        inner: spaces.Space[Any],
+        inner: Space,
         observe: tuple[str, ...],
         horizon: int | None,
         returns: list[float] | None,
@@ -44,10 +48,10 @@ class Augmentation:
         self._index = Index(inner) if self._is_flat else None
         self.space = self._extended() if observe else inner
 
-    def __call__(self, observation: Any, time: int, total: float, is_over: bool) -> Any:
+    def __call__(self, observation: Element, time: int, total: float, is_over: bool) -> Element:
         if self.space is self._inner:
             return observation
-        extras: dict[str, Any] = {"time": time} if self.shows_time else {}
+        extras: dict[str, float] = {"time": time} if self.shows_time else {}
         if self.shows_return:
             is_raw = isinstance(self._inner, spaces.Box) or self._positions is None
             total = rounded(total)
@@ -94,7 +98,7 @@ class Augmentation:
             f"{checks.listing(self._positions)}. List every running total that can occur."
         )
 
-    def _extended(self) -> spaces.Space[Any]:
+    def _extended(self) -> Space:
         inner, names = self._inner, ["time"] * self.shows_time + ["return"] * self.shows_return
         sizes = {"time": self._horizon + 1, "return": len(self._positions or ())}
         if self._index is not None:

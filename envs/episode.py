@@ -2,12 +2,14 @@
 
 from typing import Any, NamedTuple
 
+from ssbrl.aliases import Element, Info
+
 
 class Transition(NamedTuple):
-    observation: Any
-    action: Any
+    observation: Element
+    action: Element
     reward: float
-    next_observation: Any
+    next_observation: Element
 
 
 class UntrackedError(BaseException):
@@ -21,22 +23,26 @@ class Episode:
     """A finished episode. Exactly one of `terminated` and `truncated` is true.
 
     observation: the inner env's last one.
+    terminated: whether the inner env ended it, and not a time limit.
+    facts: whichever of total_reward, length, info and trajectory are known, by name.
     """
 
-    def __init__(self, observation: Any, terminated: bool, facts: dict[str, Any]) -> None:
+    def __init__(self, observation: Element, terminated: bool, facts: dict[str, Any]) -> None:
         self.observation, self.terminated, self.truncated = observation, terminated, not terminated
         self._facts = facts
 
     @property
     def total_reward(self) -> float:
+        """The undiscounted return, rounded to nine decimals."""
         return self._fact("total_reward")
 
     @property
     def length(self) -> int:
+        """The number of steps."""
         return self._fact("length")
 
     @property
-    def info(self) -> dict[str, Any]:
+    def info(self) -> Info:
         """The last step's."""
         return self._fact("info")
 

@@ -1,7 +1,7 @@
 """Three dice that beat one another in a circle (Gilbert et al., 2016, Example 1)."""
 
-from collections.abc import Iterator, Sequence, Sized
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Iterator, Sequence, Sized
+from typing import TYPE_CHECKING
 
 from ssbrl import checks, plots
 from ssbrl.envs.model_env import ModelEnv
@@ -34,7 +34,7 @@ class GardnerDice(ModelEnv):
         )
         super().__init__(model, render_mode=render_mode)
 
-    def _step(self, state: str, action: int) -> Iterator[tuple[float, Any, float]]:
+    def _step(self, state: str, action: int) -> Iterator[tuple[float, Hashable, float]]:
         if state == FIRST and action == 1:
             yield 1.0, SECOND, 0.0
             return
@@ -52,7 +52,7 @@ class GardnerDice(ModelEnv):
         for number, die in enumerate(self._dice):
             bottom, width = 4.7 - 2 * number, 9.6 / len(die)
             on_offer = state == min(number, 1)
-            plots.write(ax, 1, bottom + 0.8, "ABC"[number], fontsize=16)
+            plots.label(ax, 1, bottom + 0.8, "ABC"[number], fontsize=16)
             for place, face in enumerate(die):
                 colour = plots.ORANGE if face == thrown else plots.BLUE if on_offer else plots.PALE
                 text = str(face) if width > 0.2 * len(str(max(die))) else ""
@@ -60,7 +60,7 @@ class GardnerDice(ModelEnv):
         self._caption(ax, state)
 
 
-def _is_list(values: Any) -> bool:
+def _is_list(values: object) -> bool:
     return isinstance(values, Sized) and len(values) > 0
 
 

@@ -1,6 +1,6 @@
 """A grid whose three exits beat one another in a circle (Gilbert et al., 2016)."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ssbrl import checks, plots
@@ -31,7 +31,7 @@ class IntransitiveGrid(ModelEnv):
         model = OutcomeMDP.from_step((last, last), self._step, 2, Preference(CYCLE, labels=EXITS))
         super().__init__(model, render_mode=render_mode)
 
-    def _step(self, cell: tuple[int, int], action: int) -> Iterator[tuple[float, Any]]:
+    def _step(self, cell: tuple[int, int], action: int) -> Iterator[tuple[float, Hashable]]:
         row, column = cell
         for chance, move in ((1 - self._slip, action), (self._slip, 1 - action)):
             goes_left = row == 0 or (move == LEFT and column > 0)

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks, plots
-from ssbrl.aliases import Floats
+from ssbrl.aliases import Element, Floats, Info, ResetResult, StepResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,12 +52,12 @@ class Investment(gym.Env[Floats, Floats]):
         self.action_space = spaces.Box(-1.0, 1.0, (1,))
         self._wealth = [1.0]
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
         super().reset(seed=checks.optional_seed(seed))
         self._wealth = [1.0]
         return self._observation(), {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Element) -> StepResult:
         if len(self._wealth) > self._periods:
             raise gym.error.ResetNeeded("No episode is in progress. Call reset() before step().")
         asked = np.asarray(action, dtype=float)
@@ -89,4 +89,4 @@ class Investment(gym.Env[Floats, Floats]):
         up = 3.5 + np.log(np.clip(self._wealth, 0.05, 20))
         ax.plot([1, 11], [3.5, 3.5], color="lightgrey")
         ax.plot(across, up, "o-", color=plots.BLUE)
-        plots.write(ax, 6, 7.35, self._describe(), fontsize=11)
+        plots.label(ax, 6, 7.35, self._describe(), fontsize=11)

@@ -1,7 +1,7 @@
 """Who Wants to Be a Millionaire?, in the first model of Perea and Puerto (2007)."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ssbrl import checks, plots
@@ -55,7 +55,7 @@ class Millionaire(ModelEnv):
         )
         super().__init__(model, render_mode=render_mode)
 
-    def _step(self, state: tuple[int, int], action: int) -> Iterator[tuple[float, Any, float]]:
+    def _step(self, state: tuple[int, int], action: int) -> Iterator[tuple[float, Hashable, float]]:
         question, held = state
         if action == WALK_AWAY:
             yield 1.0, *self._paid(question)

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks, plots
-from ssbrl.aliases import Ints
+from ssbrl.aliases import Element, Env, Floats, Info, Ints, Records, ResetResult, StepResult
 from ssbrl.models import MarkovGame, OutcomeMDP
 from ssbrl.models.sampler import NO_OUTCOME, sampler_of
 from ssbrl.spaces import Index
@@ -19,11 +19,19 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class ModelEnv(gym.Env[Any, Any]):
+class ModelEnv(Env):
     """Plays an OutcomeMDP or a MarkovGame. A game takes two actions and pays the first player.
 
     Every info has an "action_mask", which in a game is a pair of masks. The last step of an
     episode with an outcome has its index as "outcome".
+
+    model: the OutcomeMDP or MarkovGame.
+    render_mode: None, "ansi" or "rgb_array". Override `_describe` and `_picture` to change either.
+
+    >>> env = ssbrl.ModelEnv(ssbrl.MarkovGame([[[1.0]]], [[5.0]], 0.9))
+    >>> _ = env.reset(seed=0)
+    >>> env.step(0)[:3]
+    (0, 5.0, False)
     """
 
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 2}  # noqa: RUF012
@@ -43,10 +51,10 @@ class ModelEnv(gym.Env[Any, Any]):
         self.action_space = copy.deepcopy(model.action_space)
         if self.players == 2:
             self.action_space = spaces.MultiDiscrete(list(model.shape[1:]))
-        self._observations = Index(self.observation_space)
-        self._actions = Index(self.action_space, role="action")
+        self.observation_index = Index(self.observation_space)
+        self.action_index = Index(self.action_space, role="action")
         self._width = model.shape[1] * model.shape[2]
-        self._masks = [
+        self.mask_tables = [
             np.vstack([mask, np.ones((model.n_columns - model.n_states, mask.shape[1]))]).astype(
                 np.int8
             )
@@ -54,31 +62,35 @@ class ModelEnv(gym.Env[Any, Any]):
         ]
         self._state, self._is_over = int(model.start.argmax()), True
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
+        """Return a start's observation and info. seed fixes the draws; options are unused."""
         super().reset(seed=None if seed is None else checks.optional_seed(seed))
         _, _, self._state, observation, _, self._is_over = self._draw(
             self.model.n_states * self._width
         )
-        return self._observations.element(observation), self._info()
+        return self.observation_index.element(observation), self._info()
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Element) -> StepResult:
+        """Return Gymnasium's five results for an action, which in a game is a pair."""
         if self._is_over:
             raise gym.error.ResetNeeded("No episode is in progress. Call reset() before step().")
-        row = self._state * self._width + self._actions(action)
+        row = self._state * self._width + self.action_index(action)
         _, reward, self._state, observation, outcome, self._is_over = self._draw(row)
         info = self._info()
         if outcome != NO_OUTCOME:
             info["outcome"] = outcome
-        return self._observations.element(observation), reward, self._is_over, False, info
+        return self.observation_index.element(observation), reward, self._is_over, False, info
 
     def action_masks(self) -> Ints:
         """Return the available actions as MaskablePPO wants them: both players' end to end."""
-        return np.concatenate([mask[self._state] for mask in self._masks])
+        return np.concatenate([mask[self._state] for mask in self.mask_tables])
 
     def render(self) -> Any:
+        """Return the current state as text or as a picture [320, 480, 3], by `render_mode`."""
         return self.render_state(self._state)
 
-    def render_state(self, state: int) -> Any:
+    def render_state(self, state: int) -> str | Ints | None:
+        """Return what `render` gives in a state. The outcomes follow the live states."""
         if self.render_mode == "ansi":
             return self._describe(state)
         return plots.frame(lambda ax: self._picture(ax, state)) if self.render_mode else None
@@ -114,20 +126,20 @@ class ModelEnv(gym.Env[Any, Any]):
         self._caption(ax, state)
 
     def _caption(self, ax: "Axes", state: int) -> None:
-        plots.write(ax, 6, 7.35, self._describe(state).partition("\n")[0], fontsize=11)
+        plots.label(ax, 6, 7.35, self._describe(state).partition("\n")[0], fontsize=11)
 
     @cached_property
-    def _tables(self) -> tuple[Any, Any, Any]:
+    def _tables(self) -> tuple[Ints, Records, Floats]:
         """Built on the first reset, since an env that is only solved never needs them."""
         sampler = sampler_of(self.model)
         return sampler.first, sampler.moves, sampler.moves["cumulative"]
 
-    def _draw(self, row: int) -> tuple[Any, ...]:
+    def _draw(self, row: int) -> tuple[float, float, int, int, int, bool]:
         first, moves, cumulative = self._tables
         low, high = first.item(row), first.item(row + 1) - 1
         return moves.item(bisect_right(cumulative, self.np_random.random(), low, high))
 
-    def _info(self) -> dict[str, Any]:
+    def _info(self) -> Info:
         if self.players == 1:
-            return {"action_mask": self._masks[0][self._state].copy()}
-        return {"action_mask": tuple(mask[self._state].copy() for mask in self._masks)}
+            return {"action_mask": self.mask_tables[0][self._state].copy()}
+        return {"action_mask": tuple(mask[self._state].copy() for mask in self.mask_tables)}

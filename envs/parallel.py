@@ -1,10 +1,11 @@
 """A game as a PettingZoo ParallelEnv."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import gymnasium as gym
 
 from ssbrl import checks
+from ssbrl.aliases import Env
 from ssbrl.envs.model_env import ModelEnv
 from ssbrl.models import MarkovGame
 
@@ -15,12 +16,17 @@ if TYPE_CHECKING:
 MODEL_CYCLES = 1_000
 
 
-def to_parallel_env(game: Any, *, max_cycles: int | None = None) -> "ParallelEnv":
+def to_parallel_env(game: MarkovGame | Env, *, max_cycles: int | None = None) -> "ParallelEnv":
     """Return a MarkovGame, or an env with players = 2, as a PettingZoo ParallelEnv.
 
     Its agents are "player_0", who maximises, and "player_1".
+
+    game: the model or the env.
     max_cycles: the steps after which an episode is truncated. By default an env keeps its own time
         limit, and a model gets 1,000.
+
+    >>> ssbrl.to_parallel_env(gym.make("ssbrl/GarnetMG-v0")).possible_agents
+    ['player_0', 'player_1']
     """
     from ssbrl.integrations.pettingzoo import ParallelGame
 

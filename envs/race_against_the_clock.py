@@ -5,7 +5,7 @@ these follow its description and were fitted to bring the exact optima near its 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ssbrl import checks, plots
@@ -29,6 +29,9 @@ class RaceAgainstTheClock(ModelEnv):
     The action changes the speed. Then the car is eliminated with probability
     risk[speed] * bend[position] * handling[action], or moves on and loses Binomial(3, delay[speed])
     units of time. The reward is minus the finishing time, or minus `elimination_penalty`.
+
+    risk, delay: by speed: slow, medium, fast. handling: by action: brake, keep, accelerate.
+    bend: by position; its length is the number of moves.
     """
 
     def __init__(
@@ -42,8 +45,8 @@ class RaceAgainstTheClock(ModelEnv):
         render_mode: str | None = None,
     ) -> None:
         self._penalty = checks.number("elimination_penalty", elimination_penalty)
-        self._risk, self._delay = _factors("risk", risk, 1), _factors("delay", delay, 1)
-        self._bend, self._handling = _factors("bend", bend), _factors("handling", handling)
+        self._risk, self._delay = _entries("risk", risk, 1), _entries("delay", delay, 1)
+        self._bend, self._handling = _entries("bend", bend), _entries("handling", handling)
         if not len(risk) == len(handling) == len(delay) == 3 or len(bend) == 0:
             raise ValueError("risk, handling and delay need 3 entries each, and bend at least 1.")
         labels = [*range(MOST_DELAY * len(bend) + 1), ELIMINATED]
@@ -57,7 +60,9 @@ class RaceAgainstTheClock(ModelEnv):
         )
         super().__init__(model, render_mode=render_mode)
 
-    def _step(self, state: tuple[int, int, int], action: int) -> Iterator[tuple[float, Any, float]]:
+    def _step(
+        self, state: tuple[int, int, int], action: int
+    ) -> Iterator[tuple[float, Hashable, float]]:
         position, speed, time = state
         action = action if 0 <= speed + action - KEEP < 3 else KEEP
         speed += action - KEEP
@@ -98,7 +103,7 @@ class RaceAgainstTheClock(ModelEnv):
         )
         for number, (name, cells, lit) in enumerate(rows):
             bottom, width = 4.7 - 2 * number, 9.8 / len(cells)
-            plots.write(ax, 0.9, bottom + 0.8, name, fontsize=10)
+            plots.label(ax, 0.9, bottom + 0.8, name, fontsize=10)
             is_crowded = width < 0.2 * max(len(line) for text in cells for line in text.split())
             for place, text in enumerate(cells):
                 colour = plots.BLUE if speed is not None else plots.ORANGE
@@ -108,7 +113,7 @@ class RaceAgainstTheClock(ModelEnv):
         self._caption(ax, state)
 
 
-def _factors(name: str, values: Any, high: float = math.inf) -> list[float]:
+def _entries(name: str, values: Sequence[float], high: float = math.inf) -> list[float]:
     listed = checks.finite_array(name, values, ndim=1).tolist()
     return [checks.number(f"Each entry of {name}", value, low=0, high=high) for value in listed]
 

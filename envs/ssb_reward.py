@@ -1,23 +1,29 @@
 """Paying an ordinary learner for beating a rival."""
 
-from typing import Any
-
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ssbrl.aliases import Element, Env, StepResult, Wrapper
 from ssbrl.interaction.signature import attribute
 from ssbrl.interaction.stream import outcome_of
 from ssbrl.preferences import Preference
 
 
-class SSBReward(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+class SSBReward(Wrapper, gym.utils.RecordConstructorArgs):
     """Pays phi(outcome, rival) on an episode's last step, and nothing before. Learn with gamma=1.
 
+    env: a single env with a Preference over listed outcomes.
     rival: a distribution over the env's outcomes; by default the uniform one. SSBCallback keeps
         it at the frequencies of the learner's own outcomes.
+
+    >>> env = ssbrl.SSBReward(gym.make("ssbrl/Millionaire-v0"))
+    >>> _ = env.reset(seed=0)
+    >>> env.step(8)[1]  # Walking away with nothing loses to 15 of the 16 prizes.
+    -0.9375
     """
 
-    def __init__(self, env: gym.Env[Any, Any], *, rival: Any = None) -> None:
+    def __init__(self, env: Env, *, rival: ArrayLike | None = None) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, rival=rival)
         preference = attribute(env, "preference")
         if not isinstance(env, gym.Env) or not isinstance(preference, Preference):
@@ -29,13 +35,17 @@ class SSBReward(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs
         self.preference = preference
         self.set_rival(np.ones(len(preference)) / len(preference) if rival is None else rival)
 
-    def set_rival(self, rival: Any) -> None:
-        """Pay against another distribution. On a VecEnv, call env_method("set_rival", rival)."""
+    def set_rival(self, rival: ArrayLike) -> None:
+        """Pay against another distribution. On a VecEnv, call env_method("set_rival", rival).
+
+        rival: [outcomes], the chance of each.
+        """
         self._payoffs = self.preference.matrix @ self.preference.checked_distribution(
             "rival", rival
         )
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Element) -> StepResult:
+        """Return Gymnasium's five results for an action, with the payoff as the reward."""
         observation, _, terminated, truncated, info = self.env.step(action)
         if not (terminated or truncated):
             return observation, 0.0, False, False, info

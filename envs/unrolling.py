@@ -28,7 +28,7 @@ TRANSITIONS_PER_STATE = 100
 def unroll(
     tables: Tables,
     augmentation: Augmentation,
-    judge: Callable[[Episode], int],
+    outcome: Callable[[Episode], int],
     preference: Preference,
     max_states: int,
 ) -> OutcomeMDP:
@@ -52,7 +52,7 @@ def unroll(
         tracked.add("length")
     while True:
         try:
-            return _Unrolling(tables, tracked, judge, max_states).model(augmentation, preference)
+            return _Unrolling(tables, tracked, outcome, max_states).model(augmentation, preference)
         except UntrackedError as error:
             if error.args[0] == "info":
                 raise NoModelError(
@@ -64,10 +64,10 @@ def unroll(
 
 class _Unrolling:
     def __init__(
-        self, tables: Tables, tracked: set[str], judge: Callable[[Episode], int], max_states: int
+        self, tables: Tables, tracked: set[str], outcome: Callable[[Episode], int], max_states: int
     ) -> None:
         self.inner, self.horizon = tables
-        self.tracked, self.judge, self.max_states = tracked, judge, max_states
+        self.tracked, self.outcome_of, self.max_states = tracked, outcome, max_states
         self.entries, self.most_entries = 0, TRANSITIONS_PER_STATE * max(max_states, MAX_STATES)
         self.observations = Index(self.inner.observation_space)
         self.numbers: dict[tuple[float, ...], int] = {}
@@ -147,7 +147,7 @@ class _Unrolling:
             facts = {"length": int(time), "total_reward": total}
             facts = {name: facts[name] for name in self.tracked}
             observation = self.observations.element(self.inner.view.observations.item(int(state)))
-            self.outcomes[key] = self.judge(Episode(observation, bool(terminated), facts))
+            self.outcomes[key] = self.outcome_of(Episode(observation, bool(terminated), facts))
         return self.outcomes[key]
 
 

@@ -1,6 +1,6 @@
 """Many copies of a model's env, stepped as arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -9,18 +9,19 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Ints
+from ssbrl.aliases import Bools, Element, Floats, Info, Ints, ResetResult, VectorEnv
+from ssbrl.envs.model_env import ModelEnv
 from ssbrl.models.sampler import NO_OUTCOME, draw_rows, sampler_of
 
 _START = -1
 
 
-class ModelVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
+class ModelVectorEnv(VectorEnv):
     """`num_envs` copies of a ModelEnv, under any of Gymnasium's autoreset modes."""
 
     def __init__(
         self,
-        env: Any,
+        env: ModelEnv,
         num_envs: int,
         *,
         max_episode_steps: int | None = None,
@@ -44,8 +45,10 @@ class ModelVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         self._states, self._seen, self._elapsed = np.zeros((3, self.num_envs), dtype=np.int64)
         self._ended: Bools | None = None
 
-    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        if isinstance(seed, list | tuple):  # One generator serves all copies.
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
+    ) -> ResetResult:
+        if isinstance(seed, Sequence):  # One generator serves all copies.
             given = [each for each in seed if each is not None]
             seed = int(np.random.SeedSequence(given).generate_state(1)[0]) if given else None
         super().reset(seed=checks.optional_seed(seed))
@@ -54,10 +57,10 @@ class ModelVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         self._restart(chosen)
         return self._observations(), self._masks(chosen)
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+    def step(self, actions: Element) -> tuple[Element, Floats, Bools, Bools, Info]:
         if self._ended is None or (self._mode is AutoresetMode.DISABLED and self._ended.any()):
             raise gym.error.ResetNeeded("Some copies have no episode in progress. Call reset().")
-        choices = self._env._actions.numbers(actions)
+        choices = self._env.action_index.numbers(actions)
         if choices.shape != (self.num_envs,):
             raise ValueError(f"Expected {self.num_envs} actions, but got {np.shape(actions)}.")
         rows = np.where(self._ended, _START, self._states * self._sampler.width + choices)
@@ -80,7 +83,7 @@ class ModelVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         return self._observations(), moves["reward"].copy(), terminated, truncated, infos
 
     def action_masks(self) -> Ints:
-        return np.hstack([mask[self._states] for mask in self._env._masks])
+        return np.hstack([mask[self._states] for mask in self._env.mask_tables])
 
     def render(self) -> tuple[Any, ...]:
         return tuple(self._env.render_state(state) for state in self._states.tolist())
@@ -91,12 +94,12 @@ class ModelVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         self._states[chosen], self._seen[chosen] = moves["state"], moves["observation"]
         self._elapsed[chosen] = 0
 
-    def _observations(self) -> Any:
-        return self._env._observations.elements(self._seen)
+    def _observations(self) -> Element:
+        return self._env.observation_index.elements(self._seen)
 
-    def _masks(self, given: Bools) -> dict[str, Any]:
+    def _masks(self, given: Bools) -> Info:
         """In a game, each copy's entry is a pair of masks: [n, 2, A] where their sizes agree."""
-        masks = [mask.take(self._states, axis=0) for mask in self._env._masks]
+        masks = [mask.take(self._states, axis=0) for mask in self._env.mask_tables]
         if self.players == 1:
             batch = masks[0]
         elif masks[0].shape == masks[1].shape:
@@ -105,16 +108,16 @@ class ModelVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
             batch = np.fromiter(zip(*masks, strict=True), object, self.num_envs)
         return {"action_mask": batch, "_action_mask": given}
 
-    def _final(self, ended: Bools, infos: dict[str, Any]) -> dict[str, Any]:
+    def _final(self, ended: Bools, infos: Info) -> Info:
         last = np.full(self.num_envs, None, dtype=object)
         for lane in np.flatnonzero(ended).tolist():
-            last[lane] = self._env._observations.element(self._seen.item(lane))
+            last[lane] = self._env.observation_index.element(self._seen.item(lane))
         info = infos | {"_action_mask": ended}
         info["action_mask"][~ended] = 0
         return {"final_obs": last, "_final_obs": ended, "final_info": info, "_final_info": ended}
 
 
-def vector_entry_point(env_class: Any) -> Callable[..., ModelVectorEnv]:
+def vector_entry_point(env_class: Callable[..., ModelEnv]) -> Callable[..., ModelVectorEnv]:
     """Return what gym.make_vec calls to build copies of a ModelEnv."""
 
     def build(
@@ -122,9 +125,11 @@ def vector_entry_point(env_class: Any) -> Callable[..., ModelVectorEnv]:
         *,
         max_episode_steps: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        **arguments: Any,
+        **arguments: object,
     ) -> ModelVectorEnv:
-        limits: Any = {"max_episode_steps": max_episode_steps, "autoreset_mode": autoreset_mode}
-        return ModelVectorEnv(env_class(**arguments), num_envs, **limits)
+        env = env_class(**arguments)
+        return ModelVectorEnv(
+            env, num_envs, max_episode_steps=max_episode_steps, autoreset_mode=autoreset_mode
+        )
 
     return build

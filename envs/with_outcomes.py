@@ -2,11 +2,11 @@
 
 import copy
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import gymnasium as gym
 
 from ssbrl import checks
+from ssbrl.aliases import Element, Env, Info, ResetResult, StepResult, Wrapper
 from ssbrl.envs.augmentation import Augmentation, rounded
 from ssbrl.envs.episode import Episode, Transition
 from ssbrl.envs.unrolling import unroll
@@ -14,12 +14,13 @@ from ssbrl.errors import NoModelError
 from ssbrl.interaction.signature import attribute
 from ssbrl.models.outcome_mdp import required_preference
 from ssbrl.models.problems import Tables, time_limit
-from ssbrl.preferences import Comparator, Preference
+from ssbrl.preferences import Outcome, Preference, PreferenceLike
 
 
-class WithOutcomes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+class WithOutcomes(Wrapper, gym.utils.RecordConstructorArgs):
     """Ends each episode with info["outcome"]. A time-out is an outcome, and so a termination.
 
+    env: a single one-player env, with any TimeLimit already around it.
     outcome: takes an Episode and returns one of the preference's labels.
     preference: a Preference; or compare(x, y), positive when x wins, and then an outcome is any
         object.
@@ -28,13 +29,19 @@ class WithOutcomes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
     returns: every running total that can occur, which observing "return" needs in a finite space.
         The observation holds the total's position in this list.
     record: whether the Episode has its trajectory.
+
+    >>> won = ssbrl.Preference.dominance([0, 1], labels=["no", "yes"])
+    >>> ending = lambda episode: "yes" if episode.total_reward > 0 else "no"
+    >>> env = ssbrl.WithOutcomes(gym.make("FrozenLake-v1"), ending, won, observe="time")
+    >>> ssbrl.solve(env).outcomes.round(3)
+    array([0.256, 0.744])
     """
 
     def __init__(
         self,
-        env: gym.Env[Any, Any],
-        outcome: Callable[[Episode], Any],
-        preference: Preference | Comparator,
+        env: Env,
+        outcome: Callable[[Episode], Outcome],
+        preference: PreferenceLike,
         *,
         observe: Iterable[str] | str = (),
         horizon: int | None = None,
@@ -72,15 +79,17 @@ class WithOutcomes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         self.observation_space = self._augmentation.space
         self._length, self._total = 0, 0.0
         self._trajectory: list[Transition] = []
-        self._last: Any = None
+        self._last: Element = None
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
+        """Return the first observation and info. seed and options go to the inner env."""
         observation, info = self.env.reset(seed=seed, options=options)
         self._length, self._total, self._trajectory = 0, 0.0, []
         self._last = copy.deepcopy(observation) if self._records else None
         return self._augmentation(observation, 0, 0.0, False), info
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: Element) -> StepResult:
+        """Return Gymnasium's five results for an action. No episode is ever truncated."""
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._length += 1
         self._total += float(reward)
@@ -93,15 +102,19 @@ class WithOutcomes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
             facts = {"total_reward": rounded(self._total), "length": self._length, "info": info}
             if self._records:
                 facts["trajectory"] = self._trajectory
-            info = {**info, "outcome": self._judge(Episode(observation, bool(terminated), facts))}
+            info = {
+                **info,
+                "outcome": self._outcome_of(Episode(observation, bool(terminated), facts)),
+            }
         shown = self._augmentation(observation, self._length, self._total, is_over)
         return shown, reward, is_over, False, info
 
-    def _judge(self, episode: Episode) -> Any:
+    def _outcome_of(self, episode: Episode) -> Outcome:
         label = self._outcome(episode)
         return self.preference.index(label) if isinstance(self.preference, Preference) else label
 
     def transform_model(self, tables: Tables, max_states: int) -> Tables:
+        """Return the OutcomeMDP, of at most max_states, that the inner env's tables make."""
         if not isinstance(self.preference, Preference):
             raise NoModelError(
                 "Outcomes that are compared by a function have no finite model. List them with "
@@ -110,10 +123,12 @@ class WithOutcomes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         if self._records:
             raise NoModelError("With record=True an outcome may depend on the whole trajectory.")
         limited = tables.limited(self._horizon)
-        return Tables(unroll(limited, self._augmentation, self._judge, self.preference, max_states))
+        return Tables(
+            unroll(limited, self._augmentation, self._outcome_of, self.preference, max_states)
+        )
 
 
-def _listed(name: str, values: Any) -> list[Any]:
+def _listed(name: str, values: Iterable[checks.T]) -> list[checks.T]:
     if not isinstance(values, Iterable):
         raise ValueError(f"{name} must be a list or a tuple, but got {values!r}.")
     return list(values)

@@ -1,6 +1,6 @@
 """Names for the values that the package passes around."""
 
-from typing import Any, TypeAlias
+from typing import Any, SupportsFloat, TypeAlias
 
 import gymnasium as gym
 from numpy.typing import ArrayLike, NDArray
@@ -21,3 +21,6 @@ Space: TypeAlias = gym.Space[Element]
 Env: TypeAlias = gym.Env[Element, Element]
 VectorEnv: TypeAlias = gym.vector.VectorEnv[Element, Element, Any]
 Info: TypeAlias = dict[str, Any]
+Wrapper: TypeAlias = gym.Wrapper[Element, Element, Element, Element]
+ResetResult: TypeAlias = tuple[Element, Info]
+StepResult: TypeAlias = tuple[Element, SupportsFloat, bool, bool, Info]

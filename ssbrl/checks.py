@@ -5,9 +5,10 @@ import math
 from collections.abc import Collection
 from numbers import Real
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import TypeGuard, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ssbrl.aliases import Bools, Floats
 
@@ -17,7 +18,7 @@ T = TypeVar("T")
 SUM_TOLERANCE = 1e-6
 
 
-def whole_number(name: str, value: Any, *, least: int = 1) -> int:
+def whole_number(name: str, value: object, *, least: int = 1) -> int:
     """Return value as an int. Floats such as 1e7 are welcome."""
     if not _is_real(value) or value != int(value) or value < least:
         raise ValueError(f"{name} must be a whole number, at least {least}, but got {value!r}.")
@@ -25,7 +26,7 @@ def whole_number(name: str, value: Any, *, least: int = 1) -> int:
 
 
 def number(
-    name: str, value: Any, *, low: float = -math.inf, high: float = math.inf, above: bool = False
+    name: str, value: object, *, low: float = -math.inf, high: float = math.inf, above: bool = False
 ) -> float:
     """Return value as a finite float in [low, high], or in (low, high] with `above`."""
     if not _is_real(value) or not low <= value <= high or (above and value == low):
@@ -34,18 +35,19 @@ def number(
     return float(value)
 
 
-def optional_seed(seed: Any) -> int | None:
+def optional_seed(seed: object) -> int | None:
     """Return seed as the plain int that Gymnasium insists on."""
     return None if seed is None else whole_number("seed", seed, least=0)
 
 
-def one_of(name: str, value: T, options: Collection[Any]) -> T:
+def one_of(name: str, value: T, options: Collection[object]) -> T:
+    """Return value, if it is among the options."""
     if value not in list(options):
         raise ValueError(f"{name} must be one of {listing(options)}, but got {value!r}.")
     return value
 
 
-def finite_array(name: str, values: Any, *, ndim: int | None = None) -> Floats:
+def finite_array(name: str, values: ArrayLike, *, ndim: int | None = None) -> Floats:
     """Return values as a C-ordered float array without NaN or infinity. It may share memory."""
     try:
         array = np.asarray(values, dtype=float, order="C")
@@ -63,7 +65,7 @@ def finite_array(name: str, values: Any, *, ndim: int | None = None) -> Floats:
     return array
 
 
-def distributions(name: str, values: Any) -> Floats:
+def distributions(name: str, values: ArrayLike) -> Floats:
     """Return a copy of values whose last axis sums to exactly 1, if it nearly did."""
     array = np.atleast_1d(finite_array(name, values))
     if (array < 0).any():
@@ -87,7 +89,7 @@ def first_true(flags: Bools) -> tuple[int, ...]:
     return tuple(int(i) for i in np.unravel_index(flags.argmax(), flags.shape))
 
 
-def listing(items: Collection[Any], *, most: int = 12) -> str:
+def listing(items: Collection[object], *, most: int = 12) -> str:
     """Return items for a message, cut short if they are many."""
     shown = ", ".join(repr(item) for item, _ in zip(items, range(most), strict=False))
     return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
@@ -104,5 +106,5 @@ def optional_library(module: str, extra: str) -> ModuleType:
         ) from error
 
 
-def _is_real(value: Any) -> bool:
+def _is_real(value: object) -> TypeGuard[float]:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)

@@ -12,7 +12,7 @@ from ssbrl.io.archive import PathLike, replacing, writable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+    from matplotlib.figure import Figure, SubFigure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
@@ -41,7 +41,13 @@ def new_figure(*, size: tuple[float, float] = (7, 4.2), shown: bool = False) -> 
 
 
 def curve(
-    ax: "Axes", x: Any, y: Any, label: str, *, band: tuple[Any, Any] | None = None, **style: Any
+    ax: "Axes",
+    x: Floats,
+    y: Floats,
+    name: str,
+    *,
+    band: tuple[Floats, Floats] | None = None,
+    **style: Any,
 ) -> None:
     """Draw a line, with a confidence band if given one."""
     lap, colour = divmod(len(ax.lines), len(COLOURS))
@@ -49,7 +55,7 @@ def curve(
     style.setdefault("linestyle", DASHES[lap % len(DASHES)])
     style.setdefault("marker", "o" if len(x) == 1 else None)
     style.setdefault("linewidth", 1.6)
-    ax.plot(x, y, label=literal(label), **style)
+    ax.plot(x, y, label=literal(name), **style)
     if band is not None:
         ax.fill_between(x, *band, color=style["color"], alpha=0.18, linewidth=0)
 
@@ -91,9 +97,9 @@ def picture_path(path: PathLike) -> Path:
     return writable(path)
 
 
-def save_figure(figure: Any, path: PathLike) -> None:
+def save_figure(figure: "Figure | SubFigure", path: PathLike) -> None:
     with replacing(picture_path(path)) as file:
-        figure.savefig(file, format=Path(path).suffix[1:], dpi=120)
+        figure.figure.savefig(file, format=Path(path).suffix[1:], dpi=120)
 
 
 def frame(draw: Callable[["Axes"], None]) -> Ints:
@@ -115,10 +121,10 @@ def tile(ax: "Axes", box: tuple[float, float, float, float], text: str, colour: 
     left, bottom, width, height = box
     ax.bar(left, height, width, bottom, align="edge", color=colour, edgecolor="white")
     ink = INK if colour in (PALE, ORANGE, SKY) else "white"
-    write(ax, left + width / 2, bottom + height / 2, text, color=ink)
+    label(ax, left + width / 2, bottom + height / 2, text, color=ink)
 
 
-def write(ax: "Axes", x: float, y: float, text: str, **style: Any) -> None:
+def label(ax: "Axes", x: float, y: float, text: str, **style: Any) -> None:
     ax.text(x, y, literal(text), **{"ha": "center", "va": "center", "fontsize": 9, **style})
 
 

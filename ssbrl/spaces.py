@@ -1,20 +1,20 @@
 """Numbering the elements of finite Gymnasium spaces, and a space of names."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from ssbrl.aliases import Ints
+from ssbrl.aliases import Element, Floats, Ints, Space
 from ssbrl.checks import listing
 
 MAX_TABLE_ENTRIES = 50_000_000
 _INTEGERS = (int, np.integer)
 
 
-class Names(spaces.Space[Any]):
+class Names(Space):
     """A finite space whose elements are a user's own names for states or actions."""
 
     def __init__(self, names: Iterable[Hashable]) -> None:
@@ -22,11 +22,11 @@ class Names(spaces.Space[Any]):
         self.names = tuple(plain(name) for name in names)
         self.positions = {name: position for position, name in enumerate(self.names)}
 
-    def sample(self, mask: Any = None, probability: Any = None) -> Any:
+    def sample(self, mask: Ints | None = None, probability: Floats | None = None) -> Element:
         numbers = spaces.Discrete(len(self.names), seed=self.np_random)
         return self.names[numbers.sample(mask=mask, probability=probability)]
 
-    def contains(self, x: Any) -> bool:
+    def contains(self, x: object) -> bool:
         return isinstance(x, Hashable) and x in self.positions
 
     def __eq__(self, other: object) -> bool:
@@ -39,7 +39,7 @@ class Names(spaces.Space[Any]):
 class Index:
     """Numbers a finite space from 0 to size - 1: x - start, in C order over its components."""
 
-    def __init__(self, space: spaces.Space[Any], *, role: str = "observation") -> None:
+    def __init__(self, space: Space, *, role: str = "observation") -> None:
         if not is_finite(space):
             raise ValueError(
                 f"The {role}s must be finite (Discrete, MultiDiscrete or a Tuple of them), but "
@@ -53,7 +53,7 @@ class Index:
         self._start = int(space.start) if isinstance(space, spaces.Discrete) else None
         self._is_vector = isinstance(space, spaces.MultiDiscrete) and len(space.shape) == 1
 
-    def __call__(self, element: Any) -> int:
+    def __call__(self, element: Element) -> int:
         """Return the number of one element."""
         # Every step of training comes through here, so the usual forms skip NumPy.
         number = -1
@@ -70,7 +70,7 @@ class Index:
             raise ValueError(f"Expected one {self.role}, but got a batch of {numbers.size}.")
         return int(numbers.item())
 
-    def numbers(self, elements: Any) -> Ints:
+    def numbers(self, elements: Element) -> Ints:
         """Return the numbers of a batch, with shape [n], or of one element, with shape []."""
         if isinstance(self.space, Names):
             return self._look_up(self.space, elements)
@@ -94,13 +94,13 @@ class Index:
             raise self._outside(culprit.squeeze().tolist())
         return np.asarray(np.ravel_multi_index(tuple(columns.astype(np.int64).T), sizes))
 
-    def element(self, number: int) -> Any:
+    def element(self, number: int) -> Element:
         """Return the element that has a number, as the env itself would give it."""
         if self._start is not None:
             return number + self._start
         return self.elements(np.asarray(number))
 
-    def elements(self, numbers: Ints) -> Any:
+    def elements(self, numbers: Ints) -> Element:
         """Return a batch of elements, laid out as a vector env would."""
         if self._start is not None:
             return numbers + self._start
@@ -115,7 +115,7 @@ class Index:
         sizes, starts = np.array(self.digits).T
         return np.stack(np.unravel_index(numbers, sizes), axis=-1) + starts
 
-    def _number_of(self, components: Any) -> int:
+    def _number_of(self, components: Sequence[object]) -> int:
         """Return the number of a flat sequence of integers, or -1 if it is anything else."""
         if len(components) != len(self.digits):
             return -1
@@ -126,7 +126,7 @@ class Index:
             number = number * size + int(value) - start
         return number
 
-    def _look_up(self, space: Names, names: Any) -> Ints:
+    def _look_up(self, space: Names, names: Element) -> Ints:
         names = names.tolist() if hasattr(names, "tolist") else names
         is_batch = isinstance(names, list)
         batch = names if is_batch else [names]
@@ -136,19 +136,20 @@ class Index:
         numbers = np.array([space.positions[name] for name in batch], dtype=np.int64)
         return numbers if is_batch else numbers.reshape(())
 
-    def _outside(self, element: Any) -> ValueError:
+    def _outside(self, element: Element) -> ValueError:
         return ValueError(
             f"Unknown {self.role} {element!r}: it is outside the {self.role} space, {self.space}."
         )
 
 
-def is_finite(space: spaces.Space[Any]) -> bool:
+def is_finite(space: Space) -> bool:
+    """Return whether a space's elements can be numbered."""
     if isinstance(space, spaces.Tuple | spaces.Dict):
         return all(is_finite(part) for part in _parts(space))
     return isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary | Names)
 
 
-def digits(space: Any) -> Iterator[tuple[int, int]]:
+def digits(space: Space) -> Iterator[tuple[int, int]]:
     """Yield the size and the first value of each component of a finite space."""
     if isinstance(space, Names):
         yield len(space.names), 0
@@ -158,7 +159,7 @@ def digits(space: Any) -> Iterator[tuple[int, int]]:
         yield from zip(space.nvec.ravel().tolist(), space.start.ravel().tolist(), strict=True)
     elif isinstance(space, spaces.MultiBinary):
         yield from [(2, 0)] * math.prod(space.shape)
-    else:
+    elif isinstance(space, spaces.Tuple | spaces.Dict):
         for part in _parts(space):
             yield from digits(part)
 
@@ -179,11 +180,11 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _parts(space: Any) -> Iterable[Any]:
+def _parts(space: spaces.Tuple | spaces.Dict) -> Iterable[Space]:
     return space.spaces.values() if isinstance(space, spaces.Dict) else space.spaces
 
 
-def _columns(space: Any, x: Any) -> Ints:
+def _columns(space: Space, x: Element) -> Ints:
     """Return the components of an element, [digits], or of a batch, [n, digits]."""
     if isinstance(space, spaces.Dict) and isinstance(x, Mapping):
         x = tuple(x[key] for key in space.spaces)
@@ -198,7 +199,7 @@ def _columns(space: Any, x: Any) -> Ints:
     return array.reshape(*batch, math.prod(shape))
 
 
-def _assemble(space: Any, columns: Iterator[Ints]) -> Any:
+def _assemble(space: Space, columns: Iterator[Ints]) -> Element:
     if isinstance(space, spaces.Discrete):
         column = next(columns)
         return column if column.ndim else int(column)
@@ -206,5 +207,5 @@ def _assemble(space: Any, columns: Iterator[Ints]) -> Any:
         return tuple(_assemble(part, columns) for part in space.spaces)
     if isinstance(space, spaces.Dict):
         return {key: _assemble(part, columns) for key, part in space.spaces.items()}
-    flat = np.stack([next(columns) for _ in range(math.prod(space.shape))], axis=-1)
-    return flat.reshape(flat.shape[:-1] + space.shape).astype(space.dtype)
+    flat = np.stack([next(columns) for _ in digits(space)], axis=-1)
+    return flat.reshape(flat.shape[:-1] + (space.shape or ())).astype(space.dtype)

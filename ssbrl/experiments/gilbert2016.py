@@ -1,17 +1,22 @@
 """Figure 1 and Table 2 of Gilbert et al. (2016): SSB Q-learning on four domains."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import gymnasium as gym
 import numpy as np
 
 from ssbrl import plots
 from ssbrl.agents import ModelBasedSSB, QLearning, SSBQLearning
-from ssbrl.aliases import Floats
+from ssbrl.aliases import Env, Floats
+from ssbrl.experiments.jobs import Row
 from ssbrl.experiments.output import Runner, draw_means, write_csv
 from ssbrl.metrics import exploitability, outcome_distribution
-from ssbrl.training import train
+from ssbrl.training import Agent, train
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 RUNS, STEPS, EPSILON = 20, 10**7, 0.1
 DOMAINS = {
@@ -44,7 +49,7 @@ PUBLISHED = {
 MEASURES = ("eliminated", "mean time", "SSB wins", "SSB wins or ties")
 
 
-def losses(seed: int, domain: str, budget: int) -> list[dict[str, Any]]:
+def losses(seed: int, domain: str, budget: int) -> list[Row]:
     """Return each learner's exact loss at steps that are evenly spaced on a logarithmic axis."""
     env = gym.make(DOMAINS[domain])
     uniform, rows = exploitability(env, None), []
@@ -65,7 +70,7 @@ def race(seed: int, budget: int) -> dict[str, float]:
     entries: dict[str, float] = {}
     for penalty in PUBLISHED:
         env = gym.make(DOMAINS["race"], elimination_penalty=penalty or 0)
-        agent: Any = SSBQLearning(env) if penalty is None else QLearning(env)
+        agent = SSBQLearning(env) if penalty is None else QLearning(env)
         train(agent, env, steps=budget, seed=seed, eval_every=budget, progress=False)
         p = outcome_distribution(env, agent.policy)
         found = [p[-1], np.average(np.arange(len(p) - 1), weights=p[:-1]), np.nan, np.nan]
@@ -78,7 +83,7 @@ def race(seed: int, budget: int) -> dict[str, float]:
     return entries
 
 
-def reproduce(folder: Path, run: Runner, *, quick: bool) -> list[list[Any]]:
+def reproduce(folder: Path, run: Runner, *, quick: bool) -> list[list[str]]:
     """Write Figure 1, Table 2 and their data. Return the table, with the paper's in brackets."""
     import pandas as pd
 
@@ -124,7 +129,7 @@ def reproduce(folder: Path, run: Runner, *, quick: bool) -> list[list[Any]]:
     return [["reconstructed race (the paper's figure)", *MEASURES], *rows]
 
 
-def _stages(agent: Any, env: Any, budget: int, seed: int) -> Any:
+def _stages(agent: Agent, env: Env, budget: int, seed: int) -> Iterator[int]:
     """Train from 100 steps to the budget, and yield the steps so far four times a decade."""
     done = 0
     for quarter in range(8, round(4 * np.log10(budget)) + 1):
@@ -133,23 +138,23 @@ def _stages(agent: Any, env: Any, budget: int, seed: int) -> Any:
         yield (done := done + more)
 
 
-def _dice_trace(budget: int) -> list[dict[str, Any]]:
+def _dice_trace(budget: int) -> list[Row]:
     """Return how often each die has been thrown, and its Q-value, along one run."""
 
-    def note(agent: SSBQLearning, row: dict[str, Any]) -> None:
+    def note(agent: SSBQLearning, row: Row) -> None:
         # Faces 1 and 4 are on A alone, 3 and 6 on B, and 2 and 5 on C.
         thrown = agent.real_frequencies.reshape(2, 3).sum(axis=0)[[0, 2, 1]]
         for die, share, q in zip("ABC", thrown, (agent.q[0, 0], *agent.q[1]), strict=True):
             row |= {die: share, f"Q({die})": q}
 
     env = gym.make(DOMAINS["dice"])
-    options: Any = {"seed": 0, "eval_every": max(budget // 2_000, 100), "progress": False}
+    agent, every = SSBQLearning(env, epsilon=EPSILON), max(budget // 2_000, 100)
     return train(
-        SSBQLearning(env, epsilon=EPSILON), env, steps=budget, callbacks=note, **options
+        agent, env, steps=budget, seed=0, eval_every=every, callbacks=note, progress=False
     ).rows
 
 
-def _draw_triangle(ax: Any, shares: Floats) -> None:
+def _draw_triangle(ax: "Axes", shares: Floats) -> None:
     corners = np.array([[0, 0], [1, 0], [0.5, np.sqrt(0.75)]])
     optimum = np.array([3, 3, 7]) / 13
     explored = (1 - EPSILON) * optimum + EPSILON * np.array([0.5, 0.25, 0.25])
@@ -158,7 +163,7 @@ def _draw_triangle(ax: Any, shares: Floats) -> None:
     ax.plot(*optimum @ corners, "o", color=plots.GREEN, label="optimum")
     ax.plot(*explored @ corners, "o", color=plots.RED, label="optimum with exploration")
     for die, (x, y) in zip("ABC", corners + 0.1 * (corners - corners.mean(axis=0)), strict=True):
-        plots.write(ax, x, y, die, fontsize=11)
+        plots.label(ax, x, y, die, fontsize=11)
     plots.finish(ax, "", "", title="(a) Gardner dice: share of each die in one run")
     ax.set(aspect="equal", xlim=(-0.1, 1.45), ylim=(-0.08, 0.98))
     ax.set_axis_off()

@@ -3,13 +3,13 @@
 import signal
 import threading
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from inspect import iscode
 from itertools import product
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from ssbrl import checks
 from ssbrl.io import archive
@@ -18,12 +18,16 @@ from ssbrl.training import History
 
 MAX_RUNS = 100_000
 
+Row: TypeAlias = dict[str, Any]
+Settings: TypeAlias = Mapping[str, object] | Iterable[Mapping[str, object]]
+Experiment: TypeAlias = Callable[..., object]
+
 
 class Job(NamedTuple):
     """`labels` is what the table shows for `settings`. The user chose those of `named`."""
 
-    settings: dict[str, Any]
-    labels: dict[str, Any]
+    settings: Row
+    labels: Row
     seed: int
     named: list[str]
 
@@ -32,13 +36,13 @@ class Report(NamedTuple):
     """What a worker sends back: rows, or the traceback of what went wrong."""
 
     number: int
-    rows: list[dict[str, Any]]
+    rows: list[Row]
     error: str | None = None
 
 
-def jobs_for(settings: Any, seeds: Any) -> list[Job]:
+def jobs_for(settings: Settings | None, seeds: int | Iterable[int]) -> list[Job]:
     """Return a job for each seed of each combination of settings."""
-    if isinstance(seeds, Real):
+    if not isinstance(seeds, Iterable):
         seeds = range(checks.whole_number("seeds", seeds))
     grids = [settings or {}] if isinstance(settings, Mapping | None) else list(settings)
     jobs: list[Job] = []
@@ -63,7 +67,7 @@ def jobs_for(settings: Any, seeds: Any) -> list[Job]:
     return jobs
 
 
-def file_names(function: Callable[..., Any], jobs: list[Job]) -> Iterator[str]:
+def file_names(function: Experiment, jobs: list[Job]) -> Iterator[str]:
     """Yield the name of each job's result, which no other function, setting or seed shares."""
     # Jobs share their values, and a large log is slow to digest.
     unnamed = [{k: v for k, v in job.settings.items() if k not in job.named} for job in jobs]
@@ -75,7 +79,7 @@ def file_names(function: Callable[..., Any], jobs: list[Job]) -> Iterator[str]:
         yield f"{archive.digest([own, job.labels, known, job.seed])}.ssbrl"
 
 
-def attempt(function: Callable[..., Any], job: Job, number: int) -> Report:
+def attempt(function: Experiment, job: Job, number: int) -> Report:
     """Carry out a job. A failure is returned, not raised, so that the other jobs go on."""
     # The number of BLAS threads changes the last digits, and would follow the number of workers.
     # Only a library that is loaded can be limited.
@@ -84,12 +88,12 @@ def attempt(function: Callable[..., Any], job: Job, number: int) -> Report:
 
     try:
         with threadpool_limits(1), _cancellable():
-            return Report(number, _rows(function(seed=job.seed, **job.settings)))
+            return Report(number, _as_rows(function(seed=job.seed, **job.settings)))
     except Exception:
         return Report(number, [], traceback.format_exc())
 
 
-def label_of(value: Any) -> Any:
+def label_of(value: object) -> Hashable:
     """Return a setting as one plain cell of a table."""
     value = plain(value)
     if value is None or isinstance(value, bool | int | float | str):
@@ -129,7 +133,7 @@ def _identity(value: Any) -> Any:
     )
 
 
-def _choices(setting: tuple[str, Any]) -> list[tuple[Any, Any]]:
+def _choices(setting: tuple[str, Any]) -> list[tuple[Hashable, object]]:
     """Return (label, value) for each value of a setting. A lone value is held fixed."""
     _, values = setting
     if isinstance(values, Mapping):
@@ -156,7 +160,7 @@ def _check_distinct(jobs: list[Job]) -> None:
         seen.add(key)
 
 
-def _rows(answer: Any) -> list[dict[str, Any]]:
+def _as_rows(answer: object) -> list[Row]:
     if isinstance(answer, Real):
         answer = {"value": answer}
     rows: Any = [answer] if isinstance(answer, Mapping) else answer

@@ -5,14 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ssbrl import plots
+from ssbrl.experiments.jobs import Experiment, Settings
 from ssbrl.experiments.results import SweepResult
 from ssbrl.io.archive import replacing
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 # Sweeps a function over settings and a number of seeds, and returns only if every run finished.
-Runner: TypeAlias = Callable[[Callable[..., Any], dict[str, Any], int], SweepResult]
+Runner: TypeAlias = Callable[[Experiment, Settings, int], SweepResult]
 
 
 def write_csv(table: "pd.DataFrame", path: Path) -> None:
@@ -20,7 +22,9 @@ def write_csv(table: "pd.DataFrame", path: Path) -> None:
         table.to_csv(file, index=False, float_format="%.6g")
 
 
-def draw_means(ax: Any, summary: "pd.DataFrame", by: str, x: str, styles: dict[str, Any]) -> None:
+def draw_means(
+    ax: "Axes", summary: "pd.DataFrame", by: str, x: str, styles: dict[str, Any]
+) -> None:
     """Draw a curve and its band for each value of the column `by`."""
     for name, style in styles.items():
         rows = summary[summary[by] == name]

@@ -10,6 +10,7 @@ import gymnasium as gym
 from ssbrl import plots
 from ssbrl.agents import BRMPI, LSPI, ModelBasedMinimax
 from ssbrl.data import sample
+from ssbrl.experiments.jobs import Row
 from ssbrl.experiments.output import Runner, draw_means, write_csv
 from ssbrl.experiments.results import SweepResult
 from ssbrl.features import GaussianFeatures
@@ -25,7 +26,7 @@ GARNETS, ITERATIONS, FEATURES = 50, 30, 160
 class Setting(NamedTuple):
     title: str
     env: str
-    arguments: dict[str, Any]
+    arguments: Row
     samples: int
 
 
@@ -55,7 +56,7 @@ STYLES = {
 }
 
 
-def errors(seed: int, figure: str, learner: Any, budget: int) -> list[dict[str, Any]]:
+def errors(seed: int, figure: str, learner: Any, budget: int) -> list[Row]:
     """Return a learner's error at each iteration. The seed fixes Garnet, features and samples.
 
     learner: a name in STYLES, or a function that builds a linear agent.
@@ -93,7 +94,7 @@ def scores(result: SweepResult) -> "pd.DataFrame":
     )
 
 
-def reproduce(folder: Path, run: Runner, *, quick: bool) -> list[list[Any]]:
+def reproduce(folder: Path, run: Runner, *, quick: bool) -> list[list[str]]:
     """Write the figures and their data. Return a table of errors over the last 10 iterations."""
     settings = {
         "figure": list(FIGURES),

@@ -2,20 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
 from ssbrl import checks, plots
+from ssbrl.experiments.jobs import Row
 from ssbrl.io.archive import PathLike
 from ssbrl.metrics.estimates import Estimate, mean_of
 from ssbrl.training.history import headline
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-Row: TypeAlias = dict[str, Any]
 
 CLOCKS = ("steps", "iterations")
 
@@ -31,6 +31,7 @@ class Failure(NamedTuple):
 class SweepResult:
     """The finished runs, in the order of their settings and seeds.
 
+    runs: the settings, seed and rows of each.
     failures: the runs that raised.
     status: "finished", or "interrupted" if Ctrl-C left some runs undone.
     """
@@ -55,6 +56,9 @@ class SweepResult:
         """Return a column's mean over seeds, with Student's interval, by setting and step.
 
         A run that ended early keeps its last value, so that later means are over the same seeds.
+
+        column: which to summarise; by default the measure that a history's picture shows.
+        confidence: the level of the interval, which is in the columns "low" and "high".
         """
         column = self._column(column)
         return self._frame(
@@ -69,16 +73,21 @@ class SweepResult:
         path: PathLike | None = None,
         column: str | None = None,
         confidence: float = 0.95,
-        ax: Any = None,
+        ax: "Axes | None" = None,
     ) -> "Figure":
-        """Draw `summary`: a curve and a band for each setting, or a bar if a run is one row."""
+        """Return a figure of `summary`: a curve and a band for each setting, or else a bar.
+
+        path: a picture file to write.
+        column, confidence: as in `summary`.
+        ax: Matplotlib axes to draw on; by default those of a new figure.
+        """
         column = self._column(column)
         ax = plots.new_figure(shown=path is None).subplots() if ax is None else ax
         curves, means = list(self._curves(column, confidence)), []
         for labels, points in curves:
             mean, low, high = np.array([list(vars(point[1]).values()) for point in points]).T
             if self._clock:
-                times = [point[0] for point in points]
+                times = np.array([point[0] for point in points])
                 plots.curve(ax, times, mean, self._title(labels), band=(low, high))
             else:
                 title = plots.literal(self._title(labels))
@@ -91,9 +100,10 @@ class SweepResult:
         else:
             ax.invert_yaxis()
             plots.finish(ax, measure, "")
+        figure = cast("Figure", ax.figure)
         if path is not None:
-            plots.save_figure(ax.figure, path)
-        return ax.figure
+            plots.save_figure(figure, path)
+        return figure
 
     def __len__(self) -> int:
         return len(self._runs)
@@ -118,7 +128,7 @@ class SweepResult:
 
     def _curves(
         self, column: str, confidence: float
-    ) -> Iterator[tuple[Row, list[tuple[Any, Estimate, int]]]]:
+    ) -> Iterator[tuple[Row, list[tuple[float, Estimate, int]]]]:
         """Yield each setting with its (time, mean, runs)."""
         import pandas as pd
 
@@ -146,7 +156,7 @@ class SweepResult:
         varying = [name for name in labels if len({run[0].get(name) for run in self._runs}) > 1]
         return ", ".join(self._part(name, labels[name]) for name in varying) or "all runs"
 
-    def _part(self, name: str, label: Any) -> str:
+    def _part(self, name: str, label: object) -> str:
         if all(isinstance(run[0].get(name, ""), str) for run in self._runs):
             return str(label)
         return f"{name}={label:.4g}" if isinstance(label, float) else f"{name}={label}"

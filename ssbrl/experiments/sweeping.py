@@ -3,12 +3,20 @@
 import inspect
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
-from typing import Any
 
-from ssbrl.experiments.jobs import Job, Report, attempt, file_names, jobs_for, label_of
+from ssbrl.experiments.jobs import (
+    Experiment,
+    Job,
+    Report,
+    Settings,
+    attempt,
+    file_names,
+    jobs_for,
+    label_of,
+)
 from ssbrl.experiments.results import Failure, SweepResult
 from ssbrl.io import archive
 from ssbrl.io.archive import PathLike
@@ -16,15 +24,15 @@ from ssbrl.training.progress import progress_bar
 
 
 def sweep(
-    function: Callable[..., Any],
+    function: Experiment,
     *,
-    settings: Mapping[str, Any] | Iterable[Mapping[str, Any]] | None = None,
+    settings: Settings | None = None,
     seeds: int | Iterable[int] = 5,
     n_jobs: int | None = None,
     checkpoint: PathLike | None = None,
     progress: bool | None = None,
 ) -> SweepResult:
-    """Call function(seed=seed, **setting) for every seed and every combination of settings.
+    """Return the results of function(seed=seed, **setting), for every seed and setting.
 
     function: returns a history, a number, a dict or a list of dicts.
     settings: each name with its values, or with a dict from labels to values. A list of such
@@ -35,6 +43,10 @@ def sweep(
     progress: whether to show a bar; by default, only on a terminal.
 
     A run that fails is listed in `.failures`, with a warning. Ctrl-C returns the finished runs.
+
+    >>> result = ssbrl.sweep(lambda seed, x: x + seed, settings={"x": [0, 10]}, seeds=3)
+    >>> result.summary()["mean"].tolist()
+    [1.0, 11.0]
     """
     jobs = jobs_for(settings, seeds)
     _check_arguments(function, jobs)
@@ -62,9 +74,7 @@ def sweep(
     return _result(jobs, reports)
 
 
-def _reports(
-    function: Callable[..., Any], jobs: dict[int, Job], n_jobs: int | None
-) -> Iterator[Report]:
+def _reports(function: Experiment, jobs: dict[int, Job], n_jobs: int | None) -> Iterator[Report]:
     """Yield each job's report as it finishes, even if some job kills its worker."""
     from joblib import Parallel, delayed
 
@@ -102,7 +112,7 @@ def _result(jobs: list[Job], reports: dict[int, Report]) -> SweepResult:
     return SweepResult(runs, failures, "finished" if len(ended) == len(jobs) else "interrupted")
 
 
-def _check_arguments(function: Callable[..., Any], jobs: list[Job]) -> None:
+def _check_arguments(function: Experiment, jobs: list[Job]) -> None:
     if not callable(function):
         raise ValueError(
             f"sweep takes a function of seed and the settings first, not {function!r}."

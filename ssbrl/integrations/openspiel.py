@@ -1,7 +1,7 @@
 """OpenSpiel's simultaneous-move games as Markov games."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Hashable, Iterator
+from typing import TYPE_CHECKING
 
 from ssbrl import checks
 from ssbrl.errors import NoModelError
@@ -9,22 +9,29 @@ from ssbrl.models import End, MarkovGame
 from ssbrl.models.problems import can_outlast
 from ssbrl.spaces import MAX_TABLE_ENTRIES
 
+if TYPE_CHECKING:
+    from pyspiel import Game, State
+
 MAX_STATES = 100_000
 _END = End()
 
 
 def from_openspiel(
-    game: Any, *, discount: float = 1.0, clock: bool = False, max_states: int = MAX_STATES
+    game: "Game | str", *, discount: float = 1.0, clock: bool = False, max_states: int = MAX_STATES
 ) -> MarkovGame:
-    """Enumerate a two-player zero-sum game of simultaneous moves, in which player 0 maximises.
+    """Return the model of a two-player zero-sum game of simultaneous moves. Player 0 maximises.
 
     game: a pyspiel game, or its name with any parameters, as for pyspiel.load_game.
+    discount: of the model, from 0 to 1.
     clock: whether a state includes the number of moves made. Without it, states are told apart by
         str(state), which may leave the game's time limit out.
     max_states: the most states to enumerate before giving up.
 
     Actions keep OpenSpiel's numbers, and the illegal ones are masked. The model's `.states` holds
     each str(state) or, with `clock`, each (str(state), moves).
+
+    >>> ssbrl.from_openspiel("matrix_rps").n_actions
+    3
     """
     discount = checks.number("discount", discount, low=0, high=1)
     game = _loaded(game)
@@ -50,27 +57,29 @@ def from_openspiel(
 class _Walk:
     """Gives the start and the steps of a game. It keeps a pyspiel state only until its turn."""
 
-    def __init__(self, game: Any, clock: bool) -> None:
+    def __init__(self, game: "Game", clock: bool) -> None:
         self._game, self._clock = game, clock
-        self._waiting: dict[Any, Any] = {}
-        self._name: Any = None
-        self._entries: dict[tuple[int, int], list[Any]] = {}
+        self._waiting: dict[Hashable, State] = {}
+        self._name: Hashable = None
+        self._entries: dict[tuple[int, int], list[tuple[float, Hashable, float]]] = {}
         self.endings: set[str] = set()
-        self.start: dict[Any, float] = {}
+        self.start: dict[Hashable, float] = {}
         for chance, state in _settled(game.new_initial_state(), 1.0):
             name = self._meet(state, 0)
             self.start[name] = self.start.get(name, 0.0) + chance
 
-    def step(self, name: Any, action: int, reply: int) -> list[Any] | None:
+    def step(
+        self, name: Hashable, action: int, reply: int
+    ) -> list[tuple[float, Hashable, float]] | None:
         if name != self._name:
             self._name, self._entries = name, self._expand(name)
         return self._entries.get((action, reply))
 
-    def _expand(self, name: Any) -> dict[tuple[int, int], list[Any]]:
+    def _expand(self, name: Hashable) -> dict[tuple[int, int], list[tuple[float, Hashable, float]]]:
         state, self._waiting[name] = self._waiting[name], None
         if not state.is_simultaneous_node():
             raise NoModelError(f"In {self._game} the players do not always move at once: {name!r}.")
-        moves, paid = name[1] + 1 if self._clock else 0, state.player_return(0)
+        moves, paid = name[1] + 1 if isinstance(name, tuple) else 0, state.player_return(0)
         entries, replies = {}, state.legal_actions(1)
         for action in state.legal_actions(0):
             for reply in replies:
@@ -82,7 +91,7 @@ class _Walk:
                 ]
         return entries
 
-    def _meet(self, state: Any, moves: int) -> Any:
+    def _meet(self, state: "State", moves: int) -> Hashable:
         """Return a state's name, and keep the state if it is new."""
         if state.is_terminal():
             self.endings.add(str(state))
@@ -100,7 +109,7 @@ class _Walk:
         return name
 
 
-def _settled(state: Any, chance: float) -> Iterator[tuple[float, Any]]:
+def _settled(state: "State", chance: float) -> Iterator[tuple[float, "State"]]:
     """Yield the states that chance may lead to, with their probabilities."""
     if not state.is_chance_node():
         yield chance, state
@@ -109,7 +118,7 @@ def _settled(state: Any, chance: float) -> Iterator[tuple[float, Any]]:
         yield from _settled(state.child(outcome), chance * probability)
 
 
-def _loaded(game: Any) -> Any:
+def _loaded(game: "Game | str") -> "Game":
     pyspiel = checks.optional_library("pyspiel", "openspiel")
     if isinstance(game, str):
         # OpenSpiel would answer an unknown name by printing all of its own.

@@ -2,13 +2,14 @@
 
 import copy
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
+from ssbrl.aliases import Element, Env, Info, Space
 from ssbrl.errors import NoModelError
 from ssbrl.interaction.seats import joint_action, split_masks
 from ssbrl.interaction.signature import mask_reader, signature_of
@@ -21,6 +22,7 @@ else:
     ParallelEnv = checks.optional_library("pettingzoo", "pettingzoo").ParallelEnv
 
 AGENTS = ("player_0", "player_1")
+ByAgent: TypeAlias = dict[str, Any]
 
 
 class ParallelGame(ParallelEnv):
@@ -29,7 +31,7 @@ class ParallelGame(ParallelEnv):
     An agent's action mask, if it has one, is info["action_mask"].
     """
 
-    def __init__(self, env: gym.Env[Any, Any], max_cycles: int | None) -> None:
+    def __init__(self, env: Env, max_cycles: int | None) -> None:
         signature = signature_of(env)
         self.model = None
         with suppress(NoModelError):
@@ -50,18 +52,20 @@ class ParallelGame(ParallelEnv):
         self.observation_spaces = {agent: copy.deepcopy(env.observation_space) for agent in AGENTS}
         self._env, self._read_mask, self._cycles = env, mask_reader(env), 0
 
-    def observation_space(self, agent: str) -> spaces.Space[Any]:
+    def observation_space(self, agent: str) -> Space:
         return self.observation_spaces[agent]
 
-    def action_space(self, agent: str) -> spaces.Space[Any]:
+    def action_space(self, agent: str) -> Space:
         return self.action_spaces[agent]
 
-    def reset(self, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
+    def reset(
+        self, seed: int | None = None, options: Info | None = None
+    ) -> tuple[ByAgent, ByAgent]:
         observation, info = self._env.reset(seed=checks.optional_seed(seed), options=options)
         self.agents, self._cycles = list(AGENTS), 0
         return self._shared(observation), self._infos(info)
 
-    def step(self, actions: dict[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
+    def step(self, actions: ByAgent) -> tuple[ByAgent, ...]:
         if not self.agents:
             raise gym.error.ResetNeeded("No episode is in progress. Call reset() before step().")
         if not isinstance(actions, dict) or not actions.keys() >= set(AGENTS):
@@ -83,13 +87,13 @@ class ParallelGame(ParallelEnv):
     def close(self) -> None:
         self._env.close()
 
-    def _shared(self, observation: Any) -> dict[str, Any]:
+    def _shared(self, observation: Element) -> ByAgent:
         # PettingZoo's checks expect even a Discrete observation to have its space's dtype.
         if isinstance(space := self._env.observation_space, spaces.Discrete):
             return dict.fromkeys(AGENTS, space.dtype.type(observation))
         return {agent: copy.deepcopy(observation) for agent in AGENTS}
 
-    def _infos(self, info: dict[str, Any]) -> dict[str, Any]:
+    def _infos(self, info: Info) -> ByAgent:
         both = self._read_mask(info)
         masks = split_masks(both, self.action_spaces[AGENTS[0]]) if self._is_game else (both, None)
         rest = {name: value for name, value in info.items() if name != "action_mask"}
