@@ -229,3 +229,16 @@ def test_the_vector_env_refuses_misuse():
             envs.step(np.array(actions))
     with pytest.raises(ValueError, match="max_episode_steps"):
         gym.make_vec("ssbrl/GardnerDice-v0", 2, max_episode_steps=0)
+
+
+def test_a_subclass_may_describe_and_draw_its_own_states():
+    class Blank(ssbrl.ModelEnv):
+        def _describe(self, state):
+            return f"Room {state}"
+
+        def _picture(self, ax, state):
+            pass
+
+    model = ssbrl.MarkovGame([[[1.0]]], [[0.0]], 0.9)
+    assert Blank(model, render_mode="ansi").render() == "Room 0"
+    assert (Blank(model, render_mode="rgb_array").render() == 255).all()

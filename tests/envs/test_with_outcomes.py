@@ -294,3 +294,10 @@ def test_unrolling_stops_at_the_limits_on_states_and_transitions(monkeypatch):
 def test_bad_input_is_refused_by_name(build, message):
     with pytest.raises(ValueError, match=message):
         ssbrl.evaluate(build(), None, episodes=2, seed=0)
+
+
+def test_the_inner_start_is_kept_and_the_inner_discount_is_not():
+    game = MarkovGame.from_step({0: 0.2, 1: 0.8}, lambda state, _: [(1, End(), state)], 1, 0.9)
+    env = WithOutcomes(ssbrl.ModelEnv(game), lambda episode: episode.total_reward, NO_YES)
+    assert_allclose(ssbrl.outcome_distribution(env, None), [0.2, 0.8])
+    assert env.get_wrapper_attr("discount") is None
