@@ -70,7 +70,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     policy_path, table_path = _outputs(arguments)
-    log = Transitions.read(arguments.file, columns=dict(map(_column, arguments.column)))
+    columns = dict(map(_column, arguments.column))
+    log = Transitions.read(arguments.file, columns=columns)
     agent = _agent(arguments, log)
     print(f"Read {log}.")
     if is_finite(log.observation_space):

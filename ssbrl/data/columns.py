@@ -1,20 +1,26 @@
 """Checking the columns of a log, and inferring their spaces."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike, NDArray
 
 from ssbrl import checks
-from ssbrl.aliases import Bools
+from ssbrl.aliases import Bools, Element, Space
 from ssbrl.spaces import Index, Names, is_finite, plain
+
+# A row for each transition: numbers [n, ...], or names [n] as objects.
+Column: TypeAlias = NDArray[Any]
+# What a reader hands to Transitions, by keyword.
+Arguments: TypeAlias = dict[str, Any]
 
 # Whole numbers past this, and far sparser than the log, are identifiers rather than positions.
 LARGEST_POSITION = 100_000
 
 
-def column(name: str, values: Any, length: int) -> Any:
+def column(name: str, values: ArrayLike, length: int) -> Column:
     """Return numbers as a numeric array, and anything else as an array of names."""
     try:
         array = np.asarray(values)
@@ -42,7 +48,8 @@ def column(name: str, values: Any, length: int) -> Any:
     return np.fromiter(names, object, length)
 
 
-def flags(name: str, values: Any, shape: tuple[int, ...]) -> Bools:
+def flags(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Bools:
+    """Return truth values, or zeros and ones, as a boolean array of that shape."""
     array = np.asarray(values)
     if array.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, but has shape {array.shape}.")
@@ -52,7 +59,7 @@ def flags(name: str, values: Any, shape: tuple[int, ...]) -> Bools:
     return array.astype(bool, copy=False)
 
 
-def infer_space(*columns: Any, are_actions: bool = False) -> spaces.Space[Any]:
+def infer_space(*columns: Column, are_actions: bool = False) -> Space:
     """Return Discrete for whole numbers, Names for names or identifiers, and otherwise a Box.
 
     Vectors of integer type give a MultiDiscrete.
@@ -86,12 +93,12 @@ def infer_space(*columns: Any, are_actions: bool = False) -> spaces.Space[Any]:
     )
 
 
-def check_loggable(space: spaces.Space[Any]) -> None:
+def check_loggable(space: Space) -> None:
     if not (is_finite(space) or isinstance(space, spaces.Box)):
         raise ValueError(f"Logs need a finite space or a Box, but got {space}. Flatten it first.")
 
 
-def in_space(name: str, values: Any, space: Any) -> Any:
+def in_space(name: str, values: Column, space: Space) -> Column:
     """Return the numbers [n] of a column in a finite space, or its rows [n, *shape] in a Box."""
     check_loggable(space)
     if isinstance(space, Names):
@@ -104,14 +111,14 @@ def in_space(name: str, values: Any, space: Any) -> Any:
             raise ValueError(f"In {name}: {error}") from None
         if numbers.shape == (len(values),):
             return numbers
-    elif values.dtype != object and values[0].size == np.prod(space.shape):
-        return values.reshape(len(values), *space.shape)
+    elif values.dtype != object and values[0].size == np.prod(shape := space.shape or ()):
+        return values.reshape(len(values), *shape)
     raise ValueError(f"{name} has shape {values.shape}, which does not fit the space {space}.")
 
 
-def _name(item: Any) -> Any:
+def _name(item: Element) -> Element:
     return tuple(map(_name, item)) if isinstance(item, list | tuple) else plain(item)
 
 
-def _order(item: Any) -> Any:
+def _order(item: Element) -> float | str:
     return item if isinstance(item, int | float | str) else repr(item)

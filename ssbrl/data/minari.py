@@ -1,17 +1,21 @@
 """A log in a Minari dataset, with one episode at a time."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
-from ssbrl.data.columns import check_loggable
+from ssbrl.aliases import Element, Space
+from ssbrl.data.columns import Arguments, Column, check_loggable
 from ssbrl.spaces import Index
 
+if TYPE_CHECKING:
+    from minari import EpisodeData, MinariDataset
 
-def from_minari(dataset: Any) -> dict[str, Any]:
+
+def dataset_arguments(dataset: "MinariDataset | str") -> Arguments:
     """Return the arguments of Transitions."""
     if isinstance(dataset, str):
         dataset = checks.optional_library("minari", "minari").load_dataset(dataset, download=False)
@@ -35,7 +39,7 @@ def from_minari(dataset: Any) -> dict[str, Any]:
     }
 
 
-def _steps(episode: Any, observed: Any, acted: Any) -> dict[str, Any]:
+def _steps(episode: "EpisodeData", observed: Space, acted: Space) -> Arguments:
     """Return an episode's columns. Without an end flag it was only cut short, and bootstraps."""
     n = len(episode)
     observations, actions = _rows(episode.observations, observed), _rows(episode.actions, acted)
@@ -68,7 +72,7 @@ def _steps(episode: Any, observed: Any, acted: Any) -> dict[str, Any]:
     return steps
 
 
-def _rows(elements: Any, space: Any) -> Any:
+def _rows(elements: Element, space: Space) -> Column:
     """Return one array with a row for each element, whatever the nesting of their space."""
     if isinstance(elements, tuple | Mapping):
         index = Index(space)

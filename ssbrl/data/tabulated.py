@@ -2,17 +2,18 @@
 
 import re
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from ssbrl import checks
 from ssbrl.aliases import Bools
+from ssbrl.data.columns import Arguments, Column
 from ssbrl.io.archive import PathLike
 from ssbrl.io.tables import Table, are_missing, read_table, readings
 
-Columns: TypeAlias = Mapping[str, Any] | None
+Columns: TypeAlias = Mapping[str, Hashable | Sequence[Hashable]] | None
 
 REQUIRED = ("observation", "action", "reward", "next_observation")
 ROLES = (*REQUIRED, "opponent_action", "terminated")
@@ -25,30 +26,26 @@ _NEAR_MISSES = {
 _NAME = re.compile(r"\n[-+]?(?:0\d+|\d{16,})(?=\n)|%\n")
 
 
-def from_file(path: PathLike, columns: Columns) -> dict[str, Any]:
+def file_arguments(path: PathLike, columns: Columns) -> Arguments:
     """Return the arguments of Transitions."""
-    wanted = _wanted(columns)
-    return _arguments(
-        read_table(path, [name for each in wanted.values() for name in each]), columns
-    )
+    names = [str(name) for each in _wanted(columns).values() for name in each]
+    return table_arguments(read_table(path, names), columns)
 
 
-def from_frame(frame: Any, columns: Columns) -> dict[str, Any]:
-    return _arguments(Table.of_frame(frame), columns)
-
-
-def _wanted(columns: Columns) -> dict[str, list[Any]]:
+def _wanted(columns: Columns) -> dict[str, list[Hashable]]:
     """Return the names of each role's columns."""
     if not isinstance(columns, Mapping | None):
         raise ValueError(
             f'columns must map roles to column names, as in {{"observation": "state"}}, but got '
             f"{columns!r}."
         )
-    wanted: dict[str, list[Any]] = {role: [role] for role in ROLES}
+    wanted: dict[str, list[Hashable]] = {role: [role] for role in ROLES}
     for role, given in (columns or {}).items():
         checks.one_of("Each role in columns", role, ROLES)
-        is_single = isinstance(given, Hashable) and not isinstance(given, tuple)
-        wanted[role] = [] if given is None else [given] if is_single else list(given)
+        if isinstance(given, Iterable) and not isinstance(given, str):
+            wanted[role] = list(given)
+        else:
+            wanted[role] = [] if given is None else [given]
         if len(wanted[role]) > 1 and not role.endswith("observation"):
             raise ValueError(f"Only observations take a list of columns, but {role} got {given!r}.")
         if not wanted[role] and role in REQUIRED:
@@ -59,7 +56,7 @@ def _wanted(columns: Columns) -> dict[str, list[Any]]:
 def _places(table: Table, columns: Columns) -> dict[str, list[int]]:
     """Return where each role's columns are. An optional role that has none is left out."""
     wanted, given = _wanted(columns), columns or {}
-    following = [f"next_{name}" for name in wanted["observation"]]
+    following: list[Hashable] = [f"next_{name}" for name in wanted["observation"]]
     if "next_observation" not in given and (
         len(following) > 1 or table.find("next_observation") is None
     ):
@@ -97,7 +94,8 @@ def _option(role: str, name: str | None) -> str:
     return f"columns={ {role: name} } (to ssbrl fit, --column {role}={name or ''})"
 
 
-def _arguments(table: Table, columns: Columns) -> dict[str, Any]:
+def table_arguments(table: Table, columns: Columns) -> Arguments:
+    """Return the arguments of Transitions."""
     places = _places(table, columns)
     arguments = {"rewards": table.numbers(places["reward"])[:, 0]}
     ended = np.zeros(len(table), dtype=bool)
@@ -113,7 +111,7 @@ def _arguments(table: Table, columns: Columns) -> dict[str, Any]:
     return arguments | {"observations": both[:, 0], "next_observations": both[:, 1]}
 
 
-def _values(table: Table, places: Sequence[int], ended: Bools, in_vector: bool) -> Any:
+def _values(table: Table, places: Sequence[int], ended: Bools, in_vector: bool) -> Column:
     """Return [rows, places]: numbers if all the cells are, and otherwise names.
 
     A second place holds next observations. Nothing follows an ending, so there it may be missing.
@@ -140,7 +138,7 @@ def _values(table: Table, places: Sequence[int], ended: Bools, in_vector: bool) 
     return numbers.astype(np.int64) if is_whole else numbers
 
 
-def _are_numbers(table: Table, cells: Any, in_vector: bool) -> bool:
+def _are_numbers(table: Table, cells: Column, in_vector: bool) -> bool:
     """Say whether cells are meant as numbers, though a stray one may have to be refused."""
     text = "\n".join(["", *cells, ""])
     # Between commas, a quoted "0,1" is far likelier a square of a grid than a decimal.
@@ -165,7 +163,7 @@ def _are_numbers(table: Table, cells: Any, in_vector: bool) -> bool:
     return False
 
 
-def _typed(table: Table, places: Sequence[int], values: Any) -> Any:
+def _typed(table: Table, places: Sequence[int], values: Column) -> Column:
     """Return a DataFrame's cells as names or, where they hold arrays, stacked."""
     first = values[0, 0]
     is_point = isinstance(first, tuple) and all(isinstance(part, float) for part in first)

@@ -1,17 +1,19 @@
 """A log over finite states, merged into one row for each distinct (state, action, reply)."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 from scipy import sparse
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Floats, Ints
-from ssbrl.interaction.signature import Signature
+from ssbrl.aliases import Bools, Element, Floats, Ints, Space
 from ssbrl.models import MarkovGame
 from ssbrl.spaces import Index, table_shape
+
+if TYPE_CHECKING:
+    from ssbrl.data.transitions import Transitions
 
 
 class Tally(NamedTuple):
@@ -21,7 +23,7 @@ class Tally(NamedTuple):
     rows: Ints  # [m], ascending flat indices into shape
     counts: Floats  # [m]
     rewards: Floats  # [m], means
-    continuation: Any  # CSR [m, S], the share that went on to each state; the rest terminated
+    continuation: sparse.csr_array  # [m, S], the share that went on to each state; the rest ended
     mask: Bools  # [S, A], as far as the log tells; all true where it does not
     opponent_mask: Bools  # [S, B]
 
@@ -58,30 +60,9 @@ class Coverage:
 
     counts: Ints = field(repr=False)
     fraction: float
-    unseen: list[tuple[Any, Any]]
-    unvisited: list[Any]
-    opponent_unseen: list[tuple[Any, Any]]
-
-    @classmethod
-    def _of(cls, tally: Tally, signature: Signature) -> Self:
-        states = Index(signature.observation_space)
-        counts = tally.table().astype(np.int64)
-        visited: Bools = counts.any(axis=(1, 2))
-        entered = np.isin(np.arange(len(visited)), tally.continuation.indices)
-        available = tally.mask[:, :, None] & tally.opponent_mask[:, None, :]
-
-        def untried(space: Any, mask: Bools, tried: Any) -> list[tuple[Any, Any]]:
-            actions = Index(space or spaces.Discrete(1))
-            pairs = np.argwhere(mask & ~tried & visited[:, None]).tolist()
-            return [(_label(states, state), _label(actions, action)) for state, action in pairs]
-
-        return cls(
-            counts[:, :, 0] if signature.opponent_space is None else counts,
-            float((counts > 0)[available & (visited | entered)[:, None, None]].mean()),
-            untried(signature.action_space, tally.mask, counts.any(axis=2)),
-            [_label(states, state) for state in np.flatnonzero(entered & ~visited).tolist()],
-            untried(signature.opponent_space, tally.opponent_mask, counts.any(axis=1)),
-        )
+    unseen: list[tuple[Element, Element]]
+    unvisited: list[Element]
+    opponent_unseen: list[tuple[Element, Element]]
 
     def __str__(self) -> str:
         lines = [
@@ -96,8 +77,29 @@ class Coverage:
         return "\n".join(lines)
 
 
-def tally_of(log: Any) -> Tally:
-    """Merge Transitions."""
+def coverage_of(log: "Transitions") -> Coverage:
+    tally, states = log.tally, Index(log.observation_space)
+    counts = tally.table().astype(np.int64)
+    visited: Bools = counts.any(axis=(1, 2))
+    entered = np.isin(np.arange(len(visited)), tally.continuation.indices)
+    available = tally.mask[:, :, None] & tally.opponent_mask[:, None, :]
+
+    def untried(space: Space | None, mask: Bools, tried: Bools) -> list[tuple[Element, Element]]:
+        actions = Index(space or spaces.Discrete(1))
+        pairs = np.argwhere(mask & ~tried & visited[:, None]).tolist()
+        return [(_label(states, state), _label(actions, action)) for state, action in pairs]
+
+    return Coverage(
+        counts[:, :, 0] if log.opponent_space is None else counts,
+        float((counts > 0)[available & (visited | entered)[:, None, None]].mean()),
+        untried(log.action_space, tally.mask, counts.any(axis=2)),
+        [_label(states, state) for state in np.flatnonzero(entered & ~visited).tolist()],
+        untried(log.opponent_space, tally.opponent_mask, counts.any(axis=1)),
+    )
+
+
+def tally_of(log: "Transitions") -> Tally:
+    """Return the log with its repeated choices merged."""
     replies = spaces.Discrete(1) if log.opponent_space is None else log.opponent_space
     shape = table_shape(Index(log.observation_space), Index(log.action_space), Index(replies))
     flat = np.ravel_multi_index((log.state_numbers, log.action_numbers, log.reply_numbers), shape)
@@ -151,6 +153,6 @@ def exact_tally(game: MarkovGame) -> Tally:
     )
 
 
-def _label(index: Index, number: int) -> Any:
+def _label(index: Index, number: int) -> Element:
     element = index.element(number)
     return tuple(element.tolist()) if isinstance(element, np.ndarray) else element

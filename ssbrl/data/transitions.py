@@ -2,19 +2,25 @@
 
 import inspect
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Floats, Ints
+from ssbrl.aliases import Bools, Floats, Ints, Space
 from ssbrl.data import minari, tabulated
-from ssbrl.data.columns import column, flags, in_space, infer_space
-from ssbrl.data.tally import Coverage, Tally, tally_of
+from ssbrl.data.columns import Column, column, flags, in_space, infer_space
+from ssbrl.data.tally import Coverage, Tally, coverage_of, tally_of
 from ssbrl.interaction.signature import Signature
 from ssbrl.io import archive
+from ssbrl.io.tables import Table
 from ssbrl.spaces import Index, is_finite
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from minari import MinariDataset
 
 SPACES = ("observation_space", "action_space", "opponent_space")
 
@@ -26,27 +32,31 @@ class Transitions:
     actions, opponent_actions: [n] whole numbers or names.
     rewards: [n], the first player's.
     terminated: [n]. Leave a step that was only truncated False, so that it still bootstraps.
-    masks, next_masks: [n, A], the actions available before and after each step; likewise [n, B]
-        for the opponent.
-    The spaces are inferred unless given. `discount` is what agents use unless told otherwise.
+    masks, next_masks: [n, A], the actions available before and after each step.
+    opponent_masks, next_opponent_masks: [n, B], the same for the opponent.
+    observation_space, action_space, opponent_space: inferred from the columns unless given.
+    discount: what agents use unless told otherwise.
+
+    >>> ssbrl.Transitions(["new", "worn"], ["run", "fix"], [5, -1], ["worn", "new"])
+    Transitions(2 steps of an MDP)
     """
 
     def __init__(
         self,
-        observations: Any,
-        actions: Any,
-        rewards: Any,
-        next_observations: Any,
+        observations: ArrayLike,
+        actions: ArrayLike,
+        rewards: ArrayLike,
+        next_observations: ArrayLike,
         *,
-        terminated: Any = None,
-        opponent_actions: Any = None,
-        masks: Any = None,
-        next_masks: Any = None,
-        opponent_masks: Any = None,
-        next_opponent_masks: Any = None,
-        observation_space: spaces.Space[Any] | None = None,
-        action_space: spaces.Space[Any] | None = None,
-        opponent_space: spaces.Space[Any] | None = None,
+        terminated: ArrayLike | None = None,
+        opponent_actions: ArrayLike | None = None,
+        masks: ArrayLike | None = None,
+        next_masks: ArrayLike | None = None,
+        opponent_masks: ArrayLike | None = None,
+        next_opponent_masks: ArrayLike | None = None,
+        observation_space: Space | None = None,
+        action_space: Space | None = None,
+        opponent_space: Space | None = None,
         discount: float | None = None,
     ) -> None:
         self.rewards: Floats = checks.finite_array("rewards", rewards, ndim=1)
@@ -89,7 +99,7 @@ class Transitions:
             "masks", self.action_numbers, self.action_space, masks, next_masks
         )
         self.opponent_masks = self.next_opponent_masks = None
-        if self.opponent_space is not None:
+        if self.opponent_actions is not None and self.opponent_space is not None:
             self.reply_numbers = _numbered(
                 "opponent_actions", self.opponent_actions, self.opponent_space
             )
@@ -103,27 +113,45 @@ class Transitions:
 
     @classmethod
     def read(cls, path: archive.PathLike, *, columns: tabulated.Columns = None) -> Self:
-        """Read a CSV file with one transition a row.
+        """Return the log in a CSV file.
 
-        Its columns are observation, action, reward and next_observation, and optionally
-        opponent_action and terminated. `columns` maps any of those roles to another name; a list of
-        names makes a vector observation, and None leaves an optional column unread.
+        path: has one transition a row. Its columns are observation, action, reward and
+            next_observation, and optionally opponent_action and terminated.
+        columns: maps any of those roles to another name. A list of names makes a vector
+            observation, and None leaves an optional column unread.
         """
-        return cls(**tabulated.from_file(path, columns))
+        return cls(**tabulated.file_arguments(path, columns))
 
     @classmethod
-    def from_frame(cls, df: Any, *, columns: tabulated.Columns = None) -> Self:
-        """Take a pandas DataFrame with the columns of `read`. Its values keep their types."""
-        return cls(**tabulated.from_frame(df, columns))
+    def from_frame(cls, df: "pd.DataFrame", *, columns: tabulated.Columns = None) -> Self:
+        """Return the log in a pandas DataFrame, whose values keep their types.
+
+        df: has the columns of `read`. A cell may hold an array.
+        columns: as in `read`.
+
+        >>> import pandas as pd
+        >>> df = pd.DataFrame({"state": [0], "action": ["go"], "reward": [1], "next_state": [1]})
+        >>> ssbrl.Transitions.from_frame(df, columns={"observation": "state"}).next_observations
+        array([1])
+        """
+        return cls(**tabulated.table_arguments(Table.of_frame(df), columns))
 
     @classmethod
-    def from_minari(cls, dataset: Any) -> Self:
-        """Take a Minari dataset, or the id of a local one. Nothing is downloaded."""
-        return cls(**minari.from_minari(dataset))
+    def from_minari(cls, dataset: "MinariDataset | str") -> Self:
+        """Return the log in a Minari dataset, with its spaces and any "action_mask" in its infos.
+
+        dataset: the dataset, or the id of a local one. Nothing is downloaded.
+        """
+        return cls(**minari.dataset_arguments(dataset))
 
     def coverage(self) -> Coverage:
-        """Report how much of a finite problem the log has tried, and what it never did."""
-        return Coverage._of(self.tally, self.signature)
+        """Return how much of a finite problem the log has tried, and what it never did.
+
+        >>> log = ssbrl.Transitions(["new", "worn"], ["run", "fix"], [5, -1], ["worn", "new"])
+        >>> log.coverage().unseen
+        [('new', 'fix'), ('worn', 'run')]
+        """
+        return coverage_of(self)
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -134,11 +162,15 @@ class Transitions:
 
     @property
     def signature(self) -> Signature:
+        """The spaces and the discount."""
         played_in = (self.observation_space, self.action_space, self.opponent_space)
         return Signature(*played_in, discount=self.discount)
 
     def within(self, signature: Signature) -> Self:
-        """Return the log in an agent's spaces, wherever its own were only inferred."""
+        """Return the log in an agent's spaces, wherever its own were only inferred.
+
+        signature: the agent's.
+        """
         wanted = {
             name: getattr(signature, name)
             for name in self._inferred
@@ -153,9 +185,11 @@ class Transitions:
 
     @cached_property
     def tally(self) -> Tally:
+        """Counts and means for each distinct choice, over finite observations."""
         return tally_of(self)
 
     def fingerprint(self) -> str:
+        """Return a digest of the steps, by which a checkpoint knows its log."""
         steps = [
             self.state_numbers,
             self.action_numbers,
@@ -167,7 +201,12 @@ class Transitions:
         return archive.digest([*steps, self.terminated, *masks])
 
     def _checked_masks(
-        self, name: str, taken: Ints, space: spaces.Space[Any], before: Any, after: Any
+        self,
+        name: str,
+        taken: Ints,
+        space: Space,
+        before: ArrayLike | None,
+        after: ArrayLike | None,
     ) -> tuple[Bools | None, Bools | None]:
         shape = (len(self), Index(space, role="action").size)
         before = None if before is None else flags(name, before, shape)
@@ -180,16 +219,16 @@ class Transitions:
         return before, after
 
 
-def _action_space(given: Any, actions: Any, *masks: Any) -> spaces.Space[Any]:
+def _action_space(given: Space | None, actions: Column, *masks: ArrayLike | None) -> Space:
     if given is not None:
         return given
-    widths = [np.shape(mask)[-1] for mask in masks if np.ndim(mask) == 2]
+    widths = [np.shape(mask)[-1] for mask in masks if mask is not None and np.ndim(mask) == 2]
     if widths and actions.dtype.kind in "iuf":
         return spaces.Discrete(widths[0])
     return infer_space(actions, are_actions=True)
 
 
-def _numbered(name: str, actions: Any, space: spaces.Space[Any]) -> Ints:
+def _numbered(name: str, actions: Column, space: Space) -> Ints:
     if not is_finite(space):
         raise ValueError(
             f"{name} must be whole numbers or names, but their space is {space}, which is "

@@ -25,6 +25,11 @@ def test_the_space_is_inferred_from_the_observations(states, space):
     assert Transitions(states, [0, 0], [0, 0], states).observation_space == space
 
 
+def test_actions_far_apart_are_names_and_not_positions():
+    assert Transitions(**GOOD | {"actions": [2, 5]}).action_space == spaces.Discrete(4, start=2)
+    assert Transitions(**GOOD | {"actions": [50, 200]}).action_space == Names([50, 200])
+
+
 def test_coverage_names_what_was_never_logged():
     log = Transitions(
         list("aaab"), ["x", "y", "x", "x"], [0] * 4, list("bczb"), terminated=[0, 0, 1, 0]
@@ -40,6 +45,37 @@ def test_coverage_reports_both_players_and_spares_masked_actions():
     assert log.coverage().unseen == [(1, 0)]
     assert log.coverage().opponent_unseen == [(0, "r"), (1, "l")]
     assert "opponent: (0, 'r')" in str(log.coverage())
+
+
+def test_the_tally_of_a_log_worked_by_hand():
+    log = Transitions(
+        [0, 0, 0, 0, 1],
+        [1, 1, 1, 1, 0],
+        [1, 2, 3, 6, 5],
+        [1, 1, 2, 3, 2],
+        terminated=[0, 0, 0, 1, 0],
+        next_masks=[[1, 0], [1, 0], [0, 1], [1, 0], [0, 1]],
+    )
+    tally = log.tally
+    assert (tally.rows.tolist(), tally.counts.tolist()) == ([1, 2], [4, 1])
+    assert tally.rewards.tolist() == [3, 5]
+    assert tally.continuation.toarray().tolist() == [[0, 0.5, 0.25, 0], [0, 0, 1, 0]]
+    # The mask after an ending says nothing of state 3.
+    assert tally.mask.tolist() == [[1, 1], [1, 0], [0, 1], [1, 1]]
+
+
+def test_only_inferred_spaces_give_way_to_an_agents():
+    wide = Transitions(["a"], [3], [0], ["c"], action_space=spaces.Discrete(4)).signature
+    log = Transitions(["c"], [1], [0], ["c"], action_space=spaces.Discrete(2)).within(wide)
+    assert (log.state_numbers.tolist(), log.action_space) == ([1], spaces.Discrete(2))
+
+
+def test_every_column_counts_in_the_fingerprint():
+    changes = [{name: [1, 1]} for name in (*GOOD, "terminated", "opponent_actions")]
+    changes[-1:] = [{"opponent_actions": [0, 1]}, {}]
+    changes += [{name: [[1, 0], [0, 1]]} for name in ("masks", "next_masks")]
+    prints = {Transitions(**GOOD | change).fingerprint() for change in changes}
+    assert len(prints) == len(changes)
 
 
 @pytest.mark.parametrize("learner", [ssbrl.ModelBasedMinimax, ssbrl.LSPI, ssbrl.BRMPI])
