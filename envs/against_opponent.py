@@ -12,8 +12,7 @@ from ssbrl.interaction.seats import as_gymnasium, joint_action, split_masks
 from ssbrl.interaction.signature import mask_reader, signature_of
 from ssbrl.models import MarkovGame
 from ssbrl.models.problems import Tables
-from ssbrl.policies import CategoricalPolicy
-from ssbrl.policies.players import Player, strategies
+from ssbrl.policies import CategoricalPolicy, PolicyLike, as_policy, strategies
 from ssbrl.spaces import Index, is_finite
 
 if TYPE_CHECKING:
@@ -35,7 +34,7 @@ class AgainstOpponent(Wrapper, gym.utils.RecordConstructorArgs):
 
     players = 1
 
-    def __init__(self, env: "Env | ParallelEnv", policy: object, *, player: int = 0) -> None:
+    def __init__(self, env: "Env | ParallelEnv", policy: PolicyLike, *, player: int = 0) -> None:
         gym.utils.RecordConstructorArgs.__init__(
             self, policy=policy, player=player, _disable_deepcopy=True
         )
@@ -48,7 +47,8 @@ class AgainstOpponent(Wrapper, gym.utils.RecordConstructorArgs):
         self._seat = checks.one_of("player", player, (0, 1))
         self._first_space = signature.action_space
         self.action_space = signature.opponent_space if player else signature.action_space
-        self._opponent = Player(policy, self.env, 1 - player)
+        self._opponent = as_policy(policy, self.env, 1 - player)
+        self._memory = None
         self._read_mask = mask_reader(self.env)
         self._observation: Element = None
         self._masks: tuple[Bools | None, Bools | None] = (None, None)
@@ -63,7 +63,9 @@ class AgainstOpponent(Wrapper, gym.utils.RecordConstructorArgs):
     def step(self, action: Element) -> StepResult:
         """Return Gymnasium's five results for the seat's action, which the opponent answers."""
         mask = self._masks[1 - self._seat]
-        reply = self._opponent.act(self._observation, mask, self._is_first, self.np_random)
+        reply, self._memory = self._opponent.sample(
+            self._observation, self._memory, self._is_first, mask, self.np_random
+        )
         pair = (reply, action) if self._seat else (action, reply)
         self._observation, reward, terminated, truncated, info = self.env.step(
             joint_action(self.env.action_space, *pair)
@@ -86,7 +88,7 @@ class AgainstOpponent(Wrapper, gym.utils.RecordConstructorArgs):
 
     def transform_model(self, tables: Tables, max_states: int) -> Tables:
         """Return the seat's MDP, given the game's tables. It adds nothing to max_states."""
-        game, policy = tables.model, self._opponent.policy
+        game, policy = tables.model, self._opponent
         if not isinstance(game, MarkovGame) or not isinstance(policy, CategoricalPolicy):
             raise NoModelError("AgainstOpponent has a model only for a stationary opponent.")
         [(_, strategy)] = strategies(game, policy, 1 - self._seat)

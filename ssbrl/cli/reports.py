@@ -6,8 +6,7 @@ from ssbrl.aliases import Env
 from ssbrl.cli.text import print_table
 from ssbrl.metrics import compare, evaluate, exploitability, outcome_distribution, policy_error
 from ssbrl.models import MarkovGame, OutcomeMDP
-from ssbrl.policies import Policy
-from ssbrl.policies.players import strategies
+from ssbrl.policies import Policy, strategies
 from ssbrl.solvers import solve
 from ssbrl.solvers.responses import ResponseOracle
 

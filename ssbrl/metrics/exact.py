@@ -1,6 +1,5 @@
 """Exact measures of a policy, from a model."""
 
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -8,8 +7,7 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.aliases import Floats, Ints
 from ssbrl.models import MarkovGame, OutcomeMDP, Problem, model_of
-from ssbrl.policies import TabularPolicy, one_hot
-from ssbrl.policies.players import policy_over, strategies
+from ssbrl.policies import PolicyLike, TabularPolicy, one_hot, policy_over, strategies
 from ssbrl.solvers.bellman import Bellman
 from ssbrl.solvers.minimax import optimum
 from ssbrl.solvers.responses import ResponseOracle
@@ -17,7 +15,7 @@ from ssbrl.solvers.responses import ResponseOracle
 _optimal_values: WeakKeyDictionary[MarkovGame, Floats] = WeakKeyDictionary()
 
 
-def outcome_distribution(problem: Problem, policy: Any) -> Floats:
+def outcome_distribution(problem: Problem, policy: PolicyLike) -> Floats:
     """Return [F], the chance of each outcome under a policy, in the order of the labels.
 
     problem: a model, or an env that has one.
@@ -34,7 +32,7 @@ def outcome_distribution(problem: Problem, policy: Any) -> Floats:
     return _outcomes(ResponseOracle(model), policy)
 
 
-def best_response(problem: Problem, policy: Any, *, player: int = 0) -> TabularPolicy:
+def best_response(problem: Problem, policy: PolicyLike, *, player: int = 0) -> TabularPolicy:
     """Return the policy that does best against a policy, or against a distribution over outcomes.
 
     In a game it is the other player's. In an MDP, which has no other player, it is the optimum.
@@ -56,7 +54,7 @@ def best_response(problem: Problem, policy: Any, *, player: int = 0) -> TabularP
     return policy_over(model, optimum(_reply(model, strategy, player)).row, player=1 - player)
 
 
-def exploitability(problem: Problem, policy: Any, *, player: int = 0) -> float:
+def exploitability(problem: Problem, policy: PolicyLike, *, player: int = 0) -> float:
     """Return what a best response gains against a policy, which is 0 exactly at an optimum.
 
     For outcomes it is max_q phi(q, p), and `policy` may be the distribution p itself. For games
@@ -76,7 +74,7 @@ def exploitability(problem: Problem, policy: Any, *, player: int = 0) -> float:
     return _shortfall(model, _guaranteed(model, policy, player), player)
 
 
-def policy_error(problem: Problem, policy: Any, *, player: int = 0) -> float:
+def policy_error(problem: Problem, policy: PolicyLike, *, player: int = 0) -> float:
     """Return |Q* - Q_mu| / |Q*| over the available (s, a, b), as in Perolat et al. (2016).
 
     Q_mu is the policy's Q against a best response. Where Q* = 0, it is the numerator alone.
@@ -98,7 +96,7 @@ def policy_error(problem: Problem, policy: Any, *, player: int = 0) -> float:
     return _q_error(game, _guaranteed(game, policy, player))
 
 
-def game_measures(game: MarkovGame, policy: Any) -> dict[str, float]:
+def game_measures(game: MarkovGame, policy: PolicyLike) -> dict[str, float]:
     """Return both measures of the first player's policy, for the price of one best response."""
     values = _guaranteed(game, policy, 0)
     return {"exploitability": _shortfall(game, values, 0), "policy_error": _q_error(game, values)}
@@ -115,12 +113,12 @@ def _q_error(game: MarkovGame, values: Floats) -> float:
     return float(np.linalg.norm(best - earned) / (np.linalg.norm(best) or 1.0))
 
 
-def _outcomes(oracle: ResponseOracle, policy: Any) -> Floats:
+def _outcomes(oracle: ResponseOracle, policy: PolicyLike) -> Floats:
     parts = strategies(oracle.model, policy, 0)
     return np.sum([weight * oracle.outcomes(strategy) for weight, strategy in parts], axis=0)
 
 
-def _respond(model: OutcomeMDP, rival: Any, player: int) -> tuple[Ints, float]:
+def _respond(model: OutcomeMDP, rival: PolicyLike, player: int) -> tuple[Ints, float]:
     checks.one_of("player", player, (0,))
     oracle = ResponseOracle(model)
     if isinstance(rival, list | tuple | np.ndarray) and np.ndim(rival) == 1:
@@ -136,7 +134,7 @@ def _optimum(game: MarkovGame) -> Floats:
     return _optimal_values[game]
 
 
-def _guaranteed(game: MarkovGame, policy: Any, player: int) -> Floats:
+def _guaranteed(game: MarkovGame, policy: PolicyLike, player: int) -> Floats:
     """Return the first player's values [S] when `player`'s policy meets its best response."""
     parts = _only(game, strategies(game, policy, player))
     replies = [weight * optimum(_reply(game, part, player)).estimate for weight, part in parts]

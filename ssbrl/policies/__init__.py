@@ -1,7 +1,20 @@
 """Policies: what solvers and agents hand out, and what measures take."""
 
+from ssbrl.policies.foreign import PolicyLike, as_policy, strategies
 from ssbrl.policies.mixture import MixturePolicy
-from ssbrl.policies.policy import CategoricalPolicy, Policy, normalised, one_hot
-from ssbrl.policies.tabular import TabularPolicy
+from ssbrl.policies.policy import CategoricalPolicy, Policy, draw, normalised, one_hot
+from ssbrl.policies.tabular import TabularPolicy, policy_over
 
-__all__ = ["CategoricalPolicy", "MixturePolicy", "Policy", "TabularPolicy", "normalised", "one_hot"]
+__all__ = [
+    "CategoricalPolicy",
+    "MixturePolicy",
+    "Policy",
+    "PolicyLike",
+    "TabularPolicy",
+    "as_policy",
+    "draw",
+    "normalised",
+    "one_hot",
+    "policy_over",
+    "strategies",
+]

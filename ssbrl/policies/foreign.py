@@ -1,33 +1,124 @@
-"""Treating arrays, Stable-Baselines3 models and anything with `predict` as policies.
+"""The way in: arrays, Stable-Baselines3 models and anything with `predict` become policies.
 
 SB3 is recognised by what it can do, so that nothing here imports it.
 """
 
 import inspect
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
+from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from ssbrl import checks
-from ssbrl.aliases import Floats
+from ssbrl.aliases import Bools, Element, Floats, Space
 from ssbrl.interaction.masks import component_masks
-from ssbrl.policies.policy import CategoricalPolicy, Policy, normalised, one_hot
+from ssbrl.interaction.signature import attribute, signature_of
+from ssbrl.models import Model
+from ssbrl.policies.policy import (
+    CategoricalPolicy,
+    Memory,
+    Policy,
+    Prediction,
+    Strategies,
+    one_hot,
+    softmax,
+)
 from ssbrl.policies.tabular import TabularPolicy
-from ssbrl.spaces import Index, Names, digits, is_finite
+from ssbrl.spaces import digits, is_finite
 
-_NETWORK_BATCH = 8_192
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Predictor(Protocol):
+    """Anything with SB3's `predict`. It need take only the observation."""
+
+    def predict(self, observation: Element, /) -> Prediction: ...
+
+
+class HasPolicy(Protocol):
+    """An agent, or a solution."""
+
+    @property
+    def policy(self) -> "PolicyLike": ...
+
+
+PolicyLike: TypeAlias = Policy | ArrayLike | Predictor | HasPolicy | None
+
+
+def as_policy(thing: PolicyLike, problem: object, player: int) -> Policy:
+    """Return whatever a user passed as a Policy for one seat of a problem. None is uniform.
+
+    problem: an env, a model, a log or a Signature.
+    """
+    signature = signature_of(problem)
+    checks.one_of("player", player, (0,) if signature.opponent_space is None else (0, 1))
+    observed = signature.observation_space
+    acted = signature.opponent_space if player else signature.action_space
+    assert acted is not None
+    model = problem if isinstance(problem, Model) else attribute(problem, "model")
+    policy = _wrapped(thing, observed, acted)
+    return policy.adapted(observed, acted, model if isinstance(model, Model) else None)
+
+
+def strategies(model: Model, thing: PolicyLike, player: int) -> Strategies:
+    """Return a player's policy as weighted tables [S, A] over a model's states."""
+    policy = as_policy(thing, model, player)
+    return policy.strategies(model, model.opponent_mask if player else model.mask)
+
+
+def _wrapped(thing: Any, observed: Space, acted: Space) -> Policy:
+    if isinstance(thing, Policy):
+        return thing
+    if thing is None:
+        return (UniformPolicy if is_finite(acted) else RandomPolicy)(observed, acted)
+    if hasattr(thing, "predict"):
+        network = getattr(thing, "policy", thing)
+        is_sb3 = hasattr(network, "obs_to_tensor") and not hasattr(network, "lstm_actor")
+        if is_sb3 and isinstance(network.action_space, spaces.Discrete):
+            return ActorPolicy(network)
+        return PredictingPolicy(thing, observed, acted)
+    if hasattr(thing, "policy"):
+        return _wrapped(thing.policy, observed, acted)
+    if callable(thing):
+        raise ValueError(
+            "A policy cannot be a bare function. Pass an ssbrl policy, an array [S, A], an SB3 "
+            "model, or an object whose predict(observation) returns (action, state)."
+        )
+    return ArrayPolicy(checks.finite_array("policy", thing, ndim=2))
 
 
 class ArrayPolicy(TabularPolicy):
-    """A user's bare array, which is taken at its word even where it picks a masked action."""
+    """A user's bare array."""
+
+    reads_masks = False
 
 
 class UniformPolicy(CategoricalPolicy):
     """Every available action is as likely. It is asked about one observation at a time."""
 
-    def _chances(self, observation: Any, masks: Any) -> Floats:
+    def strategies(self, model: Model, mask: Bools) -> Strategies:
+        return [(1.0, mask / mask.sum(axis=1, keepdims=True))]
+
+    def _chances(self, observation: Element, masks: Bools) -> Floats:
         return np.full(self._actions.size, 1 / self._actions.size)
+
+
+class RandomPolicy(Policy):
+    """Samples a continuous action space."""
+
+    def sample(
+        self,
+        observation: Element,
+        state: Memory,
+        episode_start: Bools,
+        masks: Bools,
+        rng: Generator,
+    ) -> Prediction:
+        self.action_space.seed(int(rng.integers(2**63)))
+        return self.action_space.sample(), None
 
 
 class ActorPolicy(CategoricalPolicy):
@@ -36,133 +127,48 @@ class ActorPolicy(CategoricalPolicy):
     def __init__(self, network: Any) -> None:
         super().__init__(network.observation_space, network.action_space)
         self._network = network
+        self.reads_masks = "action_masks" in inspect.signature(network.predict).parameters
 
-    def _chances(self, observation: Any, masks: Any) -> Floats:
+    def _reads(self, shown: Space) -> bool:
+        return list(digits(self.observation_space)) == list(digits(shown))
+
+    def _chances(self, observation: Element, masks: Bools) -> Floats:
         network, size = self._network, self._actions.size
         network.set_training_mode(False)
         tensor, is_batch = network.obs_to_tensor(observation)
         if hasattr(network, "q_net"):
-            scores = _to_numpy(network.q_net(tensor))
+            chances = one_hot(_to_numpy(network.q_net(tensor)).argmax(axis=1), size)
         else:
             scores = _to_numpy(network.get_distribution(tensor).distribution.logits)
-        if masks is not None:
-            scores = np.where(masks, scores, -np.inf)
-        if hasattr(network, "q_net"):
-            chances = one_hot(scores.argmax(axis=1), size)
-        else:
-            chances = np.exp(scores - scores.max(axis=1, keepdims=True))
-            chances /= chances.sum(axis=1, keepdims=True)
+            chances = softmax(scores, masks)
         return chances if is_batch else chances[0]
 
 
 class PredictingPolicy(Policy):
-    """Any other object with SB3's `predict`. It draws with its own generator."""
+    """Any other Predictor, asked about one observation at a time. It has its own generator."""
 
-    def __init__(self, model: Any, observation_space: Any, action_space: Any) -> None:
+    def __init__(self, model: Predictor, observation_space: Space, action_space: Space) -> None:
         super().__init__(observation_space, action_space)
         self._model = model
         self._accepts = inspect.signature(model.predict).parameters
 
-    def _sample(
-        self, observation: Any, state: Any, episode_start: Any, masks: Any, rng: np.random.Generator
-    ) -> tuple[Any, Any]:
-        offered = {"state": state, "episode_start": np.atleast_1d(episode_start)}
-        offered["action_masks"] = component_masks(self.action_space, masks)
+    def sample(
+        self,
+        observation: Element,
+        state: Memory,
+        episode_start: Bools,
+        masks: Bools,
+        rng: Generator,
+    ) -> Prediction:
+        offered = {
+            "state": None if episode_start else state,
+            "episode_start": np.atleast_1d(episode_start),
+            "action_masks": component_masks(self.action_space, masks),
+        }
         arguments = {name: value for name, value in offered.items() if name in self._accepts}
         action, state = self._model.predict(observation, **arguments)
         return action[()] if isinstance(action, np.ndarray) else action, state
 
 
-class RandomPolicy(Policy):
-    """Samples a continuous action space."""
-
-    def _sample(
-        self, observation: Any, state: Any, episode_start: Any, masks: Any, rng: np.random.Generator
-    ) -> tuple[Any, Any]:
-        self.action_space.seed(int(rng.integers(2**63)))
-        return self.action_space.sample(), None
-
-
-def as_policy(policy: Any, observation_space: Any, action_space: Any) -> Policy:
-    """Return whatever a user passed as a policy for these spaces. None is the uniform policy."""
-    if policy is None:
-        kind = UniformPolicy if is_finite(action_space) else RandomPolicy
-        return kind(observation_space, action_space)
-    if not hasattr(policy, "predict"):
-        if callable(policy):
-            raise ValueError(
-                "A policy cannot be a bare function. Pass an ssbrl policy, an array [S, A], an SB3 "
-                "model, or an object whose predict(observation) returns (action, state)."
-            )
-        table = checks.finite_array("policy", policy, ndim=2)
-        return ArrayPolicy(table, observation_space=observation_space, action_space=action_space)
-    if not isinstance(policy, Policy):
-        network = getattr(policy, "policy", policy)
-        is_sb3 = hasattr(network, "obs_to_tensor") and not hasattr(network, "lstm_actor")
-        if not (is_sb3 and isinstance(network.action_space, spaces.Discrete)):
-            return PredictingPolicy(policy, observation_space, action_space)
-        policy = ActorPolicy(network)
-    if isinstance(policy, TabularPolicy) and _is_numbered(policy):
-        if policy.observation_space != observation_space or policy.action_space != action_space:
-            wanted = {"observation_space": observation_space, "action_space": action_space}
-            return type(policy)(policy.probabilities, **wanted)
-    elif is_finite(action_space) and policy.action_space != action_space:
-        raise ValueError(
-            f"The policy acts in {policy.action_space}, but this problem in {action_space}."
-        )
-    elif not _can_read(policy, observation_space):
-        raise ValueError(
-            f"The policy observes {policy.observation_space}, but this problem shows "
-            f"{observation_space}. Use the env, with the wrappers, that the policy was made for."
-        )
-    return policy
-
-
-def respects_masks(policy: Policy) -> bool:
-    """Say whether a policy is shown the action masks. Arrays and plain SB3 models are not."""
-    if isinstance(policy, ActorPolicy):
-        return "action_masks" in inspect.signature(policy._network.predict).parameters
-    return not isinstance(policy, ArrayPolicy)
-
-
-def chances_at(policy: Policy, index: Index, observations: Any, masks: Any) -> Floats:
-    """Return [n, A]: what a policy does at numbered observations, whose masks are given."""
-    if not isinstance(policy, CategoricalPolicy):
-        raise ValueError(
-            "Exact measures need a policy's probabilities: pass an ssbrl policy, an array or an "
-            "SB3 model over Discrete actions, or estimate with evaluate and compare."
-        )
-    if isinstance(policy, UniformPolicy):
-        return masks / masks.sum(axis=1, keepdims=True)
-    if isinstance(policy, TabularPolicy) and policy.observation_space == index.space:
-        table = policy.probabilities[observations]
-        return normalised(table * masks, masks) if respects_masks(policy) else table
-    parts = [slice(at, at + _NETWORK_BATCH) for at in range(0, len(observations), _NETWORK_BATCH)]
-    shown = respects_masks(policy)
-    chances = [
-        policy.distribution(
-            index.elements(observations[part]), action_masks=masks[part] if shown else None
-        )
-        for part in parts
-    ]
-    return np.concatenate(chances)
-
-
-def _can_read(policy: Policy, shown: Any) -> bool:
-    """Say whether finite observations fit. A table looks each one up, so its range may differ."""
-    known = policy.observation_space
-    if not (is_finite(known) and is_finite(shown)):
-        return True
-    if isinstance(policy, ActorPolicy):
-        return list(digits(known)) == list(digits(shown))
-    return isinstance(known, Names) or len(list(digits(known))) == len(list(digits(shown)))
-
-
-def _is_numbered(policy: TabularPolicy) -> bool:
-    """Say whether a policy has the default spaces, and so is no more than its table."""
-    both = (policy.observation_space, policy.action_space)
-    return all(isinstance(space, spaces.Discrete) and space.start == 0 for space in both)
-
-
-def _to_numpy(tensor: Any) -> Floats:
+def _to_numpy(tensor: "Tensor") -> Floats:
     return tensor.detach().cpu().numpy().astype(float)

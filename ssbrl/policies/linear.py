@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Floats
+from ssbrl.aliases import Bools, Element, Floats, Space
 from ssbrl.features import basis_for
 from ssbrl.io.archive import Tree
 from ssbrl.matrix_games.batch import equilibria
@@ -23,9 +24,9 @@ class LinearPolicy(CategoricalPolicy):
     def __init__(
         self,
         features: Any,
-        weights: Any,
+        weights: ArrayLike,
         observation_space: spaces.Box,
-        seats: tuple[spaces.Space[Any], spaces.Space[Any] | None],
+        seats: tuple[Space, Space | None],
         *,
         player: int = 0,
     ) -> None:
@@ -41,7 +42,7 @@ class LinearPolicy(CategoricalPolicy):
                 f"{self._basis.size}. Pass the features that it was trained with."
             )
 
-    def _chances(self, observation: Any, masks: Any) -> Floats:
+    def _chances(self, observation: Element, masks: Bools) -> Floats:
         points = checks.finite_array("observation", observation)
         is_single = points.shape == self._shape
         if not is_single and points.shape[1:] != self._shape:

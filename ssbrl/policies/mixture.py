@@ -1,14 +1,17 @@
 """Policies that pick one member for a whole episode."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from ssbrl import checks
+from ssbrl.aliases import Bools, Element, Space
 from ssbrl.io.archive import Tree
-from ssbrl.policies.policy import Policy, draw
+from ssbrl.models import Model
+from ssbrl.policies.policy import Memory, Policy, Prediction, Strategies, draw
 
 
 class MixturePolicy(Policy):
@@ -16,9 +19,18 @@ class MixturePolicy(Policy):
 
     `predict` returns the member's number as its state. Pass that back with each observation, and
     pass `episode_start` (or no state) when an episode begins.
+
+    members: policies with the same actions, which are not mixtures themselves.
+    weights: [members], a distribution.
+
+    >>> left, right = ssbrl.TabularPolicy([[1, 0]]), ssbrl.TabularPolicy([[0, 1]])
+    >>> policy = ssbrl.MixturePolicy([left, right], [0.5, 0.5])
+    >>> action, member = policy.predict(0)
+    >>> all(policy.predict(0, member)[0] == action for _ in range(10))
+    True
     """
 
-    def __init__(self, members: Iterable[Policy], weights: Any) -> None:
+    def __init__(self, members: Iterable[Policy], weights: ArrayLike) -> None:
         self.members = tuple(members)
         checks.distributions("weights", weights)
         self.weights = checks.finite_array("weights", weights).clip(min=0)
@@ -41,20 +53,33 @@ class MixturePolicy(Policy):
         """Return the greedy policy of the heaviest member."""
         return self.members[int(self.weights.argmax())].greedy()
 
-    def _sample(
-        self, observation: Any, state: Any, episode_start: Any, masks: Any, rng: np.random.Generator
-    ) -> tuple[Any, Any]:
+    def adapted(self, observation_space: Space, action_space: Space, model: Model | None) -> Policy:
+        members = [each.adapted(observation_space, action_space, model) for each in self.members]
+        return MixturePolicy(members, self.weights)
+
+    def strategies(self, model: Model, mask: Bools) -> Strategies:
+        playing = zip(self.weights, self.members, strict=True)
+        return [(weight, each.strategies(model, mask)[0][1]) for weight, each in playing if weight]
+
+    def sample(
+        self,
+        observation: Element,
+        state: Memory,
+        episode_start: Bools,
+        masks: Bools,
+        rng: Generator,
+    ) -> Prediction:
         batch = _batch_shape(self.observation_space, observation)
         playing = draw(np.broadcast_to(self.weights, (*batch, len(self.weights))), rng)
         if state is not None:
             starts = np.reshape(episode_start, batch) if np.ndim(episode_start) else episode_start
             playing = np.where(starts, playing, np.reshape(state, batch))
         if not batch:
-            return self.members[playing]._sample(observation, None, None, masks, rng)[0], playing
+            return self.members[playing].sample(observation, None, None, masks, rng)[0], playing
 
         actions = None
         for number in np.unique(playing):
-            chosen = self.members[number]._sample(observation, None, None, masks, rng)[0]
+            chosen = self.members[number].sample(observation, None, None, masks, rng)[0]
             actions = chosen if actions is None else actions
             actions[playing == number] = chosen[playing == number]
         return actions, playing
@@ -66,7 +91,7 @@ class MixturePolicy(Policy):
         return f"MixturePolicy({len(self.members)} members)"
 
 
-def _batch_shape(space: Any, observation: Any) -> tuple[int, ...]:
+def _batch_shape(space: Space, observation: Element) -> tuple[int, ...]:
     """Return () for one observation, or (n,) for a batch."""
     if isinstance(space, spaces.Dict) and isinstance(observation, Mapping):
         key = next(iter(space.spaces))

@@ -1,18 +1,19 @@
 """Policies that are small neural networks, run in NumPy so that playing them needs no torch."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
+from numpy.random import Generator
 
-from ssbrl.aliases import Bools, Floats
+from ssbrl.aliases import Bools, Element, Floats, Space
 from ssbrl.io.archive import Tree
-from ssbrl.policies.policy import CategoricalPolicy, Policy
+from ssbrl.policies.policy import CategoricalPolicy, Memory, Policy, Prediction, softmax
 from ssbrl.spaces import Index, digits
 
-ACTIVATIONS: dict[str, Any] = {
+ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "Identity": lambda x: x,
     "ReLU": lambda x: np.maximum(x, 0),
     "Tanh": np.tanh,
@@ -42,7 +43,9 @@ class Layer(NamedTuple):
 class Network:
     """A perceptron from features [..., d] to a score for each action, or to an action."""
 
-    def __init__(self, scaling: Any, layers: Any) -> None:
+    def __init__(
+        self, scaling: tuple[Floats, Floats], layers: Iterable[tuple[Floats, Floats, str]]
+    ) -> None:
         self.scaling = Scaling(*scaling)
         self.layers = [Layer(*layer) for layer in layers]
 
@@ -65,20 +68,17 @@ class SoftmaxNetworkPolicy(CategoricalPolicy):
     """
 
     def __init__(
-        self, observation_space: Any, action_space: Any, network: Tree, masks: Bools | None
+        self, observation_space: Space, action_space: Space, network: Tree, masks: Bools | None
     ) -> None:
         super().__init__(observation_space, action_space)
         self._network = Network(**network)
         self._masks = masks
 
-    def _chances(self, observation: Any, masks: Any) -> Floats:
+    def _chances(self, observation: Element, masks: Bools) -> Floats:
         scores = self._network(features_of(self.observation_space, observation))
         if masks is None and self._masks is not None:
             masks = self._masks[Index(self.observation_space).numbers(observation)]
-        if masks is not None:
-            scores = np.where(masks, scores, -np.inf).reshape(scores.shape)
-        chances = np.exp(scores - scores.max(axis=-1, keepdims=True))
-        return chances / chances.sum(axis=-1, keepdims=True)
+        return softmax(scores, masks)
 
     def get_settings(self) -> Tree:
         return _settings_of(self, self._network) | {"masks": self._masks}
@@ -87,16 +87,21 @@ class SoftmaxNetworkPolicy(CategoricalPolicy):
 class BoxNetworkPolicy(Policy):
     """Plays a network's output as a continuous action, with [-1, 1] stretched over the Box."""
 
-    def __init__(self, observation_space: Any, action_space: Any, network: Tree) -> None:
+    def __init__(self, observation_space: Space, action_space: Space, network: Tree) -> None:
         super().__init__(observation_space, action_space)
         self._network = Network(**network)
 
     def greedy(self) -> Policy:
         return self
 
-    def _sample(
-        self, observation: Any, state: Any, episode_start: Any, masks: Any, rng: np.random.Generator
-    ) -> tuple[Any, Any]:
+    def sample(
+        self,
+        observation: Element,
+        state: Memory,
+        episode_start: Bools,
+        masks: Bools,
+        rng: Generator,
+    ) -> Prediction:
         outputs = self._network(features_of(self.observation_space, observation))
         return stretched(outputs, self.action_space), None
 
@@ -104,7 +109,7 @@ class BoxNetworkPolicy(Policy):
         return _settings_of(self, self._network)
 
 
-def features_of(space: Any, x: Any) -> Floats:
+def features_of(space: Any, x: Element) -> Floats:
     """Return [d] for one observation or [n, d] for a batch, laid out as Gymnasium's `flatten`.
 
     A Box gives its values, and each finite component a one-hot vector.

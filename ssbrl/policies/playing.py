@@ -10,7 +10,7 @@ from ssbrl.interaction.copies import copy_of, is_reserved
 from ssbrl.interaction.seats import as_gymnasium, joint_action, split_masks
 from ssbrl.interaction.signature import mask_reader, signature_of
 from ssbrl.interaction.stream import Step, check_single
-from ssbrl.policies.players import Player
+from ssbrl.policies.foreign import as_policy
 
 
 def play(env: Any, policy: Any, opponent: Any, seed: int | None) -> Iterator[Step]:
@@ -24,8 +24,9 @@ def play(env: Any, policy: Any, opponent: Any, seed: int | None) -> Iterator[Ste
     if opponent is not None and not is_game:
         raise ValueError("An opponent needs a game: an env with players = 2, or a ParallelEnv.")
     players = [
-        Player(each, env, seat) for seat, each in enumerate([policy, opponent][: 1 + is_game])
+        as_policy(each, env, seat) for seat, each in enumerate([policy, opponent][: 1 + is_game])
     ]
+    states = [None] * len(players)
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1,)))
 
     def masks_in(info: dict[str, Any]) -> tuple[Any, ...]:
@@ -39,10 +40,12 @@ def play(env: Any, policy: Any, opponent: Any, seed: int | None) -> Iterator[Ste
         # Copies, because some envs write each observation into the same array.
         observation, masks, is_first, seed = copy.deepcopy(observation), masks_in(info), True, None
         while True:
-            actions = [
-                player.act(observation, mask, is_first, rng)
-                for player, mask in zip(players, masks, strict=True)
-            ]
+            actions = []
+            for seat, player in enumerate(players):
+                action, states[seat] = player.sample(
+                    observation, states[seat], is_first, masks[seat], rng
+                )
+                actions.append(action)
             action = joint_action(env.action_space, *actions) if is_game else actions[0]
             following, reward, terminated, truncated, info = env.step(action)
             following, next_masks = copy.deepcopy(following), masks_in(info)

@@ -1,78 +1,151 @@
 """What every policy offers, and the part shared by those that choose among finite actions."""
 
 import copy
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
+from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from ssbrl import checks
-from ssbrl.aliases import Floats, Ints
+from ssbrl.aliases import Bools, Element, Floats, Ints, Space
 from ssbrl.interaction.masks import joint_mask
-from ssbrl.io.archive import Savable
-from ssbrl.spaces import Index
+from ssbrl.io.archive import Savable, Tree
+from ssbrl.models import Model
+from ssbrl.spaces import Index, Names, digits, is_finite
+
+# What a policy remembers within an episode. Only the policy itself reads it.
+Memory: TypeAlias = Any
+Prediction: TypeAlias = tuple[Element, Memory]
+# Tables [S, A] over a model's states, each with its weight. Only a mixture has several.
+Strategies: TypeAlias = list[tuple[float, Floats]]
+
+_BATCH = 8_192
 
 
 class Policy(Savable):
-    """A way of choosing actions, with Stable-Baselines3's `predict`."""
+    """A way of choosing actions, with Stable-Baselines3's `predict`.
 
-    def __init__(
-        self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]
-    ) -> None:
+    observation_space: what it sees.
+    action_space: what it chooses from. In a game, that is one player's actions.
+    """
+
+    def __init__(self, observation_space: Space, action_space: Space) -> None:
         self.observation_space = observation_space
         self.action_space = action_space
-        self._rng: np.random.Generator | None = None
+
+    @cached_property
+    def rng(self) -> Generator:
+        """The generator that `predict` draws from."""
+        return np.random.default_rng()
 
     def predict(
         self,
-        observation: Any,
-        state: Any = None,
-        episode_start: Any = None,
+        observation: Element,
+        state: Memory = None,
+        episode_start: Bools = None,
         deterministic: bool = False,
-        action_masks: Any = None,
-    ) -> tuple[Any, Any]:
+        action_masks: ArrayLike | None = None,
+    ) -> Prediction:
         """Return (action, state) for one observation, or (actions, state) for a batch.
 
-        It samples whatever `deterministic` says, because the likeliest action of a mixed policy
-        can be exploited. `greedy()` gives that policy on request.
+        observation: one, or a batch of n laid out as a vector env would.
+        state: what the last call returned, or None. Only a mixture has any.
+        episode_start: a flag, or [n], that is true where an episode begins.
+        deterministic: ignored, because the likeliest action of a mixed policy can be exploited.
+            `greedy()` gives that policy on request.
+        action_masks: [A] or [n, A], true for the available actions.
+
+        >>> ssbrl.TabularPolicy([[1, 0], [0, 1]]).predict([1, 0])
+        (array([1, 0]), None)
         """
-        if self._rng is None:
-            self._rng = np.random.default_rng()
         masks = joint_mask(self.action_space, action_masks)
-        return self._sample(observation, state, episode_start, masks, self._rng)
+        return self.sample(observation, state, episode_start, masks, self.rng)
 
     def seed(self, seed: int | None) -> Self:
-        """Make the draws of `predict` repeatable, and return the policy."""
-        self._rng = np.random.default_rng(checks.optional_seed(seed))
+        """Return the policy, with the draws of `predict` restarted from seed."""
+        self.rng = np.random.default_rng(checks.optional_seed(seed))
         return self
 
     def greedy(self) -> "Policy":
         """Return the policy that always takes this one's likeliest action."""
         raise NotImplementedError
 
-    def _sample(
-        self, observation: Any, state: Any, episode_start: Any, masks: Any, rng: np.random.Generator
-    ) -> tuple[Any, Any]:
-        """Do the work of `predict`, drawing from rng."""
+    def sample(
+        self,
+        observation: Element,
+        state: Memory,
+        episode_start: Bools,
+        masks: Bools,
+        rng: Generator,
+    ) -> Prediction:
+        """Return what `predict` does for an observation, state and episode_start, drawing from rng.
+
+        masks: None, or a flag for each action, even for MultiDiscrete ones.
+        """
         raise NotImplementedError
+
+    def adapted(
+        self, observation_space: Space, action_space: Space, model: Model | None
+    ) -> "Policy":
+        """Return the policy as it plays in a problem, or refuse one that it was not made for.
+
+        observation_space, action_space: those of the seat that it takes.
+        model: the problem's, if it has one to hand.
+        """
+        if is_finite(action_space) and self.action_space != action_space:
+            raise ValueError(
+                f"The policy acts in {self.action_space}, but this problem in {action_space}."
+            )
+        known = self.observation_space
+        if is_finite(known) and is_finite(observation_space) and not self._reads(observation_space):
+            raise ValueError(
+                f"The policy observes {known}, but this problem shows {observation_space}. "
+                "Use the env, with the wrappers, that the policy was made for."
+            )
+        return self
+
+    def strategies(self, model: Model, mask: Bools) -> Strategies:
+        """Return (weight, chances [S, A]) pairs: what it does in each state of a model.
+
+        mask: [S, A], the actions that its seat has there.
+        """
+        raise ValueError(
+            "Exact measures need a policy's probabilities: pass an ssbrl policy, an array or an "
+            "SB3 model over Discrete actions, or estimate with evaluate and compare."
+        )
+
+    def _reads(self, shown: Space) -> bool:
+        """Say whether finite observations fit. Each one is looked up, so the ranges may differ."""
+        known = self.observation_space
+        return isinstance(known, Names) or len(list(digits(known))) == len(list(digits(shown)))
 
 
 class CategoricalPolicy(Policy):
     """A policy that gives each observation a distribution over finite actions."""
 
-    def __init__(
-        self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]
-    ) -> None:
+    reads_masks = True  # Otherwise it is taken at its word, even where it picks a masked action.
+
+    def __init__(self, observation_space: Space, action_space: Space) -> None:
         super().__init__(observation_space, action_space)
         self._actions = Index(action_space, role="action")
-        self._is_greedy = False
+        self.is_greedy = False
 
-    def distribution(self, observation: Any, *, action_masks: Any = None) -> Floats:
+    def distribution(
+        self, observation: Element, *, action_masks: ArrayLike | None = None
+    ) -> Floats:
         """Return the chance of each action: [A] for one observation, [n, A] for a batch.
 
-        action_masks has the same shape, even for MultiDiscrete actions.
+        observation: one, or a batch of n.
+        action_masks: [A] or [n, A], true for the available actions, even MultiDiscrete ones.
+
+        >>> ssbrl.TabularPolicy([[0.2, 0.2, 0.6]]).distribution(0, action_masks=[1, 1, 0])
+        array([0.5, 0.5, 0. ])
         """
-        masks = None if action_masks is None else np.asarray(action_masks, dtype=bool)
+        is_masked = self.reads_masks and action_masks is not None
+        masks = np.asarray(action_masks, dtype=bool) if is_masked else None
         if masks is not None and masks.shape[-1:] != (self._actions.size,):
             raise ValueError(
                 f"action_masks must have a flag for each of {self._actions.size} actions, but has "
@@ -90,20 +163,34 @@ class CategoricalPolicy(Policy):
                     f"for all, but has shape {masks.shape}."
                 )
             chances = normalised(chances * masks, masks)
-        return one_hot(chances.argmax(axis=-1), chances.shape[-1]) if self._is_greedy else chances
+        return one_hot(chances.argmax(axis=-1), chances.shape[-1]) if self.is_greedy else chances
 
     def greedy(self) -> "Policy":
+        """Return the policy that always takes this one's likeliest action."""
         twin = copy.copy(self)
-        twin._is_greedy = True
+        twin.is_greedy = True
         return twin
 
-    def _chances(self, observation: Any, masks: Any) -> Floats:
+    def _chances(self, observation: Element, masks: Bools) -> Floats:
         """Return [A] or [n, A]. The caller removes masked actions, so `masks` may be ignored."""
         raise NotImplementedError
 
-    def _sample(
-        self, observation: Any, state: Any, episode_start: Any, masks: Any, rng: np.random.Generator
-    ) -> tuple[Any, Any]:
+    def strategies(self, model: Model, mask: Bools) -> Strategies:
+        shown = Index(model.observation_space).elements
+        chances = [
+            self.distribution(shown(model.observations[part]), action_masks=mask[part])
+            for part in (slice(at, at + _BATCH) for at in range(0, len(mask), _BATCH))
+        ]
+        return [(1.0, np.concatenate(chances))]
+
+    def sample(
+        self,
+        observation: Element,
+        state: Memory,
+        episode_start: Bools,
+        masks: Bools,
+        rng: Generator,
+    ) -> Prediction:
         chosen = draw(self.distribution(observation, action_masks=masks), rng)
         if chosen.ndim:
             return self._actions.elements(chosen), None
@@ -111,21 +198,21 @@ class CategoricalPolicy(Policy):
         # SB3's callers expect .item() of an action, and toy-text envs that it can be hashed.
         return np.int64(action) if isinstance(self.action_space, spaces.Discrete) else action, None
 
-    def get_state(self) -> dict[str, Any]:
-        return {"greedy": self._is_greedy}
+    def get_state(self) -> Tree:
+        return {"greedy": self.is_greedy}
 
-    def set_state(self, state: dict[str, Any]) -> None:
-        self._is_greedy = bool(state["greedy"])
+    def set_state(self, state: Tree) -> None:
+        self.is_greedy = bool(state["greedy"])
 
 
-def draw(chances: Floats, rng: np.random.Generator) -> Ints:
+def draw(chances: Floats, rng: Generator) -> Ints:
     """Draw an index from each distribution on the last axis, never one whose chance is zero."""
     cumulative = chances.cumsum(axis=-1)
     marks = rng.random((*chances.shape[:-1], 1)) * cumulative[..., -1:]
     return (cumulative > marks).argmax(axis=-1)
 
 
-def normalised(weights: Floats, mask: Any) -> Floats:
+def normalised(weights: Floats, mask: Bools) -> Floats:
     """Scale the last axis to sum to 1. A row without any weight becomes uniform over its mask."""
     totals = weights.sum(axis=-1, keepdims=True)
     if not totals.all():
@@ -134,5 +221,14 @@ def normalised(weights: Floats, mask: Any) -> Floats:
     return weights / totals
 
 
+def softmax(scores: Floats, masks: Bools) -> Floats:
+    """Return chances in proportion to exp(scores) on the last axis, among the actions in masks."""
+    if masks is not None:
+        scores = np.where(masks, scores, -np.inf).reshape(scores.shape)
+    chances = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return chances / chances.sum(axis=-1, keepdims=True)
+
+
 def one_hot(choices: Ints, size: int) -> Floats:
+    """Return [..., size]: all the weight on each of the choices."""
     return (np.asarray(choices)[..., None] == np.arange(size)).astype(float)

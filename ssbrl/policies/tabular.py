@@ -1,14 +1,16 @@
 """Policies that are a table, with a row for each observation."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from ssbrl import checks
-from ssbrl.aliases import Floats
+from ssbrl.aliases import Bools, Element, Floats, Space
 from ssbrl.io.archive import Tree
-from ssbrl.policies.policy import CategoricalPolicy, one_hot
+from ssbrl.models import Model
+from ssbrl.policies.policy import CategoricalPolicy, Policy, Strategies, normalised, one_hot
 from ssbrl.spaces import Index
 
 if TYPE_CHECKING:
@@ -16,14 +18,21 @@ if TYPE_CHECKING:
 
 
 class TabularPolicy(CategoricalPolicy):
-    """probabilities: [observations, actions]. The spaces default to Discrete ones of that size."""
+    """A table of the chance of each action at each observation.
+
+    probabilities: [observations, actions], each row a distribution.
+    observation_space, action_space: any finite spaces. They default to Discrete ones of that size.
+
+    >>> ssbrl.TabularPolicy([[0.25, 0.75], [1, 0]]).distribution(0)
+    array([0.25, 0.75])
+    """
 
     def __init__(
         self,
-        probabilities: Any,
+        probabilities: ArrayLike,
         *,
-        observation_space: spaces.Space[Any] | None = None,
-        action_space: spaces.Space[Any] | None = None,
+        observation_space: Space | None = None,
+        action_space: Space | None = None,
     ) -> None:
         table = checks.finite_array("probabilities", probabilities, ndim=2)
         if table.size == 0:
@@ -42,11 +51,12 @@ class TabularPolicy(CategoricalPolicy):
                 f"{shape}, but has shape {table.shape}."
             )
 
-    def index(self, observation: Any) -> int:
+    def index(self, observation: Element) -> int:
         """Return the row of `probabilities` that belongs to an observation."""
         return self._observations(observation)
 
     def greedy(self) -> "TabularPolicy":
+        """Return the table that always takes this one's likeliest action."""
         likeliest = one_hot(self.probabilities.argmax(axis=1), self._actions.size)
         return type(self)(**{**self.get_settings(), "probabilities": likeliest})
 
@@ -60,7 +70,27 @@ class TabularPolicy(CategoricalPolicy):
         )
         return pd.DataFrame(self.probabilities, index=rows, columns=columns)
 
-    def _chances(self, observation: Any, masks: Any) -> Floats:
+    def adapted(self, observation_space: Space, action_space: Space, model: Model | None) -> Policy:
+        table, own = self.probabilities, (self.observation_space, self.action_space)
+        if (
+            model is not None
+            and observation_space == model.observation_space
+            and isinstance(observation_space, spaces.Discrete)
+            and len(table) == model.n_states < observation_space.n
+        ):
+            # Nothing is chosen in a final state, so a table may leave those rows out.
+            table = model.by_observation(table, 1 / table.shape[1])
+        elif own == (observation_space, action_space) or not all(map(_is_numbered, own)):
+            return super().adapted(observation_space, action_space, model)
+        return type(self)(table, observation_space=observation_space, action_space=action_space)
+
+    def strategies(self, model: Model, mask: Bools) -> Strategies:
+        if self.observation_space != model.observation_space:
+            return super().strategies(model, mask)
+        table = self.probabilities[model.observations]
+        return [(1.0, normalised(table * mask, mask) if self.reads_masks else table)]
+
+    def _chances(self, observation: Element, masks: Bools) -> Floats:
         if isinstance(observation, int | np.integer):
             return self.probabilities[self._observations(observation)].copy()
         return self.probabilities.take(self._observations.numbers(observation), axis=0)
@@ -80,18 +110,41 @@ class TabularPolicy(CategoricalPolicy):
 class HiddenStatePolicy(TabularPolicy):
     """A table over a model's states where the observations do not tell them apart."""
 
-    def _chances(self, observation: Any, masks: Any) -> Floats:
+    def adapted(self, observation_space: Space, action_space: Space, model: Model | None) -> Policy:
+        return self
+
+    def strategies(self, model: Model, mask: Bools) -> Strategies:
+        if self.probabilities.shape != mask.shape:
+            raise ValueError("This policy is over the hidden states of another model.")
+        return [(1.0, self.probabilities)]
+
+    def _chances(self, observation: Element, masks: Bools) -> Floats:
         raise ValueError(
             "This policy depends on states that the env does not show, so it can be measured but "
             'not played. Pass observe=("time",) or ("time", "return") to WithOutcomes.'
         )
 
 
+def policy_over(model: Model, weights: Floats, *, player: int = 0) -> TabularPolicy:
+    """Return the policy that plays in proportion to weights [S, A] over a model's states."""
+    chances = normalised(weights, model.opponent_mask if player else model.mask)
+    acted = (model.view.opponent_space or spaces.Discrete(1)) if player else model.action_space
+    if model.shared_observation is not None:
+        return HiddenStatePolicy(chances, action_space=acted)
+    table = model.by_observation(chances, 1 / chances.shape[1])
+    return TabularPolicy(table, observation_space=model.observation_space, action_space=acted)
+
+
+def _is_numbered(space: Space) -> bool:
+    """Say whether a space is the default one, which says no more than a table's shape does."""
+    return isinstance(space, spaces.Discrete) and space.start == 0
+
+
 def _agree(table: Floats, exact: Floats) -> bool:
     return bool(np.abs(table - exact).max() < 1e-14)
 
 
-def _labels(index: Index) -> list[Any]:
+def _labels(index: Index) -> list[Element]:
     numbers = np.arange(index.size)
     if len(index.digits) == 1:
         return [index.element(number) for number in numbers.tolist()]

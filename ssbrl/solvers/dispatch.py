@@ -7,8 +7,7 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.errors import ConvergenceError
 from ssbrl.models import MarkovGame, OutcomeMDP, Problem, model_of
-from ssbrl.policies import normalised
-from ssbrl.policies.players import policy_over
+from ssbrl.policies import normalised, policy_over
 from ssbrl.solvers import minimax, ssb
 from ssbrl.solvers.bellman import Bellman
 from ssbrl.solvers.responses import ResponseOracle

@@ -107,7 +107,7 @@ class Agent(Savable):
     def policy_of(self, player: int) -> Any:
         if player not in self._policies:
             self._policies[player] = self.make_policy(player)
-            self._policies[player]._rng = self._policy_rng
+            self._policies[player].rng = self._policy_rng
         return self._policies[player]
 
     def get_state(self) -> Tree:
