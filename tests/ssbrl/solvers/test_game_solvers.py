@@ -86,6 +86,11 @@ def test_pollatschek_and_avi_itzhak_cycle_on_van_der_wals_game():
     assert ssbrl.solve(van_der_wal(), method="newton").value == pytest.approx(8)
 
 
+def test_filar_and_tolwinski_halve_the_step_that_would_cycle():
+    backups = minimax.filar_tolwinski(Bellman(van_der_wal()))
+    assert_allclose([backup.values[0] for backup in islice(backups, 3)], [0, 12, 8])
+
+
 @pytest.mark.parametrize("method", SAFE)
 @pytest.mark.parametrize("choices", [[1, 2], [2, 1]])
 def test_the_game_of_badger_huang_and_petrik_has_its_published_values(method, choices):
