@@ -20,8 +20,10 @@ from ssbrl.agents.linear.residuals import LinearResidual
 from ssbrl.agents.linear.sources import Rows, Source, StreamSource
 from ssbrl.aliases import Floats
 from ssbrl.io.archive import Tree
+from ssbrl.training.registry import built_in
 
 
+@built_in(steps=10_000)
 class BRMPI(LinearAgent):
     """Learn a linear Q by lowering f(w) = (sum c^p (j . w - r)^2 + ridge |w|^2) / 2.
 

@@ -28,8 +28,10 @@ from ssbrl.policies.network import BoxNetworkPolicy, Layer, Network, SoftmaxNetw
 from ssbrl.preferences import Comparator, Preference
 from ssbrl.spaces import Index, is_finite
 from ssbrl.training import Agent, Plan, Run
+from ssbrl.training.registry import built_in
 
 
+@built_in(steps=200_000)
 class DeepSSB(Agent):
     """Learns a mixture of neural policies that none of its best responses beats.
 
@@ -41,6 +43,8 @@ class DeepSSB(Agent):
 
     `policy` is a MixturePolicy, which draws one member for each episode and needs no torch.
     """
+
+    resumes_exactly = False
 
     def __init__(
         self,
@@ -70,16 +74,13 @@ class DeepSSB(Agent):
         blank = Layer(np.zeros((self._survey.size, self._outputs)), np.zeros(self._outputs))
         founder = Member(Network(self._survey.scaling(), [blank]).tree(), is_greedy=False)
         self._population = Population(self._preference, founder)
-        super().__init__(signature, seed)
+        super().__init__(signature, seed=seed)
 
     def start_run(self, source: Any, plan: Plan) -> Run:
         env, steps = as_gymnasium(source), plan.required_steps()
         signature = signature_of(env)
         self.signature.check_spaces(signature)
-        both = (signature.preference, self.signature.preference)
-        # Two functions cannot be told apart, but a Preference can.
-        if any(isinstance(each, Preference) for each in both) and both[0] != both[1]:
-            raise ValueError("This env has another preference than the agent was built for.")
+        self.signature.check_preference(signature)
         if plan.compiled:
             raise ValueError("DeepSSB has no compiled path. Leave out compiled=True.")
         return DeepRun(self, steps, self._measured_on(env), env, plan)

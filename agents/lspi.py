@@ -16,8 +16,10 @@ from ssbrl.agents.linear.residuals import LinearResidual
 from ssbrl.agents.linear.sources import Rows, Source
 from ssbrl.aliases import Floats
 from ssbrl.io.archive import Tree
+from ssbrl.training.registry import built_in
 
 
+@built_in(steps=10_000)
 class LSPI(LinearAgent):
     """Learn a linear Q from a log or a model, by lowering f(w) = |A(w) w - b|^2 / 2.
 

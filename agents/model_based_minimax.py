@@ -21,10 +21,12 @@ from ssbrl.solvers.bellman import Bellman
 from ssbrl.solvers.minimax import iterate, safeguarded_newton
 from ssbrl.spaces import is_finite
 from ssbrl.training.batch import BatchAgent, Iteration
+from ssbrl.training.registry import built_in
 
 TOLERANCE, MAX_BACKUPS = 1e-8, 2_000
 
 
+@built_in(steps=10_000)
 class ModelBasedMinimax(BatchAgent):
     """Learns a minimax policy from a log over finite states, hedging over what it leaves uncertain.
 

@@ -4,13 +4,10 @@ A policy's loss is what the best response to it gains. So the agent plays an opt
 response to its current equilibrium, which leads it to whatever might still beat that equilibrium.
 """
 
-from typing import Any
-
 import numpy as np
 
 from ssbrl.agents.model_based.cautious_model import equilibrium, with_unknown
-from ssbrl.agents.tabular.agent import TabularAgent, preference_for
-from ssbrl.agents.tabular.explorer import (
+from ssbrl.agents.model_based.explorer import (
     Explorer,
     aim,
     explorer_state,
@@ -21,6 +18,7 @@ from ssbrl.agents.tabular.explorer import (
     room,
     with_room,
 )
+from ssbrl.agents.tabular.agent import TabularAgent, preference_for
 from ssbrl.aliases import Ints
 from ssbrl.compiled import direct, kernel
 from ssbrl.interaction.compiled_stream import (
@@ -31,23 +29,25 @@ from ssbrl.interaction.compiled_stream import (
     take_action,
 )
 from ssbrl.interaction.pcg import borrowed, uniform
+from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
 from ssbrl.models.sampler import NO_OUTCOME
 from ssbrl.policies import TabularPolicy
 from ssbrl.preferences import Preference
+from ssbrl.training.registry import built_in
 
 # The equilibrium is renewed after this many steps, and then whenever they have grown by this much.
 FIRST_PLAN, PLAN_GROWTH = 50, 1.3
 
 
 @kernel
-def play(explorer: Explorer, luck: Ints, world: World, rng: Ints, steps: int) -> None:
+def play(explorer: Explorer, own_rng: Ints, world: World, rng: Ints, steps: int) -> None:
     for _ in range(steps):
         is_start = between_episodes(world)
         if is_start:
             begin_episode(world, rng)
         state = np.int64(observation_of(world))
-        action = pick(explorer, state, uniform(luck))
+        action = pick(explorer, state, uniform(own_rng))
         move = take_action(world, action, rng)
         is_live = move.outcome == NO_OUTCOME
         successor = move.observation if is_live else len(explorer.mask) + move.outcome
@@ -57,6 +57,7 @@ def play(explorer: Explorer, luck: Ints, world: World, rng: Ints, steps: int) ->
 _pick, _record = direct(pick), direct(record)
 
 
+@built_in(steps=10**5)
 class ModelBasedSSB(TabularAgent):
     """Learns an unbeatable policy from far fewer samples than SSBQLearning, with nothing to tune.
 
@@ -67,12 +68,12 @@ class ModelBasedSSB(TabularAgent):
     """
 
     def __init__(
-        self, env: Any, *, preference: Preference | None = None, seed: int | None = None
+        self, env: Source, *, preference: Preference | None = None, seed: int | None = None
     ) -> None:
-        super().__init__(env, seed)
-        self._preference = preference_for(self.signature, preference)
-        self._with_unknown = with_unknown(self._preference)
-        self._explorer = new_explorer(self._mask, len(self._preference))
+        super().__init__(env, 1.0, seed)
+        self.preference: Preference = preference_for(self.signature, preference)
+        self._with_unknown = with_unknown(self.preference)
+        self._explorer = new_explorer(self._mask, len(self.preference))
         self._steps = self._next_plan = 0
         self._lanes_under_way: set[int] = set()
 
@@ -107,12 +108,12 @@ class ModelBasedSSB(TabularAgent):
 
     def _play(self, world: World, rng: Ints, steps: int) -> None:
         end = self._steps + steps
-        with borrowed(self.rng) as luck:
+        with borrowed(self.rng) as own_rng:
             while self._steps < end:
                 self._plan_if_due()
                 self._explorer = with_room(self._explorer)
                 stretch = min(min(end, self._next_plan) - self._steps, room(self._explorer))
-                play(self._explorer, luck, world, rng, stretch)
+                play(self._explorer, own_rng, world, rng, stretch)
                 self._steps += stretch
         self._lanes_under_way = {0} if world.play["elapsed"][0] else set()
 
@@ -124,14 +125,14 @@ class ModelBasedSSB(TabularAgent):
         aim(self._explorer, payoffs, max(self._steps, FIRST_PLAN) ** -0.75)
         self._next_plan = max(FIRST_PLAN, int(PLAN_GROWTH * self._steps))
 
-    def _abandon_episodes(self) -> None:
+    def abandon_episodes(self) -> None:
         self._lanes_under_way.clear()
 
     def make_policy(self, player: int) -> TabularPolicy:
         return self._policy_from(equilibrium(self._explorer, self._with_unknown).weights)
 
     def get_settings(self) -> Tree:
-        return {"env": self.signature, "preference": self._preference, "seed": self.seed}
+        return {"env": self.signature, "preference": self.preference, "seed": self.seed}
 
     def get_state(self) -> Tree:
         clock = {"steps": self._steps, "next_plan": self._next_plan}

@@ -1,12 +1,9 @@
 """Q-learning (Watkins and Dayan, 1992): the baseline, which maximises the expected reward."""
 
-from typing import Any
-
 import numpy as np
 
-from ssbrl import checks
 from ssbrl.agents.tabular.q_learner import QLearner
-from ssbrl.agents.tabular.q_table import QTable, nudge, random_action
+from ssbrl.agents.tabular.q_table import QTable, random_action, td_update
 from ssbrl.aliases import Ints
 from ssbrl.compiled import direct, inline_kernel, kernel
 from ssbrl.interaction.compiled_stream import (
@@ -17,8 +14,10 @@ from ssbrl.interaction.compiled_stream import (
     take_action,
 )
 from ssbrl.interaction.pcg import uniform
+from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
 from ssbrl.policies import TabularPolicy
+from ssbrl.training.registry import built_in
 
 DEFAULT_DISCOUNT = 0.99
 
@@ -48,7 +47,7 @@ def update(
     terminated: bool,
 ) -> None:
     future = 0.0 if terminated else table.states[np.uint64(following)].value
-    nudge(table, state, action, reward + discount * future)
+    td_update(table, state, action, reward + discount * future)
 
 
 @kernel
@@ -72,6 +71,7 @@ def play(
 _choose, _update = direct(choose), direct(update)
 
 
+@built_in(steps=10**6)
 class QLearning(QLearner):
     """Learns the greedy policy for the env's reward.
 
@@ -82,18 +82,16 @@ class QLearning(QLearner):
 
     def __init__(
         self,
-        env: Any,
+        env: Source,
         *,
         discount: float | None = None,
         epsilon: float = 0.1,
         step_exponent: float = 0.55,
         seed: int | None = None,
     ) -> None:
-        super().__init__(env, epsilon, step_exponent, seed)
-        discount = self.signature.discount if discount is None else discount
-        if discount is None:
-            discount = DEFAULT_DISCOUNT if self.signature.preference is None else 1.0
-        self.discount = checks.number("discount", discount, low=0, high=1)
+        super().__init__(env, discount, epsilon, step_exponent, seed)
+        self.preference = None
+        self.discount = DEFAULT_DISCOUNT if self.discount is None else self.discount
 
     def _choose(self, state: int, lane: int) -> int:
         return _choose(self._table, self._epsilon, state)

@@ -5,14 +5,14 @@ the outcomes so far. So it keeps best-responding to its own past, which is ficti
 probability epsilon a whole episode explores uniformly, and such an episode leaves p alone.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ssbrl import checks
 from ssbrl.agents.tabular.agent import preference_for
 from ssbrl.agents.tabular.q_learner import QLearner
-from ssbrl.agents.tabular.q_table import QTable, nudge, random_action
+from ssbrl.agents.tabular.q_table import QTable, random_action, td_update
 from ssbrl.aliases import Floats, Ints
 from ssbrl.compiled import direct, inline_kernel, kernel
 from ssbrl.interaction.compiled_stream import (
@@ -23,10 +23,12 @@ from ssbrl.interaction.compiled_stream import (
     take_action,
 )
 from ssbrl.interaction.pcg import uniform
+from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
 from ssbrl.models.sampler import NO_OUTCOME
 from ssbrl.policies import TabularPolicy, normalised
 from ssbrl.preferences import Preference
+from ssbrl.training.registry import built_in
 
 
 class Past(NamedTuple):
@@ -50,10 +52,10 @@ def update(
 ) -> None:
     table.pairs[np.uint64(state), np.uint64(action)].plays += not exploring
     if outcome == NO_OUTCOME:
-        nudge(table, state, action, table.states[np.uint64(following)].value)
+        td_update(table, state, action, table.states[np.uint64(following)].value)
         return
     final = np.uint64(outcome)
-    nudge(table, state, action, past.scores[final] / max(past.greedy_episodes[0], 1))
+    td_update(table, state, action, past.scores[final] / max(past.greedy_episodes[0], 1))
     past.counts[np.uint64(exploring), final] += 1
     if not exploring:
         past.greedy_episodes[0] += 1
@@ -86,6 +88,7 @@ def play(
 _uniform, _random_action, _update = direct(uniform), direct(random_action), direct(update)
 
 
+@built_in(steps=10**7)
 class SSBQLearning(QLearner):
     """Learns an unbeatable policy without a model.
 
@@ -99,7 +102,7 @@ class SSBQLearning(QLearner):
 
     def __init__(
         self,
-        env: Any,
+        env: Source,
         *,
         preference: Preference | None = None,
         epsilon: float = 0.1,
@@ -108,11 +111,11 @@ class SSBQLearning(QLearner):
     ) -> None:
         if checks.number("epsilon", epsilon, low=0, high=1) == 1:
             raise ValueError("epsilon must be below 1: only the greedy episodes make the policy.")
-        super().__init__(env, epsilon, step_exponent, seed)
-        self._preference = preference_for(self.signature, preference)
-        outcomes = len(self._preference)
+        super().__init__(env, 1.0, epsilon, step_exponent, seed)
+        self.preference: Preference = preference_for(self.signature, preference)
+        outcomes = len(self.preference)
         counts = (np.zeros((2, outcomes), np.int64), np.zeros(1, np.int64))
-        self._past = Past(self._preference.matrix.T.copy(), np.zeros(outcomes), *counts)
+        self._past = Past(self.preference.matrix.T.copy(), np.zeros(outcomes), *counts)
         self._exploring: dict[int, bool] = {}
 
     @property
@@ -152,14 +155,14 @@ class SSBQLearning(QLearner):
         exploring = play(self._table, self._past, self._epsilon, exploring, world, rng, steps)
         self._exploring = {0: exploring} if world.play["elapsed"][0] else {}
 
-    def _abandon_episodes(self) -> None:
+    def abandon_episodes(self) -> None:
         self._exploring.clear()
 
     def make_policy(self, player: int) -> TabularPolicy:
         return self._policy_from(self._table.pairs["plays"])
 
     def get_settings(self) -> Tree:
-        return super().get_settings() | {"preference": self._preference}
+        return super().get_settings() | {"preference": self.preference}
 
     def get_state(self) -> Tree:
         past = {"scores": self._past.scores, "counts": self._past.counts}

@@ -8,8 +8,9 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Env, Info, Ints, ResetResult, StepResult, Wrapper
 from ssbrl.errors import NoModelError
-from ssbrl.interaction.seats import as_gymnasium, joint_action, split_masks
-from ssbrl.interaction.signature import mask_reader, signature_of
+from ssbrl.interaction.masks import MaskReader
+from ssbrl.interaction.seats import as_gymnasium, joint_action
+from ssbrl.interaction.signature import signature_of
 from ssbrl.models import MarkovGame
 from ssbrl.models.problems import Tables
 from ssbrl.policies import CategoricalPolicy, PolicyLike, as_policy, strategies
@@ -45,11 +46,10 @@ class AgainstOpponent(Wrapper, gym.utils.RecordConstructorArgs):
                 "AgainstOpponent needs a game: an env with players = 2, or a ParallelEnv."
             )
         self._seat = checks.one_of("player", player, (0, 1))
-        self._first_space = signature.action_space
         self.action_space = signature.opponent_space if player else signature.action_space
         self._opponent = as_policy(policy, self.env, 1 - player)
         self._memory = None
-        self._read_mask = mask_reader(self.env)
+        self._read_mask = MaskReader(self.env)
         self._observation: Element = None
         self._masks: tuple[Bools | None, Bools | None] = (None, None)
         self._is_first = True
@@ -68,11 +68,17 @@ class AgainstOpponent(Wrapper, gym.utils.RecordConstructorArgs):
         )
         pair = (reply, action) if self._seat else (action, reply)
         self._observation, reward, terminated, truncated, info = self.env.step(
-            joint_action(self.env.action_space, *pair)
+            joint_action(self.env.action_space, pair)
         )
         self._is_first = False
         paid = 0.0 - float(reward) if self._seat else float(reward)
-        return self._observation, paid, terminated, truncated, self._seated(info)
+        return (
+            self._observation,
+            paid,
+            terminated,
+            truncated,
+            self._seated(info, terminated or truncated),
+        )
 
     def action_masks(self) -> Ints:
         """Return [actions]: 1 for each action that the seat has now."""
@@ -80,8 +86,8 @@ class AgainstOpponent(Wrapper, gym.utils.RecordConstructorArgs):
         everything = np.ones(Index(self.action_space, role="action").size)
         return np.array(everything if mask is None else mask, dtype=np.int8)
 
-    def _seated(self, info: Info) -> Info:
-        self._masks = split_masks(self._read_mask(info), self._first_space)
+    def _seated(self, info: Info, has_ended: bool = False) -> Info:
+        self._masks = self._read_mask(info, has_ended)
         if is_finite(self.action_space):
             return info | {"action_mask": self.action_masks()}
         return {key: value for key, value in info.items() if key != "action_mask"}

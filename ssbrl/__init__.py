@@ -5,15 +5,14 @@ The names below are the whole public interface. The modules that they come from 
 
 from typing import TYPE_CHECKING, Any
 
-from ssbrl.agents import (
-    BRMPI,
-    LSPI,
-    DeepSSB,
-    ModelBasedMinimax,
-    ModelBasedSSB,
-    QLearning,
-    SSBQLearning,
-)
+from ssbrl.agents.brmpi import BRMPI as BRMPI
+from ssbrl.agents.deep_ssb import DeepSSB as DeepSSB
+from ssbrl.agents.lspi import LSPI as LSPI
+from ssbrl.agents.model_based_minimax import ModelBasedMinimax as ModelBasedMinimax
+from ssbrl.agents.model_based_ssb import ModelBasedSSB as ModelBasedSSB
+from ssbrl.agents.q_learning import QLearning as QLearning
+from ssbrl.agents.ssb_q_learning import SSBQLearning as SSBQLearning
+from ssbrl.contract import check_agent
 from ssbrl.data import Coverage, Transitions, collect, sample
 from ssbrl.envs import AgainstOpponent, Episode, ModelEnv, SSBReward, WithOutcomes
 from ssbrl.envs.parallel import to_parallel_env
@@ -44,7 +43,9 @@ from ssbrl.models import End, MarkovGame, OutcomeMDP, model_of
 from ssbrl.policies import MixturePolicy, Policy, TabularPolicy
 from ssbrl.preferences import Preference
 from ssbrl.solvers import GameSolution, OutcomeSolution, solve
-from ssbrl.training import History, train
+from ssbrl.training import Agent, History, OnlineAgent, train
+from ssbrl.training.batch import BatchAgent
+from ssbrl.training.registry import AGENTS as _AGENTS
 
 if TYPE_CHECKING:
     from ssbrl.integrations.sb3 import SSBCallback as SSBCallback
@@ -52,13 +53,12 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "BRMPI",
-    "LSPI",
     "AgainstOpponent",
+    "Agent",
+    "BatchAgent",
     "Comparison",
     "ConvergenceError",
     "Coverage",
-    "DeepSSB",
     "End",
     "Episode",
     "Estimate",
@@ -70,24 +70,22 @@ __all__ = [
     "History",
     "MarkovGame",
     "MixturePolicy",
-    "ModelBasedMinimax",
-    "ModelBasedSSB",
     "ModelEnv",
     "NoModelError",
+    "OnlineAgent",
     "OutcomeMDP",
     "OutcomeSolution",
     "Policy",
     "PolynomialFeatures",
     "Preference",
-    "QLearning",
     "RBFFeatures",
-    "SSBQLearning",
     "SSBReward",
     "SweepResult",
     "TabularPolicy",
     "Transitions",
     "WithOutcomes",
     "best_response",
+    "check_agent",
     "collect",
     "compare",
     "evaluate",
@@ -105,6 +103,7 @@ __all__ = [
     "to_parallel_env",
     "train",
 ]
+__all__ += _AGENTS
 
 
 def __getattr__(name: str) -> Any:

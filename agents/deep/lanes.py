@@ -11,7 +11,8 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 from ssbrl.agents.deep.survey import Survey
 from ssbrl.aliases import Bools, Floats
 from ssbrl.interaction.copies import copy_of
-from ssbrl.interaction.signature import Signature, attribute, mask_reader
+from ssbrl.interaction.masks import MaskReader
+from ssbrl.interaction.signature import Signature, attribute
 from ssbrl.interaction.stream import check_length, outcome_of
 from ssbrl.policies.network import features_of, stretched
 from ssbrl.spaces import Index, is_finite
@@ -27,7 +28,7 @@ class Lanes:
 
     def __init__(self, envs: list[Any], signature: Signature, survey: Survey, budget: int) -> None:
         self._envs, self.signature, self._survey = envs, signature, survey
-        self._read_masks = [mask_reader(env) for env in envs]
+        self._read_masks = [MaskReader(env) for env in envs]
         self._observations: list[Any] = [None] * len(envs)
         self._masks: list[Any] = [None] * len(envs)
         self.lengths = [0] * len(envs)

@@ -10,12 +10,12 @@ import numpy as np
 
 from ssbrl.agents.deep.lanes import Lanes, envs_for
 from ssbrl.agents.deep.population import Member
-from ssbrl.agents.tabular.runs import SUSPICIOUS_STEPS
 from ssbrl.aliases import Bools, Floats
 from ssbrl.interaction.stream import check_length
 from ssbrl.io.archive import Tree
 from ssbrl.policies.network import Network
 from ssbrl.training import Plan, Run
+from ssbrl.training.online import SUSPICIOUS_STEPS
 
 # After t steps a round learns for 3.5 t^(2/3) more: about 40 rounds in a million steps.
 _ROUND_FACTOR, _ROUND_EXPONENT = 3.5, 2 / 3

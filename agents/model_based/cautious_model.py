@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ssbrl.agents.tabular.explorer import Explorer
+from ssbrl.agents.model_based.explorer import Explorer
 from ssbrl.aliases import Floats
 from ssbrl.models import OutcomeMDP
 from ssbrl.policies import normalised
@@ -38,7 +38,7 @@ def with_unknown(preference: Preference) -> Preference:
 def equilibrium(explorer: Explorer, preference: Preference) -> Equilibrium:
     """Solve the cautious model. `preference` includes the unknown outcome."""
     phi, weights = preference.matrix, np.zeros(explorer.mask.shape)
-    known = explorer.known[: explorer.book["known"][0]]
+    known = explorer.known[: explorer.summary["known"][0]]
     if len(known) == 0:
         return Equilibrium(weights, phi[:-1, :-1].mean(axis=1))
     responder = ResponseOracle(_model(explorer, preference))
@@ -53,8 +53,8 @@ def equilibrium(explorer: Explorer, preference: Preference) -> Equilibrium:
 
 def _model(explorer: Explorer, preference: Preference) -> OutcomeMDP:
     """Return the model over the states that were acted in, numbered in order of discovery."""
-    (states, width), book = explorer.mask.shape, explorer.book[0]
-    known, edges = explorer.known[: book["known"]], explorer.edges[1 : 1 + book["edges"]]
+    (states, width), summary = explorer.mask.shape, explorer.summary[0]
+    known, edges = explorer.known[: summary["known"]], explorer.edges[1 : 1 + summary["edges"]]
     pairs, unknown = len(known) * width, len(known) + len(preference) - 1
     numbers = np.full(len(explorer.values), unknown)
     numbers[known], numbers[states:] = np.arange(len(known)), np.arange(len(known), unknown)

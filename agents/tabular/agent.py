@@ -1,80 +1,77 @@
 """What every learner that plays in a finite env shares."""
 
 import math
-from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
-from ssbrl.agents.tabular.runs import CompiledRun, EnvRun, VectorRun
-from ssbrl.aliases import Floats, Ints
+from ssbrl.agents.tabular.compiled_run import CompiledRun, check_compilable
+from ssbrl.aliases import Bools, Element, Env, Floats, Info, Ints, VectorEnv
 from ssbrl.errors import NoModelError
 from ssbrl.interaction.compiled_stream import World
-from ssbrl.interaction.masks import joint_mask
-from ssbrl.interaction.seats import as_gymnasium
-from ssbrl.interaction.signature import Signature, signature_of
+from ssbrl.interaction.masks import MaskDecoder, Masks
+from ssbrl.interaction.signature import Signature, Source
 from ssbrl.interaction.stream import outcome_of
 from ssbrl.io.archive import Tree
-from ssbrl.models import MarkovGame, OutcomeMDP
 from ssbrl.models.outcome_mdp import required_preference
-from ssbrl.models.problems import Tables, finished, tables_of
+from ssbrl.models.problems import tables_of
 from ssbrl.models.sampler import NO_OUTCOME
 from ssbrl.policies import TabularPolicy, normalised
 from ssbrl.preferences import Preference
 from ssbrl.spaces import Index, table_shape
-from ssbrl.training import Agent, Plan, Run
+from ssbrl.training import OnlineAgent, Plan, Run
+from ssbrl.training.online import measured_on
 
 
-class TabularAgent(Agent):
-    """Numbers observations and actions, tracks masks, and picks the way to drive a source.
+class TabularAgent(OnlineAgent):
+    """Numbers observations and actions, remembers their masks, and adds the compiled path.
 
-    A learner supplies `_choose` and `_learn` for the Python path, and `_play` for the compiled
-    one. A lane is one of several episodes in progress at once, as in a vector env.
+    A learner supplies `_choose` and `_learn` for the Python path, and `_play` for the compiled one.
     """
 
-    _preference: Preference | None = None  # set by the learners that need outcomes
-    _discount = 1.0
-
-    def __init__(self, env: Any, seed: int | None) -> None:
-        signature = signature_of(env)
-        if signature.opponent_space is not None:
+    def __init__(self, env: Source, discount: float | None, seed: int | None) -> None:
+        super().__init__(env, discount=discount, seed=seed)
+        if self.opponent_space is not None:
             raise ValueError(
                 f"{type(self).__name__} plays alone, but this is a two-player game. Use LSPI or "
                 "ModelBasedMinimax, or fix the other player with AgainstOpponent."
             )
-        self._observations = Index(signature.observation_space)
-        self._actions = Index(signature.action_space, role="action")
+        self._observations = Index(self.observation_space)
+        self._actions = Index(self.action_space, role="action")
         self._mask = np.ones(table_shape(self._observations, self._actions), dtype=bool)
-        self._seen_masks: dict[int, bytes] = {}
-        super().__init__(signature, seed)
+        self._decode_mask = MaskDecoder(self.action_space)
+        self._seen_masks: dict[int, Ints | None] = {}
 
-    def act(self, observation: Any, *, action_masks: Any = None, lane: int = 0) -> Any:
-        """Return the action to take while learning, exploration included."""
+    def act(self, observation: Element, *, action_masks: Masks = None, lane: int = 0) -> Element:
         state = self._observations(observation)
-        self._note_mask(state, joint_mask(self._actions.space, action_masks))
+        if action_masks is not self._seen_masks.get(state):
+            self._note_mask(state, self._decode_mask(action_masks))
         return self._actions.element(self._choose(state, lane))
 
     def observe(
         self,
-        observation: Any,
-        action: Any,
+        observation: Element,
+        action: Element,
         reward: float,
-        next_observation: Any,
+        next_observation: Element,
         terminated: bool,
         truncated: bool,
-        info: dict[str, Any],
+        info: Info,
         *,
         lane: int = 0,
     ) -> None:
-        """Learn from a step. `info` gives the next "action_mask" and, at the end, "outcome"."""
         state, following = self._observations(observation), self._observations(next_observation)
-        ending = (
-            terminated,
-            truncated,
-            info,
-            joint_mask(self._actions.space, info.get("action_mask")),
+        outcome = NO_OUTCOME
+        if self.preference is not None and (terminated or truncated):
+            terminated, outcome = True, int(outcome_of(info, self.preference))
+        elif self.preference is None and not math.isfinite(reward := float(reward)):
+            raise ValueError(f"Rewards must be finite, with no NaN, but the env paid {reward}.")
+        if not terminated and (mask := info.get("action_mask")) is not self._seen_masks.get(
+            following
+        ):
+            self._note_mask(following, self._decode_mask(mask, truncated))
+        self._learn(
+            lane, state, self._actions(action), reward, following, bool(terminated), outcome
         )
-        self._experience(lane, state, self._actions(action), reward, following, *ending)
         self.forget_policies()
 
     def _choose(self, state: int, lane: int) -> int:
@@ -97,97 +94,42 @@ class TabularAgent(Agent):
         """Choose and learn for `steps` steps of a world, in lane 0. `rng` is the world's."""
         raise NotImplementedError
 
-    def _abandon_episodes(self) -> None:
-        """Forget the episodes in progress."""
-
     def _masks_changed(self, start: int, stop: int) -> None:
         """React to new rows start:stop of `_mask`."""
 
-    def _experience(
-        self,
-        lane: int,
-        state: int,
-        action: int,
-        reward: Any,
-        following: int,
-        terminated: Any,
-        truncated: Any,
-        info: dict[str, Any],
-        next_mask: Any,
-    ) -> None:
-        reward, outcome = float(reward), NO_OUTCOME
-        if self._preference is not None and (terminated or truncated):
-            terminated, outcome = True, int(outcome_of(info, self._preference))
-        elif self._preference is None and not math.isfinite(reward):
-            raise ValueError(f"Rewards must be finite, with no NaN, but the env paid {reward}.")
-        if not terminated:
-            self._note_mask(following, next_mask)
-        self._learn(lane, state, action, reward, following, bool(terminated), outcome)
+    def _note_mask(self, state: int, flags: Ints | None) -> None:
+        if flags is not None and flags is not self._seen_masks.get(state) and flags.any():
+            self._mask[state], self._seen_masks[state] = flags, flags
+            self._masks_changed(state, state + 1)
 
-    def _note_mask(self, state: int, mask: Any) -> None:
-        if mask is None:
-            return
-        flags = np.asarray(mask)
-        if self._seen_masks.get(state) == (key := flags.tobytes()):
-            return
-        if flags.shape != self._mask.shape[1:] or not flags.any():
-            raise ValueError(
-                f"An action mask must have a flag for each of {self._actions.size} actions and "
-                f"allow one, but observation {self._observations.element(state)} has {mask}."
-            )
-        self._mask[state], self._seen_masks[state] = flags, key
-        self._masks_changed(state, state + 1)
-
-    def _set_masks(self, mask: Any) -> None:
+    def _set_masks(self, mask: Bools) -> None:
         self._mask[:] = mask
         self._seen_masks.clear()
         self._masks_changed(0, len(self._mask))
         self.forget_policies()
 
-    def start_run(self, source: Any, plan: Plan) -> Run:
-        env, steps = as_gymnasium(source), plan.required_steps()
-        signature = signature_of(env)
-        self.signature.check_spaces(signature)
+    def run_on(self, env: Env | VectorEnv, plan: Plan) -> Run:
         try:
             tables = tables_of(env)
-            model = self._measured_on(tables, signature)
-            obstacle = _obstacle(env, tables)
-        except NoModelError as error:
-            tables, model, obstacle = None, None, str(error)
-        if plan.compiled and obstacle:
-            raise NoModelError(f"compiled=True cannot apply. {obstacle}")
-
-        if plan.resumed is None:
-            self._abandon_episodes()
-            if tables is not None:
+            measured_on(self, tables)
+            if plan.resumed is None:
                 self._set_masks(tables.model.by_observation(tables.model.mask, True))
-        if isinstance(env, gym.vector.VectorEnv):
-            return VectorRun(self, steps, model, env, plan)
-        if tables is None or obstacle or plan.compiled is False:
-            return EnvRun(self, steps, model, env, plan)
-        return CompiledRun(self, steps, model, env, plan, tables)
-
-    def _measured_on(self, tables: Tables, signature: Signature) -> OutcomeMDP | MarkovGame | None:
-        """Return the problem on which the history measures this learner."""
-        if self._preference is not None:
-            if not isinstance(tables.model, OutcomeMDP):
-                raise NoModelError("Its model has no outcomes.")
-            if signature.preference != self.signature.preference:
-                raise ValueError("This env has another preference than the agent was built for.")
-            finished(tables, None)
-            return tables.model.preferring(self._preference)
-        if isinstance(tables.model, OutcomeMDP):
-            return finished(tables, None)
-        if self.discount == 1 and tables.model.endless_states().any():
-            raise NoModelError("With a discount of 1, a policy can run for ever in its model.")
-        return finished(tables, self.discount)
+            check_compilable(env, tables)
+            if (type(self).act, type(self).observe) != (TabularAgent.act, TabularAgent.observe):
+                raise NoModelError(f"{type(self).__name__} overrides act or observe.")
+            if plan.compiled is not False:
+                return CompiledRun(self, env, plan, tables, self._play)
+        except NoModelError as obstacle:
+            if plan.compiled:
+                raise NoModelError(f"compiled=True cannot apply. {obstacle}") from None
+        return super().run_on(env, plan)
 
     def _policy_from(self, weights: Floats) -> TabularPolicy:
         """Return the policy that plays available actions in proportion to weights [S, A]."""
         return TabularPolicy(
             normalised(weights * self._mask, self._mask),
-            observation_space=self._observations.space,
-            action_space=self._actions.space,
+            observation_space=self.observation_space,
+            action_space=self.action_space,
         )
 
     def get_state(self) -> Tree:
@@ -216,17 +158,3 @@ def preference_for(signature: Signature, preference: Preference | None) -> Prefe
     if own is not None and len(chosen) != len(own):
         raise ValueError(f"The env has {len(own)} outcomes, but the preference has {len(chosen)}.")
     return chosen
-
-
-def _obstacle(env: Any, tables: Tables) -> str | None:
-    """Say what keeps an env that has a model off the compiled path."""
-    model = tables.model
-    if isinstance(env, gym.vector.VectorEnv):
-        return "A vector env is always stepped. Pass a single env."
-    if type(env.np_random.bit_generator) is not np.random.PCG64:
-        return "The env's np_random is not NumPy's default kind of generator."
-    if model.shared_observation is not None:
-        shown = model.by_observation(model.mask, True)[model.observations]
-        if (shown != model.mask)[model.is_reachable].any():
-            return "States that look alike have different action masks."
-    return None

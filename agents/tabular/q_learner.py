@@ -1,24 +1,30 @@
 """What SSB Q-learning and ordinary Q-learning share."""
 
-from typing import Any
-
 from ssbrl import checks
 from ssbrl.agents.tabular.agent import TabularAgent
 from ssbrl.agents.tabular.q_table import new_table, rank_range, set_table_state, table_state
 from ssbrl.aliases import Floats, Ints
 from ssbrl.interaction.pcg import stream_of
+from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
 
 
 class QLearner(TabularAgent):
-    def __init__(self, env: Any, epsilon: float, step_exponent: float, seed: int | None) -> None:
+    def __init__(
+        self,
+        env: Source,
+        discount: float | None,
+        epsilon: float,
+        step_exponent: float,
+        seed: int | None,
+    ) -> None:
         self._epsilon = checks.number("epsilon", epsilon, low=0, high=1)
         self._step_exponent = checks.number(
             "step_exponent", step_exponent, low=0, high=1, above=True
         )
-        super().__init__(env, seed)
+        super().__init__(env, discount, seed)
         self._table = new_table(self._mask, self._step_exponent)
-        self._seed_table()
+        self.reseed(self.seed)
 
     @property
     def q(self) -> Floats:
@@ -32,10 +38,6 @@ class QLearner(TabularAgent):
 
     def reseed(self, seed: int | None) -> None:
         super().reseed(seed)
-        if hasattr(self, "_table"):
-            self._seed_table()
-
-    def _seed_table(self) -> None:
         self._table.stream[:] = stream_of(self.rng)
 
     def _masks_changed(self, start: int, stop: int) -> None:

@@ -73,7 +73,7 @@ def rank_range(table: QTable, start: int, stop: int) -> None:
 
 
 @inline_kernel
-def nudge(table: QTable, state: int, action: int, target: float) -> None:
+def td_update(table: QTable, state: int, action: int, target: float) -> None:
     pair = table.pairs[np.uint64(state), np.uint64(action)]
     pair.visits += 1
     if pair.visits < _TABULATED_STEPS:

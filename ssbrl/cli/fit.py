@@ -11,6 +11,7 @@ examples:
 """
 
 import argparse
+import inspect
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -18,9 +19,9 @@ from typing import Any
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.agents import BRMPI, LSPI, ModelBasedMinimax
 from ssbrl.aliases import Element
 from ssbrl.cli.outputs import distinct_outputs
+from ssbrl.cli.problem import agent_class, agent_names, build_agent
 from ssbrl.cli.text import print_table, shown
 from ssbrl.data import Transitions
 from ssbrl.features import FourierFeatures, PolynomialFeatures, RBFFeatures
@@ -30,8 +31,9 @@ from ssbrl.io.tables import write_table
 from ssbrl.policies import CategoricalPolicy, TabularPolicy
 from ssbrl.spaces import Index, is_finite
 from ssbrl.training import train
+from ssbrl.training.batch import BatchAgent
+from ssbrl.training.registry import AGENTS
 
-AGENTS: dict[str, Any] = {"model-based": ModelBasedMinimax, "lspi": LSPI, "brmpi": BRMPI}
 FEATURES: dict[str, Any] = {
     "polynomial": PolynomialFeatures,
     "rbf": RBFFeatures,
@@ -53,12 +55,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "a vector; may be repeated",
     )
     add("--discount", type=float, default=0.95, help="from 0 to 1 (default: 0.95)")
-    add("--agent", choices=AGENTS, default="model-based", help="the learner (default: model-based)")
+    add(
+        "--agent",
+        type=agent_class,
+        default="model-based",
+        help=f"{agent_names(BatchAgent)} (default: the model-based one)",
+    )
     add("--features", choices=FEATURES, help="for lspi or brmpi (default: one for each state)")
     add(
         "--unseen",
         choices=("avoid", "allow"),
-        default="avoid",
         help="what to do with an action that a state's log never shows (default: avoid)",
     )
     add("--player", type=int, choices=(0, 1), default=0, help="1 for the opponent's policy")
@@ -114,16 +120,18 @@ def _column(text: str) -> tuple[str, list[str]]:
 def _agent(arguments: argparse.Namespace, log: Transitions) -> Any:
     if arguments.player and log.opponent_space is None:
         raise ValueError("--player 1 needs a game, but the log has no column opponent_action.")
-    settings = {"discount": arguments.discount, "unseen": arguments.unseen}
+    settings = {"unseen": arguments.unseen} if arguments.unseen else {}
+    log.discount = checks.number("discount", arguments.discount, low=0, high=1)
+    if "discount" in inspect.signature(arguments.agent).parameters:
+        settings["discount"] = log.discount
     if arguments.features:
-        checks.one_of("With --features, --agent", arguments.agent, ("lspi", "brmpi"))
         settings["features"] = FEATURES[arguments.features]()
-    elif not is_finite(log.observation_space):
+    elif not is_finite(log.observation_space) and arguments.agent in AGENTS.values():
         raise ValueError(
             "The observations are continuous, since some are not whole numbers. Bin them, or "
             "pass --agent lspi --features rbf."
         )
-    return AGENTS[arguments.agent](log, **settings)
+    return build_agent(arguments.agent, log, settings)
 
 
 def _rows(policy: CategoricalPolicy, log: Transitions, player: int) -> list[list[object]]:

@@ -5,6 +5,7 @@ examples:
   ssbrl train RaceAgainstTheClock --agent ModelBasedSSB
   ssbrl train GarnetMG --agent LSPI --steps 400 --features 160 --option hedge=true
   ssbrl train FrozenLake-v1 --agent QLearning --steps 1e6 --checkpoint lake.ssbrl
+  ssbrl train GarnetMG --agent my_module:MyLearner
 """
 
 import argparse
@@ -13,10 +14,18 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ssbrl import agents, checks, plots
+from ssbrl import checks, plots
+from ssbrl.aliases import Env
 from ssbrl.cli.fit import FEATURES
 from ssbrl.cli.outputs import distinct_outputs
-from ssbrl.cli.problem import add_env_arguments, assignments, make_env
+from ssbrl.cli.problem import (
+    add_env_arguments,
+    agent_class,
+    agent_names,
+    assignments,
+    build_agent,
+    make_env,
+)
 from ssbrl.cli.reports import print_estimates, print_report
 from ssbrl.errors import NoModelError
 from ssbrl.features import GaussianFeatures
@@ -25,27 +34,18 @@ from ssbrl.interaction.signature import signature_of
 from ssbrl.models import model_of
 from ssbrl.preferences import Preference
 from ssbrl.solvers import solve
-from ssbrl.training import History, train
+from ssbrl.training import Agent, History, train
 from ssbrl.training.batch import BatchAgent
-
-# Each agent with the steps that it gets by default.
-STEPS = {
-    "SSBQLearning": 10**7,
-    "ModelBasedSSB": 10**5,
-    "DeepSSB": 200_000,
-    "QLearning": 10**6,
-    "ModelBasedMinimax": 10_000,
-    "LSPI": 10_000,
-    "BRMPI": 10_000,
-}
+from ssbrl.training.registry import AGENTS
+from ssbrl.training.run import is_measurable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_env_arguments(parser)
     parser.add_argument(
         "--agent",
-        type=_agent_name,
-        help=f"{', '.join(STEPS)}. By default SSBQLearning for listed outcomes, DeepSSB for "
+        type=agent_class,
+        help=f"{agent_names(Agent)}. By default SSBQLearning for listed outcomes, DeepSSB for "
         "others, LSPI for a game, and QLearning for rewards",
     )
     parser.add_argument(
@@ -82,8 +82,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     env = make_env(arguments)
-    name = arguments.agent or _default_agent(env)
-    agent = _build(name, env, arguments)
+    kind = arguments.agent or AGENTS[_default_agent(env)]
+    name, agent = kind.__name__, build_agent(kind, env, _options(kind, arguments))
     title = env.spec.name if env.spec else "env"
     stem = f"{title}-{name}".lower()
     outputs = {
@@ -94,7 +94,7 @@ def run(arguments: argparse.Namespace) -> None:
     saved, picture = distinct_outputs(outputs, kept)
     plots.picture_path(picture)
 
-    steps = STEPS[name] if arguments.steps is None else arguments.steps
+    steps = kind.default_steps if arguments.steps is None else arguments.steps
     print(f"Training {name} on {title} for {steps:,.0f} steps.", flush=True)
     began = time.perf_counter()
     budget: Any = {"steps": steps, "iterations": arguments.iterations}
@@ -112,31 +112,22 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"Drew the learning curve in {picture}.")
 
 
-def _agent_name(text: str) -> str:
-    names = {name.lower(): name for name in STEPS}
-    try:
-        return names[text.lower().replace("-", "").replace("_", "")]
-    except KeyError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(STEPS)}") from None
-
-
-def _default_agent(env: Any) -> str:
+def _default_agent(env: Env) -> str:
     signature = signature_of(env)
     if signature.preference is not None:
         return "SSBQLearning" if isinstance(signature.preference, Preference) else "DeepSSB"
     return "QLearning" if signature.opponent_space is None else "LSPI"
 
 
-def _build(name: str, env: Any, arguments: argparse.Namespace) -> Any:
-    kind, options = getattr(agents, name), assignments("--option", arguments.option)
+def _options(kind: type[Agent], arguments: argparse.Namespace) -> dict[str, Any]:
+    options = assignments("--option", arguments.option)
     if arguments.discount is not None:
         options["discount"] = arguments.discount
     if arguments.features is not None:
         options["features"] = _features(arguments.features, arguments.seed)
-    _, *known = inspect.signature(kind).parameters
-    if unknown := [option for option in options if option not in known]:
-        raise ValueError(f"{name} has no {unknown[0]}. Its options are {', '.join(known)}.")
-    return kind(env, **options)
+    if kind not in AGENTS.values() and "seed" in inspect.signature(kind).parameters:
+        options.setdefault("seed", arguments.seed)  # Its constructor may draw.
+    return options
 
 
 def _features(text: str, seed: int) -> Any:
@@ -160,12 +151,14 @@ def _ending(history: History) -> str:
     return history.status.capitalize() + (" on the compiled path" if history.compiled else "")
 
 
-def _report(env: Any, agent: Any, seed: int) -> None:
+def _report(env: Env, agent: Agent, seed: int) -> None:
     has_outcomes = isinstance(signature_of(env).preference, Preference)
     judged_by_reward = isinstance(agent, BatchAgent) or not has_outcomes
     try:
-        model = model_of(env, discount=getattr(agent, "discount", 1) if judged_by_reward else None)
+        model = model_of(env, discount=agent.discount if judged_by_reward else None)
     except NoModelError:
+        model = None
+    if model is None or not is_measurable(agent.policy):
         print_estimates(env, agent.policy, seed)
     else:
         print_report(model, {"learnt": agent.policy, "exact optimum": solve(model).policy})

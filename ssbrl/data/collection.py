@@ -101,15 +101,17 @@ def _pack(block: list[Any], signature: Signature) -> dict[str, Any]:
         "rewards": np.array([step.reward for step in block]),
         "terminated": np.array([step.terminated for step in block]),
     }
-    seats: list[tuple[str, Any]] = [("actions", signature.action_space)]
-    seats.append(("opponent_actions", signature.opponent_space))
-    for seat, (name, space) in enumerate(seats[: len(block[0].actions)]):
-        columns[name] = stacked(space, [step.actions[seat] for step in block])
-        everything: Any = np.ones(Index(space).size, dtype=bool)
+    seats: dict[str, Any] = {
+        "actions": signature.action_space,
+        "opponent_actions": signature.opponent_space,
+    }
+    is_game = signature.opponent_space is not None
+    for seat, (name, space) in enumerate(list(seats.items())[: 1 + is_game]):
+        taken = [step.action[seat] if is_game else step.action for step in block]
+        columns[name], everything = stacked(space, taken), np.ones(Index(space).size)
         for key, field in zip(_MASK_NAMES[seat], _MASK_NAMES[0], strict=True):
-            masks = (getattr(step, field)[seat] for step in block)
-            columns[key] = np.array([everything if mask is None else mask for mask in masks])
-        # Many envs offer nothing after a time-out, though the state itself still has its actions.
-        after, is_cut = columns[_MASK_NAMES[seat][1]], np.array([step.truncated for step in block])
-        after[is_cut & ~after.any(axis=1)] = True
+            masks = (
+                getattr(step, field)[seat] if is_game else getattr(step, field) for step in block
+            )
+            columns[key] = np.array([everything if mask is None else mask for mask in masks], bool)
     return columns

@@ -8,7 +8,9 @@ import gymnasium as gym
 import numpy as np
 
 from ssbrl import plots
-from ssbrl.agents import ModelBasedSSB, QLearning, SSBQLearning
+from ssbrl.agents.model_based_ssb import ModelBasedSSB
+from ssbrl.agents.q_learning import QLearning
+from ssbrl.agents.ssb_q_learning import SSBQLearning
 from ssbrl.aliases import Env, Floats
 from ssbrl.experiments.jobs import Row
 from ssbrl.experiments.output import Runner, draw_means, write_csv

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import gymnasium as gym
 
 from ssbrl import plots
-from ssbrl.agents import BRMPI, LSPI, ModelBasedMinimax
+from ssbrl.agents.brmpi import BRMPI
+from ssbrl.agents.lspi import LSPI
+from ssbrl.agents.model_based_minimax import ModelBasedMinimax
 from ssbrl.data import sample
 from ssbrl.experiments.jobs import Row
 from ssbrl.experiments.output import Runner, draw_means, write_csv

@@ -11,8 +11,9 @@ from gymnasium import spaces
 from ssbrl import checks
 from ssbrl.aliases import Element, Env, Info, Space
 from ssbrl.errors import NoModelError
-from ssbrl.interaction.seats import joint_action, split_masks
-from ssbrl.interaction.signature import mask_reader, signature_of
+from ssbrl.interaction.masks import MaskReader
+from ssbrl.interaction.seats import joint_action
+from ssbrl.interaction.signature import signature_of
 from ssbrl.models import MarkovGame
 from ssbrl.models.problems import tables_of
 
@@ -50,7 +51,7 @@ class ParallelGame(ParallelEnv):
         acted = (signature.action_space, signature.opponent_space or spaces.Discrete(1))
         self.action_spaces = dict(zip(AGENTS, map(copy.deepcopy, acted), strict=True))
         self.observation_spaces = {agent: copy.deepcopy(env.observation_space) for agent in AGENTS}
-        self._env, self._read_mask, self._cycles = env, mask_reader(env), 0
+        self._env, self._read_mask, self._cycles = env, MaskReader(env), 0
 
     def observation_space(self, agent: str) -> Space:
         return self.observation_spaces[agent]
@@ -71,7 +72,7 @@ class ParallelGame(ParallelEnv):
         if not isinstance(actions, dict) or not actions.keys() >= set(AGENTS):
             raise ValueError(f"step takes a dict with actions for {AGENTS}, but got {actions!r}.")
         first, second = (actions[agent] for agent in AGENTS)
-        action = joint_action(self._env.action_space, first, second) if self._is_game else first
+        action = joint_action(self._env.action_space, (first, second)) if self._is_game else first
         observation, reward, terminated, truncated, info = self._env.step(action)
         self._cycles += 1
         truncated = truncated or (self.max_cycles is not None and self._cycles >= self.max_cycles)
@@ -94,8 +95,8 @@ class ParallelGame(ParallelEnv):
         return {agent: copy.deepcopy(observation) for agent in AGENTS}
 
     def _infos(self, info: Info) -> ByAgent:
-        both = self._read_mask(info)
-        masks = split_masks(both, self.action_spaces[AGENTS[0]]) if self._is_game else (both, None)
+        both = self._read_mask(info, not self.agents)
+        masks = both if self._is_game else (both, None)
         rest = {name: value for name, value in info.items() if name != "action_mask"}
         return {
             agent: rest | ({} if mask is None else {"action_mask": np.array(mask, dtype=np.int8)})

@@ -1,35 +1,126 @@
-"""Action masks over several components, which the package holds as one flag for each action."""
+"""Action masks. Whatever form an env gives, the package holds one flag for each action."""
 
-from typing import Any
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
 
-from ssbrl.aliases import Bools
+from ssbrl.aliases import Bools, Env, Info, Ints, Space, VectorEnv
+from ssbrl.interaction.signature import attribute, signature_of
+from ssbrl.spaces import Index, digits, is_finite
+
+# A mask as a user or an env gives it: an array, a list, or a tuple or dict of those.
+MaskLike: TypeAlias = Any
+# As the package hands it out: int8 flags [actions], or None. In a game, a pair of those.
+Masks: TypeAlias = Any
+
+_REMEMBERED = 4_096
 
 
-def joint_mask(space: Any, mask: Any) -> Any:
-    """Return a MultiDiscrete space's mask, or a batch, with a flag for each action in C order.
+class _Decoded(bytes):
+    """Backs a decoded mask, which for MultiDiscrete([2, 2]) looks just like an undecoded one."""
 
-    Gymnasium gives a tuple with a mask for each component, and MaskablePPO has them end to end.
-    Any other mask is returned as it is.
+
+class MaskDecoder:
+    """Turns one player's masks into read-only int8 flags. Equal masks give the same array."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.size = Index(space).size if is_finite(space) else None
+        self._known: dict[bytes, Ints] = {}
+
+    def __call__(self, mask: MaskLike, may_be_empty: bool = False) -> Ints | None:
+        key = None
+        if type(mask) is np.ndarray:
+            if type(mask.base) is _Decoded and len(mask) == self.size:
+                return mask
+            if (known := self._known.get(key := mask.tobytes())) is not None:
+                return known
+        if mask is None or self.size is None:
+            return None
+        flags = np.asarray(joint_mask(self.space, mask), dtype=bool)
+        if flags.shape != (self.size,) or not (flags.any() or may_be_empty):
+            raise ValueError(
+                f"An action mask must have a flag for each of {self.size} actions and allow one, "
+                f"but the env gave {mask}."
+            )
+        decoded = np.frombuffer(_Decoded(flags.tobytes()), np.int8)
+        if key is not None and flags.any() and len(self._known) < _REMEMBERED:
+            self._known[key] = decoded
+        return decoded
+
+
+class MaskReader:
+    """Finds an env's masks: in the info, as Gymnasium has it, or by MaskablePPO's method.
+
+    A player of a game who has no mask gets one that allows everything.
     """
-    if mask is None or not isinstance(space, spaces.MultiDiscrete):
+
+    def __init__(self, env: Env | VectorEnv) -> None:
+        signature, method = signature_of(env), attribute(env, "action_masks")
+        self._method = method if callable(method) and not hasattr(env, "num_envs") else None
+        self._first = MaskDecoder(signature.action_space)
+        self._second = None if (other := signature.opponent_space) is None else MaskDecoder(other)
+
+    def __call__(self, info: Info, has_ended: bool = False) -> Masks:
+        mask = info.get("action_mask")
+        if mask is None and self._method is not None and "action_mask" not in info:
+            mask = self._method()
+        if self._second is None:
+            return self._first(mask, has_ended)
+        if mask is None:
+            mask = (None, None)
+        elif len(mask) != 2 or np.isscalar(mask[0]):  # End to end, as MaskablePPO has them.
+            mask = mask[: self._first.size], mask[self._first.size :]
+        return tuple(
+            decode(np.ones(decode.size, bool) if own is None and decode.size else own, has_ended)
+            for decode, own in zip((self._first, self._second), mask, strict=True)
+        )
+
+
+def joint_mask(space: Space, mask: MaskLike) -> MaskLike:
+    """Return the mask of a space with components, or a batch, as flags for each action in C order.
+
+    Gymnasium's form is the one that `space.sample` reads. MaskablePPO has the components' flags
+    end to end. Any other mask is returned as it is.
+    """
+    if mask is None or type(getattr(mask, "base", None)) is _Decoded:
         return mask
-    sizes = space.nvec.ravel().tolist()
-    is_in_parts = isinstance(mask, tuple) and np.ndim(mask[0]) > 0
-    flags = np.concatenate(mask, axis=-1) if is_in_parts else np.asarray(mask)
-    if flags.shape[-1:] != (sum(sizes),):
-        return flags
-    parts = np.split(flags.astype(bool), np.cumsum(sizes)[:-1], axis=-1)
-    choices = np.indices(sizes).reshape(len(sizes), -1)
-    return np.all([part[..., choice] for part, choice in zip(parts, choices, strict=True)], axis=0)
+    if isinstance(space, spaces.Dict) and isinstance(mask, Mapping):
+        parts = [joint_mask(part, mask[key]) for key, part in space.spaces.items()]
+    elif isinstance(space, spaces.Tuple | spaces.MultiDiscrete) and _is_nested(mask):
+        parts = [joint_mask(space[at], part) for at, part in enumerate(mask)]
+    elif isinstance(space, spaces.MultiBinary) and np.shape(mask) == space.shape:
+        # 0 and 1 fix a bit, and 2 leaves it free.
+        parts = [[bit != 1, bit != 0] for bit in np.ravel(mask)]
+    elif isinstance(space, spaces.MultiDiscrete):
+        sizes = [size for size, _ in digits(space)]
+        if np.shape(mask)[-1:] != (sum(sizes),):
+            return mask
+        parts = np.split(np.asarray(mask), np.cumsum(sizes)[:-1], axis=-1)
+    else:
+        return mask
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        pairs = zip(parts, space.values() if isinstance(space, spaces.Dict) else space, strict=True)
+        parts = [np.ones(Index(own).size) if part is None else part for part, own in pairs]
+    return reduce(_combined, (np.asarray(part, dtype=bool) for part in parts))
 
 
-def component_masks(space: Any, mask: Bools | None) -> Bools | None:
+def component_masks(space: Space, mask: Bools | None) -> Bools | None:
     """Return one joint mask as MaskablePPO takes it."""
     if mask is None or not isinstance(space, spaces.MultiDiscrete):
         return mask
     grid = np.reshape(mask, space.nvec.ravel())
     by_component = (np.moveaxis(grid, axis, 0) for axis in range(grid.ndim))
     return np.concatenate([part.reshape(len(part), -1).any(axis=1) for part in by_component])
+
+
+def _is_nested(mask: MaskLike) -> bool:
+    return isinstance(mask, tuple) and not np.isscalar(mask[0])
+
+
+def _combined(first: Bools, second: Bools) -> Bools:
+    both = first[..., :, None] & second[..., None, :]
+    return both.reshape(*both.shape[:-2], -1)

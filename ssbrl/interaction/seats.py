@@ -1,12 +1,13 @@
 """The one shape that every two-player env is given: a Gymnasium env with a pair of actions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from ssbrl.spaces import Index
+from ssbrl.aliases import Element, Space
 
 
 class JointEnv(gym.Env[Any, Any]):
@@ -88,15 +89,8 @@ def seats(joint: spaces.Space[Any]) -> tuple[spaces.Space[Any], spaces.Space[Any
     )
 
 
-def joint_action(space: spaces.Space[Any], first: Any, second: Any) -> Any:
-    return (first, second) if isinstance(space, spaces.Tuple) else np.array([first, second])
-
-
-def split_masks(mask: Any, first_space: spaces.Space[Any]) -> tuple[Any, Any]:
-    """Return each player's mask, from a pair as in Gymnasium or one flat array as in SB3."""
-    if mask is None:
-        return None, None
-    if len(mask) != 2 or np.isscalar(mask[0]):
-        size = Index(first_space, role="action").size
-        return mask[:size], mask[size:]
-    return mask[0], mask[1]
+def joint_action(space: Space, pair: Sequence[Element]) -> Element:
+    """Return both players' actions as an element of the env's action space."""
+    if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
+        raise ValueError(f"In a game an action is a pair, one for each player, but got {pair!r}.")
+    return tuple(pair) if isinstance(space, spaces.Tuple) else np.array(pair)

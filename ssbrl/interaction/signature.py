@@ -1,18 +1,15 @@
 """What an agent needs to know of a problem, whether that is an env, a model or a log."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import gymnasium as gym
 from gymnasium import spaces
 
-from ssbrl.interaction.masks import joint_mask
 from ssbrl.interaction.seats import as_gymnasium, seats
 from ssbrl.io.archive import Savable, Tree
-from ssbrl.models.model import Model
+from ssbrl.models import Model, Problem
 from ssbrl.preferences import Comparator, Preference
 
 
@@ -35,8 +32,23 @@ class Signature(Savable):
                     f"but this source has {getattr(other, name)}. Build an agent for this source."
                 )
 
+    def check_preference(self, other: "Signature") -> None:
+        """Refuse a problem with another preference. Two functions cannot be told apart."""
+        both = (self.preference, other.preference)
+        if any(isinstance(each, Preference) for each in both) and both[0] != both[1]:
+            raise ValueError("This env has another preference than the agent was built for.")
+
     def get_settings(self) -> Tree:
         return dict(vars(self))
+
+
+class HasSignature(Protocol):
+    @property
+    def signature(self) -> Signature: ...
+
+
+# What an agent is built for, or learns from. A log is the one that has a signature.
+Source: TypeAlias = Problem | HasSignature | Signature
 
 
 def signature_of(source: Any) -> Signature:
@@ -73,22 +85,3 @@ def attribute(env: Any, name: str) -> Any:
             return getattr(env, name, None)
         return env.call("get_wrapper_attr", name)[0]
     return getattr(env, name, None)
-
-
-def mask_reader(env: Any) -> Callable[[dict[str, Any]], Any]:
-    """Return a function from a step's info to its action mask, or to None if there is none.
-
-    Gymnasium's envs put the mask in the info; those written for MaskablePPO have a method.
-    """
-    has_parts = (
-        isinstance(env.action_space, spaces.MultiDiscrete) and attribute(env, "players") != 2
-    )
-    method = attribute(env, "action_masks")
-    return partial(
-        _read_mask, method if callable(method) else None, env.action_space if has_parts else None
-    )
-
-
-def _read_mask(method: Any, space: Any, info: dict[str, Any]) -> Any:
-    mask = info.get("action_mask") if method is None or "action_mask" in info else method()
-    return mask if space is None else joint_mask(space, mask)

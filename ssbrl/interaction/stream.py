@@ -1,30 +1,155 @@
-"""Playing policies in an env, and what is demanded of its episodes."""
+"""The one stream of steps, under training, collecting and the estimates.
 
+It reads masks, copies what an env may overwrite, and checks rewards, outcomes and lengths. A lane
+is one of several episodes in progress at once. In a game, actions and masks are pairs.
+"""
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
-import gymnasium as gym
+import numpy as np
 
-from ssbrl.preferences import Comparator, Preference
+from ssbrl.aliases import Element, Env, Info, VectorEnv
+from ssbrl.interaction.masks import MaskReader, Masks
+from ssbrl.interaction.seats import joint_action
+from ssbrl.interaction.signature import signature_of
+from ssbrl.preferences import Outcome, Preference, PreferenceLike
 
 MAX_EPISODE_STEPS = 100_000
+_IMMUTABLE = frozenset({int, np.int64, np.int32, np.int8, bool, float, str})
 
 
 class Step(NamedTuple):
-    """`actions` and the masks have an entry for each player. A mask may be None."""
+    """It begins with the arguments of `observe`. `info` holds `next_masks` as its "action_mask"."""
 
-    observation: Any
-    actions: list[Any]
+    observation: Element
+    action: Element
     reward: float
-    next_observation: Any
+    next_observation: Element
     terminated: bool
     truncated: bool
-    info: dict[str, Any]
-    masks: tuple[Any, ...]
-    next_masks: tuple[Any, ...]
+    info: Info
+    masks: Masks
+    next_masks: Masks
+    lane: int
 
 
-def outcome_of(info: dict[str, Any], preference: Preference | Comparator) -> Any:
+@dataclass(slots=True)
+class Lane:
+    """How an episode stands. It stays so after the last step, until the next reset."""
+
+    observation: Element = None
+    masks: Masks = None
+    length: int = 0
+    earned: float = 0.0
+    is_open: bool = False
+
+
+# choose(lane, number) returns the action to take there.
+Chooser: TypeAlias = Callable[[Lane, int], Element]
+
+
+class Stream:
+    """Steps single envs, one to a lane.
+
+    preference: if given, every episode must end with one of its outcomes.
+    must_end: whether to refuse an episode that goes on and on. A preference implies it.
+    """
+
+    def __init__(
+        self,
+        envs: Sequence[Env | VectorEnv],
+        *,
+        preference: PreferenceLike | None = None,
+        must_end: bool = False,
+    ) -> None:
+        self.envs, self.signature = envs, signature_of(envs[0])
+        self.lanes = [Lane() for _ in envs]
+        self.preference, self.must_end = preference, must_end or preference is not None
+        self.is_game = self.signature.opponent_space is not None
+        self._read_masks = [MaskReader(env) for env in envs]
+
+    def steps(self, choose: Chooser, seed: int | None) -> Iterator[Step]:
+        """Play episode after episode in lane 0. Each begins only when its first step is due."""
+        lane = self.lanes[0]
+        while True:
+            if not lane.is_open:
+                self.reset(0, seed=seed)
+                seed = None
+            yield self.step(0, choose(lane, 0))
+
+    def reset(self, number: int, *, seed: int | None = None) -> None:
+        self.begin(number, *self.envs[number].reset(seed=seed))
+
+    def step(self, number: int, action: Element) -> Step:
+        env = self.envs[number]
+        taken = joint_action(env.action_space, action) if self.is_game else action
+        return self.record(number, action, *env.step(taken))
+
+    def begin(self, number: int, observation: Element, info: Info) -> None:
+        """Take in what a reset returned."""
+        lane = self.lanes[number]
+        lane.observation, lane.masks = kept(observation), self._read_masks[number](info)
+        lane.length, lane.earned, lane.is_open = 0, 0.0, True
+
+    def record(
+        self,
+        number: int,
+        action: Element,
+        observation: Element,
+        reward: Element,
+        terminated: Element,
+        truncated: Element,
+        info: Info,
+    ) -> Step:
+        """Take in what a step returned."""
+        lane, reward = self.lanes[number], float(reward)
+        lane.length += 1
+        lane.earned += reward
+        if not math.isfinite(reward):
+            raise ValueError(
+                f"Rewards must be finite, with no NaN, but the env paid {reward} on step "
+                f"{lane.length} of an episode, for action {action!r} at {lane.observation!r}."
+            )
+        if terminated or truncated:
+            lane.is_open, masks = False, self._read_masks[number](info, True)
+            if truncated:
+                masks = tuple(map(_if_any, masks)) if self.is_game else _if_any(masks)
+            if self.preference is not None:
+                info = info | {"outcome": outcome_of(info, self.preference)}
+        else:
+            masks = self._read_masks[number](info)
+            if lane.length >= MAX_EPISODE_STEPS and self.must_end:
+                check_length(lane.length)
+        if masks is not None or "action_mask" in info:
+            info = {**info, "action_mask": masks}
+        before = (lane.observation, action if type(action) in _IMMUTABLE else kept(action), reward)
+        lane.observation = observation if type(observation) in _IMMUTABLE else kept(observation)
+        after = (
+            lane.observation,
+            bool(terminated),
+            bool(truncated),
+            info,
+            lane.masks,
+            masks,
+            number,
+        )
+        lane.masks = masks
+        return tuple.__new__(Step, before + after)  # In half the time of Step(...).
+
+
+def kept(value: Element) -> Element:
+    """Return a copy of anything that its maker could overwrite with the next."""
+    if type(value) is tuple:
+        return tuple(map(kept, value))
+    return value if type(value) in _IMMUTABLE else copy.deepcopy(value)
+
+
+def outcome_of(info: Info, preference: PreferenceLike) -> Outcome:
     """Return the outcome that an episode's last step reports."""
     if "outcome" not in info:
         raise ValueError(
@@ -39,11 +164,11 @@ def outcome_of(info: dict[str, Any], preference: Preference | Comparator) -> Any
             f'info["outcome"] must be an index from 0 to {len(preference) - 1} into the '
             f"preference, but is {outcome!r}. For labels, use WithOutcomes."
         )
-    return outcome
+    return kept(outcome) if isinstance(outcome, np.ndarray | list | dict) else outcome
 
 
-def check_single(env: Any) -> None:
-    if isinstance(env, gym.vector.VectorEnv) or hasattr(env, "num_envs"):
+def check_single(env: object) -> None:
+    if hasattr(env, "num_envs"):
         raise ValueError("This takes a single env, not a vector env. Build one with gym.make.")
 
 
@@ -53,3 +178,8 @@ def check_length(steps: float, *, most: int = MAX_EPISODE_STEPS) -> None:
             f"An episode has not ended after {int(steps):,} steps, and may never end. Give it a "
             "horizon: WithOutcomes(..., horizon=...), or a TimeLimit where there are no outcomes."
         )
+
+
+def _if_any(mask: Masks) -> Masks:
+    """Many envs offer nothing after a time-out, though the state itself still has its actions."""
+    return mask if mask is None or mask.any() else None

@@ -10,7 +10,7 @@ import os
 import uuid
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, Self, TypeAlias
@@ -39,6 +39,10 @@ _SPACES: dict[str, Any] = {space.__name__: space for space in _SPACE_ARGUMENTS}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError)
 
 
+class _MissingError(ValueError):
+    """A sound file that cannot be loaded as things stand."""
+
+
 class Savable:
     """An object that is rebuilt as `cls(**settings)` and then handed back what it has learnt."""
 
@@ -47,7 +51,7 @@ class Savable:
         raise NotImplementedError
 
     def get_state(self) -> Tree:
-        """Return what has been learnt, as plain data: no spaces, objects or functions."""
+        """Return what has been learnt."""
         return {}
 
     def set_state(self, state: Tree) -> None:
@@ -60,7 +64,7 @@ class Savable:
 
 def write(path: PathLike, tree: Tree) -> None:
     arrays: list[Any] = []
-    manifest = {"format": FORMAT, "version": VERSION, "content": _encode(tree, arrays, "")}
+    manifest = {"format": FORMAT, "version": VERSION, "content": _encode(tree, arrays, "", {})}
     with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, True, 1) as box:
         box.writestr("manifest.json", json.dumps(manifest))
         for number, array in enumerate(arrays):
@@ -86,26 +90,62 @@ def read(path: PathLike) -> Tree:
     )
 
 
-def revive(node: Any, build: Callable[[Tree], Any], supply: Callable[[str], Any]) -> Any:
-    """Return node with each object made by build(entry), and each function by supply(key)."""
-    if isinstance(node, list | tuple):
-        return type(node)(revive(item, build, supply) for item in node)
-    if not isinstance(node, dict):
-        return node
-    if "$function" in node:
-        return supply(node["$function"])
-    parts = {key: revive(value, build, supply) for key, value in node.items()}
-    if "$space" in parts:
-        space = _SPACES[parts.pop("$space")]
-        # Pairs, because Gymnasium would sort the keys of a dict.
-        return space(list(parts["spaces"].items())) if space is spaces.Dict else space(**parts)
-    return build(parts) if "$object" in parts else parts
+def revive(
+    path: PathLike, tree: Any, kinds: Mapping[str, type[Savable]], functions: Mapping[str, Any]
+) -> Any:
+    """Return part of a file's tree, with its objects built and its functions supplied."""
+    supplied = []
+
+    def revived(node: Any) -> Any:
+        if isinstance(node, list | tuple):
+            return type(node)(map(revived, node))
+        if not isinstance(node, dict):
+            return node
+        if name := node.get("$function"):
+            if name not in functions:
+                raise _MissingError(
+                    f"was saved with your own `{name}`, and code is never stored. Pass it again: "
+                    f"load(path, {name}=...)."
+                )
+            supplied.append(name)
+            return functions[name]
+        if (kind := node.get("$object")) and kind not in kinds:
+            raise _MissingError(
+                f"holds a {kind!r}, which a newer ssbrl may know. If that is a class of yours, "
+                f"pass it: load(path, classes=[{kind}])."
+            )
+        parts = {key: revived(value) for key, value in node.items()}
+        if "$space" in parts:
+            space = _SPACES[parts.pop("$space")]
+            # Pairs, because Gymnasium would sort the keys of a dict.
+            return space(list(parts["spaces"].items())) if space is spaces.Dict else space(**parts)
+        if not kind:
+            return parts
+        built = kinds[kind].from_settings(parts["settings"])
+        built.set_state(parts["state"])
+        return built
+
+    try:
+        return revived(tree)
+    except _MissingError as error:
+        raise ValueError(f"{path} {error}") from None
+    except (AssertionError, AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        if supplied:
+            raise ValueError(f"{path} does not fit the `{supplied[-1]}` given: {error}") from error
+        raise damaged(path, error) from error
+
+
+def functions_in(tree: Any) -> dict[str, Any]:
+    """Return the functions that saving would leave out, by the names that `load` asks for."""
+    functions: Tree = {}
+    _encode(tree, [], "", functions)
+    return functions
 
 
 def digest(value: Any) -> str:
     """Return a fingerprint that two values share when they would be saved alike."""
     arrays: list[Any] = []
-    text = json.dumps(_encode(value, arrays, "function"), sort_keys=True)
+    text = json.dumps(_encode(value, arrays, "function", {}), sort_keys=True)
     fingerprint = hashlib.sha256(text.encode())
     for array in arrays:
         fingerprint.update(f"{array.dtype}{array.shape}".encode())
@@ -145,7 +185,7 @@ def writable(path: PathLike) -> Path:
     return target
 
 
-def _encode(value: Any, arrays: list[Any], key: str) -> Any:
+def _encode(value: Any, arrays: list[Any], key: str, functions: Tree) -> Any:
     value = plain(value)
     if value is None or isinstance(value, bool | int | float | str):
         return value
@@ -155,17 +195,18 @@ def _encode(value: Any, arrays: list[Any], key: str) -> Any:
         arrays.append(value)
         return {"$array": len(arrays) - 1}
     if isinstance(value, list | tuple):
-        items = [_encode(item, arrays, key) for item in value]
+        items = [_encode(item, arrays, key, functions) for item in value]
         return items if isinstance(value, list) else {"$tuple": items}
     if type(value) in _SPACE_ARGUMENTS:
         arguments = {name: getattr(value, name) for name in _SPACE_ARGUMENTS[type(value)]}
-        return {"$space": type(value).__name__, **_encode(arguments, arrays, key)}
+        return {"$space": type(value).__name__, **_encode(arguments, arrays, key, functions)}
     if isinstance(value, Savable):
         parts = {"settings": value.get_settings(), "state": value.get_state()}
-        return {"$object": type(value).__name__, **_encode(parts, arrays, key)}
+        return {"$object": type(value).__name__, **_encode(parts, arrays, key, functions)}
     if isinstance(value, Mapping) and all(isinstance(k, str) and k[:1] != "$" for k in value):
-        return {name: _encode(item, arrays, name) for name, item in value.items()}
+        return {name: _encode(item, arrays, name, functions) for name, item in value.items()}
     if callable(value):
+        functions[key] = value
         return {"$function": key}
     raise ValueError(
         f"Cannot save {value!r} (in {key!r}) without pickle. Use strings, numbers, tuples or "

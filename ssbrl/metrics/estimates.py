@@ -8,7 +8,7 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.aliases import Floats
 from ssbrl.interaction.signature import signature_of
-from ssbrl.interaction.stream import check_length, check_single, outcome_of
+from ssbrl.interaction.stream import check_single
 from ssbrl.policies.playing import play
 from ssbrl.preferences import Comparator, Preference, as_relation
 
@@ -77,16 +77,14 @@ def evaluate(
     seated = (opponent, policy) if player else (policy, opponent)
     returns, lengths, outcomes = np.zeros(episodes), np.zeros(episodes), []
     episode = 0
-    for step in play(env, *seated, checks.optional_seed(seed)):
+    for step in play(env, *seated, checks.optional_seed(seed), must_end=True):
         returns[episode] += -step.reward if player else step.reward
         lengths[episode] += 1
-        if not (step.terminated or step.truncated):
-            check_length(lengths[episode])
-            continue
-        if preference is not None:
-            outcomes.append(outcome_of(step.info, preference))
-        if (episode := episode + 1) == episodes:
-            break
+        if step.terminated or step.truncated:
+            if preference is not None:
+                outcomes.append(step.info["outcome"])
+            if (episode := episode + 1) == episodes:
+                break
     chances = {}
     if isinstance(preference, Preference):
         counts = zip(

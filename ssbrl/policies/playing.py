@@ -1,58 +1,47 @@
 """Playing policies in an env."""
 
-import copy
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
+from ssbrl.aliases import Element, Env
 from ssbrl.interaction.copies import copy_of, is_reserved
-from ssbrl.interaction.seats import as_gymnasium, joint_action, split_masks
-from ssbrl.interaction.signature import mask_reader, signature_of
-from ssbrl.interaction.stream import Step, check_single
-from ssbrl.policies.foreign import as_policy
+from ssbrl.interaction.masks import Masks
+from ssbrl.interaction.seats import as_gymnasium
+from ssbrl.interaction.signature import signature_of
+from ssbrl.interaction.stream import Lane, Step, Stream, check_single
+from ssbrl.policies.foreign import PolicyLike, as_policy
 
 
-def play(env: Any, policy: Any, opponent: Any, seed: int | None) -> Iterator[Step]:
-    """Play episode after episode. A policy of None is uniform over the available actions."""
+def play(
+    env: Env, policy: PolicyLike, opponent: PolicyLike, seed: int | None, *, must_end: bool = False
+) -> Iterator[Step]:
+    """Play episode after episode. A policy of None is uniform over the available actions.
+
+    must_end: whether episodes have to end, and with an outcome if the env has a preference.
+    """
     check_single(env)
     env = as_gymnasium(env)
     if is_reserved(env):  # A callback is looking at the env that is being trained on.
         env = copy_of(env, np.random.default_rng(seed), "In a callback, play in a second env.")
-    signature, read_mask = signature_of(env), mask_reader(env)
-    is_game = signature.opponent_space is not None
-    if opponent is not None and not is_game:
+    preference = signature_of(env).preference if must_end else None
+    stream = Stream([env], preference=preference, must_end=must_end)
+    if opponent is not None and not stream.is_game:
         raise ValueError("An opponent needs a game: an env with players = 2, or a ParallelEnv.")
-    players = [
-        as_policy(each, env, seat) for seat, each in enumerate([policy, opponent][: 1 + is_game])
-    ]
-    states = [None] * len(players)
+    seated = [policy, opponent][: 1 + stream.is_game]
+    players = [as_policy(each, env, seat) for seat, each in enumerate(seated)]
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1,)))
 
-    def masks_in(info: dict[str, Any]) -> tuple[Any, ...]:
-        masks = (
-            split_masks(read_mask(info), signature.action_space) if is_game else [read_mask(info)]
-        )
-        return tuple(None if mask is None else np.array(mask, dtype=bool) for mask in masks)
+    memories = [None] * len(players)
 
-    while True:
-        observation, info = env.reset(seed=seed)
-        # Copies, because some envs write each observation into the same array.
-        observation, masks, is_first, seed = copy.deepcopy(observation), masks_in(info), True, None
-        while True:
-            actions = []
-            for seat, player in enumerate(players):
-                action, states[seat] = player.sample(
-                    observation, states[seat], is_first, masks[seat], rng
-                )
-                actions.append(action)
-            action = joint_action(env.action_space, *actions) if is_game else actions[0]
-            following, reward, terminated, truncated, info = env.step(action)
-            following, next_masks = copy.deepcopy(following), masks_in(info)
-            ends = (bool(terminated), bool(truncated))
-            yield Step(
-                observation, actions, float(reward), following, *ends, info, masks, next_masks
-            )
-            if terminated or truncated:
-                break
-            observation, masks, is_first = following, next_masks, False
+    def act(seat: int, lane: Lane, mask: Masks) -> Element:
+        shown = (lane.length == 0, None if mask is None else mask.astype(bool))
+        action, memories[seat] = players[seat].sample(lane.observation, memories[seat], *shown, rng)
+        return action
+
+    def choose(lane: Lane, _: int) -> Element:
+        if not stream.is_game:
+            return act(0, lane, lane.masks)
+        return act(0, lane, lane.masks[0]), act(1, lane, lane.masks[1])
+
+    return stream.steps(choose, seed)

@@ -1,118 +1,205 @@
-"""What `train` asks of an agent: to start a Run, which it then advances a chunk at a time."""
+"""What every learner has: its problem's spaces, its randomness, its policies and a saved form."""
 
-from dataclasses import dataclass
-from typing import Any
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.interaction.signature import Signature
+from ssbrl.interaction.signature import Source, signature_of
 from ssbrl.io.archive import Savable, Tree
-from ssbrl.metrics import exploitability
-from ssbrl.models import MarkovGame, OutcomeMDP
 from ssbrl.policies import Policy
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The arguments of `train` that a Run has to honour."""
-
-    steps: int | None
-    iterations: int | None
-    seed: int | None
-    compiled: bool | None
-    resumable: bool  # whether Run.state will be called
-    resumed: Tree | None  # what Run.state returned, if this run continues from a checkpoint
-
-    def required_steps(self) -> int:
-        """Return the budget of an agent that learns by playing."""
-        if self.steps is None or self.iterations is not None:
-            raise ValueError(
-                "This agent learns by playing, so its budget is steps, not iterations: "
-                "train(agent, env, steps=100_000)."
-            )
-        return self.steps
-
-
-class Run:
-    """One call of `train`. Its results must not depend on where `advance` is asked to pause."""
-
-    unit = "steps"
-    evaluations = 50  # how many rows the history gets by default
-    compiled = False
-    verdict: str | None = None  # set to end the run early, as in "converged"
-
-    def __init__(self, agent: "Agent", budget: int, model: OutcomeMDP | MarkovGame | None) -> None:
-        self.agent, self.budget, self.model = agent, budget, model
-        self.done = 0
-
-    def advance(self, until: int) -> None:
-        """Learn until `done` reaches `until`, or there is a verdict."""
-        raise NotImplementedError
-
-    def ending(self) -> str:
-        """Return the history's status when the budget is spent without a verdict."""
-        return "finished"
-
-    def measure(self) -> dict[str, Any]:
-        """Return the columns of a row of the history."""
-        if self.model is None:
-            return {}
-        return {"exploitability": exploitability(self.model, self.agent.policy)}
-
-    def state(self) -> Tree:
-        """Return what a later Run needs, beside the agent's own state and `done`, to go on."""
-        return {}
-
-    def finish(self) -> None:
-        """Called when the budget is spent or there is a verdict, to refuse a hollow result."""
-
-    def close(self) -> None:
-        """Release what the run holds, however it ended."""
+from ssbrl.training.attributes import packed, unpacked
+from ssbrl.training.run import Plan, Run
 
 
 class Agent(Savable):
-    """A learner. It keeps the signature of its problem, and never the problem itself."""
+    """The base of every learner. To write one, subclass OnlineAgent or BatchAgent.
 
-    def __init__(self, signature: Signature, seed: int | None) -> None:
-        self.signature = signature
+    source: an env, a vector env, a two-player ParallelEnv, a model or Transitions. It is not kept.
+    discount: by default the source's own, or 1 if it has outcomes, and otherwise None.
+    seed: seeds `rng`, the generator that the agent draws from.
+
+    It sets `observation_space`, `action_space` (in a game, the first player's), `opponent_space`
+    (None outside games), `discount`, `preference` (None without outcomes) and `rng`.
+    """
+
+    default_steps: ClassVar[int] = 10_000  # for the command line
+    resumes_exactly: ClassVar[bool] = True
+    constructor_arguments: Tree | None = None  # of a user's class, less the source
+
+    def __init__(
+        self, source: Source, *, discount: float | None = None, seed: int | None = None
+    ) -> None:
+        self.signature = signature = signature_of(source)
+        self.observation_space: Any = signature.observation_space
+        self.action_space: Any = signature.action_space
+        self.opponent_space: Any = signature.opponent_space
+        self.preference = signature.preference
+        discount = signature.discount if discount is None else discount
+        discount = 1 if discount is None and self.preference is not None else discount
+        self.discount: Any = (
+            None if discount is None else checks.number("discount", discount, low=0, high=1)
+        )
         self.seed = checks.optional_seed(seed)
-        self.checkpoints: list[Any] = []  # of each call of `train` on this object, or None
-        self._policies: dict[int, Any] = {}
-        self.reseed(self.seed)
+        self.checkpoint_paths: list[Path | None] = []  # of each call of `train` on this object
+        self._handed_out: dict[int, Policy] = {}
+        Agent.reseed(self, self.seed)
+
+    def __init_subclass__(cls) -> None:
+        if not _is_ours(cls):
+            cls.__init__ = _noting_arguments(cls.__init__)  # type: ignore[method-assign]
 
     @property
     def policy(self) -> Any:
         """What has been learnt so far, as a policy that further training leaves unchanged."""
-        return self.policy_of(0)
+        return self._policy_of(0)
 
-    def start_run(self, source: Any, plan: Plan) -> Run:
+    @property
+    def opponent_policy(self) -> Any:
+        """The second player's policy. In an MDP that player has a single action."""
+        return self._policy_of(1)
+
+    def get_attributes(self) -> dict[str, Any]:
+        """Return the attributes that your class added, by name, for `save` and checkpoints.
+
+        Override it, and `set_attributes`, to replace any that is not an array, a number, text, a
+        space, an ssbrl policy or a container of those.
+        """
+        ours = vars(_our_base(type(self)).from_settings(self.get_settings())).keys()
+        left_out = (ours | {"constructor_arguments"}) - {"discount", "preference"}
+        return {name: value for name, value in vars(self).items() if name not in left_out}
+
+    def set_attributes(self, attributes: dict[str, Any]) -> None:
+        """Take back saved attributes. As with pickle, `load` has not run your constructor.
+
+        attributes: what `get_attributes` returned.
+        """
+        vars(self).update(attributes)
+
+    def start_run(self, source: Source, plan: Plan) -> Run:
         """Check a source, and return a Run on it. Nothing is learnt yet."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must be an OnlineAgent or a BatchAgent.")
 
     def make_policy(self, player: int) -> Policy:
         """Return a new policy, without disturbing the run."""
-        raise NotImplementedError
+        name = "opponent_policy" if player else "policy"
+        raise NotImplementedError(f"{type(self).__name__} must define the property `{name}`.")
+
+    def forget_policies(self) -> None:
+        """Forget the policies that were handed out, once learning has outdated them."""
+        self._handed_out.clear()
 
     def reseed(self, seed: int | None) -> None:
-        """Restart `_rng`, the learner's own randomness, which is apart from the env's."""
+        """Restart `rng`, the learner's own randomness, which is apart from the env's."""
         own, handed_out = np.random.SeedSequence(seed, spawn_key=(2,)).spawn(2)
         self.rng, self._policy_rng = np.random.default_rng(own), np.random.default_rng(handed_out)
         self.forget_policies()
 
-    def forget_policies(self) -> None:
-        """Forget the policies that were handed out, once learning has outdated them."""
-        self._policies.clear()
+    def fresh(self, source: Source, *, seed: int | None = None) -> Self:
+        """Return an untrained agent for a source, built with the arguments that this one was."""
+        name, *options = inspect.signature(type(self)).parameters
+        arguments = self.get_settings() if _is_ours(type(self)) else self.constructor_arguments
+        if arguments is None:
+            raise ValueError("This agent's arguments could not be saved with it. Build a new one.")
+        arguments = {key: value for key, value in arguments.items() if key != name}
+        if seed is not None and "seed" in options:
+            arguments["seed"] = seed
+        return type(self)(source, **arguments)
 
-    def policy_of(self, player: int) -> Any:
-        if player not in self._policies:
-            self._policies[player] = self.make_policy(player)
-            self._policies[player].rng = self._policy_rng
-        return self._policies[player]
+    def identity(self) -> Tree:
+        """Return the settings that a checkpoint must share with this agent."""
+        parameters = inspect.signature(type(self)).parameters.values()
+        defaults = {
+            each.name: each.default for each in parameters if each.default is not each.empty
+        }
+        own = {} if _is_ours(type(self)) else defaults | (self.constructor_arguments or {})
+        return {name: _described(value) for name, value in own.items()} | self.get_settings()
+
+    def get_settings(self) -> Tree:
+        return {"source": self.signature, "discount": self.discount, "seed": self.seed}
 
     def get_state(self) -> Tree:
-        return {"rng": dict(self.rng.bit_generator.state)}
+        state: Tree = {"rng": dict(self.rng.bit_generator.state)}
+        if _is_ours(type(self)):
+            return state
+        try:
+            state["arguments"] = self._packed(self.constructor_arguments)
+        except ValueError:
+            state["arguments"] = None  # Only `fresh` needs them.
+        return state | {"attributes": self._packed(self.get_attributes())}
 
     def set_state(self, state: Tree) -> None:
         self.rng.bit_generator.state = state["rng"]
+        if state.get("arguments") is not None:
+            self.constructor_arguments = _unpacked(state["arguments"])
+        if "attributes" in state:
+            self.set_attributes(_unpacked(state["attributes"]))
         self.forget_policies()
+
+    @classmethod
+    def from_settings(cls, settings: Tree) -> Self:
+        # A user's constructor may look into the env, which the file does not hold.
+        agent = cls.__new__(cls)
+        _our_base(cls).__init__(agent, **settings)
+        return agent
+
+    def _policy_of(self, player: int) -> Policy:
+        if player not in self._handed_out:
+            self._handed_out[player] = self.make_policy(player)
+            self._handed_out[player].rng = self._policy_rng
+        return self._handed_out[player]
+
+    def _packed(self, values: Tree | None) -> Tree | None:
+        """Pack each value. A function that came in under the same name is left to `load`."""
+        given = {"preference": self.signature.preference, **(self.constructor_arguments or {})}
+        tree = {}
+        for name, value in (values or {}).items():
+            try:
+                tree[name] = (
+                    value if callable(value) and value is given.get(name) else packed(value)
+                )
+            except TypeError as culprit:
+                raise ValueError(
+                    f"Cannot save {type(self).__name__}.{name}, which holds {culprit}: only "
+                    "arrays, numbers, text and containers of those are saved. Override "
+                    "get_attributes and set_attributes to convert it."
+                ) from None
+        return None if values is None else tree
+
+
+def _is_ours(kind: type) -> bool:
+    return kind.__module__.startswith("ssbrl.")
+
+
+def _our_base(kind: type[Agent]) -> type[Agent]:
+    return next(filter(_is_ours, kind.__mro__))
+
+
+def _unpacked(tree: Tree) -> Tree:
+    return {name: unpacked(value) for name, value in tree.items()}
+
+
+def _described(value: object) -> object:
+    try:
+        return packed(value)
+    except TypeError:
+        return type(value).__name__
+
+
+def _noting_arguments(constructor: Callable[..., None]) -> Callable[..., None]:
+    _, source, *others = [*inspect.signature(constructor).parameters, ""]
+
+    @functools.wraps(constructor)
+    def construct(agent: Agent, /, *values: object, **named: object) -> None:
+        given = dict(zip([source, *others], values, strict=False)) | named
+        given.pop(source, None)
+        vars(agent).setdefault("constructor_arguments", given)  # The outermost class comes first.
+        constructor(agent, *values, **named)
+        if "signature" not in vars(agent):
+            raise ValueError(f"{constructor.__qualname__} must call super().__init__({source}).")
+
+    return construct

@@ -60,12 +60,7 @@ class BatchAgent(Agent):
             self._seats.append(Index(signature.opponent_space, role="action"))
         if self.discount == 1:
             _check_endings(source if isinstance(source, Transitions) else _model(source, 1.0))
-        super().__init__(replace(signature, preference=None, discount=self.discount), seed)
-
-    @property
-    def opponent_policy(self) -> Any:
-        """The second player's policy. In an MDP that player has a single action."""
-        return self.policy_of(1)
+        super().__init__(replace(signature, preference=None, discount=self.discount), seed=seed)
 
     def _begin(self, batch: Transitions | Tally, resumed: Tree | None) -> Iteration:
         """Prepare to iterate. A Tally is a known model; a finite log has one as `tally`."""

@@ -13,11 +13,13 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.interaction.copies import reserved
+from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import PathLike
-from ssbrl.training.agent import Agent, Plan, Run
+from ssbrl.training.agent import Agent
 from ssbrl.training.checkpoint import Checkpoint
 from ssbrl.training.history import History, headline
 from ssbrl.training.progress import progress_bar
+from ssbrl.training.run import Plan, Run
 
 Callback: TypeAlias = Callable[[Any, dict[str, Any]], Any]
 
@@ -28,7 +30,7 @@ CHECKPOINT_SECONDS = 10.0
 
 def train(
     agent: Agent,
-    source: Any,
+    source: Source,
     *,
     steps: int | None = None,
     iterations: int | None = None,
@@ -78,7 +80,7 @@ def train(
 
     plan = Plan(steps, iterations, seed, compiled, keeper is not None, saved and saved["state"])
     with closing(agent.start_run(source, plan)) as run, reserved(source):
-        agent.checkpoints.append(keeper and keeper.path.resolve())
+        agent.checkpoint_paths.append(keeper.path.resolve() if keeper else None)
         history = History(run.unit, compiled=run.compiled)
         if saved:
             _resume(run, history, saved)
@@ -201,5 +203,5 @@ def _deferred_interrupt() -> Iterator[threading.Event]:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def _count(name: str, value: Any) -> int | None:
+def _count(name: str, value: int | None) -> int | None:
     return None if value is None else checks.whole_number(name, value)

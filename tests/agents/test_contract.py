@@ -10,6 +10,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
 import ssbrl
+from ssbrl.training.registry import AGENTS
 from tests.agents.cases import CASES, behaviour
 
 
@@ -28,7 +29,7 @@ class Crash(Exception):
 
 
 def test_every_agent_has_a_case():
-    assert {type(case.fresh()[0]).__name__ for case in CASES.values()} == set(ssbrl.agents.__all__)
+    assert {type(case.fresh()[0]).__name__ for case in CASES.values()} == set(AGENTS)
 
 
 def test_an_untrained_agent_has_a_playable_policy(case):

@@ -40,7 +40,7 @@ def test_the_papers_example_7():
     agent = ssbrl.SSBQLearning(gym.make("ssbrl/GardnerDice-v0"), epsilon=0, step_exponent=2 / 3)
     state, counts = agent.get_state(), np.array([10, 0, 10, 10, 10, 10])
     state["q"][:2], state["visits"][:2] = [[0.1, 0.2], [0.3, -0.7]], [[20, 30], [20, 10]]
-    state["counts"][0], state["scores"] = counts, agent._preference.matrix @ counts
+    state["counts"][0], state["scores"] = counts, agent.preference.matrix @ counts
     agent.set_state(state)
     assert (agent.act(0), agent.act(1)) == (1, 0)
     agent.observe(0, 1, 0.0, 1, False, False, {})

@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ssbrl
-from ssbrl import files
 from ssbrl.io import archive
+from ssbrl.training.registry import KINDS
 from tests.ssbrl.released import CHECKPOINTS, OBJECTS, fingerprint, square
 
 RELEASED = sorted((Path(__file__).parent / "released").glob("version-*"))
@@ -38,7 +38,7 @@ def test_the_current_version_has_saved_examples_of_every_kind():
     manifests = b"".join(
         zipfile.Path(file, "manifest.json").read_bytes() for file in folder.glob("*.ssbrl")
     )
-    assert [kind for kind in files.KINDS if f'"{kind}"'.encode() not in manifests] == []
+    assert [kind for kind in KINDS if f'"{kind}"'.encode() not in manifests] == []
 
 
 @pytest.mark.parametrize("folder", RELEASED, ids=lambda folder: folder.name)

@@ -20,7 +20,7 @@ from ssbrl.io.archive import Tree
 # "picks" runs ahead of "visits" while steps are in flight, which spreads a vector env's copies out.
 PAIR = np.dtype([("visits", "i8"), ("picks", "i8"), ("last_edge", "i8")])
 EDGE = np.dtype([("pair", "i8"), ("successor", "i8"), ("count", "i8"), ("previous", "i8")])
-BOOK = np.dtype(
+SUMMARY = np.dtype(
     [
         ("edges", "i8"),  # in use, after edge 0, which ends every list
         ("known", "i8"),  # states that have been acted in
@@ -42,28 +42,30 @@ class Explorer(NamedTuple):
     pairs: Records  # [S, A] of PAIR
     edges: Records  # of EDGE: for each pair, a linked list of its successors
     starts: Ints  # [S], episodes begun
-    known: Ints  # [S], of which the first book.known are states, in the order of discovery
+    known: Ints  # [S], of which the first summary.known are states, in the order of discovery
     values: Floats  # [S+F]
-    book: Records  # [1] of BOOK
+    summary: Records  # [1] of SUMMARY
     mask: Bools  # [S, A]
 
 
 def new_explorer(mask: Bools, outcomes: int) -> Explorer:
     counts = (np.zeros(mask.shape, PAIR), np.zeros(1, EDGE))
     starts, known = np.zeros((2, len(mask)), np.int64)
-    return Explorer(*counts, starts, known, np.zeros(len(mask) + outcomes), np.zeros(1, BOOK), mask)
+    return Explorer(
+        *counts, starts, known, np.zeros(len(mask) + outcomes), np.zeros(1, SUMMARY), mask
+    )
 
 
 def explorer_state(explorer: Explorer) -> Tree:
     """Return the tables as plain arrays, less the mask and the spare edges."""
-    book = explorer.book[0]
+    summary = explorer.summary[0]
     return {
         "pairs": _plain(explorer.pairs),
-        "edges": _plain(explorer.edges[: 1 + book["edges"]]),
+        "edges": _plain(explorer.edges[: 1 + summary["edges"]]),
         "starts": explorer.starts,
         "known": explorer.known,
         "values": explorer.values,
-        "book": list(book.item()),
+        "book": list(summary.item()),
     }
 
 
@@ -71,7 +73,7 @@ def restored_explorer(state: Tree, mask: Bools) -> Explorer:
     explorer = new_explorer(mask, len(state["values"]) - len(mask))
     _plain(explorer.pairs)[:] = state["pairs"]
     explorer.starts[:], explorer.known[:] = state["starts"], state["known"]
-    explorer.values[:], explorer.book[0] = state["values"], tuple(state["book"])
+    explorer.values[:], explorer.summary[0] = state["values"], tuple(state["book"])
     return explorer._replace(edges=np.array(state["edges"], np.int64).view(EDGE).ravel())
 
 
@@ -89,64 +91,68 @@ def with_room(explorer: Explorer) -> Explorer:
 
 
 def room(explorer: Explorer) -> int:
-    return len(explorer.edges) - 1 - explorer.book.item(0)[0]
+    return len(explorer.edges) - 1 - explorer.summary.item(0)[0]
 
 
 def aim(explorer: Explorer, payoffs: Floats, impatience: float) -> None:
     """Pursue new payoffs [F] from now on."""
-    book, states = explorer.book, len(explorer.mask)
-    book["best"], book["worst"], book["impatience"] = payoffs.max(), payoffs.min(), impatience
+    summary, states = explorer.summary, len(explorer.mask)
+    summary["best"], summary["worst"], summary["impatience"] = (
+        payoffs.max(),
+        payoffs.min(),
+        impatience,
+    )
     explorer.values[states:] = payoffs
     explorer.values[:states][~explorer.pairs["visits"].any(axis=1)] = payoffs.max()
-    _sweep(explorer, book["known"][0])
+    _sweep(explorer, summary["known"][0])
 
 
 @inline_kernel
 def _optimistic_q(explorer: Explorer, state: int, action: int) -> float:
-    pair, book = explorer.pairs[state, action], explorer.book[0]
+    pair, summary = explorer.pairs[state, action], explorer.summary[0]
     if pair.visits == 0:
-        return book.best
+        return summary.best
     total, squares, at = 0.0, 0.0, pair.last_edge
     while at:
         edge = explorer.edges[at]
         value = explorer.values[edge.successor]
         total, squares = total + edge.count * value, squares + edge.count * value * value
         at = edge.previous
-    doubt = math.sqrt(max(squares - total * total / pair.visits, 0.0))
-    q = (total + doubt + book.best) / (pair.visits + 1)
-    return q - book.impatience * (q - book.worst)
+    spread = math.sqrt(max(squares - total * total / pair.visits, 0.0))
+    q = (total + spread + summary.best) / (pair.visits + 1)
+    return q - summary.impatience * (q - summary.worst)
 
 
 @kernel
 def _sweep(explorer: Explorer, backups: int) -> None:
-    book = explorer.book[0]
+    summary = explorer.summary[0]
     for _ in range(backups):
-        book.cursor = (book.cursor or book.known) - 1
-        state, value = explorer.known[book.cursor], -np.inf
+        summary.cursor = (summary.cursor or summary.known) - 1
+        state, value = explorer.known[summary.cursor], -np.inf
         for action in range(explorer.mask.shape[1]):
             if explorer.mask[state, action]:
                 value = max(value, _optimistic_q(explorer, state, action))
-        explorer.values[state] = min(value, book.best)
+        explorer.values[state] = min(value, summary.best)
 
 
 @kernel
-def pick(explorer: Explorer, state: int, luck: float) -> int:
-    """Back up a state and return the action to try there. `luck`, in [0, 1), breaks ties."""
+def pick(explorer: Explorer, state: int, tie_breaker: float) -> int:
+    """Back up a state and return the action to try there. `tie_breaker` is in [0, 1)."""
     width, picks, available = explorer.mask.shape[1], 0, 0
     for action in range(width):
         picks += explorer.pairs[state, action].picks
         available += explorer.mask[state, action]
-    urge = PERSISTENCE * math.sqrt(picks) / available
+    bonus = PERSISTENCE * math.sqrt(picks) / available
 
     value, top, choice = -np.inf, -np.inf, 0
     for turn in range(width):
-        action = (int(luck * width) + turn) % width
+        action = (int(tie_breaker * width) + turn) % width
         if explorer.mask[state, action]:
             q, tries = _optimistic_q(explorer, state, action), explorer.pairs[state, action].picks
-            value, score = max(value, q), q + urge / tries if tries else np.inf
+            value, score = max(value, q), q + bonus / tries if tries else np.inf
             if score > top:
                 top, choice = score, action
-    explorer.values[state] = min(value, explorer.book[0].best)
+    explorer.values[state] = min(value, explorer.summary[0].best)
     explorer.pairs[state, choice].picks += 1
     return choice
 
@@ -154,20 +160,24 @@ def pick(explorer: Explorer, state: int, luck: float) -> int:
 @kernel
 def record(explorer: Explorer, state: int, action: int, successor: int, is_start: bool) -> None:
     """Count a transition. There must be room for one more edge."""
-    pair, book, width = explorer.pairs[state, action], explorer.book[0], explorer.mask.shape[1]
+    pair, summary, width = (
+        explorer.pairs[state, action],
+        explorer.summary[0],
+        explorer.mask.shape[1],
+    )
     if pair.visits == 0:
         is_new = True
         for other in range(width):
             is_new &= explorer.pairs[state, other].visits == 0
         if is_new:
-            explorer.known[book.known] = state
-            book.known += 1
+            explorer.known[summary.known] = state
+            summary.known += 1
 
     at = pair.last_edge
     while at and explorer.edges[at].successor != successor:
         at = explorer.edges[at].previous
     if at == 0:
-        book.edges = at = book.edges + 1
+        summary.edges = at = summary.edges + 1
         edge = explorer.edges[at]
         edge.pair, edge.successor, edge.previous = state * width + action, successor, pair.last_edge
         pair.last_edge = at

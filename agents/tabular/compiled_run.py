@@ -1,0 +1,60 @@
+"""The compiled path: an env's model is sampled with the env's generator, just as `step` would."""
+
+from collections.abc import Callable
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.utils import seeding
+
+from ssbrl.aliases import Env, Ints, VectorEnv
+from ssbrl.errors import NoModelError
+from ssbrl.interaction.compiled_stream import World
+from ssbrl.interaction.pcg import borrowed
+from ssbrl.io.archive import Tree
+from ssbrl.models.problems import Tables
+from ssbrl.models.sampler import sampler_of
+from ssbrl.training import OnlineAgent, Plan
+from ssbrl.training.online import OnlineRun
+
+
+class CompiledRun(OnlineRun):
+    """play(world, rng, steps) chooses and learns in lane 0. Its `rng` is the world's."""
+
+    compiled = True
+
+    def __init__(
+        self,
+        agent: OnlineAgent,
+        env: Env | VectorEnv,
+        plan: Plan,
+        tables: Tables,
+        play: Callable[[World, Ints, int], None],
+    ) -> None:
+        super().__init__(agent, env, plan)
+        self.env, self._play = env, play
+        self.world = World(sampler_of(tables.model), tables.limit or 0, self.play)
+        if plan.seed is not None:
+            env.np_random = seeding.np_random(plan.seed)[0]
+        if plan.resumed is not None:
+            env.np_random.bit_generator.state = plan.resumed["rng"]
+
+    def advance(self, until: int) -> None:
+        with borrowed(self.env.np_random) as stream:
+            self._play(self.world, stream, until - self.done)
+        self.done = until
+
+    def state(self) -> Tree:
+        return super().state() | {"rng": self.env.np_random.bit_generator.state}
+
+
+def check_compilable(env: Env | VectorEnv, tables: Tables) -> None:
+    """Say what keeps an env that has a model off the compiled path."""
+    model = tables.model
+    if isinstance(env, gym.vector.VectorEnv):
+        raise NoModelError("A vector env is always stepped. Pass a single env.")
+    if type(env.np_random.bit_generator) is not np.random.PCG64:
+        raise NoModelError("The env's np_random is not NumPy's default kind of generator.")
+    if model.shared_observation is not None:
+        shown = model.by_observation(model.mask, True)[model.observations]
+        if (shown != model.mask)[model.is_reachable].any():
+            raise NoModelError("States that look alike have different action masks.")

@@ -1,0 +1,185 @@
+"""`check_agent`: the contract that every learner meets, ours or a user's."""
+
+import inspect
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from ssbrl import checks
+from ssbrl.aliases import Element, Env, Info
+from ssbrl.files import load, save
+from ssbrl.interaction.masks import MaskReader
+from ssbrl.interaction.seats import as_gymnasium
+from ssbrl.interaction.signature import signature_of
+from ssbrl.interaction.stream import check_single
+from ssbrl.io.archive import digest, functions_in
+from ssbrl.policies import CategoricalPolicy
+from ssbrl.policies.playing import play
+from ssbrl.spaces import Index, is_finite
+from ssbrl.training import Agent, History, train
+from ssbrl.training.batch import BatchAgent
+from ssbrl.training.run import Row
+
+_ITERATIONS, _PLAYED = 4, 200
+
+
+def check_agent(kind: Callable[..., Agent], env: Env, *, steps: int = 1_000) -> None:
+    """Raise AssertionError, naming the first rule that a learner breaks.
+
+    kind: a subclass of OnlineAgent or BatchAgent. For other arguments, pass a functools.partial.
+    env: an env that suits it, whose episodes repeat for a seed. One with masks checks the most.
+    steps: the length of each of the few runs.
+
+    The rules are training, masks, seeding, snapshots, saving and resuming.
+
+    >>> ssbrl.check_agent(ssbrl.QLearning, gym.make("ssbrl/Millionaire-v0"))
+    """
+    check_single(env)
+    if not callable(kind):
+        raise ValueError(f"check_agent takes a class first, but got a {type(kind).__name__}.")
+    with tempfile.TemporaryDirectory() as folder:
+        trial = _Trial(kind, as_gymnasium(env), checks.whole_number("steps", steps), Path(folder))
+        if trial.behaviour(None) != trial.behaviour(None):
+            raise ValueError("check_agent needs an env that plays alike for the same seed.")
+        for rule in ("training", "masks", "seeding", "snapshots", "saving", "resuming"):
+            try:
+                getattr(trial, rule)()
+            except Exception as error:
+                name = getattr(kind, "__name__", "The agent")
+                cause = (
+                    error if isinstance(error, _BreachError) else f"{type(error).__name__}: {error}"
+                )
+                rule = "masks" if isinstance(error, _MaskedError) else rule
+                raise AssertionError(f"{name} breaks the rule of {rule}. {cause}") from error
+
+
+class _BreachError(Exception):
+    pass
+
+
+class _MaskedError(_BreachError):
+    pass
+
+
+class _CrashError(Exception):
+    pass
+
+
+def _require(holds: bool, complaint: str) -> None:
+    if not holds:
+        raise _BreachError(complaint)
+
+
+class _Trial:
+    """Each rule is a method."""
+
+    def __init__(self, kind: Callable[..., Agent], env: Env, steps: int, folder: Path) -> None:
+        self.kind, self.env, self.steps, self.folder = kind, env, steps, folder
+
+    def training(self) -> None:
+        agent, _ = self.trained(source=_Watched(self.env))
+        self.behaviour(agent)
+        self.agent, self.history = self.trained()
+        self.expected = self.behaviour(self.agent)
+
+    def masks(self) -> None:
+        list(islice(play(_Watched(self.env), *self.policies(self.agent), 0), self.steps))
+
+    def seeding(self) -> None:
+        agent, history = self.trained()
+        _require(
+            self.behaviour(agent) == self.expected
+            and digest(history.rows) == digest(self.history.rows),
+            "Two runs with the same seed differ. Draw every random number from self.rng.",
+        )
+        _require(
+            self.behaviour(self.trained(eval_every=self.steps)[0]) == self.expected,
+            "The result depends on eval_every. Reading `policy` must not change the agent.",
+        )
+
+    def snapshots(self) -> None:
+        agent, _ = self.trained()
+        earlier = agent.policy
+        before = self.behaviour(earlier)
+        self.trained(agent, seed=2)
+        _require(
+            self.behaviour(earlier) == before,
+            "Further training changed a policy that was handed out. Give `policy` copies.",
+        )
+
+    def saving(self) -> None:
+        save(self.agent, self.folder / "agent")
+        twin = load(self.folder / "agent", classes=[type(self.agent)], **functions_in(self.agent))
+        _require(self.behaviour(twin) == self.expected, "The loaded agent has another policy.")
+        original, loaded = (self.trained(each, seed=2)[0] for each in (self.agent, twin))
+        _require(
+            self.behaviour(original) == self.behaviour(loaded),
+            "The loaded agent goes on to learn something else. Keep all state in attributes.",
+        )
+
+    def resuming(self) -> None:
+        unit = self.history.unit
+        every = 1 if unit == "iterations" else self.steps // 7 + 1
+        options: dict[str, Any] = {"checkpoint": self.folder / "run", "checkpoint_every": every}
+
+        def crash(_: Agent, row: Row) -> None:
+            if row[unit] > self.history[unit][-1] / 2:
+                raise _CrashError
+
+        with suppress(_CrashError):
+            self.trained(**options, callbacks=crash)
+        agent, _ = self.trained(**options)
+        _require(
+            not agent.resumes_exactly or self.behaviour(agent) == self.expected,
+            "A run that resumed from a checkpoint ends differently. Keep all state in attributes.",
+        )
+
+    def trained(self, agent: Agent | None = None, **options: Any) -> tuple[Agent, History]:
+        if agent is None:
+            is_seeded = "seed" in inspect.signature(self.kind).parameters
+            agent = self.kind(self.env, **({"seed": 0} if is_seeded else {}))
+        is_batch = isinstance(agent, BatchAgent)
+        budget = {"iterations": _ITERATIONS} if is_batch else {"eval_every": self.steps // 4 + 1}
+        defaults = {"source": self.env, "steps": self.steps, "seed": 1, "progress": False}
+        return agent, train(agent, **{**defaults, **budget, **options})
+
+    def policies(self, agent: object) -> tuple[Any, Any]:
+        if not isinstance(agent, Agent):
+            return agent, None
+        return agent.policy, None if agent.opponent_space is None else agent.opponent_policy
+
+    def behaviour(self, agent: object) -> str:
+        """Return a digest of what an agent's policies, or one policy, do in seeded play."""
+        policies = self.policies(agent)
+        steps = list(islice(play(self.env, *policies, 0), _PLAYED))
+        shown = [each for each in policies if isinstance(each, CategoricalPolicy)]
+        chances = [each.distribution(step.observation) for each in shown for step in steps]
+        return digest([[step[:4] for step in steps], chances])
+
+
+class _Watched(gym.Wrapper[Element, Element, Element, Element]):
+    """Refuses an action that is masked."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        signature, self._read_masks = signature_of(env), MaskReader(env)
+        self._seats = (signature.action_space, signature.opponent_space)
+
+    def reset(self, **arguments: Any) -> tuple[Element, Info]:
+        observation, info = self.env.reset(**arguments)
+        self._masks = self._read_masks(info)
+        return observation, info
+
+    def step(self, action: Element) -> tuple[Element, Any, bool, bool, Info]:
+        seated = ([action], [self._masks]) if self._seats[1] is None else (action, self._masks)
+        for space, taken, mask in zip(self._seats, *seated, strict=False):
+            if mask is not None and is_finite(space) and not mask[Index(space)(taken)]:
+                raise _MaskedError(f"It took the action {taken}, where the mask was {mask}.")
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self._masks = self._read_masks(info, terminated or truncated)
+        return observation, reward, terminated, truncated, info

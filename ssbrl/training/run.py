@@ -1,0 +1,77 @@
+"""What `train` asks of an agent: to start a Run, which it then advances a chunk at a time."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ssbrl.io.archive import Tree
+from ssbrl.metrics import exploitability
+from ssbrl.models import MarkovGame, OutcomeMDP
+from ssbrl.policies import Policy
+
+if TYPE_CHECKING:
+    from ssbrl.training.agent import Agent
+
+Row: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The arguments of `train` that a Run has to honour."""
+
+    steps: int | None
+    iterations: int | None
+    seed: int | None
+    compiled: bool | None
+    resumable: bool  # whether Run.state will be called
+    resumed: Tree | None  # what Run.state returned, if this run continues from a checkpoint
+
+    def required_steps(self) -> int:
+        """Return the budget of an agent that learns by playing."""
+        if self.steps is None or self.iterations is not None:
+            raise ValueError(
+                "This agent learns by playing, so its budget is steps, not iterations: "
+                "train(agent, env, steps=100_000)."
+            )
+        return self.steps
+
+
+class Run:
+    """One call of `train`. Its results must not depend on where `advance` is asked to pause."""
+
+    unit = "steps"
+    evaluations = 50  # how many rows the history gets by default
+    compiled = False
+    verdict: str | None = None  # set to end the run early, as in "converged"
+
+    def __init__(self, agent: "Agent", budget: int, model: OutcomeMDP | MarkovGame | None) -> None:
+        self.agent, self.budget, self.model = agent, budget, model
+        self.done = 0
+
+    def advance(self, until: int) -> None:
+        """Learn until `done` reaches `until`, or there is a verdict."""
+        raise NotImplementedError
+
+    def ending(self) -> str:
+        """Return the history's status when the budget is spent without a verdict."""
+        return "finished"
+
+    def measure(self) -> Row:
+        """Return the columns of a row of the history."""
+        if self.model is None or not is_measurable(self.agent.policy):
+            return {}
+        return {"exploitability": exploitability(self.model, self.agent.policy)}
+
+    def state(self) -> Tree:
+        """Return what a later Run needs, beside the agent's own state and `done`, to go on."""
+        return {}
+
+    def finish(self) -> None:
+        """Called when the budget is spent or there is a verdict, to refuse a hollow result."""
+
+    def close(self) -> None:
+        """Release what the run holds, however it ended."""
+
+
+def is_measurable(policy: object) -> bool:
+    """Say whether a policy shows its probabilities, as a user's own `predict` does not."""
+    return isinstance(policy, Policy) or not hasattr(policy, "predict")
