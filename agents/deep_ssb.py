@@ -5,102 +5,162 @@ of G[i, j] = phi(policy i, policy j). The weights w are an equilibrium of G. In 
 is paid phi(outcome, mixture w) at the end of its episodes, and snapshots of it join the population.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from gymnasium import spaces
 
 from ssbrl import checks
 from ssbrl.agents.deep import algorithms
-from ssbrl.agents.deep.population import Member, Population
+from ssbrl.agents.deep.lanes import Lanes, output_size
+from ssbrl.agents.deep.payoffs import Member
+from ssbrl.agents.deep.population import Population
 from ssbrl.agents.deep.run import DeepRun
-from ssbrl.agents.deep.survey import Survey
+from ssbrl.agents.deep.running_stats import RunningStats
 from ssbrl.agents.tabular.agent import preference_for
+from ssbrl.aliases import Env, VectorEnv
 from ssbrl.errors import NoModelError
 from ssbrl.interaction.seats import as_gymnasium
-from ssbrl.interaction.signature import Signature, signature_of
+from ssbrl.interaction.signature import Signature, Source, signature_of
 from ssbrl.io.archive import Tree
 from ssbrl.models import OutcomeMDP, model_of
 from ssbrl.policies import MixturePolicy, Policy
 from ssbrl.policies.network import BoxNetworkPolicy, Layer, Network, SoftmaxNetworkPolicy
-from ssbrl.preferences import Comparator, Preference
-from ssbrl.spaces import Index, is_finite
+from ssbrl.preferences import Preference, PreferenceLike
+from ssbrl.spaces import is_finite
 from ssbrl.training import Agent, Plan, Run
 from ssbrl.training.registry import built_in
+
+if TYPE_CHECKING:
+    from ssbrl.agents.deep.oracle import NeuralOracle
+
+# After t steps a round learns for 3.5 t^(2/3) more: about 40 rounds in a million steps.
+_ROUND_FACTOR, _ROUND_EXPONENT = 3.5, 2 / 3
+_EPISODES_PER_LANE = 2
+# An evaluation's length, as a share of its round's learning; and how many follow the newcomers'.
+_EVALUATION_SHARE, _REEVALUATIONS = 0.05, 6
+# The last round is up to this much longer than its turn, and learns for this share of it.
+_LAST_STRETCH, _LAST_LEARNING = 2.2, 0.6
 
 
 @built_in(steps=200_000)
 class DeepSSB(Agent):
     """Learns a mixture of neural policies that none of its best responses beats.
 
+    env: an env with outcomes, whose actions are finite or a bounded Box.
     algorithm: PPO, MaskablePPO, A2C, DQN, SAC, TD3 or DDPG, as a name, a class or a subclass.
         By default MaskablePPO where the env has action masks, and otherwise PPO.
     algorithm_kwargs: arguments for the algorithm, which override DeepSSB's choices.
     preference: a Preference, or compare(x, y) over each info["outcome"], in place of the env's.
     n_envs: how many copies of the env to play side by side.
+    seed: seeds the networks and the agent's draws.
 
     `policy` is a MixturePolicy, which draws one member for each episode and needs no torch.
+
+    >>> env = gym.make("ssbrl/Investment-v0")
+    >>> agent = ssbrl.DeepSSB(env, n_envs=4)
+    >>> ssbrl.train(agent, env, steps=1_000, seed=0).status
+    'finished'
     """
 
     resumes_exactly = False
+    population: Population
+    oracle_weights: Tree
+
+    def double_oracle(self, lanes: Lanes, oracle: "NeuralOracle") -> Iterator[int]:
+        """Spend the lanes' steps on rounds. It yields how many steps it is about to take.
+
+        oracle: learns best responses in those lanes.
+        """
+        population, rng, stats = self.population, self.rng, self.stats
+
+        def evaluate(member: Member, steps: float) -> Iterator[int]:
+            if outcomes := (yield from lanes.evaluate(member, _EVALUATION_SHARE * steps)):
+                population.record(member, outcomes, rng)
+
+        def round_steps() -> float:
+            fewest = max(
+                _EPISODES_PER_LANE * len(lanes) * stats.typical_length, oracle.rollout_steps
+            )
+            return max(_ROUND_FACTOR * stats.steps**_ROUND_EXPONENT, fewest)
+
+        while lanes.left and (untried := population.untried()):
+            yield from evaluate(untried[0], round_steps())
+        while lanes.left:
+            steps = round_steps()
+            is_last = lanes.left < _LAST_STRETCH * steps
+            learning = _LAST_LEARNING * lanes.left if is_last else steps
+            # Respond to the equilibrium, and add the response to the population.
+            if rollouts := int(learning // oracle.rollout_steps):
+                mixture = population.weights
+                yield from oracle.respond(population.payoffs.reward(mixture, rng), rollouts)
+                self.oracle_weights = oracle.weights()
+                for member in oracle.snapshots():
+                    yield from evaluate(member, learning)
+                    if member.is_greedy:
+                        self.response_gain = population.margin(member, mixture, rng)
+            # Firm up the estimates that the new equilibrium rests on.
+            done = 0
+            while lanes.left and (is_last or done < _REEVALUATIONS):
+                yield from evaluate(population.least_known(rng), steps)
+                done += 1
 
     def __init__(
         self,
-        env: Any,
+        env: Source,
         *,
-        algorithm: Any = None,
-        algorithm_kwargs: Mapping[str, Any] | None = None,
-        preference: Preference | Comparator | None = None,
+        algorithm: algorithms.Algorithm | None = None,
+        algorithm_kwargs: Mapping[str, object] | None = None,
+        preference: PreferenceLike | None = None,
         n_envs: int = 32,
         seed: int | None = None,
     ) -> None:
-        signature = signature_of(env)
-        self._preference = _preference_for(signature, preference)
-        self._n_envs = checks.whole_number("n_envs", n_envs)
-        self._algorithm_kwargs = dict(algorithm_kwargs or {})
-        if fixed := {"seed", "env", "policy"} & self._algorithm_kwargs.keys():
+        super().__init__(env, seed=seed)
+        self.preference = _preference_for(self.signature, preference)
+        self.n_envs = checks.whole_number("n_envs", n_envs)
+        self.algorithm_kwargs = dict(algorithm_kwargs or {})
+        if fixed := {"seed", "env", "policy"} & self.algorithm_kwargs.keys():
             raise ValueError(
                 f"algorithm_kwargs cannot hold {checks.listing(sorted(fixed))}. Give a seed to "
                 "DeepSSB or to train, and shape the network with policy_kwargs."
             )
-        self._survey = Survey(signature.observation_space)
-        acted = signature.action_space
-        self._algorithm = algorithms.checked(algorithm, acted)
-        self._outputs = Index(acted).size if is_finite(acted) else spaces.flatdim(acted)
-        self._learner_weights: Tree = {}
+        self.stats = RunningStats(self.observation_space)
+        self.algorithm = algorithms.checked(algorithm, self.action_space)
+        self.oracle_weights = {}
+        self.response_gain = math.nan
         # The first member plays uniformly, or at the centre of a Box.
-        blank = Layer(np.zeros((self._survey.size, self._outputs)), np.zeros(self._outputs))
-        founder = Member(Network(self._survey.scaling(), [blank]).tree(), is_greedy=False)
-        self._population = Population(self._preference, founder)
-        super().__init__(signature, seed=seed)
+        outputs = output_size(self.action_space)
+        blank = Layer(np.zeros((self.stats.size, outputs)), np.zeros(outputs))
+        initial = Member(Network(self.stats.scaling(), [blank]).tree(), is_greedy=False)
+        self.population = Population(self.preference, initial)
 
-    def start_run(self, source: Any, plan: Plan) -> Run:
-        env, steps = as_gymnasium(source), plan.required_steps()
+    def start_run(self, source: Source, plan: Plan) -> Run:
+        env = as_gymnasium(source)
         signature = signature_of(env)
         self.signature.check_spaces(signature)
         self.signature.check_preference(signature)
         if plan.compiled:
             raise ValueError("DeepSSB has no compiled path. Leave out compiled=True.")
-        return DeepRun(self, steps, self._measured_on(env), env, plan)
+        return DeepRun(self, self._measured_on(env), env, plan)
 
-    def _measured_on(self, env: Any) -> OutcomeMDP | None:
+    def _measured_on(self, env: Env | VectorEnv) -> OutcomeMDP | None:
         """Return the model that gives the history its exact losses, if there is one."""
         with suppress(NoModelError):
-            if isinstance(self._preference, Preference):
+            if isinstance(self.preference, Preference):
                 model = model_of(env)
                 if isinstance(model, OutcomeMDP):
-                    return model.preferring(self._preference)
+                    return model.preferring(self.preference)
         return None
 
     def make_policy(self, player: int) -> MixturePolicy:
-        played = {member: share for member, share in self._population.weights.items() if share > 0}
-        masks = None if self._survey.masks is None else self._survey.masks.copy()
-        both = (self.signature.observation_space, self.signature.action_space)
+        played = {member: share for member, share in self.population.weights.items() if share > 0}
+        masks = None if self.stats.masks is None else self.stats.masks.copy()
+        both = (self.observation_space, self.action_space)
 
         def policy_of(member: Member) -> Policy:
-            if not is_finite(self.signature.action_space):
+            if not is_finite(self.action_space):
                 return BoxNetworkPolicy(*both, member.network)
             policy = SoftmaxNetworkPolicy(*both, member.network, masks)
             return policy.greedy() if member.is_greedy else policy
@@ -110,25 +170,25 @@ class DeepSSB(Agent):
     def get_settings(self) -> Tree:
         return {
             "env": self.signature,
-            "algorithm": self._algorithm,
-            "algorithm_kwargs": self._algorithm_kwargs,
-            "preference": self._preference,
-            "n_envs": self._n_envs,
+            "algorithm": self.algorithm,
+            "algorithm_kwargs": self.algorithm_kwargs,
+            "preference": self.preference,
+            "n_envs": self.n_envs,
             "seed": self.seed,
         }
 
     def get_state(self) -> Tree:
-        learnt = {"population": self._population.state(), "survey": self._survey.state()}
-        return super().get_state() | learnt | {"learner": self._learner_weights}
+        learnt = {"population": self.population.state(), "survey": self.stats.state()}
+        return super().get_state() | learnt | {"learner": self.oracle_weights}
 
     def set_state(self, state: Tree) -> None:
-        self._population.set_state(state["population"])
-        self._survey.set_state(state["survey"])
-        self._learner_weights = state["learner"]
+        self.population.set_state(state["population"])
+        self.stats.set_state(state["survey"])
+        self.oracle_weights = state["learner"]
         super().set_state(state)
 
 
-def _preference_for(signature: Signature, given: Any) -> Preference | Comparator:
+def _preference_for(signature: Signature, given: PreferenceLike | None) -> PreferenceLike:
     if signature.opponent_space is not None:
         raise ValueError(
             "DeepSSB plays alone, but this is a two-player game. Fix the other player with "
@@ -142,8 +202,8 @@ def _preference_for(signature: Signature, given: Any) -> Preference | Comparator
         )
     if callable(preference) and not isinstance(preference, Preference):
         return preference
-    if given is not None and not isinstance(signature.preference, Preference | None):
+    if not isinstance(signature.preference, Preference | None):
         raise ValueError(
             "This env's outcomes are not listed, so preference must be a function compare(x, y)."
         )
-    return preference_for(signature, given)
+    return preference_for(signature, preference)

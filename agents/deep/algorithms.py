@@ -1,11 +1,15 @@
 """The Stable-Baselines3 algorithms that DeepSSB can use, and its settings for each."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from gymnasium import spaces
 
 from ssbrl import checks
+from ssbrl.aliases import Space
 from ssbrl.spaces import Index, is_finite
+
+# The name of an algorithm, or a class of Stable-Baselines3.
+Algorithm: TypeAlias = str | type
 
 # How many steps, over all lanes, are played between updates.
 ROLLOUT_STEPS = 256
@@ -16,14 +20,15 @@ _FOR_BOX_ACTIONS = ("PPO", "A2C", "SAC", "TD3", "DDPG")
 _NAMES = tuple(dict.fromkeys(_FOR_FINITE_ACTIONS + _FOR_BOX_ACTIONS))
 
 
-def class_of(algorithm: Any) -> Any:
+def class_of(algorithm: Algorithm) -> type:
+    """Return an algorithm's class, which imports its library."""
     if not isinstance(algorithm, str):
         return algorithm
     library = "sb3_contrib" if algorithm == "MaskablePPO" else "stable_baselines3"
     return getattr(checks.optional_library(library, "sb3"), algorithm)
 
 
-def family_of(algorithm: Any) -> str:
+def family_of(algorithm: Algorithm) -> str:
     """Return the name of an algorithm, or of the known one that it derives from."""
     lineage = [base.__name__ for base in getattr(algorithm, "__mro__", ())] or [algorithm]
     for name in lineage:
@@ -35,7 +40,7 @@ def family_of(algorithm: Any) -> str:
     )
 
 
-def checked(algorithm: Any, action_space: Any) -> Any:
+def checked(algorithm: Algorithm | None, action_space: Space) -> Algorithm | None:
     """Return an algorithm that can act in a space, by name if it is the library's own."""
     if isinstance(action_space, spaces.Box) and action_space.is_bounded():
         able: tuple[str, ...] = _FOR_BOX_ACTIONS

@@ -1,26 +1,16 @@
 """DeepSSB's members, and the equilibrium of the game between them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from ssbrl.agents.deep.referees import FunctionReferee, MatrixReferee, Reward
+from ssbrl.agents.deep.payoffs import CountedPayoffs, Member, SampledPayoffs
 from ssbrl.aliases import Floats
 from ssbrl.io.archive import Tree
 from ssbrl.matrix_games import equilibria
-from ssbrl.preferences import Comparator, Preference
+from ssbrl.preferences import Comparator, Outcome, Preference
 
 MOST_MEMBERS = 32
-
-
-@dataclass(frozen=True, eq=False)
-class Member:
-    """A snapshot of the learner's network, played greedily or by sampling."""
-
-    network: Tree
-    is_greedy: bool
 
 
 class Population:
@@ -29,25 +19,25 @@ class Population:
     `weights` is replaced whole and last, so an interrupt never leaves it out of step.
     """
 
-    def __init__(self, preference: Preference | Comparator, founder: Member) -> None:
-        self._referee = (
-            MatrixReferee(preference)
+    def __init__(self, preference: Preference | Comparator, initial: Member) -> None:
+        self.payoffs = (
+            CountedPayoffs(preference)
             if isinstance(preference, Preference)
-            else FunctionReferee(preference)
+            else SampledPayoffs(preference)
         )
-        self.weights = {founder: 1.0}
+        self.weights = {initial: 1.0}
 
     def untried(self) -> list[Member]:
         """Return the members without an outcome. The weights stand still while there are any."""
-        return [member for member in self.weights if not self._referee.episodes(member)]
+        return [member for member in self.weights if not self.payoffs.episodes(member)]
 
-    def record(self, member: Member, outcomes: Sequence[Any], rng: np.random.Generator) -> None:
+    def record(self, member: Member, outcomes: Sequence[Outcome], rng: np.random.Generator) -> None:
         """Take in the outcomes of a member, new or old, and find the equilibrium again."""
-        self._referee.record(member, outcomes)
+        self.payoffs.record(member, outcomes)
         if self.untried():
             return
         members = list(self.weights | {member: 0.0})
-        table = self._referee.table(members, rng)
+        table = self.payoffs.payoff_table(members, rng)
         weights = _equilibrium(table)
         weighted = dict(zip(members, weights.tolist(), strict=True))
         weakest = members[int(np.argmin(table @ weights + weights))]
@@ -55,7 +45,7 @@ class Population:
             del weighted[weakest]
         self.weights = weighted
         if weakest not in weighted:
-            self._referee.forget(weakest)
+            self.payoffs.forget(weakest)
 
     def margin(
         self, member: Member, mixture: dict[Member, float], rng: np.random.Generator
@@ -64,7 +54,9 @@ class Population:
         rivals = {rival: weight for rival, weight in mixture.items() if weight > 0}
         if not {member, *rivals} <= self.weights.keys():
             return np.nan
-        return float(self._referee.table([*rivals, member], rng)[-1, :-1] @ list(rivals.values()))
+        return float(
+            self.payoffs.payoff_table([*rivals, member], rng)[-1, :-1] @ list(rivals.values())
+        )
 
     def least_known(self, rng: np.random.Generator) -> Member:
         """Return the member whose further episodes would steady the mixture most.
@@ -73,18 +65,14 @@ class Population:
         first shaken by about its own error, so that an unlucky member gets another chance.
         """
         members = list(self.weights)
-        episodes = np.array([self._referee.episodes(member) for member in members])
-        table = self._referee.table(members, rng)
-        luck = rng.normal(size=len(members)) * np.abs(table).max() / np.sqrt(episodes)
-        return members[int(np.argmax(_equilibrium(table + luck[:, None] - luck) / episodes))]
-
-    def reward(self, rng: np.random.Generator) -> Reward:
-        """Return what each outcome is worth against the mixture."""
-        return self._referee.reward(self.weights, rng)
+        episodes = np.array([self.payoffs.episodes(member) for member in members])
+        table = self.payoffs.payoff_table(members, rng)
+        noise = rng.normal(size=len(members)) * np.abs(table).max() / np.sqrt(episodes)
+        return members[int(np.argmax(_equilibrium(table + noise[:, None] - noise) / episodes))]
 
     def state(self) -> list[Tree]:
         entries = [
-            vars(member) | {"weight": weight, "counts": self._referee.saved(member)}
+            vars(member) | {"weight": weight, "counts": self.payoffs.saved(member)}
             for member, weight in self.weights.items()
         ]
         return [entry for entry in entries if entry["weight"] or entry["counts"] is not None]
@@ -94,8 +82,8 @@ class Population:
         for entry in entries:
             member = Member(entry["network"], entry["is_greedy"])
             self.weights[member] = entry["weight"]
-            if entry["counts"] is not None:
-                self._referee.restore(member, entry["counts"])
+            if entry["counts"] is not None and isinstance(self.payoffs, CountedPayoffs):
+                self.payoffs.restore(member, entry["counts"])
 
 
 def _equilibrium(table: Floats) -> Floats:

@@ -1,11 +1,14 @@
 """The `predict` contract of tabular and mixture policies."""
 
+from types import SimpleNamespace
+
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ssbrl import MixturePolicy, TabularPolicy
+from ssbrl import MixturePolicy, TabularPolicy, evaluate
 from ssbrl.spaces import Names
 
 TABLE = np.array([[0.2, 0.8, 0.0], [0.0, 0.0, 1.0]])
@@ -127,3 +130,27 @@ def test_a_bad_call_is_refused_by_name(build, observation, masks, message):
 def test_a_bad_policy_is_refused_by_name(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+class Predictor:
+    def predict(self, observation):
+        return 0, None
+
+
+@pytest.mark.parametrize("policy", [[[1, 0]] * 8, TabularPolicy([[1, 0]] * 8), Predictor()])
+def test_an_agent_may_hand_out_any_kind_of_policy(policy):
+    dice = gym.make("ssbrl/GardnerDice-v0")
+    found = evaluate(dice, SimpleNamespace(policy=policy), episodes=60, seed=0)
+    assert np.flatnonzero(found.distribution).tolist() == [0, 3]
+
+
+def test_a_predictor_is_handed_its_state_until_the_episode_ends():
+    seen = []
+
+    class Counter:
+        def predict(self, observation, state, episode_start):
+            seen.append((state, episode_start.item()))
+            return 1, (state or 0) + 1
+
+    evaluate(gym.make("ssbrl/GardnerDice-v0"), Counter(), episodes=2)
+    assert seen == [(None, True), (1, False)] * 2

@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
-from ssbrl.agents.deep.lanes import Lanes
-from ssbrl.agents.deep.referees import Reward
-from ssbrl.aliases import Bools, Floats
+from ssbrl.agents.deep.lanes import Lanes, output_size
+from ssbrl.agents.deep.payoffs import Reward
+from ssbrl.aliases import Bools, Floats, Info
+from ssbrl.policies import draw
 from ssbrl.policies.network import MOST_DEVIATIONS, Scaling
-from ssbrl.policies.policy import draw
 
 
-class Arena(VecEnv):
+class ResponseEnv(VecEnv):
     """Shows scaled features, and takes Discrete actions or a Box from -1 to 1, whatever the env's.
 
     Every ending is a termination. `reward` and `scaling` are set before each round.
@@ -22,26 +23,26 @@ class Arena(VecEnv):
     reward: Reward
     scaling: Scaling
 
-    def __init__(self, lanes: Lanes, inputs: int, outputs: int, rng: np.random.Generator) -> None:
-        self._lanes, self.rng, self._all = lanes, rng, range(len(lanes))
+    def __init__(self, lanes: Lanes) -> None:
+        self._lanes, self._all, outputs = lanes, range(len(lanes)), output_size(lanes.action_space)
         self._masks: Bools | None = None
         self._unmasked = np.ones((len(lanes), outputs), dtype=bool)
         acted = spaces.Discrete(outputs) if lanes.actions else spaces.Box(-1, 1, (outputs,))
-        observed = spaces.Box(-MOST_DEVIATIONS, MOST_DEVIATIONS, (inputs,))
+        observed = spaces.Box(-MOST_DEVIATIONS, MOST_DEVIATIONS, (lanes.stats.size,))
         super().__init__(len(lanes), observed, acted)
 
     def reset(self) -> Floats:
         self._lanes.abandon_episodes()
         return self._inputs()
 
-    def step_async(self, actions: Any) -> None:
+    def step_async(self, actions: Floats) -> None:
         self._choices = actions
 
-    def step_wait(self) -> tuple[Floats, Floats, Bools, list[dict[str, Any]]]:
+    def step_wait(self) -> tuple[Floats, Floats, Bools, list[Info]]:
         choices = self._choices
         if self._masks is not None and not (allowed := self._masks[self._all, choices]).all():
             # A random stand-in is no better than the best action, so the learner drops the habit.
-            choices = np.where(allowed, choices, draw(self._masks, self.rng))
+            choices = np.where(allowed, choices, draw(self._masks, self._lanes.rng))
         rewards, ended = np.zeros(self.num_envs, np.float32), np.zeros(self.num_envs, bool)
         for lane, outcome in self._lanes.step(self._all, choices).items():
             rewards[lane], ended[lane] = self.reward(outcome), True
@@ -51,13 +52,13 @@ class Arena(VecEnv):
         """Answer the one call that an algorithm makes: MaskablePPO's, for `action_masks`."""
         return self._unmasked if self._masks is None else self._masks
 
-    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[None]:
         return [None for _ in self._all]
 
-    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
-        raise AttributeError("The arena's lanes have no attributes to set.")
+    def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
+        raise AttributeError("These lanes have no attributes to set.")
 
-    def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         return [False for _ in self._all]
 
     def close(self) -> None:

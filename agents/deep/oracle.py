@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,8 +11,11 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 
-from ssbrl.agents.deep.algorithms import class_of, defaults, family_of
-from ssbrl.agents.deep.arena import Arena
+from ssbrl.agents.deep.algorithms import Algorithm, class_of, defaults, family_of
+from ssbrl.agents.deep.lanes import Lanes
+from ssbrl.agents.deep.payoffs import Member, Reward
+from ssbrl.agents.deep.response_env import ResponseEnv
+from ssbrl.aliases import Floats
 from ssbrl.io.archive import Tree
 from ssbrl.policies.network import ACTIVATIONS, Layer, Network
 
@@ -23,73 +25,74 @@ _ACTION_NOISE = 0.35
 _PASSES_PER_ROUND, _FEWEST_EPOCHS, _MOST_EPOCHS = 80, 3, 10
 
 
-class Responder:
+class NeuralOracle:
     """One network that is carried from round to round, since the mixture changes slowly."""
 
-    def __init__(
-        self, algorithm: Any, overrides: Tree, arena: Arena, weights: Tree, rng: np.random.Generator
-    ) -> None:
-        self._arena, self.rng, self._family = arena, rng, family_of(algorithm)
-        settings = defaults(self._family, arena.num_envs)
+    def __init__(self, algorithm: Algorithm, overrides: Tree, lanes: Lanes, weights: Tree) -> None:
+        env, rng = ResponseEnv(lanes), lanes.rng
+        self._env, self._lanes, self._family = env, lanes, family_of(algorithm)
+        settings = defaults(self._family, env.num_envs)
         network = settings["policy_kwargs"] | (overrides.get("policy_kwargs") or {})
         if self._family in ("TD3", "DDPG"):
-            zeros = np.zeros(arena.action_space.shape or ())
+            zeros = np.zeros(env.action_space.shape or ())
             settings["action_noise"] = NormalActionNoise(zeros, zeros + _ACTION_NOISE)
-        arena.action_space.seed(int(rng.integers(2**31)))
+        env.action_space.seed(int(rng.integers(2**31)))
         with _apart(rng):
             settings |= overrides | {"policy_kwargs": network}
-            self._model = class_of(algorithm)("MlpPolicy", arena, **settings)
+            self._model = class_of(algorithm)("MlpPolicy", env, **settings)
         self._model.set_logger(Logger(None, []))
         self._policy = self._model.policy
+        self._has_logits = hasattr(self._policy, "action_net") and lanes.actions is not None
         self._picks_epochs = hasattr(self._model, "n_epochs") and "n_epochs" not in overrides
-        self.rollout_steps = self._steps_per_lane() * arena.num_envs
+        self.rollout_steps = self._steps_per_lane() * env.num_envs
         self._check_network()
         if weights:
             self._policy.load_state_dict({key: torch.tensor(x) for key, x in weights.items()})
 
-    @property
-    def can_sample(self) -> bool:
-        """Whether the network's scores are logits, which a member can sample from."""
-        return hasattr(self._policy, "action_net") and not hasattr(self._policy, "log_std")
-
-    def respond(self, rollouts: int) -> Iterator[int]:
-        """Learn against the arena's reward. It yields how many steps it is about to take."""
+    def respond(self, reward: Reward, rollouts: int) -> Iterator[int]:
+        """Learn to earn a reward for outcomes. It yields how many steps it is about to take."""
+        self._env.reward, self._env.scaling = reward, self._lanes.stats.scaling()
         self._restore_exploration()
         if self._picks_epochs:
             epochs = np.clip(_PASSES_PER_ROUND // rollouts, _FEWEST_EPOCHS, _MOST_EPOCHS)
             self._model.n_epochs = int(epochs)
         for rollout in range(rollouts):
             yield self.rollout_steps
-            with _apart(self.rng):
+            with _apart(self._lanes.rng):
                 is_first = rollout == 0
                 self._model.learn(
                     self.rollout_steps, log_interval=None, reset_num_timesteps=is_first
                 )
 
-    def snapshot(self) -> Tree:
-        """Return the part of the network that chooses actions."""
+    def snapshots(self) -> list[Member]:
+        """Return the network as members: a greedy one, and one that samples if it can.
+
+        Greedy play sheds the cost of exploring. Sampling hedges where the network is unsure.
+        """
         layers: list[Layer] = []
         for module in self._actor():
             if isinstance(module, torch.nn.Linear):
                 layers.append(Layer(_array(module.weight.T), _array(module.bias)))
             else:
                 layers[-1] = layers[-1]._replace(activation=type(module).__name__)
-        return Network(self._arena.scaling, layers).tree()
+        network = Network(self._env.scaling, layers).tree()
+        return [Member(network, is_greedy) for is_greedy in (True, False)[: 1 + self._has_logits]]
 
     def weights(self) -> Tree:
+        """Return all of the network, the critic included, for a later oracle to start from."""
         return {key: _array(tensor) for key, tensor in self._policy.state_dict().items()}
 
     def _restore_exploration(self) -> None:
         """Undo the certainty of the last round, whose best response may now be the worst."""
         if not isinstance(self._model, OnPolicyAlgorithm):
             self._model.replay_buffer.reset()  # Its rewards were earned against an older mixture.
-        elif self.can_sample:
+        elif self._has_logits:
             for parameter in self._policy.action_net.parameters():
                 parameter.data *= _SOFTENING
         else:
             self._policy.log_std.data.fill_(np.log(_ACTION_NOISE))
 
-    def _actor(self) -> list[Any]:
+    def _actor(self) -> list[torch.nn.Module]:
         policy = self._policy
         if isinstance(self._model, OnPolicyAlgorithm):
             return [*policy.mlp_extractor.policy_net, policy.action_net]
@@ -140,5 +143,5 @@ def _apart(rng: np.random.Generator) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def _array(tensor: torch.Tensor) -> Any:
+def _array(tensor: torch.Tensor) -> Floats:
     return tensor.detach().cpu().numpy().copy()

@@ -1,11 +1,9 @@
 """What DeepSSB notes about an env while it plays: scales, masks and lengths of episodes."""
 
-from typing import Any
-
 import numpy as np
 from gymnasium import spaces
 
-from ssbrl.aliases import Bools, Floats
+from ssbrl.aliases import Bools, Element, Floats, Space
 from ssbrl.io.archive import Tree
 from ssbrl.policies.network import Scaling
 from ssbrl.spaces import Index, is_finite
@@ -14,10 +12,10 @@ _MOST_REMEMBERED_OBSERVATIONS = 100_000
 _LENGTH_MEMORY = 100
 
 
-class Survey:
-    """Running statistics of everything that was observed."""
+class RunningStats:
+    """Running statistics of everything that was observed. `size` counts the features."""
 
-    def __init__(self, observation_space: Any) -> None:
+    def __init__(self, observation_space: Space) -> None:
         self._is_continuous = _continuous_features(observation_space)
         self._index = Index(observation_space) if is_finite(observation_space) else None
         self.size = len(self._is_continuous)
@@ -37,7 +35,7 @@ class Survey:
             mean += deviations.sum(axis=0) / count
             squares += (deviations * (features - mean)).sum(axis=0)
 
-    def note_masks(self, observations: Any, masks: Bools) -> None:
+    def note_masks(self, observations: Element, masks: Bools) -> None:
         if self._index is not None and self._index.size <= _MOST_REMEMBERED_OBSERVATIONS:
             if self.masks is None:
                 self.masks = np.ones((self._index.size, masks.shape[1]), dtype=bool)
@@ -64,7 +62,7 @@ class Survey:
         self.steps, self.episodes, self.typical_length, self.longest = state["lengths"]
 
 
-def _continuous_features(space: Any) -> Bools:
+def _continuous_features(space: Space) -> Bools:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.values() if isinstance(space, spaces.Dict) else space
         return np.concatenate([_continuous_features(part) for part in parts])

@@ -1,0 +1,108 @@
+"""DeepSSB's population, lanes and oracle, each against an answer worked by hand."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import ssbrl
+from ssbrl.agents.deep.lanes import Lanes
+from ssbrl.agents.deep.oracle import NeuralOracle
+from ssbrl.agents.deep.payoffs import Member
+from ssbrl.agents.deep.population import Population
+from ssbrl.agents.deep.running_stats import RunningStats
+from ssbrl.interaction.stream import Stream
+from ssbrl.policies.network import Network
+
+# Each outcome's weight in the equilibrium is the margin opposite: 1/2, 1/3 and 1/6.
+CYCLE = np.array([[0, 1, -2, 0], [-1, 0, 3, 3], [2, -3, 0, 1], [0, -3, -1, 0]])
+either_form = pytest.mark.parametrize(
+    "preference", [ssbrl.Preference(CYCLE), lambda x, y: CYCLE[x, y]], ids=["matrix", "function"]
+)
+
+
+def finished(pieces):
+    while True:
+        try:
+            next(pieces)
+        except StopIteration as stop:
+            return stop.value
+
+
+def population_of(preference, episodes, rng):
+    """Return a population whose i-th member has reached outcome i, episodes[i] times."""
+    members = [Member({}, is_greedy=True) for _ in episodes]
+    population = Population(preference, members[0])
+    for outcome, (member, n) in enumerate(zip(members, episodes, strict=True)):
+        population.record(member, [outcome] * n, rng)
+    return population, members
+
+
+def lanes_of(envs, steps):
+    stats = RunningStats(envs[0].observation_space)
+    return Lanes(Stream(envs, preference=max), stats, steps, np.random.default_rng(0))
+
+
+@either_form
+def test_the_weights_are_the_equilibrium_and_the_reward_is_the_margin_over_it(preference):
+    population, members = population_of(preference, [9] * 4, rng := np.random.default_rng(0))
+    assert_allclose(list(population.weights.values()), [1 / 2, 1 / 3, 1 / 6, 0], atol=1e-9)
+    assert population.margin(members[3], population.weights, rng) == pytest.approx(-7 / 6)
+    reward = population.payoffs.reward(dict(zip(members, [0.5, 0.5, 0, 0], strict=True)), rng)
+    paid = [np.mean([reward(outcome) for _ in range(50)]) for outcome in range(4)]
+    assert_allclose(np.divide(paid, paid[0]), [1, -1, -1, -3], atol=0.05)
+    assert 0.3 < np.abs(paid).max() < 1.01
+
+
+@either_form
+def test_further_episodes_go_to_the_member_with_the_fewest_for_its_weight(preference):
+    episodes = [900, 400, 300, 100]
+    population, members = population_of(preference, episodes, rng := np.random.default_rng(0))
+    assert population.least_known(rng) is members[1]
+
+
+class Countdown(gym.Env):
+    """An episode's outcome is its length, which is the same for all of one env's episodes."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+
+    def __init__(self, length):
+        self.length = length
+
+    def reset(self, *, seed=None, options=None):
+        self.left = self.length
+        return 0, {}
+
+    def step(self, action):
+        self.left -= 1
+        return 0, 0.0, not self.left, False, {"outcome": self.length}
+
+
+def test_an_evaluation_cut_short_does_not_favour_short_episodes():
+    lanes = lanes_of([Countdown(length) for length in (2, 50, 1, 1)], 40)
+    blank = {"scaling": (0, 1), "layers": [(np.zeros((1, 2)), np.zeros(2))]}
+    assert finished(lanes.evaluate(Member(blank, is_greedy=True), 40)) == [2]
+    assert lanes.left == 0
+
+
+def test_features_are_standardised_by_all_that_were_seen():
+    stats = RunningStats(gym.spaces.Box(-np.inf, np.inf, (2,)))
+    features = np.random.default_rng(0).normal([5, -1], [3, 0.1], (100, 2))
+    for batch in np.split(features, [1, 30]):
+        stats.note_features(batch)
+    assert_allclose(stats.scaling(), [features.mean(axis=0), features.std(axis=0)])
+
+
+@pytest.mark.parametrize("algorithm", ["PPO", "DQN", "SAC", "TD3"])
+def test_a_snapshot_acts_as_the_network_that_it_was_taken_of(algorithm):
+    name = "ssbrl/IntransitiveGrid-v0" if algorithm == "DQN" else "ssbrl/Investment-v0"
+    lanes = lanes_of([gym.make(name) for _ in range(8)], 1_000)
+    oracle = NeuralOracle(algorithm, {}, lanes, {})
+    finished(oracle.respond(lambda outcome: 1.0, 1))
+    network = Network(**oracle.snapshots()[0].network)
+    features = np.random.default_rng(0).normal(size=(20, lanes.stats.size))
+    expected, _ = oracle._model.predict(network.scaling(features), deterministic=True)
+    scores = network(features)
+    assert_allclose(
+        scores.argmax(axis=1) if lanes.actions else scores.clip(-1, 1), expected, 0, 1e-5
+    )
