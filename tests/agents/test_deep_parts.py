@@ -50,7 +50,7 @@ def test_the_weights_are_the_equilibrium_and_the_reward_is_the_margin_over_it(pr
     assert population.margin(members[3], population.weights, rng) == pytest.approx(-7 / 6)
     reward = population.payoffs.reward(dict(zip(members, [0.5, 0.5, 0, 0], strict=True)), rng)
     paid = [np.mean([reward(outcome) for _ in range(50)]) for outcome in range(4)]
-    assert_allclose(np.divide(paid, paid[0]), [1, -1, -1, -3], atol=0.05)
+    assert_allclose(np.divide(paid, abs(paid[0])), [1, -1, -1, -3], atol=0.05)
     assert 0.3 < np.abs(paid).max() < 1.01
 
 
