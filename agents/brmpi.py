@@ -5,100 +5,65 @@ Pérolat et al. (2016), Algorithm 2. Over the distinct (s, a, b), each logged c 
     C(w) = sum c^p j j^T + ridge I,    e(w) = sum c^p j r,    j = phi - gamma E phi',
 
 where r and E are means over those transitions, and E also follows the minimax strategies of
-Q = phi . w. A full step solves C(w) target = e(w).
+Q = phi . w. A full step solves C(w) target = e(w), and a softened one goes only as far towards the
+target as lowers f(w) = (sum c^p (j . w - r)^2 + ridge |w|^2) / 2.
 """
 
 import warnings
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ssbrl import checks
 from ssbrl.agents.linear.agent import LinearAgent
-from ssbrl.agents.linear.residuals import LinearResidual
-from ssbrl.agents.linear.sources import Rows, Source, StreamSource
+from ssbrl.agents.linear.dense_systems import solve_dense
+from ssbrl.agents.linear.newton import Proposal
+from ssbrl.agents.linear.one_hot import FixedPlay
+from ssbrl.agents.linear.sources import Errors, RowSource, StreamSource
 from ssbrl.aliases import Floats
+from ssbrl.features import FeaturesLike
+from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
+from ssbrl.training.batch import FIT_STACKLEVEL, Batch
 from ssbrl.training.registry import built_in
+from ssbrl.training.run import Row
 
 
-@built_in(steps=10_000)
-class BRMPI(LinearAgent):
-    """Learn a linear Q by lowering f(w) = (sum c^p (j . w - r)^2 + ridge |w|^2) / 2.
+@dataclass(frozen=True)
+class BellmanResidual:
+    source: RowSource
+    ridge: float
+    count_power: float
 
-    count_power: p. The paper's is 2; with 1, every transition weighs the same.
-    The other arguments are LSPI's.
-
-    Over continuous states no (s, a, b) repeats, so f also counts the variance of the next state's
-    value. That biases the weights under stochastic dynamics, and training warns of it.
-    """
-
-    def __init__(
-        self,
-        source: Any,
-        *,
-        features: Any = None,
-        discount: float | None = None,
-        softened: bool = True,
-        line_search: str = "backtracking",
-        ridge: float | str = 0.0,
-        count_power: float = 2,
-        hedge: bool = False,
-        unseen: str = "avoid",
-        initial_weights: Any = None,
-        seed: int | None = None,
-    ) -> None:
-        self._count_power = checks.number("count_power", count_power, low=0, high=2)
-        super().__init__(
-            source,
-            features=features,
-            discount=discount,
-            softened=softened,
-            line_search=line_search,
-            ridge=ridge,
-            hedge=hedge,
-            unseen=unseen,
-            initial_weights=initial_weights,
-            seed=seed,
-        )
-
-    def _residual(self, source: Source, ridge: float) -> LinearResidual:
-        if isinstance(source, StreamSource):
-            warnings.warn(
-                "BRMPI on continuous states is biased under stochastic dynamics, since it sees "
-                "one next state for each. Use LSPI unless the dynamics are deterministic.",
-                stacklevel=5,
-            )
-        return BellmanResidual(source, ridge, self._softened, count_power=self._count_power)
-
-    def get_settings(self) -> Tree:
-        return super().get_settings() | {"count_power": self._count_power}
-
-
-class BellmanResidual(LinearResidual):
-    def _total(self, weights: Floats, errors: Iterable[tuple[Rows, Floats]]) -> Floats:
-        squares = sum(self._weighing(rows) @ delta**2 for rows, delta in errors)
+    def objective(self, weights: Floats, errors: Errors | None = None) -> Floats:
+        errors = errors or self.source.errors(weights)
+        squares = sum(rows.counts**self.count_power @ delta**2 for rows, delta in errors)
         return (squares + self.ridge * (weights**2).sum(axis=1)) / 2
 
-    def _accumulate(self, matrix: Floats, vector: Floats, rows: Rows, jacobian: Floats) -> None:
-        roots = np.sqrt(self._weighing(rows))
-        jacobian *= roots[:, None]
-        matrix += jacobian.T @ jacobian
-        vector += (roots * rows.rewards) @ jacobian
+    def propose(self, weights: Floats) -> Proposal:
+        if self.source.basis.is_one_hot:
+            table = FixedPlay(self.source, weights, self.ridge, self.count_power)
+            # Without a ridge a table can zero every error, so the step is LSPI's.
+            target = self._least_squares(table) if self.ridge else table.fixed_point()
+            return table.proposal(target, self.objective)
+        c, e = np.diag(np.full(len(weights), self.ridge)), np.zeros(len(weights))
+        for rows, j in self.source.jacobians(weights):
+            roots = np.sqrt(rows.counts**self.count_power)
+            j *= roots[:, None]
+            c += j.T @ j
+            e += (roots * rows.rewards) @ j
+        target, rank = solve_dense(c, e)
+        return Proposal(target, float((c @ weights - e) @ (target - weights)), rank)
 
-    def _slope(self, excess: Floats, direction: Floats, change: Floats) -> float:
-        return float(excess @ direction)
-
-    def _solve_table(self, rows: Rows, play: Any, weights: Floats) -> Floats:
-        if not self.ridge:
-            # A table can zero every error, so the step is LSPI's.
-            return super()._solve_table(rows, play, weights)
+    def _least_squares(self, table: FixedPlay) -> Floats:
+        """Return a table's target. C(w) is applied as its factors, whose product would fill in."""
         from scipy.sparse.linalg import LinearOperator, cg
 
-        # C(w) is applied as its factors, since their product would fill in.
-        onward, play = self.source.discount * rows.onward, play @ rows.features.T
-        weighing, shape = self._weighing(rows), (len(rows.counts),) * 2
+        rows, weighing, shape = table.rows, table.weighing, (len(table.weighing),) * 2
+        onward, play = self.source.discount * rows.onward, table.play @ rows.features.T
         onward_back, play_back = onward.T, play.T
 
         def pulled_back(errors: Floats) -> Floats:
@@ -107,8 +72,70 @@ class BellmanResidual(LinearResidual):
         logged, _ = cg(
             LinearOperator(shape, lambda q: pulled_back(q - onward @ (play @ q)) + self.ridge * q),
             pulled_back(rows.rewards),
-            x0=rows.features @ weights,
+            x0=rows.features @ table.weights,
             rtol=1e-13,
             M=LinearOperator(shape, lambda q: q / (weighing + self.ridge)),
         )
         return rows.features.T @ logged
+
+
+@built_in(steps=10_000)
+class BRMPI(LinearAgent):
+    """Bellman residual minimisation policy iteration: learn a linear Q of least Bellman error.
+
+    source: an env, a model or Transitions, which gives the spaces and the default discount.
+    features: a feature map; a function of one observation; an array [S, A, B, d], or [S, A, d] in
+        an MDP; or None for one-hot.
+    discount: gamma, by default the source's. It may be 1 only if every policy ends.
+    softened: whether a line search shortens the steps. Full steps may cycle.
+    line_search: "backtracking", or "paper" for Algorithm 3 of Pérolat et al. (2016).
+    ridge: a number, or "auto" to choose it from the data.
+    count_power: a choice logged c times weighs c to this power. The paper's is 2; with 1, every
+        transition weighs the same.
+    hedge: whether the policies allow for what the data leave uncertain. The weights are the same.
+    unseen: with one-hot features, "avoid" keeps both players off actions never logged in a state,
+        whose Q is 0. "allow" does not.
+    initial_weights: [d], by default zeros.
+    seed: fixes the hedge's draws, and the actions that the policies draw.
+
+    Over continuous states no choice repeats, so the error also counts the variance of the next
+    state's value. That biases the weights under stochastic dynamics, and training warns of it.
+
+    >>> log = ssbrl.Transitions([0, 0], [0, 1], [0.0, 1.0], [0, 0], discount=0.5)
+    >>> agent = ssbrl.BRMPI(log)
+    >>> ssbrl.train(agent, log).status, agent.weights.round(9).tolist()
+    ('converged', [1.0, 2.0])
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        *,
+        features: FeaturesLike = None,
+        discount: float | None = None,
+        softened: bool = True,
+        line_search: str = "backtracking",
+        ridge: float | str = 0.0,
+        count_power: float = 2,
+        hedge: bool = False,
+        unseen: str = "avoid",
+        initial_weights: ArrayLike | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self._count_power = checks.number("count_power", count_power, low=0, high=2)
+        shared = (features, discount, softened, line_search, ridge, hedge, unseen, initial_weights)
+        super().__init__(source, *shared, seed)
+
+    def fit(self, log: Batch) -> Iterator[Row]:
+        """Yield a row of the history after each Newton step on `log`. `train` calls this."""
+        if isinstance(source := self._rows_of(log), StreamSource):
+            warnings.warn(
+                "BRMPI on continuous states is biased under stochastic dynamics, since it sees "
+                "one next state for each. Use LSPI unless the dynamics are deterministic.",
+                stacklevel=FIT_STACKLEVEL,
+            )
+        residual = partial(BellmanResidual, count_power=self._count_power)
+        yield from self._newton_steps(residual, source, self._count_power)
+
+    def get_settings(self) -> Tree:
+        return super().get_settings() | {"count_power": self._count_power}

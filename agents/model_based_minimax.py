@@ -5,23 +5,24 @@ draws games k from a posterior, solves each for Q_k, and in each state plays the
 the mean regret V_k(s) - min_b x' Q_k(s, ., b).
 """
 
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
+from ssbrl import checks
 from ssbrl.agents.linear.least_regret import least_regret
 from ssbrl.agents.model_based.posterior import Posterior
 from ssbrl.aliases import Floats
-from ssbrl.data import Transitions
 from ssbrl.data.tally import Tally
-from ssbrl.interaction.signature import signature_of
+from ssbrl.interaction.signature import Source, signature_of
 from ssbrl.io.archive import Tree
 from ssbrl.policies import TabularPolicy, normalised
 from ssbrl.solvers.bellman import Bellman
 from ssbrl.solvers.minimax import iterate, safeguarded_newton
 from ssbrl.spaces import is_finite
-from ssbrl.training.batch import BatchAgent, Iteration
+from ssbrl.training.batch import Batch, BatchAgent, choice_shape, table_policy
 from ssbrl.training.registry import built_in
+from ssbrl.training.run import Row
 
 TOLERANCE, MAX_BACKUPS = 1e-8, 2_000
 
@@ -31,15 +32,24 @@ class ModelBasedMinimax(BatchAgent):
     """Learns a minimax policy from a log over finite states, hedging over what it leaves uncertain.
 
     source: an env, a model or Transitions, which gives the spaces and perhaps the discount.
+    discount: by default the source's. It may be 1 only if every policy ends.
     unseen: "avoid" keeps both players off the actions that a state's log never shows. With "allow"
         such an action is expected to behave like the logged ones.
+    seed: fixes the games that are drawn.
 
     Each iteration draws and solves one game. Each call of `train` fits its own log afresh.
+
+    >>> log = ssbrl.Transitions([0] * 20, [0, 1] * 10, [0.0, 1.0] * 10, [0] * 20, discount=0.5)
+    >>> history = ssbrl.train(agent := ssbrl.ModelBasedMinimax(log), log, seed=0)
+    >>> agent.policy.probabilities.tolist()
+    [[0.0, 1.0]]
     """
+
+    learns_values = True
 
     def __init__(
         self,
-        source: Any,
+        source: Source,
         *,
         discount: float | None = None,
         unseen: str = "avoid",
@@ -50,20 +60,37 @@ class ModelBasedMinimax(BatchAgent):
                 f"ModelBasedMinimax needs finite observations, but this source has {observed}. "
                 "Bin them, or use LSPI with features."
             )
-        super().__init__(source, discount, unseen, seed)
-        states, *widths = self._table_shape()
+        self._unseen = checks.one_of("unseen", unseen, ("avoid", "allow"))
+        super().__init__(source, discount=discount, seed=seed)
+        states, *widths = choice_shape(self.signature)
         self._strategies = [np.full((states, width), 1 / width) for width in widths]
         self._draws: Draws | None = None  # of a run whose strategies are still to be worked out
 
-    def _begin(self, batch: Transitions | Tally, resumed: Tree | None) -> Iteration:
-        saved = resumed or {"seed": int(self.rng.integers(2**63)), "q": []}
-        return Draws(self, batch, saved["seed"], list(saved["q"]))
+    def fit(self, log: Batch) -> Iterator[Row]:
+        """Yield a row of the history for each game drawn from `log`. `train` calls this."""
+        if not (kept := self.fit_state):
+            kept |= {"seed": int(self.rng.integers(2**63)), "q": []}
+        posterior = Posterior(log, self.discount, self._unseen)
+        draws = Draws(posterior, log if isinstance(log, Tally) else log.tally, kept["q"])
+        try:
+            while True:
+                bellman = Bellman(posterior.draw(kept["seed"], len(draws.q)))
+                solution, _ = iterate(bellman, safeguarded_newton, TOLERANCE, MAX_BACKUPS)
+                draws.q.append(bellman.q(solution.estimate)[:-1])
+                self._draws = draws
+                value = float(solution.estimate[:-1].mean() * posterior.scale)
+                yield {"value": value, "status": "converged" if posterior.is_certain else "running"}
+        finally:
+            self._strategies, self._draws = [self._strategy(0), self._strategy(1)], None
 
     def _strategy(self, player: int) -> Floats:
         return self._strategies[player] if self._draws is None else self._draws.strategy(player)
 
     def make_policy(self, player: int) -> TabularPolicy:
-        return self._table_policy(self._strategy(player), player)
+        return table_policy(self.signature, self._strategy(player), player)
+
+    def get_settings(self) -> Tree:
+        return super().get_settings() | {"unseen": self._unseen}
 
     def get_state(self) -> Tree:
         return super().get_state() | {"strategies": [self._strategy(0), self._strategy(1)]}
@@ -75,24 +102,11 @@ class ModelBasedMinimax(BatchAgent):
         super().set_state(state)
 
 
-class Draws(Iteration):
+class Draws:
     """The optimal Q-functions of the games drawn so far."""
 
-    def __init__(
-        self, agent: ModelBasedMinimax, batch: Transitions | Tally, seed: int, q: list[Floats]
-    ) -> None:
-        self.agent, self.seed, self.q = agent, seed, q
-        self.posterior = Posterior(batch, agent.discount, agent._unseen)
-        self.available = (batch if isinstance(batch, Tally) else batch.tally).choices("allow")
-
-    def step(self) -> dict[str, Any]:
-        bellman = Bellman(self.posterior.draw(self.seed, len(self.q)))
-        solution, _ = iterate(bellman, safeguarded_newton, TOLERANCE, MAX_BACKUPS)
-        self.q.append(bellman.q(solution.estimate)[:-1])
-        self.agent._draws = self
-        if self.posterior.is_certain:
-            self.verdict = "converged"
-        return {"value": float(solution.estimate[:-1].mean() * self.posterior.scale)}
+    def __init__(self, posterior: Posterior, tally: Tally, q: list[Floats]) -> None:
+        self.posterior, self.available, self.q = posterior, tally.choices("allow"), q
 
     def strategy(self, player: int) -> Floats:
         """Return [observations, actions], which is uniform where the log never acts."""
@@ -102,11 +116,3 @@ class Draws(Iteration):
         table = normalised(self.available[player].astype(float), True)
         table[self.posterior.logged] = least_regret(q, *masks)
         return table
-
-    def state(self) -> Tree:
-        return {"seed": self.seed, "q": self.q}
-
-    def finish(self) -> None:
-        """Keep the strategies, and let go of the draws."""
-        self.agent._strategies = [self.agent._strategy(player) for player in (0, 1)]
-        self.agent._draws = None

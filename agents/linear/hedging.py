@@ -1,15 +1,14 @@
 """What the data leave uncertain about a linear Q, and which ridge they favour."""
 
+import copy
 import math
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ssbrl.agents.linear.newton import Newton
-from ssbrl.agents.linear.residuals import LinearResidual
-from ssbrl.agents.linear.sources import Source
+from ssbrl.agents.linear.newton import Newton, Residual
+from ssbrl.agents.linear.sources import RowSource
 from ssbrl.aliases import Floats
 
 # Shares of the Gram matrix's mean diagonal, and the iterations that each is tried for.
@@ -19,28 +18,30 @@ PAIRS_OF_DRAWS = 32
 # No target counts as more exact than this share of itself.
 ROUNDING = 1e-9
 
+ResidualFactory: TypeAlias = Callable[[RowSource, float], Residual]  # of a source and a ridge
 
-def chosen_ridge(residual: LinearResidual) -> float:
+
+def chosen_ridge(residual: ResidualFactory, source: RowSource, count_power: float) -> float:
     """Return the ridge whose short softened run ends with the least squared Bellman error.
 
     That error, unlike the projected one, bounds the loss of the greedy policy.
     """
-    source = residual.source
     if source.basis.is_one_hot:
         return 0.0  # A table fits its log exactly.
+    source = copy.copy(source)
+    source.even_ties = True
 
     def error(ridge: float) -> float:
-        trial = replace(residual, ridge=ridge, even_ties=True)
         newton = Newton(np.zeros(source.basis.size), "backtracking")
         for _ in range(TRIAL_ITERATIONS):
             if not newton.is_finished:
-                newton.step(trial)
-        return sum(
-            rows.counts @ errors[:, 0] ** 2 for rows, errors in source.errors(newton.weights[None])
-        )
+                newton.step(residual(source, ridge))
+        errors = source.errors(newton.weights[None])
+        return sum(rows.counts @ delta[:, 0] ** 2 for rows, delta in errors)
 
-    unit = residual.ridge_unit()
-    return min((share * unit for share in RIDGES), key=error)
+    groups = (rows for chunk in source.chunks() for rows in chunk.groups)
+    trace = sum(rows.counts**count_power @ (rows.features**2).sum(axis=1) for rows in groups)
+    return min((share * float(trace / source.basis.size) for share in RIDGES), key=error)
 
 
 class Belief(NamedTuple):
@@ -60,7 +61,7 @@ class Belief(NamedTuple):
             yield np.array([self.centre + offset, self.centre - offset])
 
 
-def belief_about(weights: Floats, source: Source, rng: np.random.Generator) -> Belief:
+def belief_about(weights: Floats, source: RowSource, rng: np.random.Generator) -> Belief:
     """Regress the targets y = r + gamma v(s') on the features, with a prior centred on `weights`.
 
     A row logged c times has variance misfit + noise / c, since its repeats share what the features
@@ -88,7 +89,7 @@ def belief_about(weights: Floats, source: Source, rng: np.random.Generator) -> B
     return Belief(weights + root @ (pull @ root), rng.normal(size=(PAIRS_OF_DRAWS, size)) @ root.T)
 
 
-def _variances(weights: Floats, source: Source) -> tuple[float, float, float]:
+def _variances(weights: Floats, source: RowSource) -> tuple[float, float, float]:
     """Return the misfit of a row, the noise of one transition, and the prior on one weight."""
     counts, errors, targets, lengths, scatter = np.hstack(list(_row_figures(weights, source)))
     if not lengths.any():
@@ -102,7 +103,7 @@ def _variances(weights: Floats, source: Source) -> tuple[float, float, float]:
     return misfit, noise, np.mean(targets**2) / np.mean(lengths)
 
 
-def _row_figures(weights: Floats, source: Source) -> Iterator[Floats]:
+def _row_figures(weights: Floats, source: RowSource) -> Iterator[Floats]:
     """Yield [5, n]: each row's count, delta, y and |phi|^2, and the variance of gamma v(s')."""
     for chunk in source.chunks():
         values = source.values(chunk, weights[None])

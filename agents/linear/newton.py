@@ -29,21 +29,23 @@ ROUNDING = 1e-20
 
 
 class Proposal(NamedTuple):
-    """The end of a full step, the slope of f towards it, and the rank of the system solved."""
+    """The end of a full step, the slope of f towards it, and the rank of the system solved.
+
+    detours: points beyond the target to try, in order, when the line search fails.
+    """
 
     target: Floats
     slope: float
     rank: int
+    detours: Iterable[Floats] = ()
 
 
 class Residual(Protocol):
     def objective(self, weights: Floats) -> Floats:
         """Return f, [m], for m weight vectors, [m, d]."""
 
-    def propose(self, weights: Floats) -> Proposal: ...
-
-    def detours(self, target: Floats) -> Iterable[Floats]:
-        """Return points beyond a full step to try, in order, when the line search fails."""
+    def propose(self, weights: Floats) -> Proposal:
+        """Return the full Newton step from weights [d]."""
 
 
 class Trial(NamedTuple):
@@ -117,6 +119,11 @@ class Newton:
         """A cycle does not finish a run: its iterates differ, and the caller may want each."""
         return self.status in ("converged", "stalled")
 
+    def restart(self) -> None:
+        """Forget what was true of the last residual only, and keep the weights."""
+        self.last_size = 1.0 if self.is_finished else self.last_size
+        self.status, self.objective = "running", None
+
     def step(self, residual: Residual) -> tuple[float, int]:
         """Make one iteration. Return its step size, which is 0 if none was taken, and its rank."""
         if self.objective is None:
@@ -148,7 +155,7 @@ def _recover(residual: Residual, start: Trial, proposal: Proposal) -> tuple[Tria
     """Return where to go after a failed search, and the status that leaves the run in."""
     if start.objective <= ROUNDING * _objective(residual, np.zeros_like(start.weights)):
         return start, "converged"
-    for point in residual.detours(proposal.target):
+    for point in proposal.detours:
         if (trial := _full_step(residual, point)).objective < start.objective / 2:
             return trial, "running"
     if not start.weights.any():

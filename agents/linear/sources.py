@@ -5,14 +5,15 @@ The Bellman error of a row is delta = Q(s, a, b) - r - gamma E v(s'), with v the
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from ssbrl.aliases import Bools, Floats, Ints
+from ssbrl.aliases import Bools, Floats, Ints, Sparse
 from ssbrl.data import Transitions
 from ssbrl.data.tally import Tally
+from ssbrl.features import Basis
 from ssbrl.policies import one_hot
 from ssbrl.policies.linear import minimax
 
@@ -26,11 +27,11 @@ CACHE_BYTES = 2**30
 class Rows(NamedTuple):
     """Some rows (s, a, b) whose features are zero outside `columns`."""
 
-    features: Any  # [n, k], and sparse if one-hot
+    features: Floats | Sparse  # [n, k], and sparse if one-hot
     columns: slice
     counts: Floats  # [n]
     rewards: Floats  # [n], means
-    onward: Any  # CSR [n, successors], the share that went on to each; the rest terminated
+    onward: Sparse  # [n, successors], the share that went on to each; the rest terminated
 
     def errors(self, weights: Floats, values: Floats, discount: float) -> Floats:
         """Return delta, [n, m], from weights [m, d] and the successors' values [m, successors]."""
@@ -41,21 +42,30 @@ class Rows(NamedTuple):
 class Chunk(NamedTuple):
     """The features and masks of some next states, and all the rows that lead to them."""
 
-    successors: Any
+    successors: Floats
     masks: tuple[Bools, Bools]
     groups: Iterable[Rows]
 
 
-class Source:
-    """samples: how many transitions there are, which is infinite for a known model.
+Errors: TypeAlias = Iterable[tuple[Rows, Floats]]
+
+
+class RowSource:
+    """Rows, and how the players choose in their next states.
+
+    samples: how many transitions there are, which is infinite for a known model.
 
     scatter: the sum of the squared distances of rewards from the mean of their row.
+    even_ties: whether zero weights, under which all actions tie, stand for uniform play.
+    pure_opponent: whether the opponent plays its first best reply in place of a minimax strategy.
     """
 
     samples: float
     scatter = 0.0
+    even_ties = True
+    pure_opponent = False
 
-    def __init__(self, basis: Any, discount: float) -> None:
+    def __init__(self, basis: Basis, discount: float) -> None:
         self.basis, self.discount = basis, discount
 
     def chunks(self) -> Iterator[Chunk]:
@@ -72,11 +82,22 @@ class Source:
             for rows in chunk.groups:
                 yield rows, rows.errors(weights, values, self.discount)
 
-    def chances(self, chunk: Chunk, weights: Floats, *, even_ties: bool, pure: bool) -> Floats:
-        """Return mu(a) nu(b), [successors, A * B]. A `pure` nu is the first best reply to mu."""
+    def jacobians(self, weights: Floats) -> Iterator[tuple[Rows, Floats]]:
+        """Yield all rows with j = phi - gamma E phi', [n, d], so that delta = j . w - r."""
+        for chunk in self.chunks():
+            chances = -self.discount * self.chances(chunk, weights)
+            following = self.basis.expected(chunk.successors, chances)
+            for rows in chunk.groups:
+                jacobian = rows.onward @ following
+                jacobian[:, rows.columns] += rows.features
+                yield rows, jacobian
+
+    def chances(self, chunk: Chunk, weights: Floats) -> Floats:
+        """Return the strategies' mu(a) nu(b), [successors, A * B], under weights [d]."""
         q = self.basis.q(chunk.successors, weights[None])
+        even_ties = self.even_ties and not weights.any()
         _, (own,), (other,) = minimax(q, *chunk.masks, even_ties=even_ties)
-        if pure:
+        if self.pure_opponent:
             replies = np.where(chunk.masks[1], np.einsum("sa,sab->sb", own, q[0]), np.inf)
             # A minimax mu makes replies tie by design, and rounding must not choose among them.
             margin = 1e-10 * np.abs(q[0]).max(axis=(1, 2))
@@ -94,19 +115,19 @@ class Source:
         ]
 
 
-class TableSource(Source):
+class TableSource(RowSource):
     """Finite states: one chunk, whose successors are all the states."""
 
     def __init__(
         self,
-        basis: Any,
+        basis: Basis,
         discount: float,
         tally: Tally,
         masks: tuple[Bools, Bools],
         log: Transitions | None,
     ) -> None:
         super().__init__(basis, discount)
-        self.tally, self._masks = tally, masks
+        self._masks = masks
         self.samples = math.inf if log is None else len(log)
         if log is not None:
             self.scatter = max(log.rewards @ log.rewards - tally.counts @ tally.rewards**2, 0.0)
@@ -130,10 +151,10 @@ class TableSource(Source):
             yield Rows(self.basis.taken(self.basis.table, *at), columns, *rest)
 
 
-class StreamSource(Source):
+class StreamSource(RowSource):
     """Continuous states: a row for each transition, and a chunk for each block of them."""
 
-    def __init__(self, basis: Any, discount: float, log: Transitions) -> None:
+    def __init__(self, basis: Basis, discount: float, log: Transitions) -> None:
         super().__init__(basis, discount)
         self._log, self.samples = log, len(log)
         self._joint = log.action_numbers * basis.actions[1] + log.reply_numbers
@@ -166,7 +187,7 @@ class StreamSource(Source):
         return chunk
 
 
-def selection(picks: Ints, size: int, *, chances: Floats | None = None) -> Any:
+def selection(picks: Ints, size: int, *, chances: Floats | None = None) -> Sparse:
     """Return the CSR matrix [len(picks), size] whose row i has one entry, at picks[i]."""
     entries = np.ones(len(picks)) if chances is None else chances
     return sparse.csr_array((entries, picks, np.arange(len(picks) + 1)), shape=(len(picks), size))

@@ -4,45 +4,35 @@
 """
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from ssbrl import checks
-from ssbrl.aliases import Floats, Ints
-from ssbrl.features.maps import FeatureMap, FunctionFeatures, check_size
+from ssbrl.aliases import Element, Floats, Ints, Space
+from ssbrl.features.maps import Encoder, FeatureMap, FunctionFeatures, check_size
 from ssbrl.spaces import Index, is_finite, table_shape
+
+FeaturesLike: TypeAlias = FeatureMap | Callable[[Element], ArrayLike] | ArrayLike | None
 
 
 class Basis:
-    """One-hot features, whose weights are the table of Q itself, and the base of the others.
+    """Features [n, A, B, d], or [n, A, d], that differ from action to action.
 
     `table` holds the features of all observations if they are finite; `encode` serves otherwise.
     """
 
-    table: Any = None
-    is_one_hot = True
+    table: Floats = np.empty(0)
+    encoder: Encoder
+    is_one_hot = False
     is_slow = False
 
-    def __init__(self, size: int, actions: tuple[int, ...]) -> None:
-        self.size = size
-        self.actions = (actions[0], math.prod(actions[1:]))
-
-    def q(self, features: Floats, weights: Floats) -> Floats:
-        """Return [m, n, A, B] for m weight vectors, [m, size]."""
-        return weights.reshape(len(weights), -1, *self.actions)
-
-
-class DenseBasis(Basis):
-    """Features [n, A, B, d], or [n, A, d], that differ from action to action."""
-
-    is_one_hot = False
-
     def __init__(self, shape: tuple[int, ...], actions: tuple[int, ...]) -> None:
-        super().__init__(shape[-1], actions)
-        self.shape = shape
-        self.encoder: Any = None
+        self.shape, self.size = shape, shape[-1]
+        self.actions = (actions[0], math.prod(actions[1:]))
 
     def encode(self, observations: Floats) -> Floats:
         features = self.encoder(observations)
@@ -60,9 +50,9 @@ class DenseBasis(Basis):
         return features
 
     def q(self, features: Floats, weights: Floats) -> Floats:
-        return (weights @ features.reshape(-1, self.size).T).reshape(
-            len(weights), -1, *self.actions
-        )
+        """Return [m, n, A, B] for m weight vectors, [m, size]."""
+        values = weights @ features.reshape(-1, self.size).T
+        return values.reshape(len(weights), -1, *self.actions)
 
     def groups(self, joint: Ints) -> list[tuple[slice, Ints]]:
         """Sort some joint actions by the weights that they use: (those columns, positions)."""
@@ -77,7 +67,16 @@ class DenseBasis(Basis):
         return (chances[:, None] @ features.reshape(len(features), -1, self.size))[:, 0]
 
 
-class RepeatedBasis(DenseBasis):
+class OneHotBasis(Basis):
+    """Features that are never written out, since their weights are the table of Q itself."""
+
+    is_one_hot = True
+
+    def q(self, features: Floats, weights: Floats) -> Floats:
+        return weights.reshape(len(weights), -1, *self.actions)
+
+
+class RepeatedBasis(Basis):
     """Features [n, k] of the observation alone. Each joint action has its own k weights."""
 
     def __init__(self, shape: tuple[int, ...], actions: tuple[int, ...]) -> None:
@@ -102,10 +101,10 @@ class RepeatedBasis(DenseBasis):
 
 
 def basis_for(
-    features: Any,
-    observation_space: spaces.Space[Any],
-    action_space: spaces.Space[Any],
-    opponent_space: spaces.Space[Any] | None,
+    features: FeaturesLike,
+    observation_space: Space,
+    action_space: Space,
+    opponent_space: Space | None
 ) -> Basis:
     """Return the basis that a user's `features` stand for, once they are checked."""
     seats = [
@@ -118,9 +117,9 @@ def basis_for(
         return _continuous(features, observation_space, actions)
     states = Index(observation_space)
     if features is None:
-        return Basis(math.prod(table_shape(states, *seats)), actions)
+        return OneHotBasis((math.prod(table_shape(states, *seats)),), actions)
     if isinstance(features, FeatureMap):
-        table = checks.finite_array("features", features._table(states, actions))
+        table = checks.finite_array("features", features.table(states, actions))
     else:
         table = checks.finite_array("features", features)
         if table.shape[:-1] != (states.size, *actions):
@@ -133,7 +132,7 @@ def basis_for(
     return basis
 
 
-def _continuous(features: Any, space: spaces.Space[Any], actions: tuple[int, ...]) -> Basis:
+def _continuous(features: FeaturesLike, space: Space, actions: tuple[int, ...]) -> Basis:
     if not isinstance(space, spaces.Box):
         raise ValueError(
             f"The observations must be finite or a Box, but the observation space is {space}. "
@@ -145,7 +144,7 @@ def _continuous(features: Any, space: spaces.Space[Any], actions: tuple[int, ...
             f"{space}. Pass features=FourierFeatures(...), RBFFeatures, PolynomialFeatures or a "
             "function."
         )
-    encoder = features._encoder(space, actions)
+    encoder = features.encoder(space, actions)
     # Only the shape is wanted, so it does not matter if the features are undefined here.
     with np.errstate(all="ignore"):
         probe = encoder(np.clip(0.0, space.low, space.high).astype(space.dtype)[None])
@@ -154,13 +153,13 @@ def _continuous(features: Any, space: spaces.Space[Any], actions: tuple[int, ...
     return basis
 
 
-def _dense(shape: tuple[int, ...], actions: tuple[int, ...]) -> DenseBasis:
+def _dense(shape: tuple[int, ...], actions: tuple[int, ...]) -> Basis:
     if not shape or shape[:-1] not in ((), actions) or shape[-1] == 0:
         raise ValueError(
             f"The features of an observation must have shape (k,) or {_spelt(*actions)}, and not "
             f"be empty, but have shape {shape}."
         )
-    basis = (RepeatedBasis if len(shape) == 1 else DenseBasis)(shape, actions)
+    basis = (RepeatedBasis if len(shape) == 1 else Basis)(shape, actions)
     check_size(basis.size)
     return basis
 

@@ -7,10 +7,11 @@ can be recomputed instead of kept.
 import math
 from functools import cache, partial, reduce
 from itertools import combinations_with_replacement
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from ssbrl import checks
 from ssbrl.aliases import Floats
@@ -21,13 +22,15 @@ from ssbrl.spaces import Index, Names
 # Some envs write the largest float32 where they mean no bound.
 _UNBOUNDED = 1e30
 
+Bound: TypeAlias = ArrayLike | None
+
 
 class CoordinateFeatures(FeatureMap):
     """Features of x = (observation - low) / (high - low). The bounds default to the space's."""
 
     _needs_bounds = True
 
-    def __init__(self, low: Any, high: Any) -> None:
+    def __init__(self, low: Bound, high: Bound) -> None:
         self._low = None if low is None else checks.finite_array("low", low).ravel().copy()
         self._high = None if high is None else checks.finite_array("high", high).ravel().copy()
 
@@ -39,7 +42,7 @@ class CoordinateFeatures(FeatureMap):
         """Return the features [k, n] of scaled coordinates [dimensions, n]."""
         raise NotImplementedError
 
-    def _table(self, states: Index, actions: tuple[int, ...]) -> Floats:
+    def table(self, states: Index, actions: tuple[int, ...]) -> Floats:
         if isinstance(states.space, Names):
             raise ValueError(
                 f"{type(self).__name__} needs numeric observations, but these are names. "
@@ -50,7 +53,7 @@ class CoordinateFeatures(FeatureMap):
         check_size(count * math.prod(actions), entries=count * states.size)
         return self._between(starts, starts + sizes - 1)(states.columns(np.arange(states.size)))
 
-    def _encoder(self, space: spaces.Box, actions: tuple[int, ...]) -> Encoder:
+    def encoder(self, space: spaces.Box, actions: tuple[int, ...]) -> Encoder:
         check_size(self._count(space.low.size) * math.prod(actions))
         return self._between(space.low.ravel().astype(float), space.high.ravel().astype(float))
 
@@ -74,7 +77,7 @@ class CoordinateFeatures(FeatureMap):
         width = np.where(unbounded | (low == high), 1.0, high - offset)
         return partial(self._encode, offset, width)
 
-    def _encode(self, offset: Floats, width: Floats, observations: Any) -> Floats:
+    def _encode(self, offset: Floats, width: Floats, observations: Floats) -> Floats:
         x = (observations.reshape(len(observations), len(offset)) - offset) / width
         return np.ascontiguousarray(self._expand(np.ascontiguousarray(x.T)).T)
 
@@ -83,14 +86,20 @@ class CoordinateFeatures(FeatureMap):
 
 
 class PolynomialFeatures(CoordinateFeatures):
-    """Every monomial of total degree up to `degree`, lowest first.
+    """Every monomial of an observation's coordinates up to some degree, lowest first.
 
-    Coordinates are scaled from [low, high] to [0, 1]; unbounded ones are left as they are.
+    degree: the highest total degree.
+    low, high: the range of each coordinate, or one number for all; by default, the space's bounds.
+        It is scaled to [0, 1]. An unbounded coordinate is left as it is.
+
+    >>> env = gym.make("MountainCar-v0")  # 2 coordinates and 3 actions
+    >>> ssbrl.LSPI(env, features=ssbrl.PolynomialFeatures(degree=2), discount=0.9).weights.shape
+    (18,)
     """
 
     _needs_bounds = False
 
-    def __init__(self, *, degree: int = 2, low: Any = None, high: Any = None) -> None:
+    def __init__(self, *, degree: int = 2, low: Bound = None, high: Bound = None) -> None:
         super().__init__(low, high)
         self._degree = checks.whole_number("degree", degree, least=0)
 
@@ -110,12 +119,17 @@ class PolynomialFeatures(CoordinateFeatures):
 class RBFFeatures(CoordinateFeatures):
     """A constant, then exp(-|x - c|^2 / (2 sigma^2)) for each c of a grid, in C order.
 
-    The grid cuts [low, high] into `centers` cells along each coordinate, with c in the middle of
-    each. sigma is `width` cells.
+    centers: the number of cells along each coordinate. c is in the middle of each.
+    width: sigma, in cells.
+    low, high: the range of each coordinate, or one number for all; by default, the space's bounds.
+
+    >>> env = gym.make("MountainCar-v0")  # 2 coordinates and 3 actions
+    >>> ssbrl.LSPI(env, features=ssbrl.RBFFeatures(centers=3), discount=0.9).weights.shape
+    (30,)
     """
 
     def __init__(
-        self, *, centers: int = 3, width: float = 1.0, low: Any = None, high: Any = None
+        self, *, centers: int = 3, width: float = 1.0, low: Bound = None, high: Bound = None
     ) -> None:
         super().__init__(low, high)
         self._centers = checks.whole_number("centers", centers)
@@ -136,10 +150,16 @@ class RBFFeatures(CoordinateFeatures):
 class FourierFeatures(CoordinateFeatures):
     """cos(pi c . x) for each c in {0, ..., order}^dimensions, in C order.
 
-    x is scaled from [low, high] to [0, 1], and clipped, since the waves would repeat outside.
+    order: the highest frequency along each coordinate.
+    low, high: the range of each coordinate, or one number for all; by default, the space's bounds.
+        It is scaled to x in [0, 1], and clipped, since the waves would repeat outside.
+
+    >>> env = gym.make("MountainCar-v0")  # 2 coordinates and 3 actions
+    >>> ssbrl.LSPI(env, features=ssbrl.FourierFeatures(order=1), discount=0.9).weights.shape
+    (12,)
     """
 
-    def __init__(self, *, order: int = 1, low: Any = None, high: Any = None) -> None:
+    def __init__(self, *, order: int = 1, low: Bound = None, high: Bound = None) -> None:
         super().__init__(low, high)
         self._order = checks.whole_number("order", order, least=0)
 

@@ -7,31 +7,32 @@ own, or d features for each action: [A, d] in an MDP and [A, B, d] in a game.
 import inspect
 import math
 from collections.abc import Callable
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from ssbrl import checks
-from ssbrl.aliases import Floats
+from ssbrl.aliases import Element, Floats
 from ssbrl.io.archive import Savable, Tree
 from ssbrl.spaces import Index
 
 MAX_WEIGHTS = 10_000
 MAX_FEATURE_ENTRIES = 200_000_000
 
-Encoder: TypeAlias = Callable[[Any], Floats]
+Encoder: TypeAlias = Callable[[Floats], Floats]
 
 
 class FeatureMap(Savable):
     """A recipe for features. `actions` is (A,) in an MDP and (A, B) in a game."""
 
-    def _table(self, states: Index, actions: tuple[int, ...]) -> Floats:
-        """Return the features of every element of a finite space."""
+    def table(self, states: Index, actions: tuple[int, ...]) -> Floats:
+        """Return the features of all the finite `states`, given the numbers of `actions`."""
         raise NotImplementedError
 
-    def _encoder(self, space: spaces.Box, actions: tuple[int, ...]) -> Encoder:
-        """Return the function from a batch of continuous observations to their features."""
+    def encoder(self, space: spaces.Box, actions: tuple[int, ...]) -> Encoder:
+        """Return the function from a batch in a continuous `space` to features for `actions`."""
         raise ValueError(
             f"{type(self).__name__} needs finite observations, but they are continuous: {space}. "
             "Use FourierFeatures, RBFFeatures, PolynomialFeatures or a function."
@@ -45,13 +46,20 @@ class FeatureMap(Savable):
 
 
 class GaussianFeatures(FeatureMap):
-    """`size` independent N(0, 1) features for each (s, a, b), as in Pérolat et al. (2016)."""
+    """Independent N(0, 1) features for each (s, a, b), as in Pérolat et al. (2016).
+
+    size: d, the number of features, and so of weights.
+    seed: fixes the features.
+
+    >>> ssbrl.LSPI(gym.make("ssbrl/GarnetMG-v0"), features=ssbrl.GaussianFeatures(7)).weights.shape
+    (7,)
+    """
 
     def __init__(self, size: int, *, seed: int = 0) -> None:
         self._size = checks.whole_number("size", size)
         self._seed = checks.whole_number("seed", seed, least=0)
 
-    def _table(self, states: Index, actions: tuple[int, ...]) -> Floats:
+    def table(self, states: Index, actions: tuple[int, ...]) -> Floats:
         shape = (states.size, *actions, self._size)
         check_size(self._size, entries=math.prod(shape))
         # A stream of its own, unrelated to a problem or a log that was given the same seed.
@@ -62,12 +70,18 @@ class GaussianFeatures(FeatureMap):
 
 
 class FunctionFeatures(FeatureMap):
-    """A user's function of an observation, which returns [k], [A, d] or, in a game, [A, B, d].
+    """Features from a function of your own.
 
-    With `batched` it takes n observations, laid out as a vector env would, and returns [n, ...].
+    function: takes an observation. It returns [k], which each action repeats with weights of its
+        own, or else [A, d] or, in a game, [A, B, d].
+    batched: whether it takes n observations, laid out as a vector env would, and returns [n, ...].
+
+    >>> squares = ssbrl.FunctionFeatures(lambda x: x**2, batched=True)
+    >>> ssbrl.LSPI(gym.make("CartPole-v1"), features=squares, discount=0.9).weights.shape
+    (8,)
     """
 
-    def __init__(self, function: Callable[[Any], Any], *, batched: bool = False) -> None:
+    def __init__(self, function: Callable[[Element], ArrayLike], *, batched: bool = False) -> None:
         try:
             inspect.signature(function).bind("observation")
         except TypeError as error:
@@ -80,16 +94,16 @@ class FunctionFeatures(FeatureMap):
         self._function = function
         self._batched = checks.one_of("batched", batched, (False, True))
 
-    def _table(self, states: Index, actions: tuple[int, ...]) -> Floats:
+    def table(self, states: Index, actions: tuple[int, ...]) -> Floats:
         numbers = np.arange(states.size)
         if self._batched:
             return self._encode(states.elements(numbers), count=states.size)
         return self._encode(map(states.element, numbers.tolist()), count=states.size)
 
-    def _encoder(self, space: spaces.Box, actions: tuple[int, ...]) -> Encoder:
+    def encoder(self, space: spaces.Box, actions: tuple[int, ...]) -> Encoder:
         return self._encode
 
-    def _encode(self, observations: Any, *, count: int | None = None) -> Floats:
+    def _encode(self, observations: Element, *, count: int | None = None) -> Floats:
         function, count = self._function, count or len(observations)
         found = function(observations) if self._batched else [function(x) for x in observations]
         try:

@@ -1,7 +1,10 @@
-"""What every learner from logs shares: its sources, its discount and its kind of run."""
+"""Learners that fit a log, and their runs, which draw one row from `fit` for each iteration."""
 
+import copy
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -10,7 +13,7 @@ from ssbrl.aliases import Floats
 from ssbrl.data import Transitions, collect
 from ssbrl.data.tally import Tally, exact_tally
 from ssbrl.errors import NoModelError
-from ssbrl.interaction.signature import signature_of
+from ssbrl.interaction.signature import Signature, Source, signature_of
 from ssbrl.io.archive import Tree
 from ssbrl.metrics.exact import game_measures
 from ssbrl.models import MarkovGame, Model, model_of
@@ -18,76 +21,94 @@ from ssbrl.models.graphs import endless
 from ssbrl.models.moves import Moves
 from ssbrl.policies import TabularPolicy
 from ssbrl.spaces import Index, is_finite, table_shape
-from ssbrl.training import Agent, Plan, Run
+from ssbrl.training.agent import Agent
+from ssbrl.training.run import Plan, Row, Run, is_measurable
 
 DEFAULT_ITERATIONS = 30
+FIT_STACKLEVEL = 7  # A warning raised in `fit` at this level points at the call of `train`.
 
-
-class Iteration:
-    """A learner at work on one batch."""
-
-    verdict: str | None = None  # "converged" or "stalled" ends the run
-    ending = "finished"  # or "cycled": the status if the iterations run out first
-
-    def step(self) -> dict[str, Any]:
-        """Update the agent once, and return the history's columns."""
-        raise NotImplementedError
-
-    def state(self) -> Tree:
-        """Return what `_begin` needs, beside the agent's own state, to resume identically."""
-        return {}
-
-    def finish(self) -> None:
-        """Called once the run is over, to warn of a hollow result."""
+Batch: TypeAlias = Transitions | Tally  # A Tally stands for a known model.
 
 
 class BatchAgent(Agent):
-    """A learner supplies `_begin` and `make_policy`."""
+    """A learner that fits a log. Write `fit` and the property `policy`.
 
-    def __init__(self, source: Any, discount: float | None, unseen: str, seed: int | None) -> None:
-        signature = signature_of(source)
-        discount = signature.discount if discount is None else discount
-        if discount is None and signature.preference is None:
+    source: an env, a two-player ParallelEnv, a model or Transitions. It is not kept.
+    discount: by default the source's own, or 1 if it has outcomes, and otherwise None.
+    seed: seeds `rng`, the generator to draw from.
+
+    >>> class Cloning(ssbrl.BatchAgent):
+    ...     def fit(self, log):
+    ...         counts = log.coverage().counts
+    ...         self.chances = counts / counts.sum(axis=1, keepdims=True)
+    ...         yield {"rows": len(log)}
+    ...     @property
+    ...     def policy(self):
+    ...         return ssbrl.TabularPolicy(self.chances)
+    >>> log = ssbrl.Transitions([0, 0], [0, 1], [0.0, 1.0], [0, 0])
+    >>> history = ssbrl.train(Cloning(log), log)
+    >>> history.status, history.rows
+    ('converged', [{'iterations': 1, 'rows': 2}])
+    """
+
+    # Such a learner ignores outcomes, needs a discount under which values are finite, and can be
+    # handed a model's Tally in place of a log.
+    learns_values: ClassVar[bool] = False
+
+    def __init__(
+        self, source: Source, *, discount: float | None = None, seed: int | None = None
+    ) -> None:
+        super().__init__(source, discount=discount, seed=seed)
+        self.kept_by_run: Tree | None = None
+        if not self.learns_values:
+            return
+        if self.discount is None:
             raise ValueError(
                 "This source has no discount of its own. Pass one, as in discount=0.95."
             )
-        self.discount = checks.number(
-            "discount", 1 if discount is None else discount, low=0, high=1
-        )
-        self._unseen = checks.one_of("unseen", unseen, ("avoid", "allow"))
-        self._seats = [Index(signature.action_space, role="action")]
-        if signature.opponent_space is not None:
-            self._seats.append(Index(signature.opponent_space, role="action"))
         if self.discount == 1:
-            _check_endings(source if isinstance(source, Transitions) else _model(source, 1.0))
-        super().__init__(replace(signature, preference=None, discount=self.discount), seed=seed)
+            _check_endings(source if isinstance(source, Transitions) else self.model_behind(source))
+        self.preference = None
+        self.signature = replace(self.signature, preference=None, discount=self.discount)
 
-    def _begin(self, batch: Transitions | Tally, resumed: Tree | None) -> Iteration:
-        """Prepare to iterate. A Tally is a known model; a finite log has one as `tally`."""
-        raise NotImplementedError
+    def fit(self, log: Transitions) -> Iterator[Row]:
+        """Learn from a log. Yield a row of the history for each iteration, and return when done.
 
-    def _table_shape(self) -> tuple[int, ...]:
-        """Return (S, A, B) over finite observations."""
-        shape = table_shape(Index(self.signature.observation_space), *self._seats)
-        return (*shape, 1)[:3]
+        log: Transitions, in the agent's spaces.
 
-    def _table_policy(self, chances: Floats, player: int) -> TabularPolicy:
-        acted = self.signature.opponent_space if player else self.signature.action_space
-        observed = self.signature.observation_space
-        return TabularPolicy(chances, observation_space=observed, action_space=acted)
+        Update the agent before each yield, since `train` may stop there. Returning ends the run as
+        "converged". So does a row whose "status" is "converged" or "stalled"; "cycled" lets it go
+        on. A checkpoint resumes by replaying `fit`, so draw every random number from `self.rng`.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define `fit`.")
 
-    def start_run(self, source: Any, plan: Plan) -> Run:
+    @property
+    def fit_state(self) -> Tree:
+        """A dict that checkpoints keep. A `fit` that fills it goes on from it, with no replay."""
+        return {} if self.kept_by_run is None else self.kept_by_run
+
+    def model_behind(self, source: Any) -> MarkovGame | None:
+        """Return the model of a source's rewards at this agent's discount, if it has one."""
+        with suppress(NoModelError if self.learns_values else ValueError):
+            model = model_of(source, discount=self.discount)
+            return model if isinstance(model, MarkovGame) else None
+        return None
+
+    def start_run(self, source: Source, plan: Plan) -> Run:
         if isinstance(source, Transitions):
             source = source.within(self.signature)
         self.signature.check_spaces(signature_of(source))
         if plan.compiled:
             raise ValueError("compiled=True is for the tabular agents that play. Leave it out.")
+        if isinstance(source, Model) and not self.learns_values:
+            raise ValueError(
+                f"{type(self).__name__} fits a log, but this is a model. Draw a log from it: "
+                "train(agent, ssbrl.sample(model, 10_000))."
+            )
         is_env = not isinstance(source, Transitions | Model)
         if is_env and plan.steps is None:
-            raise ValueError(
-                "A batch agent first collects a log from an env: pass steps=. For exact "
-                "matrices, pass model_of(env) instead."
-            )
+            exact = " For exact matrices, pass model_of(env) instead." if self.learns_values else ""
+            raise ValueError(f"A batch agent first collects a log from an env: pass steps=.{exact}")
         if not is_env and plan.steps is not None:
             raise ValueError("steps is for collecting from an env. Here the budget is iterations.")
         if plan.resumed is not None and plan.resumed["steps"] != plan.steps:
@@ -95,63 +116,92 @@ class BatchAgent(Agent):
                 "The checkpoint is from a run with other settings (steps, which fixes its log). "
                 "It was left as it is. Raise iterations, or choose another checkpoint path."
             )
-        model = _model(source, self.discount)
-        batch: Transitions | Tally = source
+        model = self.model_behind(source)
+        batch: Any = source
         if plan.steps is not None:
-            batch = collect(source, steps=plan.steps, seed=plan.seed)
+            batch = collect(batch, steps=plan.steps, seed=plan.seed)
         elif isinstance(source, Model) and model is not None:
             batch = exact_tally(model)
-        if self.discount == 1 and isinstance(batch, Transitions) and model is None:
+        if self.learns_values and self.discount == 1 and model is None:
             _check_endings(batch)
-        iteration = self._begin(batch, plan.resumed and plan.resumed["iteration"])
-        return BatchRun(self, plan, model, iteration)
-
-    def get_settings(self) -> Tree:
-        shared = {"discount": self.discount, "unseen": self._unseen, "seed": self.seed}
-        return {"source": self.signature, **shared}
+        return BatchRun(self, batch, plan, model)
 
 
 class BatchRun(Run):
     unit = "iterations"
+    agent: BatchAgent
     model: MarkovGame | None
 
-    def __init__(
-        self, agent: Agent, plan: Plan, model: MarkovGame | None, iteration: Iteration
-    ) -> None:
+    def __init__(self, agent: BatchAgent, log: Batch, plan: Plan, model: MarkovGame | None) -> None:
         super().__init__(agent, plan.iterations or DEFAULT_ITERATIONS, model)
-        self.evaluations, self.steps, self.iteration = self.budget, plan.steps, iteration
-        self.columns: dict[str, Any] = {}
+        self.evaluations, self.steps = self.budget, plan.steps
+        self.columns: Row = {}
+        self.status = "running"
+        saved = plan.resumed or {}
+        agent.kept_by_run = saved.get("iteration", {})
+        self.origin = saved.get("origin") or (plan.resumable and copy.deepcopy(agent.get_state()))
+        self.iterations = self._fitted(log)
 
     def advance(self, until: int) -> None:
         while self.done < until and self.verdict is None:
-            self.columns = self.iteration.step()
-            self.done, self.verdict = self.done + 1, self.iteration.verdict
+            if next(self.iterations, False):
+                self.done += 1
+            else:
+                self.done, self.status = max(self.done, 1), "converged"
+            self.verdict = self.status if self.status in ("converged", "stalled") else None
 
     def ending(self) -> str:
-        return self.iteration.ending
+        return "cycled" if self.status == "cycled" else "finished"
 
-    def measure(self) -> dict[str, Any]:
-        if self.model is None:
+    def measure(self) -> Row:
+        if self.model is None or not is_measurable(policy := self.agent.policy):
             return self.columns
-        return self.columns | game_measures(self.model, self.agent.policy)
+        return self.columns | game_measures(self.model, policy)
 
     def state(self) -> Tree:
-        return {"steps": self.steps, "iteration": self.iteration.state()}
+        kept = self.agent.fit_state
+        return {"steps": self.steps, "iteration": kept, "origin": None if kept else self.origin}
 
-    def finish(self) -> None:
-        self.iteration.finish()
+    def close(self) -> None:
+        self.iterations.close()
+        self.agent.kept_by_run = None
+
+    def _fitted(self, log: Any) -> Generator[bool, None, None]:
+        """Yield after each iteration of one call of `fit` that is still to come."""
+        replayed = 0 if self.agent.fit_state else self.done
+        if replayed:
+            self.agent.set_state(copy.deepcopy(self.origin))
+        rows = self.agent.fit(log)
+        if not isinstance(rows, Iterator):  # It has done all its work at once.
+            self.columns = dict(rows) if isinstance(rows, Mapping) else {}
+            return
+        for number, row in enumerate(rows):
+            if not isinstance(row, Mapping | None):
+                raise ValueError(
+                    f"{type(self.agent).__name__}.fit must yield dicts, such as "
+                    f'{{"residual": 0.1}}, but yielded {row!r}.'
+                )
+            self.columns = dict(row or {})
+            self.status = self.columns.pop("status", "running")
+            checks.one_of("status", self.status, ("running", "converged", "stalled", "cycled"))
+            if number >= replayed:
+                yield True
 
 
-def _model(source: Any, discount: float) -> MarkovGame | None:
-    try:
-        model = model_of(source, discount=discount)
-    except NoModelError:
-        return None
-    assert isinstance(model, MarkovGame)
-    return model
+def choice_shape(signature: Signature) -> tuple[int, ...]:
+    """Return (S, A, B) over finite observations. Without an opponent, B is 1."""
+    seats = (signature.action_space, signature.opponent_space)
+    actions = (Index(seat, role="action") for seat in seats if seat is not None)
+    return (*table_shape(Index(signature.observation_space), *actions), 1)[:3]
 
 
-def _check_endings(log: Any) -> None:
+def table_policy(signature: Signature, chances: Floats, player: int) -> TabularPolicy:
+    """Return one player's chances, [S, actions], as a policy in a problem's spaces."""
+    acted = signature.opponent_space if player else signature.action_space
+    return TabularPolicy(chances, observation_space=signature.observation_space, action_space=acted)
+
+
+def _check_endings(log: object) -> None:
     """Refuse a discount of 1 unless every policy ends, as far as a log shows."""
     if not isinstance(log, Transitions):
         return

@@ -9,8 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog
 
 import ssbrl
+from ssbrl.agents.brmpi import BellmanResidual
 from ssbrl.agents.linear.newton import Newton, Proposal
+from ssbrl.agents.linear.sources import TableSource
+from ssbrl.agents.lspi import ProjectedResidual
 from ssbrl.experiments import perolat2016 as paper
+from ssbrl.features import basis_for
 from tests.agents.cases import balancer
 from tests.oracles import van_der_wal
 
@@ -138,6 +142,68 @@ def test_full_newton_steps_on_the_papers_appendix(discount, iterates, status):
     assert newton.status == status
 
 
+class Parabola:
+    """f(w) = (w - 1)^2 / 2, and a full step that is `reach` times as long as it should be.
+
+    A step of size s covers the share t = reach * s of the way, and f falls by 1 - t / 2 of what its
+    slope promises. So it falls enough while t < 2 (1 - c1), and is too short while t < 2 (1 - c2).
+    """
+
+    def __init__(self, reach):
+        self.reach = reach
+
+    def objective(self, weights):
+        return (weights[:, 0] - 1) ** 2 / 2
+
+    def propose(self, weights):
+        way = 1 - weights
+        return Proposal(weights + self.reach * way, -self.reach * way.item() ** 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("line_search", "reach", "last", "size"),
+    [
+        ("paper", 1, 0.5, 0.5),  # Both conditions hold, so the last size is kept.
+        ("paper", 4, 1, 0.9**7),  # t = 1.91, and one factor more gives 2.13.
+        ("paper", 1.9999, 1, 0.9),  # f falls, but by less than c1 = 1e-4 of the promise.
+        ("paper", 1.9997, 1, 1),
+        ("paper", 1, 0.1, 0.1 / 0.9**7),  # t = 0.209, and one factor fewer gives 0.188.
+        ("paper", 0.1, 0.5, 1),  # Every size is too short, and 1 is the longest.
+        ("paper", 1e6, 1, 0.9**125),
+        ("backtracking", 5, 0.1, 0.25),
+        ("backtracking", 1.9999, 0.1, 0.5),
+        ("backtracking", 0.1, 0.1, 1),
+    ],
+)
+def test_line_searches_take_the_steps_worked_by_hand(line_search, reach, last, size):
+    newton = Newton(np.zeros(1), line_search, last_size=last)
+    assert newton.step(Parabola(reach))[0] == pytest.approx(size)
+    assert newton.weights.item() == pytest.approx(reach * size)
+
+
+def test_the_papers_search_carries_its_size_over_and_does_not_grow_past_a_kink():
+    newton = Newton(np.zeros(1), "paper")
+    assert [newton.step(Parabola(r))[0] for r in (4, 1)] == pytest.approx([0.9**7] * 2)
+    cliff = Parabola(1)
+    cliff.objective = lambda w: (w[:, 0] - 1) ** 2 / 2 + (w[:, 0] > 0.15)
+    assert Newton(np.zeros(1), "paper", last_size=0.1).step(cliff)[0] == pytest.approx(0.1 / 0.9**3)
+
+
+@both
+@pytest.mark.parametrize("ridge", [0.0, 3.0])
+@pytest.mark.parametrize("features", [None, ssbrl.GaussianFeatures(7)])
+def test_a_proposals_slope_is_the_objectives_derivative(kind, ridge, features):
+    log = ssbrl.sample(gym.make("ssbrl/GarnetMG-v0", states=6), 200, seed=0)
+    basis = basis_for(features, log.observation_space, log.action_space, log.opponent_space)
+    source = TableSource(basis, 0.9, log.tally, log.tally.choices("allow"), log)
+    is_lspi = kind is ssbrl.LSPI
+    residual = ProjectedResidual(source, ridge) if is_lspi else BellmanResidual(source, ridge, 2)
+    weights = np.random.default_rng(0).normal(size=basis.size)
+    target, slope, *_ = residual.propose(weights)
+    ahead, behind = residual.objective(weights + np.outer([1e-7, -1e-7], target - weights))
+    assert slope == pytest.approx((ahead - behind) / 2e-7, rel=1e-4)
+
+
 @both
 @pytest.mark.parametrize("line_search", ["backtracking", "paper"])
 @pytest.mark.parametrize("name", ["GarnetMDP", "GarnetMG"])
@@ -212,15 +278,17 @@ def test_a_run_that_stalls_where_it_started_says_so():
     first = ssbrl.LSPI(env, features=features)
     assert ssbrl.train(first, log).status == "stalled"
     assert first.weights.any()
-    with pytest.warns(RuntimeWarning, match="stalled at its starting weights"):
+    with pytest.warns(RuntimeWarning, match="stalled at its starting weights") as caught:
         ssbrl.train(ssbrl.LSPI(env, features=features, initial_weights=first.weights), log)
+    assert caught[0].filename == __file__
 
 
 def test_brmpi_warns_of_its_bias_on_continuous_states():
     env = gym.make("CartPole-v1")
     agent = ssbrl.BRMPI(env, features=ssbrl.PolynomialFeatures(), discount=0.9)
-    with pytest.warns(UserWarning, match="biased under stochastic dynamics"):
+    with pytest.warns(UserWarning, match="biased under stochastic dynamics") as caught:
         ssbrl.train(agent, env, steps=200, seed=0, iterations=1)
+    assert caught[0].filename == __file__
 
 
 @both
