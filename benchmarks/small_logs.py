@@ -7,9 +7,17 @@ from benchmarks.harness import Result
 from ssbrl.experiments import perolat2016 as paper
 
 SEEDS = range(50_000, 50_200)
+
+
+def without_features(kind, env, features):
+    return kind(env)
+
+
 LEARNERS = {name: name for name in paper.STYLES} | {
     "hedged LSPI": partial(ssbrl.LSPI, ridge="auto", hedge=True),
     "hedged BRMPI": partial(ssbrl.BRMPI, ridge="auto", hedge=True),
+    "one-hot LSPI": partial(without_features, ssbrl.LSPI),
+    "default ModelBasedMinimax": partial(without_features, ssbrl.ModelBasedMinimax),
 }
 # By figure: the Garnets and the aim for steadiness, then the aims in percent for the two gains.
 AIMS = {"1": (50, 0.25, 8, 4), "2": (50, 0.25, 30, 15), "3": (200, 0.5, 25, 5)}
@@ -35,6 +43,10 @@ def run(seeds=SEEDS):
             detail = f"{error[softened]:.3f} against {error[plain]:.3f}"
             name, aim = f"{title}: error, {softened} / plain", 1 if figure == "1" else None
             yield Result(name, error[softened] / error[plain], "x", detail, at_most=aim)
+
+        ours, rival = error["default ModelBasedMinimax"], error["one-hot LSPI"]
+        name = f"{title}: gain of ModelBasedMinimax over one-hot LSPI"
+        yield Result(name, 100 * (1 - ours / rival), "%", f"{ours:.3f} against {rival:.3f}", 0)
 
         better = min(error["softened LSPI"], error["softened BRMPI"])
         gains = {

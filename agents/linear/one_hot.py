@@ -20,7 +20,9 @@ class FixedPlay:
     A row logged c times weighs c ** count_power against the ridge.
     """
 
-    def __init__(self, source: RowSource, weights: Floats, ridge: float, count_power: float) -> None:
+    def __init__(
+        self, source: RowSource, weights: Floats, ridge: float, count_power: float
+    ) -> None:
         (chunk,) = source.chunks()
         (self.rows,) = chunk.groups
         self.source, self.weights = source, weights

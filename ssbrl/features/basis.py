@@ -104,7 +104,7 @@ def basis_for(
     features: FeaturesLike,
     observation_space: Space,
     action_space: Space,
-    opponent_space: Space | None
+    opponent_space: Space | None,
 ) -> Basis:
     """Return the basis that a user's `features` stand for, once they are checked."""
     seats = [

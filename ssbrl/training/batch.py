@@ -139,7 +139,9 @@ class BatchRun(Run):
         self.status = "running"
         saved = plan.resumed or {}
         agent.kept_by_run = saved.get("iteration", {})
-        self.origin = saved.get("origin") or (plan.resumable and copy.deepcopy(agent.get_state()))
+        self.origin: Tree = saved.get("origin", {})
+        if plan.resumable and not saved:
+            self.origin = copy.deepcopy(agent.get_state())
         self.iterations = self._fitted(log)
 
     def advance(self, until: int) -> None:
@@ -160,7 +162,7 @@ class BatchRun(Run):
 
     def state(self) -> Tree:
         kept = self.agent.fit_state
-        return {"steps": self.steps, "iteration": kept, "origin": None if kept else self.origin}
+        return {"steps": self.steps, "iteration": kept, "origin": {} if kept else self.origin}
 
     def close(self) -> None:
         self.iterations.close()

@@ -152,8 +152,12 @@ class _Loop:
             self.saved_at = time.monotonic()
 
     def _evaluate(self) -> None:
-        row = {self.run.unit: self.run.done, **self.run.measure()}
-        self.history.rows.append(row)
+        unit, rows = self.run.unit, self.history.rows
+        row = {unit: self.run.done, **self.run.measure()}
+        if rows and rows[-1][unit] == row[unit]:  # The run found that it had nothing left to do.
+            rows[-1] |= row
+            return
+        rows.append(row)
         stops = [callback(self.run.agent, row) for callback in self.callbacks]
         if (
             any(stop is True or stop is np.True_ for stop in stops)
@@ -176,8 +180,8 @@ def _resume(run: Run, history: History, saved: dict[str, Any]) -> None:
         )
     if run.verdict or run.done == run.budget:
         history.status = run.verdict or run.ending()
-    if saved["status"] == "stopped" and saved["budget"] == run.budget:
-        history.status = "stopped"
+    if saved["status"] in ("stopped", "cycled") and saved["budget"] == run.budget:
+        history.status = saved["status"]
 
 
 @contextmanager

@@ -74,7 +74,7 @@ def test_the_ways_in_which_a_fit_can_end(fit, status, rows, tmp_path):
 
 
 def test_the_last_row_measures_what_fit_does_after_its_last_yield():
-    env = gym.make(GAME, states=5)
+    env = gym.make(GAME, states=10)
 
     def fit(self, log):
         yield {}
@@ -91,7 +91,7 @@ def test_a_bad_row_is_refused(row, message):
 
 
 def test_a_checkpoint_replays_fit_from_where_the_agent_stood(tmp_path):
-    env = gym.make(GAME, states=5)
+    env = gym.make(GAME, states=10)
 
     def trained(*budgets, **options):
         for iterations in budgets:
@@ -107,7 +107,7 @@ def test_a_checkpoint_replays_fit_from_where_the_agent_stood(tmp_path):
 
 
 def test_it_meets_the_contract():
-    ssbrl.check_agent(partial(FittedQ, jitter=1), gym.make(GAME, states=5), steps=100)
+    ssbrl.check_agent(partial(FittedQ, jitter=1), gym.make(GAME, states=10), steps=100)
 
 
 def test_a_policy_that_only_predicts_is_not_measured():
@@ -115,13 +115,13 @@ def test_a_policy_that_only_predicts_is_not_measured():
         def predict(self, observation, **options):
             return 0, None
 
-    env = gym.make(GAME, states=5)
+    env = gym.make(GAME, states=10)
     history = ssbrl.train(fitter(lambda self, log: None, Opaque())(env), env, steps=10)
     assert history.columns == ["iterations"]
 
 
 def test_a_model_is_refused_with_a_remedy_that_works():
-    model = ssbrl.model_of(gym.make(GAME, states=5))
+    model = ssbrl.model_of(gym.make(GAME, states=10))
     with pytest.raises(ValueError, match=r"ssbrl.sample\(model"):
         ssbrl.train(FittedQ(model), model)
     assert len(ssbrl.train(FittedQ(model), ssbrl.sample(model, 100), iterations=2)) == 2
