@@ -46,7 +46,10 @@ def run(seeds=SEEDS):
 
         ours, rival = error["default ModelBasedMinimax"], error["one-hot LSPI"]
         name = f"{title}: gain of ModelBasedMinimax over one-hot LSPI"
-        yield Result(name, 100 * (1 - ours / rival), "%", f"{ours:.3f} against {rival:.3f}", 0)
+        paired = rows.pivot(index="seed", columns="learner", values="error")
+        spread = (paired["default ModelBasedMinimax"] - paired["one-hot LSPI"]).sem() / rival
+        detail = f"{ours:.3f} against {rival:.3f}; standard error {spread:.0%}"
+        yield Result(name, 100 * (1 - ours / rival), "%", detail, at_least=0)
 
         better = min(error["softened LSPI"], error["softened BRMPI"])
         gains = {

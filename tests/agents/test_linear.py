@@ -10,6 +10,7 @@ from scipy.optimize import linprog
 
 import ssbrl
 from ssbrl.agents.brmpi import BellmanResidual
+from ssbrl.agents.linear.hedging import belief_about
 from ssbrl.agents.linear.newton import Newton, Proposal
 from ssbrl.agents.linear.sources import TableSource
 from ssbrl.agents.lspi import ProjectedResidual
@@ -231,6 +232,16 @@ def test_a_complete_log_with_one_hot_features_gives_the_optimum(kind, seed):
 
 
 @both
+@pytest.mark.parametrize("seed", range(4))
+def test_bellman_backups_pass_the_kinks_of_a_deterministic_mdp(kind, seed):
+    # The line search alone stalls on three of these.
+    env = gym.make("ssbrl/GarnetMDP-v0", states=30, actions=3, branching=1, instance=seed)
+    log = ssbrl.sample(env, 1_500, seed=0)
+    assert ssbrl.train(agent := kind(log), log, iterations=100).status == "converged"
+    assert ssbrl.exploitability(env, agent.policy) < 1e-6
+
+
+@both
 @pytest.mark.parametrize(("terminated", "q"), [(True, 1), (False, 10)])
 def test_only_termination_stops_bootstrapping(kind, terminated, q):
     log = ssbrl.Transitions([0], [0], [1.0], [0], terminated=[terminated], discount=0.9)
@@ -301,6 +312,21 @@ def test_hedging_changes_the_policy_and_not_the_weights(kind):
         ssbrl.train(agent, ssbrl.sample(env, 200, seed=0), iterations=3, seed=0)
     assert_array_equal(agents[0].weights, agents[1].weights)
     assert not np.allclose(agents[0].policy.probabilities, agents[1].policy.probabilities)
+
+
+@pytest.mark.parametrize("features", [None, np.eye(2)[None]])
+def test_the_hedges_belief_on_a_bandit_worked_by_hand(features):
+    log = ssbrl.Transitions([0] * 3, [0, 0, 1], [1.0, 3, 4], [0] * 3)
+    basis = basis_for(features, log.observation_space, log.action_space, None)
+    source = TableSource(basis, 0.0, log.tally, log.tally.choices("allow"), log)
+    belief = belief_about(np.zeros(2), source, np.random.default_rng(0))
+    # The means are 2 and 4, so the misfit and the prior are 10. The noise is 2 + 2/3 * 8/9.
+    precisions = 1 / (10 + 70 / 27 / np.array([2, 1]))
+    variances = 1 / (precisions + 1 / 10)
+    assert_allclose(belief.centre, variances * precisions * [2, 4])
+    draws = np.concatenate(list(belief.pairs(np.random.default_rng(1))))
+    assert_allclose(draws.mean(axis=0), belief.centre)
+    assert_allclose(draws.std(axis=0), np.sqrt(variances), rtol=0.35)
 
 
 def test_hedging_and_the_chosen_ridge_help_on_small_logs():
