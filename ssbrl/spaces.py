@@ -57,7 +57,9 @@ class Index:
         """Return the number of one element."""
         # Every step of training comes through here, so the usual forms skip NumPy.
         number = -1
-        if self._start is not None and isinstance(element, _INTEGERS):
+        if self._start is not None and type(element) is int:
+            number = element - self._start
+        elif self._start is not None and isinstance(element, _INTEGERS):
             number = int(element) - self._start
         elif self._is_vector and isinstance(element, np.ndarray) and element.ndim == 1:
             number = self._number_of(element.tolist())

@@ -35,14 +35,16 @@ class TabularAgent(OnlineAgent):
                 f"{type(self).__name__} plays alone, but this is a two-player game. Use LSPI or "
                 "ModelBasedMinimax, or fix the other player with AgainstOpponent."
             )
-        self._observations = Index(self.observation_space)
+        observations = Index(self.observation_space)
         self._actions = Index(self.action_space, role="action")
-        self._mask = np.ones(table_shape(self._observations, self._actions), dtype=bool)
-        self._decode_mask = MaskDecoder(self.action_space)
+        self._mask = np.ones(table_shape(observations, self._actions), dtype=bool)
+        # Python calls a bound method sooner than an object.
+        self._state_of, self._number_of = observations.__call__, self._actions.__call__
+        self._decode_mask = MaskDecoder(self.action_space).decode
         self._seen_masks: dict[int, Ints | None] = {}
 
     def act(self, observation: Element, *, action_masks: Masks = None, lane: int = 0) -> Element:
-        state = self._observations(observation)
+        state = self._state_of(observation)
         if action_masks is not self._seen_masks.get(state):
             self._note_mask(state, self._decode_mask(action_masks))
         return self._actions.element(self._choose(state, lane))
@@ -59,7 +61,7 @@ class TabularAgent(OnlineAgent):
         *,
         lane: int = 0,
     ) -> None:
-        state, following = self._observations(observation), self._observations(next_observation)
+        state, following = self._state_of(observation), self._state_of(next_observation)
         outcome = NO_OUTCOME
         if self.preference is not None and (terminated or truncated):
             terminated, outcome = True, int(outcome_of(info, self.preference))
@@ -70,9 +72,9 @@ class TabularAgent(OnlineAgent):
         ):
             self._note_mask(following, self._decode_mask(mask, truncated))
         self._learn(
-            lane, state, self._actions(action), reward, following, bool(terminated), outcome
+            lane, state, self._number_of(action), reward, following, bool(terminated), outcome
         )
-        self.forget_policies()
+        self._handed_out.clear()
 
     def _choose(self, state: int, lane: int) -> int:
         raise NotImplementedError

@@ -31,7 +31,7 @@ class MaskDecoder:
         self.size = Index(space).size if is_finite(space) else None
         self._known: dict[bytes, Ints] = {}
 
-    def __call__(self, mask: MaskLike, may_be_empty: bool = False) -> Ints | None:
+    def decode(self, mask: MaskLike, may_be_empty: bool = False) -> Ints | None:
         key = None
         if type(mask) is np.ndarray:
             if type(mask.base) is _Decoded and len(mask) == self.size:
@@ -69,14 +69,14 @@ class MaskReader:
         if mask is None and self._method is not None and "action_mask" not in info:
             mask = self._method()
         if self._second is None:
-            return self._first(mask, has_ended)
+            return self._first.decode(mask, has_ended)
         if mask is None:
             mask = (None, None)
         elif len(mask) != 2 or np.isscalar(mask[0]):  # End to end, as MaskablePPO has them.
             mask = mask[: self._first.size], mask[self._first.size :]
         return tuple(
-            decode(np.ones(decode.size, bool) if own is None and decode.size else own, has_ended)
-            for decode, own in zip((self._first, self._second), mask, strict=True)
+            seat.decode(np.ones(seat.size, bool) if own is None and seat.size else own, has_ended)
+            for seat, own in zip((self._first, self._second), mask, strict=True)
         )
 
 

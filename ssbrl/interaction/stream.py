@@ -6,10 +6,10 @@ is one of several episodes in progress at once. In a game, actions and masks are
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -49,8 +49,8 @@ class Lane:
     is_open: bool = False
 
 
-# choose(lane, number) returns the action to take there.
-Chooser: TypeAlias = Callable[[Lane, int], Element]
+class Chooser(Protocol):
+    def __call__(self, observation: Element, *, action_masks: Masks, lane: int) -> Element: ...
 
 
 class Stream:
@@ -71,7 +71,7 @@ class Stream:
         self.lanes = [Lane() for _ in envs]
         self.preference, self.must_end = preference, must_end or preference is not None
         self.is_game = self.signature.opponent_space is not None
-        self._read_masks = [MaskReader(env) for env in envs]
+        self._read_masks = [MaskReader(env).__call__ for env in envs]
 
     def steps(self, choose: Chooser, seed: int | None) -> Iterator[Step]:
         """Play episode after episode in lane 0. Each begins only when its first step is due."""
@@ -80,7 +80,7 @@ class Stream:
             if not lane.is_open:
                 self.reset(0, seed=seed)
                 seed = None
-            yield self.step(0, choose(lane, 0))
+            yield self.step(0, choose(lane.observation, action_masks=lane.masks, lane=0))
 
     def reset(self, number: int, *, seed: int | None = None) -> None:
         self.begin(number, *self.envs[number].reset(seed=seed))
@@ -88,7 +88,7 @@ class Stream:
     def step(self, number: int, action: Element) -> Step:
         env = self.envs[number]
         taken = joint_action(env.action_space, action) if self.is_game else action
-        return self.record(number, action, *env.step(taken))
+        return self.record(number, action, env.step(taken))
 
     def begin(self, number: int, observation: Element, info: Info) -> None:
         """Take in what a reset returned."""
@@ -96,17 +96,9 @@ class Stream:
         lane.observation, lane.masks = kept(observation), self._read_masks[number](info)
         lane.length, lane.earned, lane.is_open = 0, 0.0, True
 
-    def record(
-        self,
-        number: int,
-        action: Element,
-        observation: Element,
-        reward: Element,
-        terminated: Element,
-        truncated: Element,
-        info: Info,
-    ) -> Step:
-        """Take in what a step returned."""
+    def record(self, number: int, action: Element, results: tuple[Element, ...]) -> Step:
+        """Take in the five things that a step returned."""
+        observation, reward, terminated, truncated, info = results
         lane, reward = self.lanes[number], float(reward)
         lane.length += 1
         lane.earned += reward
@@ -125,21 +117,15 @@ class Stream:
             masks = self._read_masks[number](info)
             if lane.length >= MAX_EPISODE_STEPS and self.must_end:
                 check_length(lane.length)
-        if masks is not None or "action_mask" in info:
-            info = {**info, "action_mask": masks}
-        before = (lane.observation, action if type(action) in _IMMUTABLE else kept(action), reward)
+        if masks is not info.get("action_mask"):
+            info = info.copy()
+            info["action_mask"] = masks
+        previous, previous_masks, lane.masks = lane.observation, lane.masks, masks
         lane.observation = observation if type(observation) in _IMMUTABLE else kept(observation)
-        after = (
-            lane.observation,
-            bool(terminated),
-            bool(truncated),
-            info,
-            lane.masks,
-            masks,
-            number,
-        )
-        lane.masks = masks
-        return tuple.__new__(Step, before + after)  # In half the time of Step(...).
+        action = action if type(action) in _IMMUTABLE else kept(action)
+        results = (reward, lane.observation, bool(terminated), bool(truncated), info)
+        # In half the time of Step(...).
+        return tuple.__new__(Step, (previous, action, *results, previous_masks, masks, number))
 
 
 def kept(value: Element) -> Element:

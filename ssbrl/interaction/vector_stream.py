@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from gymnasium.spaces import Discrete
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
@@ -33,21 +34,26 @@ class VectorStream(Stream):
         while True:
             playing = [number for number, lane in lanes if lane.is_open]
             for number in playing:
-                actions[number] = choose(self.lanes[number], number)
+                lane = self.lanes[number]
+                actions[number] = choose(lane.observation, action_masks=lane.masks, lane=number)
             observations, *results, infos = env.step(self._batch(actions))
-            shown, paid = self._by_lane(observations, infos), list(zip(*results, strict=True))
+            shown, paid = (
+                self._by_lane(observations, infos),
+                list(zip(*(np.asarray(each).tolist() for each in results), strict=True)),
+            )
             self._begin_closed(shown)
             for number in playing:
                 observation, info = shown[number]
                 if self._mode is AutoresetMode.SAME_STEP and "final_obs" in info:
                     observation, info = info["final_obs"], info.get("final_info", {})
                 result = (observation, *paid[number], info)
-                yield self.record(number, actions[number], *result)
-            ended = np.array([not lane.is_open for lane in self.lanes])
+                yield self.record(number, actions[number], result)
             if self._mode is AutoresetMode.SAME_STEP:
                 self._begin_closed(shown)
-            elif self._mode is AutoresetMode.DISABLED and ended.any():
-                self._begin_closed(self._by_lane(*env.reset(options={"reset_mask": ended})))
+            elif self._mode is AutoresetMode.DISABLED:
+                ended = np.array([not lane.is_open for lane in self.lanes])
+                if ended.any():
+                    self._begin_closed(self._by_lane(*env.reset(options={"reset_mask": ended})))
 
     def _begin_closed(self, shown: list[tuple[Element, Info]]) -> None:
         for number, lane in enumerate(self.lanes):
@@ -58,8 +64,8 @@ class VectorStream(Stream):
         space = self.env.single_action_space
         if self.is_game:
             actions = [joint_action(space, pair) for pair in actions]
-        if isinstance(space, Names):
-            return np.fromiter(actions, object, len(actions))
+        if isinstance(space, Discrete | Names):
+            return np.fromiter(actions, space.dtype or object, len(actions))
         batch: Element = create_empty_array(space, len(actions))
         return concatenate(space, actions, batch)
 
@@ -82,6 +88,6 @@ def _split(infos: Info, lanes: int) -> list[Info]:
     for key, values in infos.items():
         if f"_{key}" in infos:
             each = _split(values, lanes) if isinstance(values, dict) else values
-            for lane in np.flatnonzero(infos[f"_{key}"]).tolist():
+            for lane in infos[f"_{key}"].nonzero()[0].tolist():
                 parts[lane][key] = each[lane]
     return parts

@@ -9,7 +9,7 @@ from ssbrl.interaction.copies import copy_of, is_reserved
 from ssbrl.interaction.masks import Masks
 from ssbrl.interaction.seats import as_gymnasium
 from ssbrl.interaction.signature import signature_of
-from ssbrl.interaction.stream import Lane, Step, Stream, check_single
+from ssbrl.interaction.stream import Step, Stream, check_single
 from ssbrl.policies.foreign import PolicyLike, as_policy
 
 
@@ -34,14 +34,14 @@ def play(
 
     memories = [None] * len(players)
 
-    def act(seat: int, lane: Lane, mask: Masks) -> Element:
-        shown = (lane.length == 0, None if mask is None else mask.astype(bool))
-        action, memories[seat] = players[seat].sample(lane.observation, memories[seat], *shown, rng)
+    def act(seat: int, observation: Element, mask: Masks) -> Element:
+        shown = (stream.lanes[0].length == 0, None if mask is None else mask.astype(bool))
+        action, memories[seat] = players[seat].sample(observation, memories[seat], *shown, rng)
         return action
 
-    def choose(lane: Lane, _: int) -> Element:
+    def choose(observation: Element, *, action_masks: Masks, lane: int) -> Element:
         if not stream.is_game:
-            return act(0, lane, lane.masks)
-        return act(0, lane, lane.masks[0]), act(1, lane, lane.masks[1])
+            return act(0, observation, action_masks)
+        return act(0, observation, action_masks[0]), act(1, observation, action_masks[1])
 
     return stream.steps(choose, seed)

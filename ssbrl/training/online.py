@@ -13,7 +13,7 @@ from ssbrl.interaction.compiled_stream import PLAY
 from ssbrl.interaction.masks import Masks
 from ssbrl.interaction.seats import as_gymnasium, joint_action
 from ssbrl.interaction.signature import Source, signature_of
-from ssbrl.interaction.stream import Lane, Step, Stream, check_length
+from ssbrl.interaction.stream import Step, Stream, check_length
 from ssbrl.interaction.vector_stream import VectorStream
 from ssbrl.io.archive import Tree, digest
 from ssbrl.models import MarkovGame, OutcomeMDP
@@ -135,9 +135,6 @@ class SteppedRun(OnlineRun):
     stream: Stream
     steps: Iterator[Step]
 
-    def choose(self, lane: Lane, number: int) -> Element:
-        return self.agent.act(lane.observation, action_masks=lane.masks, lane=number)
-
     def advance(self, until: int) -> None:
         observe, lanes = self.agent.observe, self.stream.lanes
         *_, episodes, _, earned = self.play.item()
@@ -163,7 +160,7 @@ class VectorRun(SteppedRun):
             agent.abandon_episodes()
             seed = int(agent.rng.integers(2**31))
         self.stream = VectorStream(env, preference=agent.preference, must_end=agent.discount == 1)
-        self.steps = self.stream.steps(self.choose, seed)
+        self.steps = self.stream.steps(agent.act, seed)
 
 
 class EnvRun(SteppedRun):
@@ -177,7 +174,7 @@ class EnvRun(SteppedRun):
         self.actions: list[Element] = []
         if plan.resumed is not None:
             self._replay(plan.resumed)
-        self.steps = self.stream.steps(self.choose, self.seed)
+        self.steps = self.stream.steps(agent.act, self.seed)
         if plan.resumable:
             self.steps = self._noted(self.steps)
 
