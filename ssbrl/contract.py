@@ -133,9 +133,13 @@ class _Trial:
 
         with suppress(_CrashError):
             self.trained(**options, callbacks=crash)
-        agent, _ = self.trained(**options)
+        agent, history = self.trained(**options)
+        same_rows = digest(history.rows) == digest(self.history.rows)
         _require(
-            not agent.resumes_exactly or self.behaviour(agent) == self.expected,
+            len(history) == len(self.history), "A resumed run has a history of another length."
+        )
+        _require(
+            not agent.resumes_exactly or (same_rows and self.behaviour(agent) == self.expected),
             "A run that resumed from a checkpoint ends differently. Keep all state in attributes.",
         )
 

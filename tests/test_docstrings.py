@@ -1,7 +1,8 @@
-"""The examples in the docstrings run."""
+"""Public callables document each argument and their result, and their examples run."""
 
 import doctest
 import inspect
+import re
 
 import gymnasium as gym
 import numpy as np
@@ -17,6 +18,8 @@ PUBLIC |= {
     for attribute, member in inspect.getmembers(kind, inspect.isroutine)
     if attribute[0] != "_" and getattr(member, "__module__", "").startswith("ssbrl")
 }
+RESULTS = {"ConvergenceError", "NoModelError"}
+INTERNAL = set()
 EXAMPLES = {each.__qualname__: each for each in PUBLIC.values() if ">>>" in (each.__doc__ or "")}
 
 
@@ -26,3 +29,22 @@ def test_the_example_runs(name, tmp_path, monkeypatch):
     names = {"gym": gym, "np": np, "ssbrl": ssbrl}
     example = doctest.DocTestParser().get_doctest(EXAMPLES[name].__doc__, names, name, None, 0)
     assert doctest.DocTestRunner().run(example).failed == 0
+
+
+def undocumented(member):
+    text = inspect.getdoc(member) or ""
+    if inspect.isclass(member) and member.__name__ in RESULTS:
+        return [] if text else ["itself"]
+    signature = inspect.signature(member)
+    # An argument is documented by a line that begins with it, alone or in a list, and a colon.
+    heads = re.findall(r"^((?:\*{0,2}\w+, )*\*{0,2}\w+):", text, re.M)
+    named = set(re.findall(r"\w+", " ".join(heads))) | {"self"}
+    missing = [name for name in signature.parameters if name not in named]
+    has_result = not inspect.isclass(member) and signature.return_annotation not in (None, "None")
+    return missing + ["its result"] * (has_result and not re.search("[Rr]eturn|Yield", text))
+
+
+def test_every_argument_and_result_is_documented():
+    public = {name: each for name, each in PUBLIC.items() if name.split(".")[-1] not in INTERNAL}
+    found = {each.__qualname__: undocumented(each) for each in public.values()}
+    assert {name: missing for name, missing in found.items() if missing} == {}

@@ -1,19 +1,20 @@
-"""Every agent on a small problem. Listing a new one here puts it through the contract."""
+"""Every agent on a small problem. One that is not listed gets the first problem that suits it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
 import ssbrl
+from ssbrl.training.registry import AGENTS
 
 
 class Case(NamedTuple):
     env: str
     build: Callable
     budget: dict
-    resumes_exactly: bool = True
 
     def fresh(self):
         env = gym.make(self.env)
@@ -45,12 +46,22 @@ CASES = {
     "QLearning": Case("Taxi-v4", ssbrl.QLearning, {"steps": 400_000}),
     "QLearning-Blackjack": Case("Blackjack-v1", ssbrl.QLearning, STEPPED),
     "ModelBasedSSB": Case(RACE, ssbrl.ModelBasedSSB, {"steps": 4_000}),
-    "DeepSSB": Case("ssbrl/IntransitiveGrid-v0", ssbrl.DeepSSB, {"steps": 2_000}, False),
-    "LSPI": Case(GAME, ssbrl.LSPI, LOGGED),
+    "DeepSSB": Case("ssbrl/IntransitiveGrid-v0", ssbrl.DeepSSB, {"steps": 2_000}),
     "LSPI-CartPole": Case("CartPole-v1", balancer, LOGGED),
     "BRMPI": Case(GAME, hedged, LOGGED),
-    "ModelBasedMinimax": Case(GAME, ssbrl.ModelBasedMinimax, LOGGED),
 }
+
+
+def case_for(kind):
+    budget = LOGGED if issubclass(kind, ssbrl.BatchAgent) else {"steps": 2_000}
+    for name in (GAME, RACE):
+        with suppress(ValueError):
+            kind(gym.make(name))
+            return Case(name, kind, budget)
+    raise LookupError(f"List a case for {kind.__name__}.")
+
+
+CASES |= {name: case_for(kind) for name, kind in AGENTS.items() if name not in CASES}
 
 
 def behaviour(policy):

@@ -10,7 +10,6 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
 import ssbrl
-from ssbrl.training.registry import AGENTS
 from tests.agents.cases import CASES, behaviour
 
 
@@ -22,14 +21,6 @@ def case(request):
 @pytest.fixture(scope="module")
 def trained(case):
     return case.trained()
-
-
-class Crash(Exception):
-    pass
-
-
-def test_every_agent_has_a_case():
-    assert {type(case.fresh()[0]).__name__ for case in CASES.values()} == set(AGENTS)
 
 
 def test_an_untrained_agent_has_a_playable_policy(case):
@@ -45,13 +36,13 @@ def test_training_changes_the_policy_but_not_one_handed_out_earlier(case):
     assert not np.array_equal(behaviour(agent.policy), before)
 
 
-def test_the_seed_alone_fixes_the_result(case, trained):
-    agent, _, history = trained
-    pauses = 3 if history.unit == "iterations" else case.budget["steps"] // 7
-    assert_array_equal(
-        behaviour(case.trained(eval_every=pauses)[0].policy), behaviour(agent.policy)
-    )
-    assert not np.array_equal(behaviour(case.trained(seed=2)[0].policy), behaviour(agent.policy))
+def test_the_contract_that_users_agents_meet(case):
+    ssbrl.check_agent(case.build, gym.make(case.env), steps=min(case.budget["steps"], 1_500))
+
+
+def test_another_seed_gives_another_result(case, trained):
+    other = case.trained(seed=2)[0]
+    assert not np.array_equal(behaviour(other.policy), behaviour(trained[0].policy))
 
 
 def test_the_history_ends_on_the_exact_exploitability_where_there_is_a_model(case, trained):
@@ -74,37 +65,12 @@ def test_agent_and_policy_load_as_they_were_saved(trained, tmp_path):
     assert_array_equal(behaviour(ssbrl.load(tmp_path / "policy")), behaviour(agent.policy))
 
 
-@pytest.mark.parametrize("through", ["file", "pickle"])
-def test_a_copy_goes_on_learning_as_the_original_does(case, through, tmp_path):
+def test_a_pickled_copy_goes_on_learning_as_the_original_does(case):
     agent, env, _ = case.trained()
-    ssbrl.save(agent, tmp_path / "agent")
-    twin = (
-        ssbrl.load(tmp_path / "agent") if through == "file" else pickle.loads(pickle.dumps(agent))
-    )
+    twin = pickle.loads(pickle.dumps(agent))
     for each in (agent, twin):
         ssbrl.train(each, env, seed=5, **case.budget)
     assert_array_equal(behaviour(twin.policy), behaviour(agent.policy))
-
-
-def test_a_crashed_run_resumes_from_its_checkpoint(case, trained, tmp_path):
-    whole, _, history = trained
-    times = history[history.unit]
-    every = 1 if history.unit == "iterations" else case.budget["steps"] // 7
-    options = {"checkpoint": tmp_path / "run", "checkpoint_every": every}
-
-    def crash(_, row):
-        if row[history.unit] > times[-1] / 2:
-            raise Crash
-
-    with pytest.raises(Crash):
-        case.trained(**options, callbacks=crash)
-    seen = []
-    agent, _, resumed = case.trained(**options, callbacks=lambda _, row: seen.append(row))
-    assert 0 < len(seen) < len(history)
-    assert_array_equal(resumed[history.unit], times)
-    if case.resumes_exactly:
-        assert_array_equal(behaviour(agent.policy), behaviour(whole.policy))
-        assert resumed.to_frame().equals(history.to_frame())
 
 
 def test_a_source_with_other_spaces_is_refused(case):
