@@ -61,10 +61,17 @@ _pick, _record = direct(pick), direct(record)
 class ModelBasedSSB(TabularAgent):
     """Learns an unbeatable policy from far fewer samples than SSBQLearning, with nothing to tune.
 
+    env: with finite observations and actions, and listed outcomes. It is not kept.
     preference: over the env's outcomes, in place of the env's own.
+    seed: for its own draws, unless `train` is given one.
 
     `policy` is the exact equilibrium of the model estimated so far, solved when it is read. It
     never takes an untried action where another has been tried. `act` explores instead.
+
+    >>> env = gym.make("ssbrl/Millionaire-v0")
+    >>> history = ssbrl.train(agent := ssbrl.ModelBasedSSB(env), env, steps=100_000, seed=0)
+    >>> ssbrl.exploitability(env, agent.policy) < 0.05
+    True
     """
 
     def __init__(

@@ -75,9 +75,16 @@ _choose, _update = direct(choose), direct(update)
 class QLearning(QLearner):
     """Learns the greedy policy for the env's reward.
 
+    env: with finite observations and actions. It is not kept.
     discount: by default the env's own, 1 for an env with outcomes, and otherwise 0.99.
     epsilon: the share of steps that explore.
     step_exponent: the n-th update of Q(s, a) has step size n ** -step_exponent.
+    seed: for its own draws, unless `train` is given one.
+
+    >>> env = gym.make("CliffWalking-v1")
+    >>> history = ssbrl.train(agent := ssbrl.QLearning(env), env, steps=100_000, seed=0)
+    >>> ssbrl.evaluate(env, agent.policy, episodes=2).reward.mean
+    -13.0
     """
 
     def __init__(

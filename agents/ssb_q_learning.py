@@ -92,12 +92,19 @@ _uniform, _random_action, _update = direct(uniform), direct(random_action), dire
 class SSBQLearning(QLearner):
     """Learns an unbeatable policy without a model.
 
+    env: with finite observations and actions, and listed outcomes. It is not kept.
     preference: over the env's outcomes, in place of the env's own.
     epsilon: the share of episodes that explore.
     step_exponent: the n-th update of Q(s, a) has step size n ** -step_exponent.
+    seed: for its own draws, unless `train` is given one.
 
     `policy` takes each action as often as the greedy episodes did. Where the observation is a
     Markov state, its outcomes are distributed as theirs were. The last greedy policy's are not.
+
+    >>> env = gym.make("ssbrl/GardnerDice-v0")
+    >>> history = ssbrl.train(agent := ssbrl.SSBQLearning(env), env, steps=10**6, seed=0)
+    >>> ssbrl.exploitability(env, agent.policy) < 0.05
+    True
     """
 
     def __init__(

@@ -18,8 +18,10 @@ PUBLIC |= {
     for attribute, member in inspect.getmembers(kind, inspect.isroutine)
     if attribute[0] != "_" and getattr(member, "__module__", "").startswith("ssbrl")
 }
-RESULTS = {"ConvergenceError", "NoModelError"}
-INTERNAL = set()
+# The package's own hooks, which the manual does not name, and Gymnasium's methods.
+INTERNAL = {"from_settings", "set_state", "start_run", "run_on", "make_policy", "reseed", "fresh"}
+INTERNAL |= {"sample", "strategies", "transform_model", "render_state", "double_oracle"}
+INTERNAL |= {"reset", "step"}
 EXAMPLES = {each.__qualname__: each for each in PUBLIC.values() if ">>>" in (each.__doc__ or "")}
 
 
@@ -33,7 +35,7 @@ def test_the_example_runs(name, tmp_path, monkeypatch):
 
 def undocumented(member):
     text = inspect.getdoc(member) or ""
-    if inspect.isclass(member) and member.__name__ in RESULTS:
+    if member is ssbrl.NoModelError:
         return [] if text else ["itself"]
     signature = inspect.signature(member)
     # An argument is documented by a line that begins with it, alone or in a list, and a colon.
@@ -45,6 +47,6 @@ def undocumented(member):
 
 
 def test_every_argument_and_result_is_documented():
-    public = {name: each for name, each in PUBLIC.items() if name.split(".")[-1] not in INTERNAL}
+    public = {name: each for name, each in PUBLIC.items() if name.partition(".")[2] not in INTERNAL}
     found = {each.__qualname__: undocumented(each) for each in public.values()}
     assert {name: missing for name, missing in found.items() if missing} == {}

@@ -1,21 +1,27 @@
 """Measures of a policy that need no model: play episodes, and give confidence intervals."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.aliases import Floats
+from ssbrl.aliases import Env, Floats
 from ssbrl.interaction.signature import signature_of
 from ssbrl.interaction.stream import check_single
+from ssbrl.policies import PolicyLike
 from ssbrl.policies.playing import play
-from ssbrl.preferences import Comparator, Preference, as_relation
+from ssbrl.preferences import Outcome, Preference, PreferenceLike, as_relation
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean and its confidence interval."""
+    """A mean and its confidence interval.
+
+    mean: the estimate, which `float` gives too.
+    low, high: the ends of the interval.
+    """
 
     mean: float
     low: float
@@ -30,13 +36,20 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """What a policy did. `chances` is by label, and empty unless the env has a Preference."""
+    """What a policy did.
+
+    reward: its undiscounted return.
+    length: the steps in an episode.
+    chances: of each outcome, by label. It is empty unless the outcomes are listed.
+    returns: [episodes], of each episode that was played.
+    outcomes: each one's info["outcome"], if the env has a preference.
+    """
 
     reward: Estimate
     length: Estimate
-    chances: dict[Any, Estimate]
+    chances: dict[Hashable, Estimate]
     returns: Floats = field(repr=False)
-    outcomes: list[Any] = field(repr=False)  # each episode's info["outcome"], if the env has any
+    outcomes: list[Outcome] = field(repr=False)
 
     @property
     def distribution(self) -> Floats:
@@ -46,7 +59,11 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class Comparison:
-    """One policy against another. A `margin` above 0 favours the first."""
+    """One policy against another.
+
+    margin: the mean preference for the first's outcome over the second's. Above 0 it is better.
+    win, tie, loss: the chance of each, for the first.
+    """
 
     margin: Estimate
     win: Estimate
@@ -55,18 +72,28 @@ class Comparison:
 
 
 def evaluate(
-    env: Any,
-    policy: Any,
+    env: Env,
+    policy: PolicyLike,
     *,
     episodes: int = 1_000,
-    opponent: Any = None,
+    opponent: PolicyLike = None,
     player: int = 0,
     confidence: float = 0.95,
     seed: int | None = None,
 ) -> Evaluation:
-    """Play a policy and estimate its undiscounted return, episode length and outcomes.
+    """Return estimates of a policy's undiscounted return, episode length and outcomes, by play.
 
-    In a game the policy sits in seat `player`, against `opponent` (uniform by default).
+    env: a single env, or a two-player ParallelEnv.
+    policy: a policy, an array [S, A], an SB3 model, or None for uniform play.
+    episodes: how many to play.
+    opponent: in a game, who plays the other seat. None is uniform.
+    player: the policy's seat, 0 or 1. The return is that player's.
+    confidence: the level of the intervals.
+    seed: for the env and the policies' draws.
+
+    >>> evaluation = ssbrl.evaluate(gym.make("ssbrl/GardnerDice-v0"), None, seed=0)
+    >>> evaluation.reward.low < 3.5 < evaluation.reward.high
+    True
     """
     episodes = checks.whole_number("episodes", episodes, least=2)
     confidence = checks.number("confidence", confidence, low=0, high=1 - 1e-12, above=True)
@@ -96,19 +123,26 @@ def evaluate(
 
 
 def compare(
-    env: Any,
-    policy: Any,
-    other: Any,
+    env: Env,
+    policy: PolicyLike,
+    other: PolicyLike,
     *,
     episodes: int = 1_000,
-    opponent: Any = None,
+    opponent: PolicyLike = None,
     player: int = 0,
     confidence: float = 0.95,
     seed: int | None = None,
 ) -> Comparison:
-    """Play independent pairs of episodes, one by each policy, and judge every pair.
+    """Return how one policy does against another, from independent pairs of episodes.
 
-    The judge is the env's preference. In an env without one, the higher return wins.
+    env: its preference judges each pair. If it has none, the higher return wins.
+    policy, other: as `evaluate` takes them.
+    episodes: how many each policy plays.
+    opponent, player, confidence, seed: as in `evaluate`.
+
+    >>> env = gym.make("ssbrl/Millionaire-v0")
+    >>> ssbrl.compare(env, ssbrl.solve(env).policy, None, seed=0).margin.low > 0
+    True
     """
     seeds = np.random.SeedSequence(checks.optional_seed(seed)).generate_state(2).tolist()
     shared: Any = {"episodes": episodes, "opponent": opponent, "player": player}
@@ -144,9 +178,7 @@ def _share(count: int, total: int, confidence: float) -> Estimate:
     return Estimate(share, min(low, share), max(high, share))
 
 
-def _margins(
-    preference: Preference | Comparator | None, first: Evaluation, second: Evaluation
-) -> Floats:
+def _margins(preference: PreferenceLike | None, first: Evaluation, second: Evaluation) -> Floats:
     if preference is None:
         # The same rewards in another order are a tie, whatever rounding does to their sum.
         is_tie = np.isclose(first.returns, second.returns, rtol=1e-12, atol=1e-12)

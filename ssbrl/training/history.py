@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from ssbrl import checks, plots
 from ssbrl.io.archive import PathLike
+from ssbrl.training.run import Row
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 # What `plot` draws by default: the first of these that was recorded.
@@ -25,27 +27,34 @@ class History:
     status: "finished" (the budget is spent), "stopped" (by a callback), "interrupted" (Ctrl-C),
         or a batch agent's "converged", "stalled" or "cycled".
     compiled: whether the compiled path ran.
+    rows: a dict of columns for each evaluation.
     """
 
     unit: str
     _: KW_ONLY
     status: str = "running"
     compiled: bool = False
-    rows: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    rows: list[Row] = field(default_factory=list, repr=False)
 
     @property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(name for row in self.rows for name in row))
 
     def to_frame(self) -> "pd.DataFrame":
+        """Return the rows as a pandas DataFrame."""
         import pandas as pd
 
         return pd.DataFrame(self.rows)
 
     def plot(
-        self, *, path: PathLike | None = None, column: str | None = None, ax: Any = None
+        self, *, path: PathLike | None = None, column: str | None = None, ax: "Axes | None" = None
     ) -> "Figure":
-        """Draw a column, by default the best measure of quality, and save it if given a path."""
+        """Return a figure of one column against the budget.
+
+        path: where to save it, if anywhere.
+        column: by default, the best measure of quality that was recorded.
+        ax: matplotlib axes to draw on, in place of a new figure.
+        """
         if not self.rows:
             raise ValueError("The history is empty, so there is nothing to plot.")
         column = headline(self.columns) if column is None else column
@@ -53,9 +62,10 @@ class History:
         plots.curve(ax, self[self.unit], self[column], column)
         plots.fit_scale(ax, self[column].astype(float))
         plots.finish(ax, self.unit, column.replace("_", " "))
+        figure = cast("Figure", ax.figure)
         if path is not None:
-            plots.save_figure(ax.figure, path)
-        return ax.figure
+            plots.save_figure(figure, path)
+        return figure
 
     def __getitem__(self, key: str | int) -> Any:
         if not isinstance(key, str):
@@ -64,7 +74,7 @@ class History:
             raise KeyError(f"No column {key!r}. The history has {checks.listing(self.columns)}.")
         return np.array([row.get(key, np.nan) for row in self.rows])
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
+    def __iter__(self) -> Iterator[Row]:
         return iter(self.rows)
 
     def __len__(self) -> int:

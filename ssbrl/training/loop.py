@@ -14,14 +14,14 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.interaction.copies import reserved
 from ssbrl.interaction.signature import Source
-from ssbrl.io.archive import PathLike
+from ssbrl.io.archive import PathLike, Tree
 from ssbrl.training.agent import Agent
 from ssbrl.training.checkpoint import Checkpoint
 from ssbrl.training.history import History, headline
 from ssbrl.training.progress import progress_bar
-from ssbrl.training.run import Plan, Run
+from ssbrl.training.run import Plan, Row, Run
 
-Callback: TypeAlias = Callable[[Any, dict[str, Any]], Any]
+Callback: TypeAlias = Callable[[Any, Row], object]
 
 # Chunks grow until they take about this long, which keeps the bar moving and Ctrl-C prompt.
 CHUNK_SECONDS = 0.1
@@ -44,6 +44,7 @@ def train(
 ) -> History:
     """Train an agent in place, from wherever it has got to, and return the history.
 
+    agent: an OnlineAgent or a BatchAgent, ours or yours.
     source: an env or vector env; for a batch agent also Transitions or a model.
     steps: how many real transitions to play. A batch agent collects them first.
     iterations: a batch agent's cap, 30 by default.
@@ -56,6 +57,11 @@ def train(
     checkpoint_every: the steps or iterations between checkpoints; by default, 10 seconds.
 
     Ctrl-C ends the run early, with a usable agent and history.status == "interrupted".
+
+    >>> env = gym.make("ssbrl/GardnerDice-v0")
+    >>> history = ssbrl.train(ssbrl.ModelBasedSSB(env), env, steps=20_000, seed=0)
+    >>> history.status, history[-1]["exploitability"] < 0.05
+    ('finished', True)
     """
     if not isinstance(agent, Agent):
         raise ValueError(f"train takes an ssbrl agent first, but got a {type(agent).__name__}.")
@@ -171,7 +177,7 @@ class _Loop:
         return time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS
 
 
-def _resume(run: Run, history: History, saved: dict[str, Any]) -> None:
+def _resume(run: Run, history: History, saved: Tree) -> None:
     run.done, run.verdict, history.rows = saved["done"], saved["verdict"], saved["rows"]
     if run.done > run.budget:
         raise ValueError(
