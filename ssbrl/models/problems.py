@@ -148,7 +148,7 @@ def time_limit(env: object) -> int | None:
 
 
 def _limit_of(wrapper: gym.wrappers.TimeLimit[Any, Any]) -> int:
-    return wrapper._max_episode_steps
+    return wrapper._max_episode_steps  # noqa: SLF001 (Gymnasium has no public name for it)
 
 
 def _through(wrapper: Any, max_states: int) -> Tables:
