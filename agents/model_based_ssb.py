@@ -18,16 +18,10 @@ from ssbrl.agents.model_based.explorer import (
     room,
     with_room,
 )
-from ssbrl.agents.tabular.agent import TabularAgent, preference_for
+from ssbrl.agents.tabular.agent import Move, TabularAgent, preference_for
 from ssbrl.aliases import Ints
 from ssbrl.compiled import direct, kernel
-from ssbrl.interaction.compiled_stream import (
-    World,
-    begin_episode,
-    between_episodes,
-    observation_of,
-    take_action,
-)
+from ssbrl.interaction.compiled_stream import World, begin_if_due, observation_of, take_action
 from ssbrl.interaction.pcg import borrowed, uniform
 from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
@@ -43,9 +37,7 @@ FIRST_PLAN, PLAN_GROWTH = 50, 1.3
 @kernel
 def play(explorer: Explorer, own_rng: Ints, world: World, rng: Ints, steps: int) -> None:
     for _ in range(steps):
-        is_start = between_episodes(world)
-        if is_start:
-            begin_episode(world, rng)
+        is_start = begin_if_due(world, rng)
         state = np.int64(observation_of(world))
         action = pick(explorer, state, uniform(own_rng))
         move = take_action(world, action, rng)
@@ -93,18 +85,10 @@ class ModelBasedSSB(TabularAgent):
         self._plan_if_due()
         return _pick(self._explorer, state, self.rng.random())
 
-    def _learn(
-        self,
-        lane: int,
-        state: int,
-        action: int,
-        reward: float,
-        following: int,
-        terminated: bool,
-        outcome: int,
-    ) -> None:
+    def _learn(self, lane: int, state: int, action: int, move: Move) -> None:
         self._plan_if_due()
         self._explorer = with_room(self._explorer)
+        _, following, terminated, outcome = move
         successor = len(self._mask) + outcome if terminated else following
         _record(self._explorer, state, action, successor, lane not in self._lanes_under_way)
         self._steps += 1

@@ -2,17 +2,12 @@
 
 import numpy as np
 
+from ssbrl.agents.tabular.agent import Move
 from ssbrl.agents.tabular.q_learner import QLearner
 from ssbrl.agents.tabular.q_table import QTable, random_action, td_update
 from ssbrl.aliases import Ints
 from ssbrl.compiled import direct, inline_kernel, kernel
-from ssbrl.interaction.compiled_stream import (
-    World,
-    begin_episode,
-    between_episodes,
-    observation_of,
-    take_action,
-)
+from ssbrl.interaction.compiled_stream import World, begin_if_due, observation_of, take_action
 from ssbrl.interaction.pcg import uniform
 from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
@@ -60,8 +55,7 @@ def play(
     steps: int,
 ) -> None:
     for _ in range(steps):
-        if between_episodes(world):
-            begin_episode(world, rng)
+        begin_if_due(world, rng)
         state = observation_of(world)
         action = choose(table, epsilon, state)
         move = take_action(world, action, rng)
@@ -103,17 +97,8 @@ class QLearning(QLearner):
     def _choose(self, state: int, lane: int) -> int:
         return _choose(self._table, self._epsilon, state)
 
-    def _learn(
-        self,
-        lane: int,
-        state: int,
-        action: int,
-        reward: float,
-        following: int,
-        terminated: bool,
-        outcome: int,
-    ) -> None:
-        _update(self._table, self.discount, state, action, reward, following, terminated)
+    def _learn(self, lane: int, state: int, action: int, move: Move) -> None:
+        _update(self._table, self.discount, state, action, *move[:3])
 
     def _play(self, world: World, rng: Ints, steps: int) -> None:
         play(self._table, self._epsilon, self.discount, world, rng, steps)

@@ -10,18 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.agents.tabular.agent import preference_for
+from ssbrl.agents.tabular.agent import Move, preference_for
 from ssbrl.agents.tabular.q_learner import QLearner
 from ssbrl.agents.tabular.q_table import QTable, random_action, td_update
 from ssbrl.aliases import Floats, Ints
 from ssbrl.compiled import direct, inline_kernel, kernel
-from ssbrl.interaction.compiled_stream import (
-    World,
-    begin_episode,
-    between_episodes,
-    observation_of,
-    take_action,
-)
+from ssbrl.interaction.compiled_stream import World, begin_if_due, observation_of, take_action
 from ssbrl.interaction.pcg import uniform
 from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
@@ -75,8 +69,7 @@ def play(
 ) -> bool:
     """Return whether the episode in progress explores."""
     for _ in range(steps):
-        if between_episodes(world):
-            begin_episode(world, rng)
+        if begin_if_due(world, rng):
             exploring = uniform(table.stream) < epsilon
         state = observation_of(world)
         action = random_action(table, state) if exploring else table.states[np.uint64(state)].best
@@ -142,16 +135,8 @@ class SSBQLearning(QLearner):
             return _random_action(self._table, state)
         return self._table.states.item(state)[0]
 
-    def _learn(
-        self,
-        lane: int,
-        state: int,
-        action: int,
-        reward: float,
-        following: int,
-        terminated: bool,
-        outcome: int,
-    ) -> None:
+    def _learn(self, lane: int, state: int, action: int, move: Move) -> None:
+        _, following, terminated, outcome = move
         exploring = self._exploring.get(lane, False)
         _update(self._table, self._past, state, action, following, outcome, exploring)
         if terminated:

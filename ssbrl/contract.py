@@ -4,6 +4,7 @@ import inspect
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -50,19 +51,12 @@ def check_agent(kind: Callable[..., Agent], env: Env, *, steps: int = 1_000) -> 
             try:
                 getattr(trial, rule)()
             except Exception as error:
+                broken = "masks" if isinstance(error, _MaskedError) else rule
                 name = getattr(kind, "__name__", "The agent")
-                cause = (
-                    error if isinstance(error, _BreachError) else f"{type(error).__name__}: {error}"
-                )
-                rule = "masks" if isinstance(error, _MaskedError) else rule
-                raise AssertionError(f"{name} breaks the rule of {rule}. {cause}") from error
+                raise AssertionError(f"{name} breaks the rule of {broken}. {error}") from error
 
 
-class _BreachError(Exception):
-    pass
-
-
-class _MaskedError(_BreachError):
+class _MaskedError(Exception):
     pass
 
 
@@ -72,18 +66,20 @@ class _CrashError(Exception):
 
 def _require(holds: bool, complaint: str) -> None:
     if not holds:
-        raise _BreachError(complaint)
+        raise AssertionError(complaint)
 
 
+@dataclass
 class _Trial:
     """Each rule is a method."""
 
-    def __init__(self, kind: Callable[..., Agent], env: Env, steps: int, folder: Path) -> None:
-        self.kind, self.env, self.steps, self.folder = kind, env, steps, folder
+    kind: Callable[..., Agent]
+    env: Env
+    steps: int
+    folder: Path
 
     def training(self) -> None:
-        agent, _ = self.trained(source=_Watched(self.env))
-        self.behaviour(agent)
+        self.trained(source=_Watched(self.env))
         self.agent, self.history = self.trained()
         self.expected = self.behaviour(self.agent)
 
@@ -91,15 +87,12 @@ class _Trial:
         list(islice(play(_Watched(self.env), *self.policies(self.agent), 0), self.steps))
 
     def seeding(self) -> None:
-        agent, history = self.trained()
         _require(
-            self.behaviour(agent) == self.expected
-            and digest(history.rows) == digest(self.history.rows),
-            "Two runs with the same seed differ. Draw every random number from self.rng.",
+            self.repeats(*self.trained()), "Two runs with one seed differ. Draw from self.rng."
         )
+        agent, _ = self.trained(eval_every=self.steps)
         _require(
-            self.behaviour(self.trained(eval_every=self.steps)[0]) == self.expected,
-            "The result depends on eval_every. Reading `policy` must not change the agent.",
+            self.behaviour(agent) == self.expected, "Reading `policy` at eval_every changes it."
         )
 
     def snapshots(self) -> None:
@@ -107,20 +100,14 @@ class _Trial:
         earlier = agent.policy
         before = self.behaviour(earlier)
         self.trained(agent, seed=2)
-        _require(
-            self.behaviour(earlier) == before,
-            "Further training changed a policy that was handed out. Give `policy` copies.",
-        )
+        _require(self.behaviour(earlier) == before, "Training changed a policy that it handed out.")
 
     def saving(self) -> None:
         save(self.agent, self.folder / "agent")
         twin = load(self.folder / "agent", classes=[type(self.agent)], **functions_in(self.agent))
         _require(self.behaviour(twin) == self.expected, "The loaded agent has another policy.")
-        original, loaded = (self.trained(each, seed=2)[0] for each in (self.agent, twin))
-        _require(
-            self.behaviour(original) == self.behaviour(loaded),
-            "The loaded agent goes on to learn something else. Keep all state in attributes.",
-        )
+        original, loaded = (self.behaviour(self.trained(x, seed=2)[0]) for x in (self.agent, twin))
+        _require(original == loaded, "The loaded agent goes on to learn something else.")
 
     def resuming(self) -> None:
         unit = self.history.unit
@@ -134,14 +121,13 @@ class _Trial:
         with suppress(_CrashError):
             self.trained(**options, callbacks=crash)
         agent, history = self.trained(**options)
-        same_rows = digest(history.rows) == digest(self.history.rows)
-        _require(
-            len(history) == len(self.history), "A resumed run has a history of another length."
-        )
-        _require(
-            not agent.resumes_exactly or (same_rows and self.behaviour(agent) == self.expected),
-            "A run that resumed from a checkpoint ends differently. Keep all state in attributes.",
-        )
+        _require(len(history) == len(self.history), "A resumed run has another number of rows.")
+        if agent.resumes_exactly:
+            _require(self.repeats(agent, history), "A resumed run ends unlike an unbroken one.")
+
+    def repeats(self, agent: Agent, history: History) -> bool:
+        has_same_rows = digest(history.rows) == digest(self.history.rows)
+        return has_same_rows and self.behaviour(agent) == self.expected
 
     def trained(self, agent: Agent | None = None, **options: Any) -> tuple[Agent, History]:
         if agent is None:

@@ -1,6 +1,7 @@
 """What every learner that plays in a finite env shares."""
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from ssbrl.preferences import Preference
 from ssbrl.spaces import Index, table_shape
 from ssbrl.training import OnlineAgent, Plan, Run
 from ssbrl.training.online import measured_on
+
+# The reward, the next state, whether it terminated, and the outcome. A plain tuple is the quickest.
+Move: TypeAlias = tuple[float, int, bool, int]
 
 
 class TabularAgent(OnlineAgent):
@@ -67,29 +71,18 @@ class TabularAgent(OnlineAgent):
             terminated, outcome = True, int(outcome_of(info, self.preference))
         elif self.preference is None and not math.isfinite(reward := float(reward)):
             raise ValueError(f"Rewards must be finite, with no NaN, but the env paid {reward}.")
-        if not terminated and (mask := info.get("action_mask")) is not self._seen_masks.get(
-            following
-        ):
+        mask = None if terminated else info.get("action_mask")
+        if mask is not self._seen_masks.get(following):
             self._note_mask(following, self._decode_mask(mask, truncated))
-        self._learn(
-            lane, state, self._number_of(action), reward, following, bool(terminated), outcome
-        )
+        move = (reward, following, bool(terminated), outcome)
+        self._learn(lane, state, self._number_of(action), move)
         self._handed_out.clear()
 
     def _choose(self, state: int, lane: int) -> int:
         raise NotImplementedError
 
-    def _learn(
-        self,
-        lane: int,
-        state: int,
-        action: int,
-        reward: float,
-        following: int,
-        terminated: bool,
-        outcome: int,
-    ) -> None:
-        """Learn from a step. `outcome` is NO_OUTCOME unless the learner has a preference."""
+    def _learn(self, lane: int, state: int, action: int, move: Move) -> None:
+        """Learn from a step. Its outcome is NO_OUTCOME unless the learner has a preference."""
         raise NotImplementedError
 
     def _play(self, world: World, rng: Ints, steps: int) -> None:

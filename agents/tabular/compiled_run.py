@@ -1,6 +1,7 @@
 """The compiled path: an env's model is sampled with the env's generator, just as `step` would."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import gymnasium as gym
 import numpy as np
@@ -16,6 +17,8 @@ from ssbrl.models.sampler import sampler_of
 from ssbrl.training import OnlineAgent, Plan
 from ssbrl.training.online import OnlineRun
 
+Play: TypeAlias = Callable[[World, Ints, int], None]
+
 
 class CompiledRun(OnlineRun):
     """play(world, rng, steps) chooses and learns in lane 0. Its `rng` is the world's."""
@@ -23,12 +26,7 @@ class CompiledRun(OnlineRun):
     compiled = True
 
     def __init__(
-        self,
-        agent: OnlineAgent,
-        env: Env | VectorEnv,
-        plan: Plan,
-        tables: Tables,
-        play: Callable[[World, Ints, int], None],
+        self, agent: OnlineAgent, env: Env | VectorEnv, plan: Plan, tables: Tables, play: Play
     ) -> None:
         super().__init__(agent, env, plan)
         self.env, self._play = env, play

@@ -2,7 +2,7 @@
 
 from ssbrl import checks
 from ssbrl.agents.tabular.agent import TabularAgent
-from ssbrl.agents.tabular.q_table import new_table, rank_range, set_table_state, table_state
+from ssbrl.agents.tabular.q_table import PAIR, new_table, rank_range
 from ssbrl.aliases import Floats, Ints
 from ssbrl.interaction.pcg import stream_of
 from ssbrl.interaction.signature import Source
@@ -11,17 +11,10 @@ from ssbrl.io.archive import Tree
 
 class QLearner(TabularAgent):
     def __init__(
-        self,
-        env: Source,
-        discount: float | None,
-        epsilon: float,
-        step_exponent: float,
-        seed: int | None,
+        self, env: Source, discount: float | None, epsilon: float, exponent: float, seed: int | None
     ) -> None:
         self._epsilon = checks.number("epsilon", epsilon, low=0, high=1)
-        self._step_exponent = checks.number(
-            "step_exponent", step_exponent, low=0, high=1, above=True
-        )
+        self._step_exponent = checks.number("step_exponent", exponent, low=0, high=1, above=True)
         super().__init__(env, discount, seed)
         self._table = new_table(self._mask, self._step_exponent)
         self.reseed(self.seed)
@@ -48,8 +41,11 @@ class QLearner(TabularAgent):
         return {"env": self.signature, **rates, "seed": self.seed}
 
     def get_state(self) -> Tree:
-        return super().get_state() | table_state(self._table)
+        fields = {name: self._table.pairs[name].copy() for name in PAIR.names or ()}
+        return super().get_state() | fields | {"stream": self._table.stream}
 
     def set_state(self, state: Tree) -> None:
-        set_table_state(self._table, state)
+        for name in PAIR.names or ():
+            self._table.pairs[name] = state[name]
+        self._table.stream[:] = state["stream"]
         super().set_state(state)

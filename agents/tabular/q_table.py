@@ -11,7 +11,6 @@ import numpy as np
 from ssbrl.aliases import Bools, Floats, Ints, Records
 from ssbrl.compiled import inline_kernel, kernel
 from ssbrl.interaction.pcg import uniform
-from ssbrl.io.archive import Tree
 
 PAIR = np.dtype([("q", "f8"), ("step_size", "f8"), ("visits", "i8"), ("plays", "i8")])
 STATE = np.dtype([("best", "i8"), ("value", "f8"), ("runner_up", "f8")])
@@ -31,16 +30,6 @@ def new_table(mask: Bools, exponent: float) -> QTable:
     step_sizes = np.arange(_TABULATED_STEPS).clip(min=1) ** -exponent
     arrays = (np.zeros(mask.shape, PAIR), np.zeros(len(mask), STATE), mask, step_sizes)
     return QTable(*arrays, np.zeros(4, np.uint64), exponent)
-
-
-def table_state(table: QTable) -> Tree:
-    return {name: table.pairs[name].copy() for name in PAIR.names or ()} | {"stream": table.stream}
-
-
-def set_table_state(table: QTable, state: Tree) -> None:
-    for name in PAIR.names or ():
-        table.pairs[name] = state[name]
-    table.stream[:] = state["stream"]
 
 
 @inline_kernel

@@ -29,14 +29,13 @@ class World(NamedTuple):
 
 
 @inline_kernel
-def between_episodes(world: World) -> bool:
-    return world.play[0].elapsed == 0
-
-
-@inline_kernel
-def begin_episode(world: World, rng: Ints) -> None:
-    move = draw_start(world.sampler, uniform(rng))
-    world.play[0].state, world.play[0].observation = move.state, move.observation
+def begin_if_due(world: World, rng: Ints) -> bool:
+    """Begin an episode if none is in progress, and say whether it did."""
+    is_due = world.play[0].elapsed == 0
+    if is_due:
+        move = draw_start(world.sampler, uniform(rng))
+        world.play[0].state, world.play[0].observation = move.state, move.observation
+    return is_due
 
 
 @inline_kernel

@@ -5,5 +5,3 @@ from ssbrl.training.history import History
 from ssbrl.training.loop import train
 from ssbrl.training.online import OnlineAgent
 from ssbrl.training.run import Plan, Run
-
-__all__ = ["Agent", "History", "OnlineAgent", "Plan", "Run", "train"]

@@ -1,5 +1,8 @@
 """A run on disk: a saved agent, which `load` opens too, with what it takes to go on."""
 
+import secrets
+import time
+
 from ssbrl.errors import NoModelError
 from ssbrl.interaction.signature import Source, signature_of
 from ssbrl.io import archive
@@ -10,30 +13,60 @@ from ssbrl.training.history import History
 from ssbrl.training.registry import KINDS
 from ssbrl.training.run import Run
 
+CHECKPOINT_SECONDS = 10.0
+
 
 class Checkpoint:
     """Reads the file at `path`, if there is one, and refuses it unless it is this run's."""
 
-    def __init__(self, path: PathLike, agent: Agent, source: Source, seed: int | None) -> None:
-        self.path, self.agent = archive.writable(path), agent
+    def __init__(
+        self, path: PathLike, every: int | None, agent: Agent, source: Source, seed: int | None
+    ) -> None:
+        self.path, self.every, self.agent = archive.writable(path), every, agent
         settings = {name: archive.digest(value) for name, value in agent.identity().items()}
         self.identity = {"agent": type(agent).__name__, **settings}
         self.identity |= {"source": _fingerprint(source), "train's seed": repr(seed)}
-        self.functions = archive.functions_in(agent)  # This refuses what cannot be saved, at once.
-        self.run: Tree | None = None
+        self._functions = archive.functions_in(agent)  # It refuses what cannot be saved, at once.
+        # A run without a seed gets one, so that a batch agent can collect the same log again.
+        self.seed = secrets.randbits(32) if seed is None else seed
+        self._saved: Tree = {}
+        self._written_at = time.monotonic()
         if self.path.exists():
-            saved = archive.read(self.path)
-            self._check(saved)
-            self.run, self._agent_state = saved["run"], saved["object"]["state"]
+            self._saved = archive.read(self.path)
+            self._check(self._saved)
+            self.seed = self._saved["run"]["seed"]
 
-    def restore_agent(self) -> None:
-        self.agent.set_state(archive.revive(self.path, self._agent_state, KINDS, self.functions))
+    def restore_agent(self) -> Tree | None:
+        """Return the state of the run that is to resume, if there is one."""
+        if not self._saved:
+            return None
+        state = self._saved["object"]["state"]
+        self.agent.set_state(archive.revive(self.path, state, KINDS, self._functions))
+        return self._saved["run"]["state"]
 
-    def write(self, run: Run, history: History, seed: int | None) -> None:
-        progress = {"done": run.done, "state": run.state(), "budget": run.budget, "seed": seed}
-        record: Tree = {"identity": self.identity, "rows": history.rows, "status": history.status}
-        record["verdict"] = run.verdict
-        archive.write(self.path, {"object": self.agent, "run": progress | record})
+    def restore_run(self, run: Run, history: History) -> None:
+        if not (saved := self._saved.get("run")):
+            return
+        run.done, run.verdict, history.rows = saved["done"], saved["verdict"], saved["rows"]
+        if run.done > run.budget:
+            raise ValueError(
+                f"The checkpoint has already done {run.done:,} {run.unit}, more than "
+                f"{run.budget:,}. With a checkpoint, {run.unit} is the run's total: raise it."
+            )
+        if run.verdict or run.done == run.budget:
+            history.status = run.verdict or run.ending()
+        if saved["status"] in ("stopped", "cycled") and saved["budget"] == run.budget:
+            history.status = saved["status"]
+
+    def write_if_due(self, run: Run, history: History) -> None:
+        waited = time.monotonic() - self._written_at
+        is_due = run.done % self.every == 0 if self.every else waited >= CHECKPOINT_SECONDS
+        if is_due or history.status != "running":
+            record: Tree = {"identity": self.identity, "seed": self.seed, "budget": run.budget}
+            record |= {"done": run.done, "state": run.state(), "verdict": run.verdict}
+            record |= {"rows": history.rows, "status": history.status}
+            archive.write(self.path, {"object": self.agent, "run": record})
+            self._written_at = time.monotonic()
 
     def _check(self, saved: Tree) -> None:
         remedy = "It was left as it is. Choose another checkpoint path, or delete it to start over."

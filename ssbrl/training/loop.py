@@ -1,12 +1,12 @@
 """`train`: the one loop, which owns the budget, seeds, progress, evaluation and checkpoints."""
 
-import secrets
 import signal
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.interaction.copies import reserved
 from ssbrl.interaction.signature import Source
-from ssbrl.io.archive import PathLike, Tree
+from ssbrl.io.archive import PathLike
 from ssbrl.training.agent import Agent
 from ssbrl.training.checkpoint import Checkpoint
 from ssbrl.training.history import History, headline
@@ -25,7 +25,6 @@ Callback: TypeAlias = Callable[[Any, Row], object]
 
 # Chunks grow until they take about this long, which keeps the bar moving and Ctrl-C prompt.
 CHUNK_SECONDS = 0.1
-CHECKPOINT_SECONDS = 10.0
 
 
 def train(
@@ -74,42 +73,31 @@ def train(
     if checkpoint is None and checkpoint_every is not None:
         raise ValueError("checkpoint_every needs a file to write to: pass checkpoint= too.")
 
-    keeper = None if checkpoint is None else Checkpoint(checkpoint, agent, source, seed)
-    saved = keeper.run if keeper else None
-    if keeper and saved:
-        seed = saved["seed"]
-        keeper.restore_agent()
-    elif seed is not None:
+    keeper = None
+    if checkpoint is not None:
+        keeper = Checkpoint(checkpoint, checkpoint_every, agent, source, seed)
+    resumed = keeper.restore_agent() if keeper else None
+    if resumed is None and seed is not None:
         agent.reseed(seed)
-    elif keeper:
-        seed = secrets.randbits(32)  # So that a batch agent can collect the same log again.
-
-    plan = Plan(steps, iterations, seed, compiled, keeper is not None, saved and saved["state"])
+    plan = Plan(steps, iterations, keeper.seed if keeper else seed, compiled, bool(keeper), resumed)
     with closing(agent.start_run(source, plan)) as run, reserved(source):
         agent.checkpoint_paths.append(keeper.path.resolve() if keeper else None)
         history = History(run.unit, compiled=run.compiled)
-        if saved:
-            _resume(run, history, saved)
-        save = (lambda: keeper.write(run, history, seed)) if keeper else None
+        if keeper:
+            keeper.restore_run(run, history)
         every = eval_every or -(-run.budget // run.evaluations)
-        _Loop(run, history, every, callbacks, save, checkpoint_every).run_to_end(progress)
+        _Loop(run, history, every, callbacks, keeper).run_to_end(progress)
     return history
 
 
+@dataclass
 class _Loop:
-    def __init__(
-        self,
-        run: Run,
-        history: History,
-        eval_every: int,
-        callbacks: list[Callback],
-        save: Callable[[], None] | None,
-        save_every: int | None,
-    ) -> None:
-        self.run, self.history, self.callbacks = run, history, callbacks
-        self.eval_every, self.save, self.save_every = eval_every, save, save_every
-        self.saved_at = time.monotonic()
-        self.chunk = 1
+    run: Run
+    history: History
+    eval_every: int
+    callbacks: list[Callback]
+    keeper: Checkpoint | None
+    chunk: int = 1
 
     def run_to_end(self, progress: bool | None) -> None:
         run, history = self.run, self.history
@@ -137,9 +125,8 @@ class _Loop:
 
     def _take_chunk(self, interrupt: threading.Event) -> None:
         run, history = self.run, self.history
-        pauses = [
-            (run.done // every + 1) * every for every in (self.eval_every, self.save_every) if every
-        ]
+        periods = (self.eval_every, self.keeper.every if self.keeper else None)
+        pauses = [(run.done // every + 1) * every for every in periods if every]
         until = min(run.done + self.chunk, run.budget, *pauses)
         size, began = until - run.done, time.monotonic()
         run.advance(until)
@@ -153,9 +140,8 @@ class _Loop:
             self._evaluate()
         if history.status == "running" and interrupt.is_set():
             history.status = "interrupted"
-        if self.save and (history.status != "running" or self._save_is_due()):
-            self.save()
-            self.saved_at = time.monotonic()
+        if self.keeper:
+            self.keeper.write_if_due(run, history)
 
     def _evaluate(self) -> None:
         unit, rows = self.run.unit, self.history.rows
@@ -165,41 +151,18 @@ class _Loop:
             return
         rows.append(row)
         stops = [callback(self.run.agent, row) for callback in self.callbacks]
-        if (
-            any(stop is True or stop is np.True_ for stop in stops)
-            and self.history.status == "running"
-        ):
+        is_asked = any(stop is True or stop is np.True_ for stop in stops)
+        if is_asked and self.history.status == "running":
             self.history.status = "stopped"
-
-    def _save_is_due(self) -> bool:
-        if self.save_every:
-            return self.run.done % self.save_every == 0
-        return time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS
-
-
-def _resume(run: Run, history: History, saved: Tree) -> None:
-    run.done, run.verdict, history.rows = saved["done"], saved["verdict"], saved["rows"]
-    if run.done > run.budget:
-        raise ValueError(
-            f"The checkpoint has already done {run.done:,} {run.unit}, more than {run.budget:,}. "
-            f"With a checkpoint, {run.unit} is the run's total: raise it."
-        )
-    if run.verdict or run.done == run.budget:
-        history.status = run.verdict or run.ending()
-    if saved["status"] in ("stopped", "cycled") and saved["budget"] == run.budget:
-        history.status = saved["status"]
 
 
 @contextmanager
 def _deferred_interrupt() -> Iterator[threading.Event]:
     """Hold the first Ctrl-C until a chunk is whole. A second one takes effect at once."""
     asked = threading.Event()
-    is_ours_to_handle = (
-        threading.current_thread() is threading.main_thread()
-        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    )
-    if not is_ours_to_handle:
-        yield asked
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield asked  # The signal is somebody else's to handle.
         return
 
     def defer(*_: object) -> None:

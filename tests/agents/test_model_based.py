@@ -8,8 +8,8 @@ import ssbrl
 from ssbrl.agents.linear.least_regret import least_regret
 
 
-# `rival` is SSB Q-learning's mean loss after 10^7 steps. Each row has the seeds, and on the race the
-# steps, that put the expected mean three standard errors or more below it, so any seeds will do.
+# `rival` is SSB Q-learning's mean loss after 10^7 steps. Each row has the seeds and the
+# steps that put the expected mean three standard errors or more below it, so any seeds will do.
 @pytest.mark.parametrize(
     ("name", "rival", "steps", "seeds"),
     [

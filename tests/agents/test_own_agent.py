@@ -156,7 +156,8 @@ def test_a_subclass_of_ours_keeps_its_own_attributes_and_methods(tmp_path):
             super().observe(*step, lane=lane)
 
     env = gym.make(MILLIONAIRE)
-    assert not ssbrl.train(agent := Counting(env), env, steps=200).compiled
+    agent = Counting(env)
+    assert not ssbrl.train(agent, env, steps=200).compiled
     ssbrl.save(agent, tmp_path / "agent")
     loaded = ssbrl.load(tmp_path / "agent", classes=[Counting])
     assert loaded.mask == 200
