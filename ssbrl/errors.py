@@ -4,7 +4,11 @@ from typing import Any
 
 
 class ConvergenceError(RuntimeError):
-    """A solver stopped short of its tolerance. `solution` is the best that it found."""
+    """A solver stopped short of its tolerance.
+
+    message: says why.
+    solution: the best that it found.
+    """
 
     def __init__(self, message: str, *, solution: Any = None) -> None:
         super().__init__(message)

@@ -28,9 +28,12 @@ def collect(
     opponent: Any = None,
     seed: int | None = None,
 ) -> Transitions:
-    """Play episodes of an env, or of a two-player ParallelEnv, and log `steps` transitions.
+    """Return a log of play.
 
-    `policy` and `opponent` default to uniform over the available actions.
+    env: a single env, or a two-player ParallelEnv.
+    steps: how many transitions to log. The last episode may be cut off.
+    policy, opponent: by default uniform over the available actions.
+    seed: fixes the log.
     """
     steps, signature = checks.whole_number("steps", steps), signature_of(env)
     Index(signature.action_space, role="action")
@@ -46,7 +49,12 @@ def collect(
 
 
 def sample(problem: Any, n: int, *, seed: int | None = None) -> Transitions:
-    """Draw n available (state, action, opponent action) uniformly, and a transition for each."""
+    """Return a log of unrelated transitions from a model. It has no episodes.
+
+    problem: a model, or an env that has one.
+    n: how many available (state, action, opponent action) to draw, uniformly.
+    seed: fixes the log.
+    """
     n, tables = checks.whole_number("n", n), tables_of(problem)
     model = tables.model if isinstance(tables.model, MarkovGame) else finished(tables, None)
     rng = np.random.default_rng(checks.optional_seed(seed))

@@ -65,7 +65,10 @@ class Policy(Savable):
         return self.sample(observation, state, episode_start, masks, self.rng)
 
     def seed(self, seed: int | None) -> Self:
-        """Return the policy, with the draws of `predict` restarted from seed."""
+        """Return the policy, with the draws of `predict` restarted.
+
+        seed: a whole number, or None for fresh randomness.
+        """
         self.rng = np.random.default_rng(checks.optional_seed(seed))
         return self
 

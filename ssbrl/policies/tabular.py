@@ -52,7 +52,10 @@ class TabularPolicy(CategoricalPolicy):
             )
 
     def index(self, observation: Element) -> int:
-        """Return the row of `probabilities` that belongs to an observation."""
+        """Return the row of `probabilities` that belongs to an observation.
+
+        observation: one element of `observation_space`.
+        """
         return self._observations(observation)
 
     def greedy(self) -> "TabularPolicy":

@@ -40,9 +40,10 @@ class Checkpoint:
         """Return the state of the run that is to resume, if there is one."""
         if not self._saved:
             return None
-        state = self._saved["object"]["state"]
-        self.agent.set_state(archive.revive(self.path, state, KINDS, self._functions))
-        return self._saved["run"]["state"]
+        states = [self._saved[part]["state"] for part in ("object", "run")]
+        agent_state, run_state = archive.revive(self.path, states, KINDS, self._functions)
+        self.agent.set_state(agent_state)
+        return run_state
 
     def restore_run(self, run: Run, history: History) -> None:
         if not (saved := self._saved.get("run")):

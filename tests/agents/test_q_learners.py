@@ -97,6 +97,24 @@ def test_only_termination_stops_bootstrapping(terminated, truncated, q):
     assert agent.q.item() == pytest.approx(q)
 
 
+def bandit():
+    return ssbrl.ModelEnv(ssbrl.MarkovGame([[[1]] * 4], [[0] * 4], 0.5))
+
+
+def test_q_learning_explores_its_share_of_steps_and_breaks_ties_at_random():
+    agent = ssbrl.QLearning(bandit(), epsilon=0.2, seed=0)
+    for action in (1, 3):
+        agent.observe(0, action, 1.0, 0, True, False, {})
+    shares = np.bincount([agent.act(0) for _ in range(10_000)]) / 10_000
+    assert_allclose(shares, [0.05, 0.45, 0.05, 0.45], atol=0.025)
+
+
+def test_q_learning_recommends_a_known_cost_over_an_untried_action():
+    agent = ssbrl.QLearning(bandit())
+    agent.observe(0, 2, -1.0, 0, True, False, {})
+    assert agent.policy.probabilities[0].tolist() == [0, 0, 1, 0]
+
+
 @pytest.mark.parametrize("options", [{"epsilon": 1}, {"epsilon": np.nan}, {"step_exponent": 0}])
 def test_bad_rates_are_refused_by_name(options):
     with pytest.raises(ValueError, match=next(iter(options))):
