@@ -26,7 +26,6 @@ from ssbrl.agents.linear.sources import Errors, RowSource, StreamSource
 from ssbrl.aliases import Floats
 from ssbrl.features import FeaturesLike
 from ssbrl.interaction.signature import Source
-from ssbrl.io.archive import Tree
 from ssbrl.training.batch import FIT_STACKLEVEL, Batch
 from ssbrl.training.registry import built_in
 from ssbrl.training.run import Row
@@ -122,9 +121,9 @@ class BRMPI(LinearAgent):
         initial_weights: ArrayLike | None = None,
         seed: int | None = None,
     ) -> None:
-        self._count_power = checks.number("count_power", count_power, low=0, high=2)
         shared = (features, discount, softened, line_search, ridge, hedge, unseen, initial_weights)
         super().__init__(source, *shared, seed)
+        self._settings["count_power"] = checks.number("count_power", count_power, low=0, high=2)
 
     def fit(self, log: Batch) -> Iterator[Row]:
         """Yield a row of the history after each Newton step on `log`. `train` calls this."""
@@ -134,8 +133,5 @@ class BRMPI(LinearAgent):
                 "one next state for each. Use LSPI unless the dynamics are deterministic.",
                 stacklevel=FIT_STACKLEVEL,
             )
-        residual = partial(BellmanResidual, count_power=self._count_power)
-        yield from self._newton_steps(residual, source, self._count_power)
-
-    def get_settings(self) -> Tree:
-        return super().get_settings() | {"count_power": self._count_power}
+        power = self._settings["count_power"]
+        yield from self._newton_steps(partial(BellmanResidual, count_power=power), source, power)

@@ -23,7 +23,6 @@ from ssbrl.agents.linear.sources import Errors, RowSource
 from ssbrl.aliases import Floats
 from ssbrl.features import FeaturesLike
 from ssbrl.interaction.signature import Source
-from ssbrl.io.archive import Tree
 from ssbrl.training.batch import Batch
 from ssbrl.training.registry import built_in
 from ssbrl.training.run import Row
@@ -94,14 +93,12 @@ class LSPI(LinearAgent):
         initial_weights: ArrayLike | None = None,
         seed: int | None = None,
     ) -> None:
-        self._opponent = checks.one_of("opponent", opponent, ("mixed", "pure"))
         shared = (features, discount, softened, line_search, ridge, hedge, unseen, initial_weights)
         super().__init__(source, *shared, seed)
+        self._settings["opponent"] = checks.one_of("opponent", opponent, ("mixed", "pure"))
 
     def fit(self, log: Batch) -> Iterator[Row]:
         """Yield a row of the history after each Newton step on `log`. `train` calls this."""
-        source = self._rows_of(log, pure_opponent=self._opponent == "pure")
+        source = self._rows_of(log)
+        source.pure_opponent = self._settings["opponent"] == "pure"
         yield from self._newton_steps(ProjectedResidual, source, count_power=1)
-
-    def get_settings(self) -> Tree:
-        return super().get_settings() | {"opponent": self._opponent}

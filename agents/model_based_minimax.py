@@ -5,7 +5,8 @@ draws games k from a posterior, solves each for Q_k, and in each state plays the
 the mean regret V_k(s) - min_b x' Q_k(s, ., b).
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -64,27 +65,27 @@ class ModelBasedMinimax(BatchAgent):
         super().__init__(source, discount=discount, seed=seed)
         states, *widths = choice_shape(self.signature)
         self._strategies = [np.full((states, width), 1 / width) for width in widths]
-        self._draws: Draws | None = None  # of a run whose strategies are still to be worked out
+        self._hedge: Callable[[int], Floats] | None = None  # works out a strategy during a run
 
     def fit(self, log: Batch) -> Iterator[Row]:
         """Yield a row of the history for each game drawn from `log`. `train` calls this."""
         if not (kept := self.fit_state):
             kept |= {"seed": int(self.rng.integers(2**63)), "q": []}
         posterior = Posterior(log, self.discount, self._unseen)
-        draws = Draws(posterior, log if isinstance(log, Tally) else log.tally, kept["q"])
+        tally = log if isinstance(log, Tally) else log.tally
         try:
             while True:
-                bellman = Bellman(posterior.draw(kept["seed"], len(draws.q)))
+                bellman = Bellman(posterior.draw(kept["seed"], len(kept["q"])))
                 solution, _ = iterate(bellman, safeguarded_newton, TOLERANCE, MAX_BACKUPS)
-                draws.q.append(bellman.q(solution.estimate)[:-1])
-                self._draws = draws
+                kept["q"].append(bellman.q(solution.estimate)[:-1])
+                self._hedge = partial(_hedged, posterior, tally, kept["q"])
                 value = float(solution.estimate[:-1].mean() * posterior.scale)
                 yield {"value": value, "status": "converged" if posterior.is_certain else "running"}
         finally:
-            self._strategies, self._draws = [self._strategy(0), self._strategy(1)], None
+            self._strategies, self._hedge = [self._strategy(0), self._strategy(1)], None
 
     def _strategy(self, player: int) -> Floats:
-        return self._strategies[player] if self._draws is None else self._draws.strategy(player)
+        return self._strategies[player] if self._hedge is None else self._hedge(player)
 
     def make_policy(self, player: int) -> TabularPolicy:
         return table_policy(self.signature, self._strategy(player), player)
@@ -98,21 +99,15 @@ class ModelBasedMinimax(BatchAgent):
     def set_state(self, state: Tree) -> None:
         for table, saved in zip(self._strategies, state["strategies"], strict=True):
             table[:] = saved
-        self._draws = None
+        self._hedge = None
         super().set_state(state)
 
 
-class Draws:
-    """The optimal Q-functions of the games drawn so far."""
-
-    def __init__(self, posterior: Posterior, tally: Tally, q: list[Floats]) -> None:
-        self.posterior, self.available, self.q = posterior, tally.choices("allow"), q
-
-    def strategy(self, player: int) -> Floats:
-        """Return [observations, actions], which is uniform where the log never acts."""
-        q, masks = np.stack(self.q, axis=1), [mask[:-1] for mask in self.posterior.masks]
-        if player == 1:
-            q, masks = np.negative(q, out=q).swapaxes(2, 3), masks[::-1]
-        table = normalised(self.available[player].astype(float), True)
-        table[self.posterior.logged] = least_regret(q, *masks)
-        return table
+def _hedged(posterior: Posterior, tally: Tally, drawn: list[Floats], player: int) -> Floats:
+    """Return [observations, actions] from each game's Q. It is uniform in unlogged states."""
+    q, masks = np.stack(drawn, axis=1), [mask[:-1] for mask in posterior.masks]
+    if player == 1:
+        q, masks = np.negative(q, out=q).swapaxes(2, 3), masks[::-1]
+    table = normalised(tally.choices("allow")[player].astype(float), True)
+    table[posterior.logged] = least_regret(q, *masks)
+    return table

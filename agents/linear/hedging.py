@@ -53,11 +53,14 @@ class Belief(NamedTuple):
     centre: Floats
     spread: Floats
 
-    def pairs(self, rng: np.random.Generator) -> Iterator[Floats]:
-        """Yield draws two at a time, [2, d], mirrored about the centre."""
+    def played(self, rng: np.random.Generator, is_game: bool) -> Iterator[Floats]:
+        """Yield, in batches [m, d], the weights whose strategies a hedged policy averages."""
+        if not is_game:  # With no opponent to exploit a mistake, the mean is the best bet.
+            yield self.centre[None]
+            return
+        rng = copy.deepcopy(rng)  # Looking at a policy must change nothing.
         for pair in range(PAIRS_OF_DRAWS):
-            is_table = self.spread.ndim == 1
-            offset = rng.normal(scale=self.spread) if is_table else self.spread[pair]
+            offset = rng.normal(scale=self.spread) if self.spread.ndim == 1 else self.spread[pair]
             yield np.array([self.centre + offset, self.centre - offset])
 
 
@@ -86,7 +89,8 @@ def belief_about(weights: Floats, source: RowSource, rng: np.random.Generator) -
         return Belief(weights + variances * pull, np.sqrt(variances))
     strengths, axes = np.linalg.eigh(gram)
     root = axes / np.sqrt(strengths.clip(min=0) + 1 / prior)
-    return Belief(weights + root @ (pull @ root), rng.normal(size=(PAIRS_OF_DRAWS, size)) @ root.T)
+    spread = copy.deepcopy(rng).normal(size=(PAIRS_OF_DRAWS, size)) @ root.T
+    return Belief(weights + root @ (pull @ root), spread)
 
 
 def _variances(weights: Floats, source: RowSource) -> tuple[float, float, float]:

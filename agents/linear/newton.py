@@ -127,7 +127,7 @@ class Newton:
     def step(self, residual: Residual) -> tuple[float, int]:
         """Make one iteration. Return its step size, which is 0 if none was taken, and its rank."""
         if self.objective is None:
-            self.objective = _objective(residual, self.weights)
+            self.objective = _full_step(residual, self.weights).objective
         proposal = residual.propose(self.weights)
         start = Trial(0.0, self.weights, self.objective)
         has_arrived = _are_close(self.weights, proposal.target)
@@ -153,7 +153,7 @@ class Newton:
 
 def _recover(residual: Residual, start: Trial, proposal: Proposal) -> tuple[Trial, str]:
     """Return where to go after a failed search, and the status that leaves the run in."""
-    if start.objective <= ROUNDING * _objective(residual, np.zeros_like(start.weights)):
+    if start.objective <= ROUNDING * _full_step(residual, np.zeros_like(start.weights)).objective:
         return start, "converged"
     for point in proposal.detours:
         if (trial := _full_step(residual, point)).objective < start.objective / 2:
@@ -165,19 +165,13 @@ def _recover(residual: Residual, start: Trial, proposal: Proposal) -> tuple[Tria
 
 
 def _full_step(residual: Residual, target: Floats) -> Trial:
-    return Trial(1.0, target, _objective(residual, target))
-
-
-def _objective(residual: Residual, weights: Floats) -> float:
-    return float(residual.objective(weights[None])[0])
+    return Trial(1.0, target, float(residual.objective(target[None])[0]))
 
 
 def _geometric(size: float, factor: float) -> Iterator[float]:
-    """Yield size, size * factor, ... until they are too short to matter or have reached 1."""
+    """Yield size, size * factor, ..., each at most 1, until they are too short to matter."""
     while size >= PAPER_LEAST_SIZE:
         yield min(size, 1.0)
-        if size >= 1 and factor > 1:
-            return
         size *= factor
 
 
@@ -187,7 +181,5 @@ def _are_close(first: Floats, second: Floats) -> bool:
 
 def _sketch(weights: Floats) -> Floats:
     """Return three numbers that unequal weights are most unlikely to share."""
-    positions = np.arange(len(weights))
-    return np.array(
-        [np.linalg.norm(weights), weights @ np.cos(positions), weights @ np.sin(positions)]
-    )
+    angles = np.arange(len(weights))
+    return np.array([np.linalg.norm(weights), weights @ np.cos(angles), weights @ np.sin(angles)])

@@ -16,6 +16,7 @@ from ssbrl.data.tally import Tally
 from ssbrl.features import Basis
 from ssbrl.policies import one_hot
 from ssbrl.policies.linear import minimax
+from ssbrl.training.batch import Batch
 
 # Rows times weights in a block: large enough for BLAS, small enough for the processor's cache.
 BLOCK_ENTRIES = 2**19
@@ -54,13 +55,12 @@ class RowSource:
     """Rows, and how the players choose in their next states.
 
     samples: how many transitions there are, which is infinite for a known model.
-
     scatter: the sum of the squared distances of rewards from the mean of their row.
     even_ties: whether zero weights, under which all actions tie, stand for uniform play.
     pure_opponent: whether the opponent plays its first best reply in place of a minimax strategy.
     """
 
-    samples: float
+    samples = math.inf
     scatter = 0.0
     even_ties = True
     pure_opponent = False
@@ -118,22 +118,18 @@ class RowSource:
 class TableSource(RowSource):
     """Finite states: one chunk, whose successors are all the states."""
 
-    def __init__(
-        self,
-        basis: Basis,
-        discount: float,
-        tally: Tally,
-        masks: tuple[Bools, Bools],
-        log: Transitions | None,
-    ) -> None:
+    def __init__(self, basis: Basis, discount: float, batch: Batch, unseen: str) -> None:
         super().__init__(basis, discount)
-        self._masks = masks
-        self.samples = math.inf if log is None else len(log)
-        if log is not None:
-            self.scatter = max(log.rewards @ log.rewards - tally.counts @ tally.rewards**2, 0.0)
+        tally = batch if isinstance(batch, Tally) else batch.tally
+        # Features say something of actions that were never logged; a table does not.
+        self.masks = tally.choices(unseen if basis.is_one_hot else "allow")
+        if isinstance(batch, Transitions):
+            scatter = batch.rewards @ batch.rewards - tally.counts @ tally.rewards**2
+            self.samples, self.scatter = len(batch), max(scatter, 0.0)
         whole = (tally.counts, tally.rewards, tally.continuation)
         if basis.is_one_hot:
-            self._groups = [Rows(selection(tally.rows, basis.size), slice(None), *whole)]
+            picked = sparse.eye_array(basis.size, format="csr")[tally.rows]
+            self._groups = [Rows(picked, slice(None), *whole)]
         else:
             self._states, self._joint = np.divmod(tally.rows, math.prod(basis.actions))
             self._parts = [
@@ -143,7 +139,7 @@ class TableSource(RowSource):
 
     def chunks(self) -> Iterator[Chunk]:
         groups = self._groups if self.basis.is_one_hot else self._gathered()
-        yield Chunk(self.basis.table, self._masks, groups)
+        yield Chunk(self.basis.table, self.masks, groups)
 
     def _gathered(self) -> Iterator[Rows]:
         for columns, positions, rest in self._parts:
@@ -173,21 +169,14 @@ class StreamSource(RowSource):
         # Nothing follows an ending, so its observation need not even have features.
         following[ended] = here[ended]
         features = basis.taken(basis.encode(here), np.arange(count), self._joint[positions])
-        onward = selection(np.arange(count), count, chances=1.0 - ended)
+        onward = sparse.csr_array((1.0 - ended, np.arange(count), np.arange(count + 1)))
+        offered = zip((log.next_masks, log.next_opponent_masks), basis.actions, strict=True)
         own, other = (
             np.ones((count, size), dtype=bool) if mask is None else mask[positions] | ended[:, None]
-            for mask, size in zip(
-                (log.next_masks, log.next_opponent_masks), basis.actions, strict=True
-            )
+            for mask, size in offered
         )
         rows = Rows(features, columns, np.ones(count), log.rewards[positions], onward)
         chunk = Chunk(basis.encode(following), (own, other), [rows])
         if (size := features.nbytes + chunk.successors.nbytes) <= self._room:
             self._cached[number], self._room = chunk, self._room - size
         return chunk
-
-
-def selection(picks: Ints, size: int, *, chances: Floats | None = None) -> Sparse:
-    """Return the CSR matrix [len(picks), size] whose row i has one entry, at picks[i]."""
-    entries = np.ones(len(picks)) if chances is None else chances
-    return sparse.csr_array((entries, picks, np.arange(len(picks) + 1)), shape=(len(picks), size))

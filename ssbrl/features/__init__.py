@@ -3,14 +3,3 @@
 from ssbrl.features.basis import Basis, FeaturesLike, basis_for
 from ssbrl.features.coordinates import FourierFeatures, PolynomialFeatures, RBFFeatures
 from ssbrl.features.maps import FunctionFeatures, GaussianFeatures
-
-__all__ = [
-    "Basis",
-    "FeaturesLike",
-    "FourierFeatures",
-    "FunctionFeatures",
-    "GaussianFeatures",
-    "PolynomialFeatures",
-    "RBFFeatures",
-    "basis_for",
-]

@@ -100,22 +100,15 @@ class RepeatedBasis(Basis):
         return (chances[:, :, None] * features[:, None]).reshape(len(features), self.size)
 
 
-def basis_for(
-    features: FeaturesLike,
-    observation_space: Space,
-    action_space: Space,
-    opponent_space: Space | None,
-) -> Basis:
+def basis_for(features: FeaturesLike, observed: Space, *action_spaces: Space | None) -> Basis:
     """Return the basis that a user's `features` stand for, once they are checked."""
-    seats = [
-        Index(seat, role="action") for seat in (action_space, opponent_space) if seat is not None
-    ]
+    seats = [Index(seat, role="action") for seat in action_spaces if seat is not None]
     actions = tuple(seat.size for seat in seats)
     if callable(features):
         features = FunctionFeatures(features)
-    if not is_finite(observation_space):
-        return _continuous(features, observation_space, actions)
-    states = Index(observation_space)
+    if not is_finite(observed):
+        return _continuous(features, observed, actions)
+    states = Index(observed)
     if features is None:
         return OneHotBasis((math.prod(table_shape(states, *seats)),), actions)
     if isinstance(features, FeatureMap):

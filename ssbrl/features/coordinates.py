@@ -5,7 +5,7 @@ can be recomputed instead of kept.
 """
 
 import math
-from functools import cache, partial, reduce
+from functools import partial, reduce
 from itertools import combinations_with_replacement
 from typing import TypeAlias
 
@@ -16,7 +16,6 @@ from numpy.typing import ArrayLike
 from ssbrl import checks
 from ssbrl.aliases import Floats
 from ssbrl.features.maps import Encoder, FeatureMap, check_size
-from ssbrl.io.archive import Tree
 from ssbrl.spaces import Index, Names
 
 # Some envs write the largest float32 where they mean no bound.
@@ -81,9 +80,6 @@ class CoordinateFeatures(FeatureMap):
         x = (observations.reshape(len(observations), len(offset)) - offset) / width
         return np.ascontiguousarray(self._expand(np.ascontiguousarray(x.T)).T)
 
-    def get_settings(self) -> Tree:
-        return {"low": self._low, "high": self._high}
-
 
 class PolynomialFeatures(CoordinateFeatures):
     """Every monomial of an observation's coordinates up to some degree, lowest first.
@@ -100,20 +96,18 @@ class PolynomialFeatures(CoordinateFeatures):
     _needs_bounds = False
 
     def __init__(self, *, degree: int = 2, low: Bound = None, high: Bound = None) -> None:
-        super().__init__(low, high)
         self._degree = checks.whole_number("degree", degree, least=0)
+        super().__init__(low, high)
 
     def _count(self, dimensions: int) -> int:
         return math.comb(dimensions + self._degree, dimensions)
 
     def _expand(self, x: Floats) -> Floats:
-        monomials = np.ones((self._count(len(x)), x.shape[1]))
-        for row, (parent, coordinate) in enumerate(_factors(len(x), self._degree), start=1):
-            np.multiply(monomials[parent], x[coordinate], out=monomials[row])
-        return monomials
-
-    def get_settings(self) -> Tree:
-        return {"degree": self._degree, **super().get_settings()}
+        monomials: dict[tuple[int, ...], Floats] = {(): np.ones(x.shape[1])}
+        for degree in range(1, self._degree + 1):
+            for factors in combinations_with_replacement(range(len(x)), degree):
+                monomials[factors] = monomials[factors[:-1]] * x[factors[-1]]
+        return np.array(list(monomials.values()))
 
 
 class RBFFeatures(CoordinateFeatures):
@@ -131,9 +125,9 @@ class RBFFeatures(CoordinateFeatures):
     def __init__(
         self, *, centers: int = 3, width: float = 1.0, low: Bound = None, high: Bound = None
     ) -> None:
-        super().__init__(low, high)
         self._centers = checks.whole_number("centers", centers)
         self._width = checks.number("width", width, low=0, above=True)
+        super().__init__(low, high)
 
     def _count(self, dimensions: int) -> int:
         return 1 + self._centers**dimensions
@@ -142,9 +136,6 @@ class RBFFeatures(CoordinateFeatures):
         cells = x[:, None] * self._centers - np.arange(0.5, self._centers)[:, None]
         bumps = _products(np.exp(-0.5 * (cells / self._width) ** 2))
         return np.vstack([np.ones(x.shape[1]), bumps])
-
-    def get_settings(self) -> Tree:
-        return {"centers": self._centers, "width": self._width, **super().get_settings()}
 
 
 class FourierFeatures(CoordinateFeatures):
@@ -160,8 +151,8 @@ class FourierFeatures(CoordinateFeatures):
     """
 
     def __init__(self, *, order: int = 1, low: Bound = None, high: Bound = None) -> None:
-        super().__init__(low, high)
         self._order = checks.whole_number("order", order, least=0)
+        super().__init__(low, high)
 
     def _count(self, dimensions: int) -> int:
         return (self._order + 1) ** dimensions
@@ -172,9 +163,6 @@ class FourierFeatures(CoordinateFeatures):
         for power in range(self._order):
             np.multiply(powers[:, power], turn, out=powers[:, power + 1])
         return _products(powers).real
-
-    def get_settings(self) -> Tree:
-        return {"order": self._order, **super().get_settings()}
 
 
 def _bound(name: str, given: Floats | None, default: Floats) -> Floats:
@@ -190,13 +178,3 @@ def _products(factors: Floats) -> Floats:
     """Return all products of one factor a coordinate: [dimensions, m, n] to [m^dimensions, n]."""
     count = factors.shape[-1]
     return reduce(lambda left, right: (left[:, None] * right).reshape(-1, count), factors)
-
-
-@cache
-def _factors(dimensions: int, degree: int) -> list[tuple[int, int]]:
-    """Return, for each monomial after 1, the earlier one and the coordinate that multiply to it."""
-    rows: dict[tuple[int, ...], int] = {}
-    for total in range(degree + 1):
-        for monomial in combinations_with_replacement(range(dimensions), total):
-            rows[monomial] = len(rows)
-    return [(rows[monomial[:-1]], monomial[-1]) for monomial in rows if monomial]

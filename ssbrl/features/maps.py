@@ -25,7 +25,10 @@ Encoder: TypeAlias = Callable[[Floats], Floats]
 
 
 class FeatureMap(Savable):
-    """A recipe for features. `actions` is (A,) in an MDP and (A, B) in a game."""
+    """A recipe for features. `actions` is (A,) in an MDP and (A, B) in a game.
+
+    Its attributes are its settings, and nothing else.
+    """
 
     def table(self, states: Index, actions: tuple[int, ...]) -> Floats:
         """Return the features of all the finite `states`, given the numbers of `actions`."""
@@ -38,10 +41,11 @@ class FeatureMap(Savable):
             "Use FourierFeatures, RBFFeatures, PolynomialFeatures or a function."
         )
 
+    def get_settings(self) -> Tree:
+        return {name.removeprefix("_"): value for name, value in vars(self).items()}
+
     def __repr__(self) -> str:
-        given = (
-            f"{key}={value!r}" for key, value in self.get_settings().items() if value is not None
-        )
+        given = [f"{k}={value!r}" for k, value in self.get_settings().items() if value is not None]
         return f"{type(self).__name__}({', '.join(given)})"
 
 
@@ -64,9 +68,6 @@ class GaussianFeatures(FeatureMap):
         check_size(self._size, entries=math.prod(shape))
         # A stream of its own, unrelated to a problem or a log that was given the same seed.
         return np.random.default_rng([self._seed, *shape]).standard_normal(shape)
-
-    def get_settings(self) -> Tree:
-        return {"size": self._size, "seed": self._seed}
 
 
 class FunctionFeatures(FeatureMap):
@@ -91,7 +92,7 @@ class FunctionFeatures(FeatureMap):
             ) from None
         except ValueError:
             pass  # Compiled functions have no signature to check.
-        self._function = function
+        self._features = function  # named as the argument by which `load` asks for it
         self._batched = checks.one_of("batched", batched, (False, True))
 
     def table(self, states: Index, actions: tuple[int, ...]) -> Floats:
@@ -104,7 +105,7 @@ class FunctionFeatures(FeatureMap):
         return self._encode
 
     def _encode(self, observations: Element, *, count: int | None = None) -> Floats:
-        function, count = self._function, count or len(observations)
+        function, count = self._features, count or len(observations)
         found = function(observations) if self._batched else [function(x) for x in observations]
         try:
             features = np.asarray(found, dtype=float, order="C")
@@ -118,10 +119,6 @@ class FunctionFeatures(FeatureMap):
                 f"observation(s), but returned shape {features.shape}."
             )
         return features
-
-    def get_settings(self) -> Tree:
-        # The key is the argument by which `load` asks for the function.
-        return {"features": self._function, "batched": self._batched}
 
     @classmethod
     def from_settings(cls, settings: Tree) -> Self:
