@@ -3,5 +3,3 @@
 from ssbrl.data.collection import collect, sample
 from ssbrl.data.tally import Coverage
 from ssbrl.data.transitions import Transitions
-
-__all__ = ["Coverage", "Transitions", "collect", "sample"]

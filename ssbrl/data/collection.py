@@ -8,8 +8,9 @@ from gymnasium import spaces
 
 from ssbrl import checks
 from ssbrl.data.columns import check_loggable
-from ssbrl.data.transitions import Transitions
+from ssbrl.data.transitions import SPACES, Transitions
 from ssbrl.interaction.signature import Signature, signature_of
+from ssbrl.interaction.stream import Step
 from ssbrl.models import MarkovGame
 from ssbrl.models.problems import finished, tables_of
 from ssbrl.models.sampler import draw_rows, sampler_of
@@ -80,13 +81,7 @@ def sample(problem: Any, n: int, *, seed: int | None = None) -> Transitions:
 
 
 def _log(columns: dict[str, Any], signature: Signature) -> Transitions:
-    return Transitions(
-        **columns,
-        observation_space=signature.observation_space,
-        action_space=signature.action_space,
-        opponent_space=signature.opponent_space,
-        discount=signature.discount,
-    )
+    return Transitions(**columns, **{x: getattr(signature, x) for x in (*SPACES, "discount")})
 
 
 def _column(index: Index, numbers: Any) -> Any:
@@ -95,31 +90,25 @@ def _column(index: Index, numbers: Any) -> Any:
     return index.columns(numbers) if is_nested else index.elements(np.asarray(numbers, np.int64))
 
 
-def _pack(block: list[Any], signature: Signature) -> dict[str, Any]:
-    def stacked(space: Any, elements: list[Any]) -> Any:
+def _pack(block: list[Step], signature: Signature) -> dict[str, Any]:
+    def stacked(space: Any, elements: Any) -> Any:
         if not is_finite(space):
             return np.array(elements)
         index = Index(space)
         return _column(index, np.array([index(element) for element in elements]))
 
-    observed = signature.observation_space
-    columns = {
-        "observations": stacked(observed, [step.observation for step in block]),
-        "next_observations": stacked(observed, [step.next_observation for step in block]),
-        "rewards": np.array([step.reward for step in block]),
-        "terminated": np.array([step.terminated for step in block]),
-    }
-    seats: dict[str, Any] = {
-        "actions": signature.action_space,
-        "opponent_actions": signature.opponent_space,
-    }
-    is_game = signature.opponent_space is not None
-    for seat, (name, space) in enumerate(list(seats.items())[: 1 + is_game]):
-        taken = [step.action[seat] if is_game else step.action for step in block]
-        columns[name], everything = stacked(space, taken), np.ones(Index(space).size)
-        for key, field in zip(_MASK_NAMES[seat], _MASK_NAMES[0], strict=True):
-            masks = (
-                getattr(step, field)[seat] if is_game else getattr(step, field) for step in block
-            )
-            columns[key] = np.array([everything if mask is None else mask for mask in masks], bool)
+    fields = dict(zip(Step._fields, zip(*block, strict=True), strict=True))
+    columns = {"rewards": np.array(fields["reward"]), "terminated": np.array(fields["terminated"])}
+    for name in ("observation", "next_observation"):
+        columns[f"{name}s"] = stacked(signature.observation_space, fields[name])
+    seats = [x for x in (signature.action_space, signature.opponent_space) if x is not None]
+    for seat, space in enumerate(seats):
+        actions, *masks = (
+            [pair[seat] for pair in fields[name]] if len(seats) == 2 else fields[name]
+            for name in ("action", *_MASK_NAMES[0])
+        )
+        columns[("actions", "opponent_actions")[seat]] = stacked(space, actions)
+        everything = np.ones(Index(space).size)
+        for name, own in zip(_MASK_NAMES[seat], masks, strict=True):
+            columns[name] = np.array([everything if mask is None else mask for mask in own], bool)
     return columns

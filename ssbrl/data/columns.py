@@ -69,28 +69,22 @@ def infer_space(*columns: Column, are_actions: bool = False) -> Space:
         raise ValueError(
             f"observations and next_observations must match, but have shapes {shapes}."
         )
-    if any(each.dtype == object for each in columns):
+    values = np.concatenate(columns)
+    if values.dtype == object:
         names = {item for each in columns for item in each.tolist()}
-        return Names(sorted(names, key=lambda item: (type(item).__name__, _order(item))))
-    low = np.min([each.min(axis=0) for each in columns], axis=0)
-    high = np.max([each.max(axis=0) for each in columns], axis=0)
-    if columns[0].ndim == 1 and all(
-        each.dtype.kind != "f" or (each % 1 == 0).all() for each in columns
-    ):
+        return Names(sorted(names, key=_order))
+    low, high, are_floats = values.min(axis=0), values.max(axis=0), values.dtype.kind == "f"
+    if values.ndim == 1 and not (are_floats and (values % 1).any()):
         start = int(low) if are_actions else min(int(low), 0)
-        distinct = np.unique(np.concatenate(columns)).astype(np.int64)
-        has_gaps = len(distinct) <= int(high) - start
-        if has_gaps and int(high) - start > (
-            len(distinct) * 4 + 16 if are_actions else LARGEST_POSITION
-        ):
+        distinct, span = np.unique(values).astype(np.int64), int(high) - start
+        widest = len(distinct) * 4 + 16 if are_actions else LARGEST_POSITION
+        if span >= len(distinct) and span > widest:
             return Names(distinct.tolist())
-        return spaces.Discrete(int(high) - start + 1, start=start)
-    if all(each.dtype.kind != "f" for each in columns):
+        return spaces.Discrete(span + 1, start=start)
+    if not are_floats:
         starts = np.minimum(low.astype(np.int64), 0)
         return spaces.MultiDiscrete(high.astype(np.int64) - starts + 1, start=starts)
-    return spaces.Box(
-        np.atleast_1d(low).astype(float), np.atleast_1d(high).astype(float), dtype=np.float64
-    )
+    return spaces.Box(*np.atleast_1d(low.astype(float), high.astype(float)), dtype=np.float64)
 
 
 def check_loggable(space: Space) -> None:
@@ -120,5 +114,5 @@ def _name(item: Element) -> Element:
     return tuple(map(_name, item)) if isinstance(item, list | tuple) else plain(item)
 
 
-def _order(item: Element) -> float | str:
-    return item if isinstance(item, int | float | str) else repr(item)
+def _order(item: Element) -> tuple[str, float | str]:
+    return type(item).__name__, item if isinstance(item, int | float | str) else repr(item)

@@ -65,16 +65,14 @@ class Coverage:
     opponent_unseen: list[tuple[Element, Element]]
 
     def __str__(self) -> str:
-        lines = [
-            f"The log covers {self.fraction:.1%} of the choices in the states that it reaches."
-        ]
-        if self.unseen:
-            lines.append(f"Never logged, as (state, action): {checks.listing(self.unseen)}.")
-        if self.opponent_unseen:
-            lines.append(f"Never logged for the opponent: {checks.listing(self.opponent_unseen)}.")
-        if self.unvisited:
-            lines.append(f"Entered but never acted in: {checks.listing(self.unvisited)}.")
-        return "\n".join(lines)
+        gaps = {
+            "Never logged, as (state, action)": self.unseen,
+            "Never logged for the opponent": self.opponent_unseen,
+            "Entered but never acted in": self.unvisited,
+        }
+        lines = (f"\n{title}: {checks.listing(items)}." for title, items in gaps.items() if items)
+        share = f"The log covers {self.fraction:.1%} of the choices in the states that it reaches."
+        return share + "".join(lines)
 
 
 def coverage_of(log: "Transitions") -> Coverage:
@@ -117,15 +115,10 @@ def tally_of(log: "Transitions") -> Tally:
             mask[log.state_numbers] = before
         return mask | ~mask.any(axis=1, keepdims=True)
 
-    return Tally(
-        shape,
-        rows,
-        counts.astype(float),
-        np.bincount(row_of, weights=log.rewards) / counts,
-        continuation,
-        merged(shape[1], log.masks, log.next_masks),
-        merged(shape[2], log.opponent_masks, log.next_opponent_masks),
-    )
+    means = np.bincount(row_of, weights=log.rewards) / counts
+    own = merged(shape[1], log.masks, log.next_masks)
+    other = merged(shape[2], log.opponent_masks, log.next_opponent_masks)
+    return Tally(shape, rows, counts.astype(float), means, continuation, own, other)
 
 
 def exact_tally(game: MarkovGame) -> Tally:

@@ -65,9 +65,6 @@ class Transitions:
         self.observations = column("observations", observations, n)
         self.next_observations = column("next_observations", next_observations, n)
         self.actions = column("actions", actions, n)
-        self.opponent_actions = (
-            None if opponent_actions is None else column("opponent_actions", opponent_actions, n)
-        )
         self.terminated: Bools = flags(
             "terminated", np.zeros(n) if terminated is None else terminated, (n,)
         )
@@ -81,35 +78,25 @@ class Transitions:
             observation_space = infer_space(self.observations, self.next_observations)
         self.observation_space = observation_space
         self.action_space = _action_space(action_space, self.actions, masks, next_masks)
-        self.opponent_space = None
-        if self.opponent_actions is not None:
-            self.opponent_space = _action_space(
-                opponent_space, self.opponent_actions, opponent_masks, next_opponent_masks
-            )
-        elif any(x is not None for x in (opponent_space, opponent_masks, next_opponent_masks)):
-            raise ValueError("A log with an opponent's space or masks needs opponent_actions too.")
-
         self.state_numbers = in_space("observations", self.observations, observation_space)
         self.next_state_numbers = in_space(
             "next_observations", self.next_observations, observation_space
         )
         self.action_numbers = _numbered("actions", self.actions, self.action_space)
         self.reply_numbers = np.zeros(n, dtype=np.int64)
-        self.masks, self.next_masks = self._checked_masks(
-            "masks", self.action_numbers, self.action_space, masks, next_masks
-        )
+        self.masks, self.next_masks = self._masks("masks", self.action_space, masks, next_masks)
+        self.opponent_actions = self.opponent_space = None
         self.opponent_masks = self.next_opponent_masks = None
-        if self.opponent_actions is not None and self.opponent_space is not None:
-            self.reply_numbers = _numbered(
-                "opponent_actions", self.opponent_actions, self.opponent_space
+        replies = (opponent_masks, next_opponent_masks)
+        if opponent_actions is not None:
+            self.opponent_actions = taken = column("opponent_actions", opponent_actions, n)
+            self.opponent_space = space = _action_space(opponent_space, taken, *replies)
+            self.reply_numbers = _numbered("opponent_actions", taken, space)
+            self.opponent_masks, self.next_opponent_masks = self._masks(
+                "opponent_masks", space, *replies
             )
-            self.opponent_masks, self.next_opponent_masks = self._checked_masks(
-                "opponent_masks",
-                self.reply_numbers,
-                self.opponent_space,
-                opponent_masks,
-                next_opponent_masks,
-            )
+        elif any(each is not None for each in (opponent_space, *replies)):
+            raise ValueError("A log with an opponent's space or masks needs opponent_actions too.")
 
     @classmethod
     def read(cls, path: archive.PathLike, *, columns: tabulated.Columns = None) -> Self:
@@ -171,17 +158,11 @@ class Transitions:
 
         signature: the agent's.
         """
-        wanted = {
-            name: getattr(signature, name)
-            for name in self._inferred
-            if getattr(self, name) is not None
-        }
-        if all(getattr(self, name) == space for name, space in wanted.items()):
+        own = {name: getattr(self, name) for name in inspect.signature(Transitions).parameters}
+        wanted = {x: getattr(signature, x) for x in self._inferred if own[x] is not None}
+        if all(own[name] == space for name, space in wanted.items()):
             return self
-        arguments = {
-            name: getattr(self, name) for name in inspect.signature(Transitions).parameters
-        }
-        return type(self)(**arguments | wanted)
+        return type(self)(**own | wanted)
 
     @cached_property
     def tally(self) -> Tally:
@@ -190,23 +171,13 @@ class Transitions:
 
     def fingerprint(self) -> str:
         """Return a digest of the steps, by which a checkpoint knows its log."""
-        steps = [
-            self.state_numbers,
-            self.action_numbers,
-            self.reply_numbers,
-            self.rewards,
-            self.next_state_numbers,
-        ]
+        choices = [self.state_numbers, self.action_numbers, self.reply_numbers]
+        results = [self.rewards, self.next_state_numbers, self.terminated]
         masks = [self.masks, self.next_masks, self.opponent_masks, self.next_opponent_masks]
-        return archive.digest([*steps, self.terminated, *masks])
+        return archive.digest([*choices, *results, *masks])
 
-    def _checked_masks(
-        self,
-        name: str,
-        taken: Ints,
-        space: Space,
-        before: ArrayLike | None,
-        after: ArrayLike | None,
+    def _masks(
+        self, name: str, space: Space, before: ArrayLike | None, after: ArrayLike | None
     ) -> tuple[Bools | None, Bools | None]:
         shape = (len(self), Index(space, role="action").size)
         before = None if before is None else flags(name, before, shape)
