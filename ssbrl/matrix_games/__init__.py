@@ -1,5 +1,3 @@
 """Zero-sum matrix games, which both halves of the package come down to."""
 
 from ssbrl.matrix_games.batch import HIGHS_OPTIONS, equilibria, solve_matrix_games
-
-__all__ = ["HIGHS_OPTIONS", "equilibria", "solve_matrix_games"]

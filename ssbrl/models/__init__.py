@@ -5,5 +5,3 @@ from ssbrl.models.markov_game import MarkovGame
 from ssbrl.models.model import Model
 from ssbrl.models.outcome_mdp import OutcomeMDP
 from ssbrl.models.problems import Problem, model_of
-
-__all__ = ["End", "MarkovGame", "Model", "OutcomeMDP", "Problem", "model_of"]

@@ -49,7 +49,13 @@ def explore(
 ) -> Explored:
     """Enumerate breadth first. `sizes` and `available` have one entry for each player."""
     max_states = checks.whole_number("max_states", max_states)
-    chances = _start_chances(start)
+    try:
+        chances = dict(start) if isinstance(start, Mapping) and start else {start: 1.0}
+    except TypeError:
+        raise ValueError(
+            "start must be a hashable state, like a tuple, or a dict of states and their chances, "
+            f"but got {start!r}."
+        ) from None
     states = list(chances)
     numbers = {state: number for number, state in enumerate(states)}
     lengths, successors, probabilities, rewards = array("q"), array("i"), array("d"), array("d")
@@ -98,8 +104,7 @@ def explore(
         filled.any(axis=2 - player) if offer is None else mask
         for player, (mask, offer) in enumerate(zip(offered, available, strict=True))
     ]
-    distribution = np.zeros(len(states))
-    distribution[: len(chances)] = list(chances.values())
+    distribution = np.pad(list(chances.values()), (0, len(states) - len(chances)))
     return Explored(states, distribution, moves, offered)
 
 
@@ -109,18 +114,6 @@ def check_size(states: int, max_states: int) -> None:
             f"The model has more than max_states = {max_states:,} states. Raise max_states, "
             "or learn from samples instead."
         )
-
-
-def _start_chances(start: Start) -> dict[Hashable, float]:
-    if isinstance(start, Mapping) and start:
-        return dict(start)
-    try:
-        return {start: 1.0}
-    except TypeError:
-        raise ValueError(
-            "start must be a hashable state, like a tuple, or a dict of states and their chances, "
-            f"but got {start!r}."
-        ) from None
 
 
 def _malformed(entry: object, state: Hashable) -> ValueError:

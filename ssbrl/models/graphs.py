@@ -12,9 +12,9 @@ from ssbrl.models.moves import Moves
 
 def reachable(moves: Moves, allowed: Bools, start: Bools) -> Bools:
     """Flag the states that an episode can be in."""
-    seen = start.copy()
-    _search(*_edges(moves, allowed), seen, np.empty(len(seen), np.int64))
-    return seen
+    waiting = np.where(start, 0, 1)
+    _released(*_edges(moves, allowed), waiting)
+    return waiting <= 0
 
 
 def forward_order(moves: Moves, start: Bools) -> Ints | None:
@@ -30,9 +30,8 @@ def forward_order(moves: Moves, start: Bools) -> Ints | None:
     live = reachable(moves, every_row, start)
     first, targets = _edges(moves, every_row & live[:, None])
     waiting = np.bincount(targets, minlength=states) + ~live
-    order = np.empty(states, np.int64)
-    placed = _sort(first, targets, waiting, order)
-    return order[:placed] if placed == live.sum() else None
+    order = _released(first, targets, waiting)
+    return order if len(order) == live.sum() else None
 
 
 def endless(moves: Moves, allowed: Bools) -> Bools:
@@ -40,10 +39,12 @@ def endless(moves: Moves, allowed: Bools) -> Bools:
     states, width = allowed.shape
     staying = allowed.ravel() & (moves.totals(moves.ends) == 0)
     arrivals = moves.keep(moves.spread(staying)).matrix(states).tocsc()
-    options = staying.reshape(states, width).sum(axis=1)
-    first, rows = arrivals.indptr.astype(np.int64), arrivals.indices.astype(np.int64)
-    _peel(first, rows, width, staying, options, np.empty(states, np.int64))
-    return options > 0
+    # A row is struck out once any successor is, and a state once all its rows are.
+    first = np.append(arrivals.indptr, arrivals.nnz + 1 + np.arange(allowed.size))
+    targets = np.append(states + arrivals.indices, np.arange(allowed.size) // width)
+    waiting = np.append(staying.reshape(states, width).sum(axis=1), np.where(staying, 1, -1))
+    _released(first, targets.astype(np.int32), waiting)
+    return waiting[:states] > 0
 
 
 def _edges(moves: Moves, allowed: Bools) -> tuple[Ints, Ints]:
@@ -52,20 +53,10 @@ def _edges(moves: Moves, allowed: Bools) -> tuple[Ints, Ints]:
     return kept.first[:: allowed.shape[1]].copy(), kept.successors
 
 
-@kernel
-def _search(first: Ints, targets: Ints, seen: Bools, stack: Ints) -> None:
-    size = 0
-    for state in range(len(seen)):
-        stack[size] = state
-        size += seen[state]
-    while size:
-        size -= 1
-        state = stack[size]
-        for edge in range(first[state], first[state + 1]):
-            if not seen[targets[edge]]:
-                seen[targets[edge]] = True
-                stack[size] = targets[edge]
-                size += 1
+def _released(first: Ints, targets: Ints, waiting: Ints) -> Ints:
+    """Return nodes in the order that their count reaches 0, as each lowers those of its targets."""
+    order = np.empty(len(waiting), np.int64)
+    return order[: _sort(first, targets, waiting, order)]
 
 
 @kernel
@@ -83,23 +74,3 @@ def _sort(first: Ints, targets: Ints, waiting: Ints, order: Ints) -> int:
                 placed += 1
         visited += 1
     return placed
-
-
-@kernel
-def _peel(first: Ints, rows: Ints, width: int, staying: Bools, options: Ints, stack: Ints) -> None:
-    """Strike out each row that may lead to a state with no row left, until none does."""
-    size = 0
-    for state in range(len(options)):
-        stack[size] = state
-        size += options[state] == 0
-    while size:
-        size -= 1
-        state = stack[size]
-        for edge in range(first[state], first[state + 1]):
-            row = rows[edge]
-            if staying[row]:
-                staying[row] = False
-                options[row // width] -= 1
-                if options[row // width] == 0:
-                    stack[size] = row // width
-                    size += 1

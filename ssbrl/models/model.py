@@ -33,16 +33,6 @@ class View:
 class Model:
     """Checked tables, from which an env, a solver and the compiled training loop all read."""
 
-    n_states: int
-    n_actions: int
-    start: Floats  # [S]
-    mask: Bools  # [S, A]
-    moves: Moves
-    view: View
-    shape: tuple[int, int, int]
-    n_columns: int
-    opponent_mask: Bools  # [S, B]
-
     def __init__(
         self,
         moves: Moves,

@@ -4,7 +4,7 @@ One of our own wrappers takes part by defining `transform_model(tables, max_stat
 """
 
 import math
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import gymnasium as gym
 import numpy as np
@@ -15,7 +15,7 @@ from ssbrl.errors import NoModelError
 from ssbrl.models.declaration import MAX_STATES, check_size
 from ssbrl.models.markov_game import MarkovGame
 from ssbrl.models.outcome_mdp import OutcomeMDP
-from ssbrl.models.toy_text import has_table, toy_text_mdp
+from ssbrl.models.toy_text import toy_text_mdp
 
 # Matched by exact class: a subclass may change anything.
 BOOKKEEPING = {
@@ -29,13 +29,8 @@ BOOKKEEPING = {
 }
 
 
-class HasModel(Protocol):
-    """Whatever else carries its model, such as the ParallelEnv of a game."""
-
-    model: OutcomeMDP | MarkovGame
-
-
-Problem: TypeAlias = OutcomeMDP | MarkovGame | Env | VectorEnv | HasModel
+# A ParallelEnv, or anything else with a `model` attribute, also serves.
+Problem: TypeAlias = OutcomeMDP | MarkovGame | Env | VectorEnv
 
 
 class Tables(NamedTuple):
@@ -104,7 +99,7 @@ def tables_of(env: Any, *, max_states: int = MAX_STATES) -> Tables:
             raise _untrusted(env)
         _check_dynamics(type(env))
         return Tables(env.model, getattr(env, "max_episode_steps", None))
-    if has_table(env):
+    if hasattr(env, "P") and hasattr(env, "initial_state_distrib"):
         _check_dynamics(type(env))
         check_size(len(env.P), max_states)
         return Tables(toy_text_mdp(env))

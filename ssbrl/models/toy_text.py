@@ -11,10 +11,6 @@ from ssbrl.models.moves import Moves
 from ssbrl.spaces import Index
 
 
-def has_table(env: object) -> bool:
-    return hasattr(env, "P") and hasattr(env, "initial_state_distrib")
-
-
 def toy_text_mdp(env: Any) -> MarkovGame:
     """Return the MDP in env.P, whose entries are (probability, next state, reward, terminated)."""
     if getattr(env, "fickle_passenger", False):

@@ -2,5 +2,3 @@
 
 from ssbrl.solvers.dispatch import solve
 from ssbrl.solvers.solutions import GameSolution, OutcomeSolution
-
-__all__ = ["GameSolution", "OutcomeSolution", "solve"]
