@@ -5,5 +5,3 @@ from ssbrl.preferences.relation import Comparator, Outcome, Relation, as_relatio
 
 # What a user may give as a preference. `as_relation` turns it into the one protocol.
 PreferenceLike: TypeAlias = Preference | Comparator
-
-__all__ = ["Comparator", "Outcome", "Preference", "PreferenceLike", "Relation", "as_relation"]

@@ -155,7 +155,6 @@ class Preference(Savable):
         >>> ssbrl.Preference.read("games.csv")
         Preference(3 outcomes: 'coffee', 'tea', 'water')
         """
-        checks.one_of("margin", margin, MARGINS)
         found = read_comparisons(path)
         return cls.from_wins(found.wins, labels=found.labels, ties=found.ties, margin=margin)
 
@@ -164,9 +163,8 @@ class Preference(Savable):
 
         p, q: [outcomes], distributions.
         """
-        return float(
-            self.checked_distribution("p", p) @ self.matrix @ self.checked_distribution("q", q)
-        )
+        p, q = self.checked_distribution("p", p), self.checked_distribution("q", q)
+        return float(p @ self.matrix @ q)
 
     def margins(self, first: Sequence[int], second: Sequence[int]) -> Floats:
         """Return [n]: by how much each outcome of `first` beats its partner in `second`.

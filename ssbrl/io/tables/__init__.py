@@ -4,5 +4,3 @@ from ssbrl.io.tables.numerals import readings
 from ssbrl.io.tables.reading import read_table
 from ssbrl.io.tables.table import Table, are_missing, key
 from ssbrl.io.tables.writing import write_table
-
-__all__ = ["Table", "are_missing", "key", "read_table", "readings", "write_table"]

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 
@@ -27,13 +28,9 @@ def readings(cells: Texts, separator: str) -> tuple[Floats, Floats]:
         with suppress(ValueError):
             values = cells.astype(float)
             return values, values
-    point = _read(cells, ".")
-    return point, point if has_one_reading else _read(cells, ",")
-
-
-def _read(cells: Texts, mark: str) -> Floats:
-    values = {cell: _number(cell, mark) for cell in set(cells)}
-    return np.array([values[cell] for cell in cells], dtype=float)
+    read = np.vectorize(cache(_number), otypes=[float])
+    point = read(cells, ".")
+    return point, point if has_one_reading else read(cells, ",")
 
 
 def _number(cell: str, mark: str) -> float:

@@ -52,13 +52,8 @@ def read_table(
     kept = np.flatnonzero(~(repeats | _matching(columns, [""] * width)))
     if not len(kept):
         raise ValueError(f"{path} has no rows below its header, on line {header.line}.")
-    return Table(
-        str(path),
-        titles[:width],
-        [column[kept] for column in columns],
-        lambda row: line_of(kept[row]),
-        separator,
-    )
+    columns = [column[kept] for column in columns]
+    return Table(str(path), titles[:width], columns, lambda row: line_of(kept[row]), separator)
 
 
 def _text_of(path: str | os.PathLike[str]) -> str:
