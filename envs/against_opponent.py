@@ -1,23 +1,18 @@
 """One seat of a two-player game, as a one-player env."""
 
-from typing import TYPE_CHECKING
-
 import gymnasium as gym
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Element, Env, Info, Ints, ResetResult, StepResult, Wrapper
+from ssbrl.aliases import Bools, Element, Info, Ints, ResetResult, StepResult, Wrapper
 from ssbrl.errors import NoModelError
 from ssbrl.interaction.masks import MaskReader
 from ssbrl.interaction.seats import as_gymnasium, joint_action
 from ssbrl.interaction.signature import signature_of
-from ssbrl.models import MarkovGame
+from ssbrl.models import MarkovGame, Problem
 from ssbrl.models.problems import Tables
 from ssbrl.policies import CategoricalPolicy, PolicyLike, as_policy, strategies
 from ssbrl.spaces import Index, is_finite
-
-if TYPE_CHECKING:
-    from pettingzoo import ParallelEnv
 
 
 class AgainstOpponent(Wrapper, gym.utils.RecordConstructorArgs):
@@ -35,7 +30,7 @@ class AgainstOpponent(Wrapper, gym.utils.RecordConstructorArgs):
 
     players = 1
 
-    def __init__(self, env: "Env | ParallelEnv", policy: PolicyLike, *, player: int = 0) -> None:
+    def __init__(self, env: Problem, policy: PolicyLike, *, player: int = 0) -> None:
         gym.utils.RecordConstructorArgs.__init__(
             self, policy=policy, player=player, _disable_deepcopy=True
         )
@@ -72,13 +67,8 @@ class AgainstOpponent(Wrapper, gym.utils.RecordConstructorArgs):
         )
         self._is_first = False
         paid = 0.0 - float(reward) if self._seat else float(reward)
-        return (
-            self._observation,
-            paid,
-            terminated,
-            truncated,
-            self._seated(info, terminated or truncated),
-        )
+        info = self._seated(info, terminated or truncated)
+        return self._observation, paid, terminated, truncated, info
 
     def action_masks(self) -> Ints:
         """Return [actions]: 1 for each action that the seat has now."""

@@ -1,6 +1,6 @@
 """What an outcome function is shown."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from ssbrl.aliases import Element, Info
 
@@ -24,41 +24,24 @@ class Episode:
 
     observation: the inner env's last one.
     terminated: whether the inner env ended it, and not a time limit.
-    facts: whichever of total_reward, length, info and trajectory are known, by name.
+    facts: whichever of the other attributes are known, by name.
     """
+
+    total_reward: float  # undiscounted, and rounded to nine decimals
+    length: int
+    info: Info  # the last step's
+    trajectory: list[Transition]
 
     def __init__(self, observation: Element, terminated: bool, facts: dict[str, Any]) -> None:
         self.observation, self.terminated, self.truncated = observation, terminated, not terminated
-        self._facts = facts
+        vars(self).update(facts)
 
-    @property
-    def total_reward(self) -> float:
-        """The undiscounted return, rounded to nine decimals."""
-        return self._fact("total_reward")
-
-    @property
-    def length(self) -> int:
-        """The number of steps."""
-        return self._fact("length")
-
-    @property
-    def info(self) -> Info:
-        """The last step's."""
-        return self._fact("info")
-
-    @property
-    def trajectory(self) -> list[Transition]:
-        """Every step, as (observation, action, reward, next_observation)."""
-        if "trajectory" not in self._facts:
-            raise ValueError(
-                "An episode has a trajectory only with WithOutcomes(..., record=True)."
-            )
-        return self._facts["trajectory"]
-
-    def _fact(self, name: str) -> Any:
-        if name not in self._facts:
+    def __getattr__(self, name: str) -> NoReturn:
+        if name == "trajectory":
+            raise ValueError("An episode has a trajectory only with WithOutcomes(record=True).")
+        if name in Episode.__annotations__:
             raise UntrackedError(name)
-        return self._facts[name]
+        raise AttributeError(f"An Episode has no attribute {name!r}.")
 
     def __repr__(self) -> str:
         return f"Episode(observation={self.observation!r}, terminated={self.terminated})"

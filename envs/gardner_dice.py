@@ -1,16 +1,11 @@
 """Three dice that beat one another in a circle (Gilbert et al., 2016, Example 1)."""
 
 from collections.abc import Hashable, Iterator, Sequence, Sized
-from typing import TYPE_CHECKING
 
 from ssbrl import checks, plots
 from ssbrl.envs.model_env import ModelEnv
-from ssbrl.envs.vector_env import vector_entry_point
 from ssbrl.models import End, OutcomeMDP
 from ssbrl.preferences import Preference
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 DICE = ((1, 4, 4, 4, 4, 4), (3, 3, 3, 3, 3, 6), (2, 2, 2, 5, 5, 5))
 FIRST, SECOND = "A, or go on", "B or C"
@@ -29,9 +24,8 @@ class GardnerDice(ModelEnv):
             raise ValueError(f"dice must list the faces of three dice, but got {dice!r}.")
         self._dice = [[checks.whole_number("A face", face) for face in die] for die in dice]
         faces = sorted({face for die in self._dice for face in die})
-        model = OutcomeMDP.from_step(
-            FIRST, self._step, 2, Preference.dominance(faces, labels=faces)
-        )
+        preference = Preference.dominance(faces, labels=faces)
+        model = OutcomeMDP.from_step(FIRST, self._step, 2, preference)
         super().__init__(model, render_mode=render_mode)
 
     def _step(self, state: str, action: int) -> Iterator[tuple[float, Hashable, float]]:
@@ -47,7 +41,7 @@ class GardnerDice(ModelEnv):
             return f"Throw {self.model.states[state]}?"
         return f"Threw a {self.preference.labels[state - 2]}"
 
-    def _picture(self, ax: "Axes", state: int) -> None:
+    def _picture(self, ax: "plots.Axes", state: int) -> None:
         thrown = self.preference.labels[state - 2] if state >= 2 else None
         for number, die in enumerate(self._dice):
             bottom, width = 4.7 - 2 * number, 9.6 / len(die)
@@ -62,6 +56,3 @@ class GardnerDice(ModelEnv):
 
 def _is_list(values: object) -> bool:
     return isinstance(values, Sized) and len(values) > 0
-
-
-make_vector = vector_entry_point(GardnerDice)

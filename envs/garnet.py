@@ -1,13 +1,13 @@
 """Garnets: random MDPs and games, as in section 6 of Perolat et al. (2016)."""
 
 import math
+from functools import partialmethod
 
 import numpy as np
 
 from ssbrl import checks
 from ssbrl.aliases import Ints
 from ssbrl.envs.model_env import ModelEnv
-from ssbrl.envs.vector_env import vector_entry_point
 from ssbrl.models import MarkovGame
 from ssbrl.models.model import numbered_view
 from ssbrl.models.moves import Moves
@@ -15,9 +15,10 @@ from ssbrl.models.moves import Moves
 MAX_TRANSITIONS = 200_000_000
 
 
-class GarnetMDP(ModelEnv):
-    """A random MDP with rewards on (state, action). The defaults are the paper's Figure 1.
+class Garnet(ModelEnv):
+    """A random model for one player or two.
 
+    states, actions: how many there are; in a game, actions for each player.
     branching: the distinct successors of each choice. kind 1 draws them from all states, and kind
         2 from those within `branching` of the state.
     sparsity: the share of rewards that are drawn from N(0, 1). The rest are 0.
@@ -26,79 +27,68 @@ class GarnetMDP(ModelEnv):
 
     def __init__(
         self,
+        players: int,
         *,
-        states: int = 100,
-        actions: int = 8,
-        branching: int = 10,
-        sparsity: float = 0.5,
-        kind: int = 2,
-        discount: float = 0.99,
+        states: int,
+        actions: int,
+        branching: int,
+        sparsity: float,
+        kind: int,
+        discount: float,
         instance: int = 0,
         render_mode: str | None = None,
     ) -> None:
-        model = garnet(1, states, actions, branching, sparsity, kind, instance)
-        super().__init__(model.discounted(discount), render_mode=render_mode)
-
-
-class GarnetMG(ModelEnv):
-    """A random game with rewards on states. Arguments are GarnetMDP's; defaults are Figure 3."""
-
-    def __init__(
-        self,
-        *,
-        states: int = 50,
-        actions: int = 2,
-        branching: int = 4,
-        sparsity: float = 0.3,
-        kind: int = 1,
-        discount: float = 0.9,
-        instance: int = 0,
-        render_mode: str | None = None,
-    ) -> None:
-        model = garnet(2, states, actions, branching, sparsity, kind, instance)
-        super().__init__(model.discounted(discount), render_mode=render_mode)
-
-
-def garnet(
-    players: int,
-    states: int,
-    actions: int,
-    branching: int,
-    sparsity: float,
-    kind: int,
-    instance: int,
-) -> MarkovGame:
-    states, actions = checks.whole_number("states", states), checks.whole_number("actions", actions)
-    branching = checks.whole_number("branching", branching)
-    sparsity = checks.number("sparsity", sparsity, low=0, high=1)
-    checks.one_of("kind", kind, (1, 2))
-    width = actions**players
-    if branching > states:
-        raise ValueError(f"branching cannot exceed states, but {branching} > {states}.")
-    if states * width * branching > MAX_TRANSITIONS:
-        raise ValueError(
-            f"A Garnet may have {MAX_TRANSITIONS:,} transitions, but this one would have "
-            f"{states * width * branching:,}. Use fewer states or actions, or less branching."
+        states, actions = (
+            checks.whole_number("states", states),
+            checks.whole_number("actions", actions),
         )
-    rng = np.random.default_rng(checks.whole_number("instance", instance, least=0))
+        branching = checks.whole_number("branching", branching)
+        sparsity = checks.number("sparsity", sparsity, low=0, high=1)
+        checks.one_of("kind", kind, (1, 2))
+        width = actions**players
+        if branching > states:
+            raise ValueError(f"branching cannot exceed states, but {branching} > {states}.")
+        if states * width * branching > MAX_TRANSITIONS:
+            raise ValueError(
+                f"A Garnet may have {MAX_TRANSITIONS:,} transitions, but this one would have "
+                f"{states * width * branching:,}. Use fewer states or actions, or less branching."
+            )
+        rng = np.random.default_rng(checks.whole_number("instance", instance, least=0))
 
-    owners = np.repeat(np.arange(states), width)
-    reach = states if kind == 1 else branching
-    low, high = np.maximum(owners - reach, 0), np.minimum(owners + reach + 1, states)
-    successors = low[:, None] + _distinct(rng, high - low, branching)
-    cuts = np.sort(rng.random((len(owners), branching - 1)), axis=1)
-    probabilities = np.diff(cuts, axis=1, prepend=0.0, append=1.0)
+        owners = np.repeat(np.arange(states), width)
+        reach = states if kind == 1 else branching
+        low, high = np.maximum(owners - reach, 0), np.minimum(owners + reach + 1, states)
+        successors = low[:, None] + _distinct(rng, high - low, branching)
+        cuts = np.sort(rng.random((len(owners), branching - 1)), axis=1)
+        probabilities = np.diff(cuts, axis=1, prepend=0.0, append=1.0)
 
-    rewards = np.zeros(states if players == 2 else len(owners))
-    paid = rng.choice(len(rewards), math.floor(sparsity * len(rewards) + 0.5), replace=False)
-    rewards[paid] = rng.standard_normal(len(paid))
+        rewards = np.zeros(states if players == 2 else len(owners))
+        paid = rng.choice(len(rewards), math.floor(sparsity * len(rewards) + 0.5), replace=False)
+        rewards[paid] = rng.standard_normal(len(paid))
 
-    columns = (successors.ravel(), probabilities.ravel(), np.zeros(successors.size, dtype=bool))
-    per_entry = np.repeat(rewards, successors.size // len(rewards))
-    moves = Moves.from_lengths(np.full(len(owners), branching), *columns, per_entry)
-    view = numbered_view(states, actions, replies=actions if players == 2 else None)
-    everything = np.ones((states, actions), dtype=bool)
-    return MarkovGame.from_moves(moves, view, np.full(states, 1 / states), (everything, None))
+        columns = (successors.ravel(), probabilities.ravel(), np.zeros(successors.size, dtype=bool))
+        per_entry = np.repeat(rewards, successors.size // len(rewards))
+        moves = Moves.from_lengths(np.full(len(owners), branching), *columns, per_entry)
+        view = numbered_view(states, actions, replies=actions if players == 2 else None)
+        everything = np.ones((states, actions), dtype=bool)
+        game = MarkovGame.from_moves(moves, view, np.full(states, 1 / states), (everything, None))
+        super().__init__(game.discounted(discount), render_mode=render_mode)
+
+
+class GarnetMDP(Garnet):
+    """A random MDP with rewards on (state, action). The defaults are the paper's Figure 1."""
+
+    __init__ = partialmethod(
+        Garnet.__init__, 1, states=100, actions=8, branching=10, sparsity=0.5, kind=2, discount=0.99
+    )
+
+
+class GarnetMG(Garnet):
+    """A random game with rewards on states. The defaults are the paper's Figure 3."""
+
+    __init__ = partialmethod(
+        Garnet.__init__, 2, states=50, actions=2, branching=4, sparsity=0.3, kind=1, discount=0.9
+    )
 
 
 def _distinct(rng: np.random.Generator, sizes: Ints, count: int) -> Ints:
@@ -109,7 +99,3 @@ def _distinct(rng: np.random.Generator, sizes: Ints, count: int) -> Ints:
         drawn = rng.integers(ceiling + 1)
         chosen[k] = np.where((chosen[:k] == drawn).any(axis=0), ceiling, drawn)
     return np.sort(chosen.T, axis=1)
-
-
-make_mdp_vector = vector_entry_point(GarnetMDP)
-make_game_vector = vector_entry_point(GarnetMG)

@@ -1,16 +1,12 @@
 """A grid whose three exits beat one another in a circle (Gilbert et al., 2016)."""
 
 from collections.abc import Hashable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ssbrl import checks, plots
 from ssbrl.envs.model_env import ModelEnv
-from ssbrl.envs.vector_env import vector_entry_point
 from ssbrl.models import End, OutcomeMDP
 from ssbrl.preferences import Preference
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 LEFT, UP = 0, 1
 EXITS = ("bottom left", "top left", "top right")
@@ -47,7 +43,7 @@ class IntransitiveGrid(ModelEnv):
         title = f"Left by the {self._exits[here]}" if here in self._exits else f"At {here}"
         return "\n".join([title, *(" ".join(marks.get((r, c), ".") for c in side) for r in side)])
 
-    def _picture(self, ax: "Axes", state: int) -> None:
+    def _picture(self, ax: "plots.Axes", state: int) -> None:
         here, side = self._cell(state), 6.4 / (self._last + 1)
         names = {cell: f"exit {n}\nbeats {(n + 1) % 3}" for n, cell in enumerate(self._exits)}
         plots.tile(ax, (2.8, 0.3, 6.4, 6.4), "")
@@ -60,6 +56,3 @@ class IntransitiveGrid(ModelEnv):
             colour = lit if (row, column) == here else plots.SKY
             plots.tile(ax, box, text if side > 1.2 else "", colour)
         self._caption(ax, state)
-
-
-make_vector = vector_entry_point(IntransitiveGrid)

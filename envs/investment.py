@@ -1,7 +1,7 @@
 """An investor's problem with continuous states and actions, where risk is real."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -9,9 +9,6 @@ from gymnasium import spaces
 
 from ssbrl import checks, plots
 from ssbrl.aliases import Element, Floats, Info, ResetResult, StepResult
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_LOG_WEALTH = 20.0
 
@@ -83,7 +80,7 @@ class Investment(gym.Env[Floats, Floats]):
     def _describe(self) -> str:
         return f"Period {len(self._wealth) - 1} of {self._periods}: wealth {self._wealth[-1]:.3g}"
 
-    def _picture(self, ax: "Axes") -> None:
+    def _picture(self, ax: "plots.Axes") -> None:
         """Draw wealth so far on a 12 x 8 canvas, on a log scale about the starting line."""
         across = 1 + 10 * np.arange(len(self._wealth)) / self._periods
         up = 3.5 + np.log(np.clip(self._wealth, 0.05, 20))

@@ -2,16 +2,12 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ssbrl import checks, plots
 from ssbrl.envs.model_env import ModelEnv
-from ssbrl.envs.vector_env import vector_entry_point
 from ssbrl.models import End, OutcomeMDP
 from ssbrl.preferences import Preference
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 PRIZES = (
     *(0, 150, 300, 450, 900),
@@ -83,7 +79,7 @@ class Millionaire(ModelEnv):
         lifelines = ", ".join(str(bit) for bit in range(3) if held >> bit & 1) or "none"
         return f"Question {level + 1} for {self._prizes[level + 1]:,}; lifelines: {lifelines}"
 
-    def _picture(self, ax: "Axes", state: int) -> None:
+    def _picture(self, ax: "plots.Axes", state: int) -> None:
         reached, held = self._position(state)
         for level, prize in enumerate(self._prizes):
             colour = plots.SKY if level in self._safe_levels else plots.PALE
@@ -104,6 +100,3 @@ def failure_chance(question: int, lifelines: int) -> float:
         math.floor(1000 * slope * question / unaided + 1e-9) / 1000 for slope in LIFELINE_SLOPES
     ]
     return unaided * math.prod(factors[bit] for bit in range(3) if lifelines >> bit & 1)
-
-
-make_vector = vector_entry_point(Millionaire)

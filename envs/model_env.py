@@ -3,7 +3,7 @@
 import copy
 from bisect import bisect_right
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -14,9 +14,6 @@ from ssbrl.aliases import Element, Env, Floats, Info, Ints, Records, ResetResult
 from ssbrl.models import MarkovGame, OutcomeMDP
 from ssbrl.models.sampler import NO_OUTCOME, sampler_of
 from ssbrl.spaces import Index
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class ModelEnv(Env):
@@ -54,10 +51,9 @@ class ModelEnv(Env):
         self.observation_index = Index(self.observation_space)
         self.action_index = Index(self.action_space, role="action")
         self._width = model.shape[1] * model.shape[2]
+        outcome_rows = ((0, model.n_columns - model.n_states), (0, 0))
         self.mask_tables = [
-            np.vstack([mask, np.ones((model.n_columns - model.n_states, mask.shape[1]))]).astype(
-                np.int8
-            )
+            np.pad(mask, outcome_rows, constant_values=True).astype(np.int8)
             for mask in (model.mask, model.opponent_mask)[: self.players]
         ]
         self._state, self._is_over = int(model.start.argmax()), True
@@ -65,9 +61,8 @@ class ModelEnv(Env):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
         """Return a start's observation and info. seed fixes the draws; options are unused."""
         super().reset(seed=None if seed is None else checks.optional_seed(seed))
-        _, _, self._state, observation, _, self._is_over = self._draw(
-            self.model.n_states * self._width
-        )
+        start_row = self.model.n_states * self._width
+        _, _, self._state, observation, _, self._is_over = self._draw(start_row)
         return self.observation_index.element(observation), self._info()
 
     def step(self, action: Element) -> StepResult:
@@ -101,7 +96,7 @@ class ModelEnv(Env):
             return f"Outcome: {self.preference.labels[state - self.model.n_states]}"
         return f"State {self.model.states[state]}"
 
-    def _picture(self, ax: "Axes", state: int) -> None:
+    def _picture(self, ax: "plots.Axes", state: int) -> None:
         """Draw a state on a 12 x 8 canvas; by default as a dot in a grid of all states.
 
         A cell is green where actions pay on average and red where they cost. Outcomes are blue.
@@ -125,7 +120,7 @@ class ModelEnv(Env):
         ax.plot(*centre, "o", color=plots.BLUE, mec="white", markersize=np.clip(130 / rows, 8, 40))
         self._caption(ax, state)
 
-    def _caption(self, ax: "Axes", state: int) -> None:
+    def _caption(self, ax: "plots.Axes", state: int) -> None:
         plots.label(ax, 6, 7.35, self._describe(state).partition("\n")[0], fontsize=11)
 
     @cached_property

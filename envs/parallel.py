@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-import gymnasium as gym
-
 from ssbrl import checks
 from ssbrl.aliases import Env
 from ssbrl.envs.model_env import ModelEnv
@@ -33,9 +31,4 @@ def to_parallel_env(game: MarkovGame | Env, *, max_cycles: int | None = None) ->
     limit = None if max_cycles is None else checks.whole_number("max_cycles", max_cycles)
     if isinstance(game, MarkovGame):
         return ParallelGame(ModelEnv(game), limit or MODEL_CYCLES)
-    if not isinstance(game, gym.Env):
-        raise ValueError(
-            "to_parallel_env needs a MarkovGame, or a single env with players = 2, but got a "
-            f"{type(game).__name__}."
-        )
     return ParallelGame(game, limit)

@@ -6,21 +6,18 @@ these follow its description and were fitted to bring the exact optima near its 
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ssbrl import checks, plots
 from ssbrl.envs.model_env import ModelEnv
-from ssbrl.envs.vector_env import vector_entry_point
 from ssbrl.models import End, OutcomeMDP
 from ssbrl.preferences import Preference
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 SPEEDS = ("slow", "medium", "fast")
 BRAKE, KEEP, ACCELERATE = 0, 1, 2
 MOST_DELAY = 3
 ELIMINATED = "eliminated"
+State = tuple[int, int, int]
 
 
 class RaceAgainstTheClock(ModelEnv):
@@ -51,20 +48,12 @@ class RaceAgainstTheClock(ModelEnv):
             raise ValueError("risk, handling and delay need 3 entries each, and bend at least 1.")
         labels = [*range(MOST_DELAY * len(bend) + 1), ELIMINATED]
         preference = Preference.dominance([-rank for rank in range(len(labels))], labels=labels)
-        model = OutcomeMDP.from_step(
-            (0, 1, 0),
-            self._step,
-            3,
-            preference,
-            available=lambda state: [a for a in range(3) if 0 <= state[1] + a - KEEP < 3],
-        )
+        model = OutcomeMDP.from_step((0, 1, 0), self._step, 3, preference, available=_available)
         super().__init__(model, render_mode=render_mode)
 
-    def _step(
-        self, state: tuple[int, int, int], action: int
-    ) -> Iterator[tuple[float, Hashable, float]]:
+    def _step(self, state: State, action: int) -> Iterator[tuple[float, Hashable, float]]:
         position, speed, time = state
-        action = action if 0 <= speed + action - KEEP < 3 else KEEP
+        action = action if action in _available(state) else KEEP
         speed += action - KEEP
         crash = self._risk[speed] * self._bend[position] * self._handling[action]
         if crash > 1:
@@ -94,7 +83,7 @@ class RaceAgainstTheClock(ModelEnv):
             return f"Position {position}, {SPEEDS[speed]}, time {time}"
         return "Eliminated" if time is None else f"Finished in time {time}"
 
-    def _picture(self, ax: "Axes", state: int) -> None:
+    def _picture(self, ax: "plots.Axes", state: int) -> None:
         position, speed, time = self._position(state)
         rows = (
             ("track", [*(f"bend\n{bend:g}" for bend in self._bend), "finish"], position),
@@ -113,9 +102,10 @@ class RaceAgainstTheClock(ModelEnv):
         self._caption(ax, state)
 
 
+def _available(state: Any) -> list[int]:
+    return [action for action in range(3) if 0 <= state[1] + action - KEEP < len(SPEEDS)]
+
+
 def _entries(name: str, values: Sequence[float], high: float = math.inf) -> list[float]:
     listed = checks.finite_array(name, values, ndim=1).tolist()
     return [checks.number(f"Each entry of {name}", value, low=0, high=high) for value in listed]
-
-
-make_vector = vector_entry_point(RaceAgainstTheClock)

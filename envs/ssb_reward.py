@@ -40,9 +40,8 @@ class SSBReward(Wrapper, gym.utils.RecordConstructorArgs):
 
         rival: [outcomes], the chance of each.
         """
-        self._payoffs = self.preference.matrix @ self.preference.checked_distribution(
-            "rival", rival
-        )
+        chances = self.preference.checked_distribution("rival", rival)
+        self._payoffs = self.preference.matrix @ chances
 
     def step(self, action: Element) -> StepResult:
         """Return Gymnasium's five results for an action, with the payoff as the reward."""

@@ -35,11 +35,8 @@ def unroll(
     inner, horizon = tables
     if (inner.view.observations < 0).any():
         raise NoModelError("One WithOutcomes inside another has no model. Use a single one.")
-    if (
-        horizon is None
-        and isinstance(inner, MarkovGame)
-        and (inner.endless_states() & inner.is_reachable).any()
-    ):
+    endless = horizon is None and isinstance(inner, MarkovGame) and inner.endless_states()
+    if (endless & inner.is_reachable).any():
         raise NoModelError(
             "Every policy must reach an outcome, but one can run for ever in this env. Pass "
             "horizon= to WithOutcomes."
@@ -82,9 +79,7 @@ class _Unrolling:
         layers, tables = [], []
         while len(frontier):
             layers.append(frontier)
-            parts = [
-                self._expand(frontier[at : at + chunk]) for at in range(0, len(frontier), chunk)
-            ]
+            parts = list(map(self._expand, np.split(frontier, range(chunk, len(frontier), chunk))))
             tables += [moves for moves, _ in parts]
             frontier = np.concatenate([fresh for _, fresh in parts])
 

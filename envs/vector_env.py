@@ -1,10 +1,12 @@
 """Many copies of a model's env, stepped as arrays."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
@@ -17,23 +19,23 @@ _START = -1
 
 
 class ModelVectorEnv(VectorEnv):
-    """`num_envs` copies of a ModelEnv, under any of Gymnasium's autoreset modes."""
+    """`num_envs` copies of make(**arguments), under any of Gymnasium's autoreset modes."""
 
     def __init__(
         self,
-        env: ModelEnv,
+        make: Callable[..., ModelEnv],
         num_envs: int,
         *,
         max_episode_steps: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        **arguments: object,
     ) -> None:
+        env = make(**arguments)
         self.single_env, self.model, self._sampler = env, env.model, sampler_of(env.model)
         self.num_envs = checks.whole_number("num_envs", num_envs)
-        if max_episode_steps == -1:  # As in gym.make, where it lifts the limit.
-            max_episode_steps = None
-        if max_episode_steps is not None:
-            max_episode_steps = checks.whole_number("max_episode_steps", max_episode_steps)
-        self.max_episode_steps, self._mode = max_episode_steps, AutoresetMode(autoreset_mode)
+        self.max_episode_steps, self._mode = None, AutoresetMode(autoreset_mode)
+        if max_episode_steps not in (None, -1):  # As in gym.make, -1 lifts the limit.
+            self.max_episode_steps = checks.whole_number("max_episode_steps", max_episode_steps)
         self.metadata = {**env.metadata, "autoreset_mode": self._mode}
         self.render_mode, self.players = env.render_mode, env.players
         self.preference = getattr(env, "preference", None)
@@ -117,19 +119,9 @@ class ModelVectorEnv(VectorEnv):
         return {"final_obs": last, "_final_obs": ended, "final_info": info, "_final_info": ended}
 
 
-def vector_entry_point(env_class: Callable[..., ModelEnv]) -> Callable[..., ModelVectorEnv]:
-    """Return what gym.make_vec calls to build copies of a ModelEnv."""
-
-    def build(
-        num_envs: int,
-        *,
-        max_episode_steps: int | None = None,
-        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        **arguments: object,
-    ) -> ModelVectorEnv:
-        env = env_class(**arguments)
-        return ModelVectorEnv(
-            env, num_envs, max_episode_steps=max_episode_steps, autoreset_mode=autoreset_mode
-        )
-
-    return build
+def __getattr__(name: str) -> Callable[..., ModelVectorEnv]:
+    """Return the vector entry point of a built-in env. A spec can name one only by a string."""
+    if (spec := gym.registry.get(f"ssbrl/{name}-v0")) is None:
+        raise AttributeError(name)
+    make: Any = load_env_creator(str(spec.entry_point))
+    return partial(ModelVectorEnv, make)

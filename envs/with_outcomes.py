@@ -64,16 +64,13 @@ class WithOutcomes(Wrapper, gym.utils.RecordConstructorArgs):
         super().__init__(env)
         self.preference = preference if callable(preference) else required_preference(preference)
         self.discount = None  # Outcomes are not discounted, whatever the inner env says.
-        limits = [
-            time_limit(env),
-            None if horizon is None else checks.whole_number("horizon", horizon),
-        ]
-        if limits[0] and limits[1] and limits[1] > limits[0]:
+        limit = time_limit(env)
+        self._horizon = limit if horizon is None else checks.whole_number("horizon", horizon)
+        if limit and horizon and horizon > limit:
             raise ValueError(
-                f"horizon = {horizon} is past the env's time limit of {limits[0]}. Raise that too, "
+                f"horizon = {horizon} is past the env's time limit of {limit}. Raise that too, "
                 "with gym.make(..., max_episode_steps=...)."
             )
-        self._horizon = limits[1] or limits[0]
         self._outcome, self._records = outcome, record
         self._augmentation = Augmentation(env.observation_space, observe, self._horizon, returns)
         self.observation_space = self._augmentation.space
@@ -102,10 +99,8 @@ class WithOutcomes(Wrapper, gym.utils.RecordConstructorArgs):
             facts = {"total_reward": rounded(self._total), "length": self._length, "info": info}
             if self._records:
                 facts["trajectory"] = self._trajectory
-            info = {
-                **info,
-                "outcome": self._outcome_of(Episode(observation, bool(terminated), facts)),
-            }
+            episode = Episode(observation, bool(terminated), facts)
+            info = {**info, "outcome": self._outcome_of(episode)}
         shown = self._augmentation(observation, self._length, self._total, is_over)
         return shown, reward, is_over, False, info
 

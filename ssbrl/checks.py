@@ -68,11 +68,10 @@ def finite_array(name: str, values: ArrayLike, *, ndim: int | None = None) -> Fl
 def distributions(name: str, values: ArrayLike) -> Floats:
     """Return a copy of values whose last axis sums to exactly 1, if it nearly did."""
     array = np.atleast_1d(finite_array(name, values))
-    if (array < 0).any():
-        at = first_true(array < -1e-12) if array.min() < -1e-12 else None
-        if at is not None:
-            raise ValueError(f"{name} cannot be negative, but {name}{list(at)} = {array[at]:g}.")
-        array = array.clip(min=0)
+    if (negative := array < -1e-12).any():
+        at = first_true(negative)
+        raise ValueError(f"{name} cannot be negative, but {name}{list(at)} = {array[at]:g}.")
+    array = np.maximum(array, 0)
     totals = array.sum(axis=-1, keepdims=True)
     wrong = np.abs(totals - 1) > SUM_TOLERANCE
     if wrong.any():

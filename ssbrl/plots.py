@@ -15,15 +15,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure, SubFigure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#CC79A7",
-    "#56B4E9",
-)
-COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY)
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9")
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY = COLOURS
 DASHES = ("-", "--", ":", "-.")
 INK, GREY, PALE = "#222222", "#888888", "#E8E8E8"
 SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps")
@@ -97,9 +90,12 @@ def picture_path(path: PathLike) -> Path:
     return writable(path)
 
 
-def save_figure(figure: "Figure | SubFigure", path: PathLike) -> None:
-    with replacing(picture_path(path)) as file:
-        figure.figure.savefig(file, format=Path(path).suffix[1:], dpi=120)
+def save_figure(figure: "Figure | SubFigure", path: PathLike | None) -> "Figure":
+    """Return the whole figure, once it is written to path, if there is one."""
+    if path is not None:
+        with replacing(picture_path(path)) as file:
+            figure.figure.savefig(file, format=Path(path).suffix[1:], dpi=120)
+    return figure.figure
 
 
 def frame(draw: Callable[["Axes"], None]) -> Ints:

@@ -76,12 +76,11 @@ class Index:
         """Return the numbers of a batch, with shape [n], or of one element, with shape []."""
         if isinstance(self.space, Names):
             return self._look_up(self.space, elements)
-        if self._start is not None and isinstance(elements, np.ndarray) and elements.ndim == 1:
-            numbers = (
-                elements.astype(np.int64) - self._start if elements.dtype.kind == "i" else None
-            )
+        is_column = isinstance(elements, np.ndarray) and elements.ndim == 1
+        if self._start is not None and is_column and elements.dtype.kind == "i":
+            numbers = elements.astype(np.int64) - self._start
             # As unsigned, a negative number is a huge one.
-            if numbers is not None and numbers.view(np.uint64).max(initial=0) < self.size:
+            if numbers.view(np.uint64).max(initial=0) < self.size:
                 return numbers
         sizes, starts = np.array(self.digits).T
         try:
@@ -98,9 +97,7 @@ class Index:
 
     def element(self, number: int) -> Element:
         """Return the element that has a number, as the env itself would give it."""
-        if self._start is not None:
-            return number + self._start
-        return self.elements(np.asarray(number))
+        return self.elements(np.asarray(number)) if self._start is None else number + self._start
 
     def elements(self, numbers: Ints) -> Element:
         """Return a batch of elements, laid out as a vector env would."""
@@ -130,13 +127,10 @@ class Index:
 
     def _look_up(self, space: Names, names: Element) -> Ints:
         names = names.tolist() if hasattr(names, "tolist") else names
-        is_batch = isinstance(names, list)
-        batch = names if is_batch else [names]
-        for name in batch:
-            if name not in space:
-                raise self._outside(name)
-        numbers = np.array([space.positions[name] for name in batch], dtype=np.int64)
-        return numbers if is_batch else numbers.reshape(())
+        batch, shape = (names, len(names)) if isinstance(names, list) else ([names], ())
+        if unknown := [name for name in batch if name not in space]:
+            raise self._outside(unknown[0])
+        return np.array([space.positions[name] for name in batch], dtype=np.int64).reshape(shape)
 
     def _outside(self, element: Element) -> ValueError:
         return ValueError(

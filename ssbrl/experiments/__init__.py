@@ -2,5 +2,3 @@
 
 from ssbrl.experiments.results import Failure, SweepResult
 from ssbrl.experiments.sweeping import sweep
-
-__all__ = ["Failure", "SweepResult", "sweep"]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import gymnasium as gym
 import numpy as np
@@ -17,9 +16,6 @@ from ssbrl.experiments.output import Runner, draw_means, write_csv
 from ssbrl.metrics import exploitability, outcome_distribution
 from ssbrl.training import Agent, train
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 RUNS, STEPS, EPSILON = 20, 10**7, 0.1
 DOMAINS = {
     "dice": "ssbrl/GardnerDice-v0",
@@ -27,12 +23,7 @@ DOMAINS = {
     "grid": "ssbrl/IntransitiveGrid-v0",
     "race": "ssbrl/RaceAgainstTheClock-v0",
 }
-TITLES = (
-    "(c) Gardner dice",
-    "(d) Millionaire",
-    "(e) Intransitive grid",
-    "(f) Race (reconstructed)",
-)
+TITLES = ("Gardner dice", "Millionaire", "Intransitive grid", "Race (reconstructed)")
 GREEDY, REAL = "SSB Q-learning, greedy episodes", "SSB Q-learning, all episodes"
 MODEL_BASED, UNIFORM = "ModelBasedSSB", "uniform policy"
 STYLES = {
@@ -49,6 +40,7 @@ PUBLISHED = {
     40: (0.26, 9.09, 0.54, 0.66),
 }
 MEASURES = ("eliminated", "mean time", "SSB wins", "SSB wins or ties")
+COLUMNS = ["learner", *MEASURES, *(f"{name} (paper)" for name in MEASURES)]
 
 
 def losses(seed: int, domain: str, budget: int) -> list[Row]:
@@ -57,32 +49,30 @@ def losses(seed: int, domain: str, budget: int) -> list[Row]:
     uniform, rows = exploitability(env, None), []
     agent = SSBQLearning(env, epsilon=EPSILON)
     for steps in _stages(agent, env, budget, seed):
-        seen = (exploitability(env, each) for each in (agent.frequencies, agent.real_frequencies))
-        rows.append(
-            {"steps": steps, **dict(zip((GREEDY, REAL), seen, strict=True)), UNIFORM: uniform}
-        )
+        greedy, real = (exploitability(env, p) for p in (agent.frequencies, agent.real_frequencies))
+        rows.append({"steps": steps, GREEDY: greedy, REAL: real, UNIFORM: uniform})
     rival = ModelBasedSSB(env)
     for row, _ in zip(rows, _stages(rival, env, budget // 10, seed), strict=False):
         row[MODEL_BASED] = exploitability(env, rival.policy)
     return rows
 
 
-def race(seed: int, budget: int) -> dict[str, float]:
-    """Return Table 2's entries for one run of each learner, as "penalty: measure"."""
-    entries: dict[str, float] = {}
-    for penalty in PUBLISHED:
+def race(seed: int, budget: int) -> list[Row]:
+    """Return Table 2's rows for one run of each learner."""
+    rows = []
+    for penalty, published in PUBLISHED.items():
         env = gym.make(DOMAINS["race"], elimination_penalty=penalty or 0)
         agent = SSBQLearning(env) if penalty is None else QLearning(env)
         train(agent, env, steps=budget, seed=seed, eval_every=budget, progress=False)
         p = outcome_distribution(env, agent.policy)
-        found = [p[-1], np.average(np.arange(len(p) - 1), weights=p[:-1]), np.nan, np.nan]
         if penalty is None:
-            ssb = p
+            name, ssb, win, tie = "SSB Q-learning", p, np.nan, np.nan
         else:
+            name = f"Q-learning, penalty {penalty}"
             win, tie, _ = env.get_wrapper_attr("preference").odds(ssb, p)
-            found[2:] = win, win + tie
-        entries |= {f"{penalty}: {name}": x for name, x in zip(MEASURES, found, strict=True)}
-    return entries
+        found = p[-1], np.average(np.arange(len(p) - 1), weights=p[:-1]), win, win + tie
+        rows.append(dict(zip(COLUMNS, (name, *found, *published), strict=True)))
+    return rows
 
 
 def reproduce(folder: Path, run: Runner, *, quick: bool) -> list[list[str]]:
@@ -105,30 +95,23 @@ def reproduce(folder: Path, run: Runner, *, quick: bool) -> list[list[str]]:
         )
     plots.finish(values, "steps", "Q", title="(b) Gardner dice: Q-values of one run")
     values.set_ylim(-0.2, 0.2)
-    for ax, domain, title in zip(panels, DOMAINS, TITLES, strict=True):
+    for ax, letter, domain, title in zip(panels, "cdef", DOMAINS, TITLES, strict=True):
         draw_means(ax, curves[curves["domain"] == domain], "curve", "steps", STYLES)
         ax.set(xscale="log", yscale="log", ylim=(3e-4, 1))
-        plots.finish(ax, "steps", "loss", title=title, legend=False)
+        plots.finish(ax, "steps", "loss", title=f"({letter}) {title}", legend=False)
     plots.shared_legend(picture)
     plots.save_figure(picture, folder / "gilbert2016-figure1.png")
 
-    means = run(race, {"budget": budget}, seeds).to_frame().mean()
-    names = [f"Q-learning, penalty {each}" if each else "SSB Q-learning" for each in PUBLISHED]
-    ours = [[means[f"{penalty}: {name}"] for name in MEASURES] for penalty in PUBLISHED]
-    theirs = [f"{name} (paper)" for name in MEASURES]
-    table = pd.DataFrame(np.hstack([ours, list(PUBLISHED.values())]), columns=[*MEASURES, *theirs])
-    table.insert(0, "learner", names)
+    runs = run(race, {"budget": budget}, seeds).to_frame()[COLUMNS]
+    table = runs.groupby("learner", sort=False, as_index=False).mean()
     write_csv(table, folder / "gilbert2016-table2.csv")
-    rows = [
-        [
-            name,
-            *(f"{x:.2f} ({y:.2f})" for x, y in zip(*pair, strict=True) if not np.isnan(x)),
-            "",
-            "",
-        ][:5]
-        for name, *pair in zip(names, ours, PUBLISHED.values(), strict=True)
-    ]
+    records = table.to_dict("records")
+    rows = [[row["learner"], *(_beside_paper(row, name) for name in MEASURES)] for row in records]
     return [["reconstructed race (the paper's figure)", *MEASURES], *rows]
+
+
+def _beside_paper(row: Row, name: str) -> str:
+    return "" if np.isnan(row[name]) else f"{row[name]:.2f} ({row[f'{name} (paper)']:.2f})"
 
 
 def _stages(agent: Agent, env: Env, budget: int, seed: int) -> Iterator[int]:
@@ -156,7 +139,7 @@ def _dice_trace(budget: int) -> list[Row]:
     ).rows
 
 
-def _draw_triangle(ax: "Axes", shares: Floats) -> None:
+def _draw_triangle(ax: "plots.Axes", shares: Floats) -> None:
     corners = np.array([[0, 0], [1, 0], [0.5, np.sqrt(0.75)]])
     optimum = np.array([3, 3, 7]) / 13
     explored = (1 - EPSILON) * optimum + EPSILON * np.array([0.5, 0.25, 0.25])

@@ -45,7 +45,7 @@ def jobs_for(settings: Settings | None, seeds: int | Iterable[int]) -> list[Job]
     if not isinstance(seeds, Iterable):
         seeds = range(checks.whole_number("seeds", seeds))
     grids = [settings or {}] if isinstance(settings, Mapping | None) else list(settings)
-    jobs: list[Job] = []
+    jobs: dict[Hashable, Job] = {}
     seeds = list(_limited(checks.whole_number("A seed", seed, least=0) for seed in seeds))
     for grid in grids:
         if not isinstance(grid, Mapping) or "seed" in grid:
@@ -54,17 +54,20 @@ def jobs_for(settings: Settings | None, seeds: int | Iterable[int]) -> list[Job]
                 f"a list of such grids, with seeds given apart as seeds=. Got {grid!r}."
             )
         named = [name for name, values in grid.items() if isinstance(values, Mapping)]
-        for *chosen, seed in _limited(product(*map(_choices, grid.items()), seeds)):
-            labels, values = (
-                {name: pair[k] for name, pair in zip(grid, chosen, strict=True)} for k in (0, 1)
-            )
-            jobs.append(Job(values, labels, seed, named))
+        for *chosen, seed in _limited(product(*map(_choices, grid.values()), seeds)):
+            labels = {name: label for name, (label, _) in zip(grid, chosen, strict=True)}
+            values = {name: value for name, (_, value) in zip(grid, chosen, strict=True)}
+            if (key := (frozenset(labels.items()), seed)) in jobs:
+                raise ValueError(
+                    f"Two runs would both be called {labels}, seed {seed}. Drop the repeat, or "
+                    "name the values: {'setting': {'first': value, 'second': value}}."
+                )
+            jobs[key] = Job(values, labels, seed, named)
     if not jobs:
         raise ValueError(
             "The sweep has no runs: give at least one seed, and a value for each setting."
         )
-    _check_distinct(jobs)
-    return jobs
+    return list(jobs.values())
 
 
 def file_names(function: Experiment, jobs: list[Job]) -> Iterator[str]:
@@ -116,12 +119,8 @@ def _identity(value: Any) -> Any:
     if name := getattr(value, "__qualname__", None):
         if value.__name__ != "<lambda>":
             return name
-        code = value.__code__
-        return [
-            code.co_code.hex(),
-            code.co_names,
-            [repr(x) for x in code.co_consts if not iscode(x)],
-        ]
+        constants = [repr(x) for x in value.__code__.co_consts if not iscode(x)]
+        return [value.__code__.co_code.hex(), value.__code__.co_names, constants]
     if hasattr(value, "fingerprint"):
         return value.fingerprint()
     if isinstance(value, archive.Savable) or not callable(value):
@@ -133,9 +132,8 @@ def _identity(value: Any) -> Any:
     )
 
 
-def _choices(setting: tuple[str, Any]) -> list[tuple[Hashable, object]]:
+def _choices(values: Any) -> list[tuple[Hashable, object]]:
     """Return (label, value) for each value of a setting. A lone value is held fixed."""
-    _, values = setting
     if isinstance(values, Mapping):
         return [(label_of(label), value) for label, value in values.items()]
     is_lone = isinstance(values, str) or not isinstance(values, Iterable)
@@ -147,17 +145,6 @@ def _limited(items: Iterable[Any]) -> Iterator[Any]:
         if count > MAX_RUNS:
             raise ValueError(f"A sweep may have {MAX_RUNS:,} runs, but this has more. Split it.")
         yield item
-
-
-def _check_distinct(jobs: list[Job]) -> None:
-    seen = set()
-    for job in jobs:
-        if (key := (frozenset(job.labels.items()), job.seed)) in seen:
-            raise ValueError(
-                f"Two runs would both be called {job.labels}, seed {job.seed}. Drop the repeat, "
-                "or name the values: {'setting': {'first': value, 'second': value}}."
-            )
-        seen.add(key)
 
 
 def _as_rows(answer: object) -> list[Row]:

@@ -11,7 +11,6 @@ from ssbrl.io.archive import replacing
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.axes import Axes
 
 # Sweeps a function over settings and a number of seeds, and returns only if every run finished.
 Runner: TypeAlias = Callable[[Experiment, Settings, int], SweepResult]
@@ -23,7 +22,7 @@ def write_csv(table: "pd.DataFrame", path: Path) -> None:
 
 
 def draw_means(
-    ax: "Axes", summary: "pd.DataFrame", by: str, x: str, styles: dict[str, Any]
+    ax: "plots.Axes", summary: "pd.DataFrame", by: str, x: str, styles: dict[str, Any]
 ) -> None:
     """Draw a curve and its band for each value of the column `by`."""
     for name, style in styles.items():

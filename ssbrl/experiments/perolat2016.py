@@ -17,7 +17,7 @@ from ssbrl.experiments.output import Runner, draw_means, write_csv
 from ssbrl.experiments.results import SweepResult
 from ssbrl.features import GaussianFeatures
 from ssbrl.metrics import policy_error
-from ssbrl.training import train
+from ssbrl.training import Agent, train
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,11 +42,12 @@ FIGURES = {
     "3": Setting("Figure 3: games, branching 4", "ssbrl/GarnetMG-v0", {}, 400),
 }
 TABULAR, UNIFORM = "ModelBasedMinimax (no features)", "uniform policy"
-LINEAR: dict[str, Callable[..., Any]] = {
+LEARNERS: dict[str, Callable[..., Any]] = {
     "Newton-LSPI": partial(LSPI, softened=False),
     "softened LSPI": LSPI,
     "BRMPI": partial(BRMPI, softened=False),
     "softened BRMPI": BRMPI,
+    TABULAR: ModelBasedMinimax,
 }
 STYLES = {
     "Newton-LSPI": {"color": plots.BLUE, "linestyle": "--"},
@@ -65,24 +66,17 @@ def errors(seed: int, figure: str, learner: Any, budget: int) -> list[Row]:
     """
     setting = FIGURES[figure]
     env = gym.make(setting.env, instance=seed, **setting.arguments)
-    if learner == UNIFORM:
-        found = [policy_error(env, None)]
-    else:
-        if learner == TABULAR:
-            agent: Any = ModelBasedMinimax(env, unseen="allow")
-        else:
-            agent = LINEAR.get(learner, learner)(
-                env, features=GaussianFeatures(FEATURES, seed=seed)
-            )
-        found = []
-        train(
-            agent,
-            sample(env, setting.samples, seed=seed),
-            iterations=budget,
-            seed=seed,
-            progress=False,
-            callbacks=lambda agent, _: found.append(policy_error(env, agent.policy)),
-        )
+    found = [policy_error(env, None)] if learner == UNIFORM else []
+
+    def measure(agent: Agent, _: Row) -> None:
+        found.append(policy_error(env, agent.policy))
+
+    if learner != UNIFORM:
+        features = GaussianFeatures(FEATURES, seed=seed)
+        options = {"unseen": "allow"} if learner == TABULAR else {"features": features}
+        agent = LEARNERS.get(learner, learner)(env, **options)
+        log = sample(env, setting.samples, seed=seed)
+        train(agent, log, iterations=budget, seed=seed, progress=False, callbacks=measure)
     # A run that has converged or stalled keeps its last policy.
     found += found[-1:] * (budget - len(found))
     return [{"iterations": k, "policy_error": error} for k, error in enumerate(found, start=1)]
@@ -98,12 +92,9 @@ def scores(result: SweepResult) -> "pd.DataFrame":
 
 def reproduce(folder: Path, run: Runner, *, quick: bool) -> list[list[str]]:
     """Write the figures and their data. Return a table of errors over the last 10 iterations."""
-    settings = {
-        "figure": list(FIGURES),
-        "learner": list(STYLES),
-        "budget": 4 if quick else ITERATIONS,
-    }
-    result = run(errors, settings, 2 if quick else GARNETS)
+    garnets, budget = (2, 4) if quick else (GARNETS, ITERATIONS)
+    settings = {"figure": list(FIGURES), "learner": list(STYLES), "budget": budget}
+    result = run(errors, settings, garnets)
     curves = result.summary().drop(columns="budget")
     write_csv(curves, folder / "perolat2016-figures.csv")
 

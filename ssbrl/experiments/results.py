@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from ssbrl.training.history import headline
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 CLOCKS = ("steps", "iterations")
 
@@ -73,8 +71,8 @@ class SweepResult:
         path: PathLike | None = None,
         column: str | None = None,
         confidence: float = 0.95,
-        ax: "Axes | None" = None,
-    ) -> "Figure":
+        ax: "plots.Axes | None" = None,
+    ) -> "plots.Figure":
         """Return a figure of `summary`: a curve and a band for each setting, or else a bar.
 
         path: a picture file to write.
@@ -100,10 +98,7 @@ class SweepResult:
         else:
             ax.invert_yaxis()
             plots.finish(ax, measure, "")
-        figure = cast("Figure", ax.figure)
-        if path is not None:
-            plots.save_figure(figure, path)
-        return figure
+        return plots.save_figure(ax.figure, path)
 
     def __len__(self) -> int:
         return len(self._runs)
@@ -143,13 +138,9 @@ class SweepResult:
             grouped[tuple(labels.items())].append(pd.Series(series, dtype=float))
         for labels_of_group, seeds in grouped.items():
             table = pd.concat(seeds, axis=1).sort_index().ffill().dropna(how="all")
-            known = [values[~np.isnan(values)] for values in table.to_numpy()]
-            means = [mean_of(values, confidence) for values in known]
-            if known:
-                yield (
-                    dict(labels_of_group),
-                    list(zip(table.index, means, map(len, known), strict=True)),
-                )
+            known = {time: row.dropna().to_numpy() for time, row in table.iterrows()}
+            if points := [(time, mean_of(x, confidence), len(x)) for time, x in known.items()]:
+                yield dict(labels_of_group), points
 
     def _title(self, labels: Row) -> str:
         """Name a setting by what sets it apart."""

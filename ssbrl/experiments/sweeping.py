@@ -54,11 +54,8 @@ def sweep(
     if checkpoint is not None:
         paths = [Path(checkpoint, name) for name in file_names(function, jobs)]
         Path(checkpoint).mkdir(parents=True, exist_ok=True)
-    reports = {
-        number: Report(number, archive.read(path)["rows"])
-        for number, path in enumerate(paths)
-        if path.exists()
-    }
+    kept = {number: archive.read(path) for number, path in enumerate(paths) if path.exists()}
+    reports = {number: Report(number, record["rows"]) for number, record in kept.items()}
     waiting = {number: job for number, job in enumerate(jobs) if number not in reports}
     try:
         with progress_bar(progress, "runs", total=len(jobs), done=len(reports)) as bar:

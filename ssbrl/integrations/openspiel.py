@@ -1,6 +1,7 @@
 """OpenSpiel's simultaneous-move games as Markov games."""
 
 from collections.abc import Hashable, Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from ssbrl import checks
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 MAX_STATES = 100_000
 _END = End()
+Entries = list[tuple[float, Hashable, float]]
 
 
 def from_openspiel(
@@ -60,22 +62,17 @@ class _Walk:
     def __init__(self, game: "Game", clock: bool) -> None:
         self._game, self._clock = game, clock
         self._waiting: dict[Hashable, State] = {}
-        self._name: Hashable = None
-        self._entries: dict[tuple[int, int], list[tuple[float, Hashable, float]]] = {}
+        self._entries = lru_cache(1)(self._expand)  # A state's actions are asked about in a row.
         self.endings: set[str] = set()
         self.start: dict[Hashable, float] = {}
         for chance, state in _settled(game.new_initial_state(), 1.0):
             name = self._meet(state, 0)
             self.start[name] = self.start.get(name, 0.0) + chance
 
-    def step(
-        self, name: Hashable, action: int, reply: int
-    ) -> list[tuple[float, Hashable, float]] | None:
-        if name != self._name:
-            self._name, self._entries = name, self._expand(name)
-        return self._entries.get((action, reply))
+    def step(self, name: Hashable, action: int, reply: int) -> Entries | None:
+        return self._entries(name).get((action, reply))
 
-    def _expand(self, name: Hashable) -> dict[tuple[int, int], list[tuple[float, Hashable, float]]]:
+    def _expand(self, name: Hashable) -> dict[tuple[int, int], Entries]:
         state, self._waiting[name] = self._waiting[name], None
         if not state.is_simultaneous_node():
             raise NoModelError(f"In {self._game} the players do not always move at once: {name!r}.")

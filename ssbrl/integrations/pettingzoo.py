@@ -2,7 +2,7 @@
 
 import copy
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import gymnasium as gym
 import numpy as np
@@ -13,14 +13,11 @@ from ssbrl.aliases import Element, Env, Info, Space
 from ssbrl.errors import NoModelError
 from ssbrl.interaction.masks import MaskReader
 from ssbrl.interaction.seats import joint_action
-from ssbrl.interaction.signature import signature_of
+from ssbrl.interaction.signature import attribute, signature_of
 from ssbrl.models import MarkovGame
 from ssbrl.models.problems import tables_of
 
-if TYPE_CHECKING:
-    from pettingzoo import ParallelEnv
-else:
-    ParallelEnv = checks.optional_library("pettingzoo", "pettingzoo").ParallelEnv
+ParallelEnv: Any = checks.optional_library("pettingzoo", "pettingzoo").ParallelEnv
 
 AGENTS = ("player_0", "player_1")
 ByAgent: TypeAlias = dict[str, Any]
@@ -33,15 +30,15 @@ class ParallelGame(ParallelEnv):
     """
 
     def __init__(self, env: Env, max_cycles: int | None) -> None:
-        signature = signature_of(env)
         self.model = None
         with suppress(NoModelError):
             self.model = tables_of(env).model
-        self._is_game = signature.opponent_space is not None
-        if not (self._is_game or isinstance(self.model, MarkovGame)):
+        self._is_game = attribute(env, "players") == 2
+        if not (isinstance(env, gym.Env) and (self._is_game or isinstance(self.model, MarkovGame))):
             raise ValueError(
-                f"to_parallel_env needs a MarkovGame, or an env with players = 2, but got {env}."
+                f"to_parallel_env needs a MarkovGame, or a single env with players = 2, not {env}."
             )
+        signature = signature_of(env)
         self.discount, self.max_cycles = signature.discount, max_cycles
         self.possible_agents = list(AGENTS)
         self.agents: list[str] = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from ssbrl.training.run import Row
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 # What `plot` draws by default: the first of these that was recorded.
 HEADLINES = ("policy_error", "exploitability", "residual", "response_gain", "mean_return")
@@ -47,8 +45,12 @@ class History:
         return pd.DataFrame(self.rows)
 
     def plot(
-        self, *, path: PathLike | None = None, column: str | None = None, ax: "Axes | None" = None
-    ) -> "Figure":
+        self,
+        *,
+        path: PathLike | None = None,
+        column: str | None = None,
+        ax: "plots.Axes | None" = None,
+    ) -> "plots.Figure":
         """Return a figure of one column against the budget.
 
         path: where to save it, if anywhere.
@@ -62,10 +64,7 @@ class History:
         plots.curve(ax, self[self.unit], self[column], column)
         plots.fit_scale(ax, self[column].astype(float))
         plots.finish(ax, self.unit, column.replace("_", " "))
-        figure = cast("Figure", ax.figure)
-        if path is not None:
-            plots.save_figure(figure, path)
-        return figure
+        return plots.save_figure(ax.figure, path)
 
     def __getitem__(self, key: str | int) -> Any:
         if not isinstance(key, str):
