@@ -7,7 +7,6 @@ is paid phi(outcome, mixture w) at the end of its episodes, and snapshots of it 
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,14 +19,11 @@ from ssbrl.agents.deep.population import Population
 from ssbrl.agents.deep.run import DeepRun
 from ssbrl.agents.deep.running_stats import RunningStats
 from ssbrl.agents.tabular.agent import preference_for
-from ssbrl.aliases import Env, VectorEnv
-from ssbrl.errors import NoModelError
 from ssbrl.interaction.seats import as_gymnasium
 from ssbrl.interaction.signature import Signature, Source, signature_of
 from ssbrl.io.archive import Tree
-from ssbrl.models import OutcomeMDP, model_of
 from ssbrl.policies import MixturePolicy, Policy
-from ssbrl.policies.network import BoxNetworkPolicy, Layer, Network, SoftmaxNetworkPolicy
+from ssbrl.policies.network import BoxNetworkPolicy, Network, SoftmaxNetworkPolicy
 from ssbrl.preferences import Preference, PreferenceLike
 from ssbrl.spaces import is_finite
 from ssbrl.training import Agent, Plan, Run
@@ -132,8 +128,8 @@ class DeepSSB(Agent):
         self.response_gain = math.nan
         # The first member plays uniformly, or at the centre of a Box.
         outputs = output_size(self.action_space)
-        blank = Layer(np.zeros((self.stats.size, outputs)), np.zeros(outputs))
-        initial = Member(Network(self.stats.scaling(), [blank]).tree(), is_greedy=False)
+        blank = (np.zeros((self.stats.size, outputs)), np.zeros(outputs), "Identity")
+        initial = Member(Network(self.stats.scaling(), [blank])._asdict(), is_greedy=False)
         self.population = Population(self.preference, initial)
 
     def start_run(self, source: Source, plan: Plan) -> Run:
@@ -143,16 +139,7 @@ class DeepSSB(Agent):
         self.signature.check_preference(signature)
         if plan.compiled:
             raise ValueError("DeepSSB has no compiled path. Leave out compiled=True.")
-        return DeepRun(self, self._measured_on(env), env, plan)
-
-    def _measured_on(self, env: Env | VectorEnv) -> OutcomeMDP | None:
-        """Return the model that gives the history its exact losses, if there is one."""
-        with suppress(NoModelError):
-            if isinstance(self.preference, Preference):
-                model = model_of(env)
-                if isinstance(model, OutcomeMDP):
-                    return model.preferring(self.preference)
-        return None
+        return DeepRun(self, env, plan)
 
     def make_policy(self, player: int) -> MixturePolicy:
         played = {member: share for member, share in self.population.weights.items() if share > 0}
@@ -195,11 +182,6 @@ def _preference_for(signature: Signature, given: PreferenceLike | None) -> Prefe
             "AgainstOpponent, and wrap that in WithOutcomes."
         )
     preference = signature.preference if given is None else given
-    if preference is None:
-        raise ValueError(
-            "This env has no outcomes: it lacks a `preference` attribute. Wrap it in "
-            "WithOutcomes(env, outcome, preference)."
-        )
     if callable(preference) and not isinstance(preference, Preference):
         return preference
     if not isinstance(signature.preference, Preference | None):

@@ -60,29 +60,15 @@ def checked(algorithm: Algorithm | None, action_space: Space) -> Algorithm | Non
 def defaults(family: str, lanes: int) -> dict[str, Any]:
     """Return settings for small networks, rewards of about 1, and many short rounds."""
     per_lane = -(-ROLLOUT_STEPS // lanes)
-    on_policy = {
-        "n_steps": per_lane,
-        "gae_lambda": 0.8,
-        "ent_coef": 0.05,
-        "normalize_advantage": True,
-    }
-    off_policy = {
-        "train_freq": per_lane,
-        "gradient_steps": 8,
-        "batch_size": 256,
-        "buffer_size": 100_000,
-        "learning_starts": 0,
-    }
-    ppo = on_policy | {"batch_size": per_lane * lanes}
-    exploration = {"exploration_initial_eps": 0.2, "exploration_final_eps": 0.2}
-    own = {
-        "PPO": ppo,
-        "MaskablePPO": ppo,
-        "A2C": on_policy,
-        "DQN": off_policy | exploration | {"gradient_steps": 4, "target_update_interval": 256},
-        "SAC": off_policy | {"tau": 0.05, "ent_coef": 0.02},
-        "TD3": off_policy | {"tau": 0.05},
-        "DDPG": off_policy | {"tau": 0.05},
-    }
-    shared = {"gamma": 1.0, "learning_rate": 3e-3, "device": "cpu"}
-    return {**shared, "policy_kwargs": {"net_arch": [64]}, **own[family]}
+    settings = {"gamma": 1.0, "learning_rate": 3e-3, "device": "cpu"}
+    if family in ("PPO", "MaskablePPO", "A2C"):
+        settings |= {"n_steps": per_lane, "gae_lambda": 0.8, "ent_coef": 0.05}
+        settings |= {"normalize_advantage": True}
+        return settings if family == "A2C" else settings | {"batch_size": per_lane * lanes}
+    settings |= {"train_freq": per_lane, "batch_size": 256}
+    settings |= {"buffer_size": 100_000, "learning_starts": 0}
+    if family == "DQN":
+        settings |= {"exploration_initial_eps": 0.2, "exploration_final_eps": 0.2}
+        return settings | {"gradient_steps": 4, "target_update_interval": 256}
+    settings |= {"gradient_steps": 8, "tau": 0.05}
+    return settings | {"ent_coef": 0.02} if family == "SAC" else settings

@@ -17,7 +17,7 @@ from ssbrl.agents.deep.payoffs import Member, Reward
 from ssbrl.agents.deep.response_env import ResponseEnv
 from ssbrl.aliases import Floats
 from ssbrl.io.archive import Tree
-from ssbrl.policies.network import ACTIVATIONS, Layer, Network
+from ssbrl.policies.network import ACTIVATIONS, Network
 
 _SOFTENING = 0.5
 _ACTION_NOISE = 0.35
@@ -32,7 +32,7 @@ class NeuralOracle:
         env, rng = ResponseEnv(lanes), lanes.rng
         self._env, self._lanes, self._family = env, lanes, family_of(algorithm)
         settings = defaults(self._family, env.num_envs)
-        network = settings["policy_kwargs"] | (overrides.get("policy_kwargs") or {})
+        network = {"net_arch": [64]} | (overrides.get("policy_kwargs") or {})
         if self._family in ("TD3", "DDPG"):
             zeros = np.zeros(env.action_space.shape or ())
             settings["action_noise"] = NormalActionNoise(zeros, zeros + _ACTION_NOISE)
@@ -69,13 +69,13 @@ class NeuralOracle:
 
         Greedy play sheds the cost of exploring. Sampling hedges where the network is unsure.
         """
-        layers: list[Layer] = []
+        layers: list[tuple[Floats, Floats, str]] = []
         for module in self._actor():
             if isinstance(module, torch.nn.Linear):
-                layers.append(Layer(_array(module.weight.T), _array(module.bias)))
+                layers.append((_array(module.weight.T), _array(module.bias), "Identity"))
             else:
-                layers[-1] = layers[-1]._replace(activation=type(module).__name__)
-        network = Network(self._env.scaling, layers).tree()
+                layers[-1] = (*layers[-1][:2], type(module).__name__)
+        network = Network(self._env.scaling, layers)._asdict()
         return [Member(network, is_greedy) for is_greedy in (True, False)[: 1 + self._has_logits]]
 
     def weights(self) -> Tree:

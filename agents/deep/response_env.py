@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
 from ssbrl.agents.deep.lanes import Lanes, output_size
 from ssbrl.agents.deep.payoffs import Reward
@@ -52,17 +51,11 @@ class ResponseEnv(VecEnv):
         """Answer the one call that an algorithm makes: MaskablePPO's, for `action_masks`."""
         return self._unmasked if self._masks is None else self._masks
 
-    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[None]:
-        return [None for _ in self._all]
+    def get_attr(self, *args: Any, **kwargs: Any) -> Any:
+        """Answer the rest of VecEnv's calls: no lane has attributes or wrappers to show."""
+        return [None] * self.num_envs
 
-    def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
-        raise AttributeError("These lanes have no attributes to set.")
-
-    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
-        return [False for _ in self._all]
-
-    def close(self) -> None:
-        """The run closes the envs."""
+    set_attr = env_is_wrapped = close = get_attr
 
     def _inputs(self) -> Floats:
         features, self._masks = self._lanes.look(self._all)

@@ -2,18 +2,20 @@
 
 import math
 import warnings
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from ssbrl.agents.deep.lanes import Lanes, envs_for
 from ssbrl.aliases import Env, VectorEnv
+from ssbrl.errors import NoModelError
 from ssbrl.interaction.stream import Stream, check_length
 from ssbrl.io.archive import Tree
-from ssbrl.models import OutcomeMDP
+from ssbrl.models.problems import tables_of
+from ssbrl.preferences import Preference
 from ssbrl.training import Plan, Run
-from ssbrl.training.online import SUSPICIOUS_STEPS
+from ssbrl.training.online import SUSPICIOUS_STEPS, measured_on
 from ssbrl.training.run import Row
 
 if TYPE_CHECKING:
@@ -28,12 +30,13 @@ class DeepRun(Run):
 
     agent: "DeepSSB"
 
-    def __init__(
-        self, agent: "DeepSSB", model: OutcomeMDP | None, env: Env | VectorEnv, plan: Plan
-    ) -> None:
+    def __init__(self, agent: "DeepSSB", env: Env | VectorEnv, plan: Plan) -> None:
         from ssbrl.agents.deep.oracle import NeuralOracle
 
-        super().__init__(agent, plan.required_steps(), model)
+        super().__init__(agent, plan.required_steps(), None)
+        if isinstance(agent.preference, Preference):
+            with suppress(NoModelError):
+                self.model = measured_on(agent, tables_of(env))
         # How many generators a copy holds depends on the env's past, which must not shift rng.
         own = cast(np.random.PCG64, agent.rng.bit_generator)
         given, made = envs_for(env, agent.n_envs, np.random.Generator(own.jumped()))

@@ -4,17 +4,3 @@ from ssbrl.policies.foreign import PolicyLike, as_policy, strategies
 from ssbrl.policies.mixture import MixturePolicy
 from ssbrl.policies.policy import CategoricalPolicy, Policy, draw, normalised, one_hot
 from ssbrl.policies.tabular import TabularPolicy, policy_over
-
-__all__ = [
-    "CategoricalPolicy",
-    "MixturePolicy",
-    "Policy",
-    "PolicyLike",
-    "TabularPolicy",
-    "as_policy",
-    "draw",
-    "normalised",
-    "one_hot",
-    "policy_over",
-    "strategies",
-]

@@ -4,7 +4,7 @@ SB3 is recognised by what it can do, so that nothing here imports it.
 """
 
 import inspect
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
@@ -27,9 +27,6 @@ from ssbrl.policies.policy import (
 )
 from ssbrl.policies.tabular import TabularPolicy
 from ssbrl.spaces import digits, is_finite
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 class Predictor(Protocol):
@@ -110,19 +107,14 @@ class RandomPolicy(Policy):
     """Samples a continuous action space."""
 
     def sample(
-        self,
-        observation: Element,
-        state: Memory,
-        episode_start: Bools,
-        masks: Bools,
-        rng: Generator,
+        self, observation: Element, state: Memory, is_first: Bools, masks: Bools, rng: Generator
     ) -> Prediction:
         self.action_space.seed(int(rng.integers(2**63)))
         return self.action_space.sample(), None
 
 
 class ActorPolicy(CategoricalPolicy):
-    """An SB3 network over Discrete actions: an actor's distribution, or DQN's greedy action."""
+    """An SB3 network over Discrete actions: an actor's distribution, or else its greedy action."""
 
     def __init__(self, network: Any) -> None:
         super().__init__(network.observation_space, network.action_space)
@@ -133,14 +125,13 @@ class ActorPolicy(CategoricalPolicy):
         return list(digits(self.observation_space)) == list(digits(shown))
 
     def _chances(self, observation: Element, masks: Bools) -> Floats:
-        network, size = self._network, self._actions.size
+        network = self._network
+        if not hasattr(network, "get_distribution"):
+            return one_hot(network.predict(observation, deterministic=True)[0], self._actions.size)
         network.set_training_mode(False)
         tensor, is_batch = network.obs_to_tensor(observation)
-        if hasattr(network, "q_net"):
-            chances = one_hot(_to_numpy(network.q_net(tensor)).argmax(axis=1), size)
-        else:
-            scores = _to_numpy(network.get_distribution(tensor).distribution.logits)
-            chances = softmax(scores, masks)
+        logits = network.get_distribution(tensor).distribution.logits
+        chances = softmax(logits.detach().cpu().numpy().astype(float), masks)
         return chances if is_batch else chances[0]
 
 
@@ -153,22 +144,13 @@ class PredictingPolicy(Policy):
         self._accepts = inspect.signature(model.predict).parameters
 
     def sample(
-        self,
-        observation: Element,
-        state: Memory,
-        episode_start: Bools,
-        masks: Bools,
-        rng: Generator,
+        self, observation: Element, state: Memory, is_first: Bools, masks: Bools, rng: Generator
     ) -> Prediction:
         offered = {
-            "state": None if episode_start else state,
-            "episode_start": np.atleast_1d(episode_start),
+            "state": None if is_first else state,
+            "episode_start": np.atleast_1d(is_first),
             "action_masks": component_masks(self.action_space, masks),
         }
         arguments = {name: value for name, value in offered.items() if name in self._accepts}
         action, state = self._model.predict(observation, **arguments)
         return action[()] if isinstance(action, np.ndarray) else action, state
-
-
-def _to_numpy(tensor: "Tensor") -> Floats:
-    return tensor.detach().cpu().numpy().astype(float)

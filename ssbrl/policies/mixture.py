@@ -62,17 +62,12 @@ class MixturePolicy(Policy):
         return [(weight, each.strategies(model, mask)[0][1]) for weight, each in playing if weight]
 
     def sample(
-        self,
-        observation: Element,
-        state: Memory,
-        episode_start: Bools,
-        masks: Bools,
-        rng: Generator,
+        self, observation: Element, state: Memory, is_first: Bools, masks: Bools, rng: Generator
     ) -> Prediction:
         batch = _batch_shape(self.observation_space, observation)
         playing = draw(np.broadcast_to(self.weights, (*batch, len(self.weights))), rng)
         if state is not None:
-            starts = np.reshape(episode_start, batch) if np.ndim(episode_start) else episode_start
+            starts = np.reshape(is_first, batch) if np.ndim(is_first) else is_first
             playing = np.where(starts, playing, np.reshape(state, batch))
         if not batch:
             return self.members[playing].sample(observation, None, None, masks, rng)[0], playing

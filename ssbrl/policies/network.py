@@ -1,7 +1,7 @@
 """Policies that are small neural networks, run in NumPy so that playing them needs no torch."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,32 +32,20 @@ class Scaling(NamedTuple):
         return inputs.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS).astype(np.float32)
 
 
-class Layer(NamedTuple):
-    """x -> activation(x weights + bias), with weights [inputs, outputs]."""
+class Network(NamedTuple):
+    """A perceptron from features [..., d] to a score for each action, or to an action.
 
-    weights: Floats
-    bias: Floats
-    activation: str = "Identity"
+    A layer is (weights [inputs, outputs], bias, activation): x -> activation(x weights + bias).
+    """
 
-
-class Network:
-    """A perceptron from features [..., d] to a score for each action, or to an action."""
-
-    def __init__(
-        self, scaling: tuple[Floats, Floats], layers: Iterable[tuple[Floats, Floats, str]]
-    ) -> None:
-        self.scaling = Scaling(*scaling)
-        self.layers = [Layer(*layer) for layer in layers]
+    scaling: tuple[Floats, Floats]
+    layers: Sequence[tuple[Floats, Floats, str]]
 
     def __call__(self, features: Floats) -> Floats:
-        x = self.scaling(features)
+        x = Scaling(*self.scaling)(features)
         for weights, bias, activation in self.layers:
             x = ACTIVATIONS[activation](x @ weights + bias)
         return x.astype(float)
-
-    def tree(self) -> Tree:
-        """Return the constructor's arguments as plain data."""
-        return {"scaling": tuple(self.scaling), "layers": [tuple(each) for each in self.layers]}
 
 
 class SoftmaxNetworkPolicy(CategoricalPolicy):
@@ -81,7 +69,7 @@ class SoftmaxNetworkPolicy(CategoricalPolicy):
         return softmax(scores, masks)
 
     def get_settings(self) -> Tree:
-        return _settings_of(self, self._network) | {"masks": self._masks}
+        return super().get_settings() | {"network": self._network._asdict(), "masks": self._masks}
 
 
 class BoxNetworkPolicy(Policy):
@@ -95,18 +83,13 @@ class BoxNetworkPolicy(Policy):
         return self
 
     def sample(
-        self,
-        observation: Element,
-        state: Memory,
-        episode_start: Bools,
-        masks: Bools,
-        rng: Generator,
+        self, observation: Element, state: Memory, is_first: Bools, masks: Bools, rng: Generator
     ) -> Prediction:
         outputs = self._network(features_of(self.observation_space, observation))
         return stretched(outputs, self.action_space), None
 
     def get_settings(self) -> Tree:
-        return _settings_of(self, self._network)
+        return super().get_settings() | {"network": self._network._asdict()}
 
 
 def features_of(space: Any, x: Element) -> Floats:
@@ -143,11 +126,3 @@ def stretched(outputs: Floats, space: Any) -> Floats:
     shares = (outputs.reshape(outputs.shape[:-1] + space.shape) + 1) / 2
     actions = space.low + shares * (space.high - space.low)
     return actions.clip(space.low, space.high).astype(space.dtype)
-
-
-def _settings_of(policy: Policy, network: Network) -> Tree:
-    return {
-        "observation_space": policy.observation_space,
-        "action_space": policy.action_space,
-        "network": network.tree(),
-    }

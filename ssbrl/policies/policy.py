@@ -77,15 +77,11 @@ class Policy(Savable):
         raise NotImplementedError
 
     def sample(
-        self,
-        observation: Element,
-        state: Memory,
-        episode_start: Bools,
-        masks: Bools,
-        rng: Generator,
+        self, observation: Element, state: Memory, is_first: Bools, masks: Bools, rng: Generator
     ) -> Prediction:
-        """Return what `predict` does for an observation, state and episode_start, drawing from rng.
+        """Return what `predict` does for an observation and a state, drawing from rng.
 
+        is_first: as `episode_start`.
         masks: None, or a flag for each action, even for MultiDiscrete ones.
         """
         raise NotImplementedError
@@ -120,6 +116,9 @@ class Policy(Savable):
             "SB3 model over Discrete actions, or estimate with evaluate and compare."
         )
 
+    def get_settings(self) -> Tree:
+        return {"observation_space": self.observation_space, "action_space": self.action_space}
+
     def _reads(self, shown: Space) -> bool:
         """Say whether finite observations fit. Each one is looked up, so the ranges may differ."""
         known = self.observation_space
@@ -147,24 +146,22 @@ class CategoricalPolicy(Policy):
         >>> ssbrl.TabularPolicy([[0.2, 0.2, 0.6]]).distribution(0, action_masks=[1, 1, 0])
         array([0.5, 0.5, 0. ])
         """
-        is_masked = self.reads_masks and action_masks is not None
-        masks = np.asarray(action_masks, dtype=bool) if is_masked else None
-        if masks is not None and masks.shape[-1:] != (self._actions.size,):
-            raise ValueError(
-                f"action_masks must have a flag for each of {self._actions.size} actions, but has "
-                f"shape {masks.shape}."
-            )
-        if masks is not None and not masks.any(axis=-1).all():
-            raise ValueError("action_masks must leave at least one action available.")
-        chances = self._chances(observation, masks)
-        if masks is not None:
-            if masks.size == chances.size:
-                masks = masks.reshape(chances.shape)
-            elif masks.size != self._actions.size:
+        if action_masks is None or not self.reads_masks:
+            chances = self._chances(observation, None)
+        else:
+            masks = np.asarray(action_masks, dtype=bool)
+            if masks.shape[-1:] != (self._actions.size,) or not masks.any(axis=-1).all():
+                raise ValueError(
+                    f"action_masks must have a flag for each of {self._actions.size} actions and "
+                    f"leave at least one available, but is {masks}, of shape {masks.shape}."
+                )
+            chances = self._chances(observation, masks)
+            if masks.size not in (chances.size, self._actions.size):
                 raise ValueError(
                     f"action_masks must have a row for each observation, {chances.shape}, or one "
                     f"for all, but has shape {masks.shape}."
                 )
+            masks = masks.reshape(chances.shape) if masks.size == chances.size else masks
             chances = normalised(chances * masks, masks)
         return one_hot(chances.argmax(axis=-1), chances.shape[-1]) if self.is_greedy else chances
 
@@ -187,12 +184,7 @@ class CategoricalPolicy(Policy):
         return [(1.0, np.concatenate(chances))]
 
     def sample(
-        self,
-        observation: Element,
-        state: Memory,
-        episode_start: Bools,
-        masks: Bools,
-        rng: Generator,
+        self, observation: Element, state: Memory, is_first: Bools, masks: Bools, rng: Generator
     ) -> Prediction:
         chosen = draw(self.distribution(observation, action_masks=masks), rng)
         if chosen.ndim:

@@ -39,7 +39,8 @@ class TabularPolicy(CategoricalPolicy):
             raise ValueError(f"probabilities cannot be empty, but has shape {table.shape}.")
         exact = checks.distributions("probabilities", table)
         # Rows that already sum to 1 keep their last digits, so that a saved policy loads unchanged.
-        self.probabilities = table.copy() if table.min() >= 0 and _agree(table, exact) else exact
+        is_exact = table.min() >= 0 and np.abs(table - exact).max() < 1e-14
+        self.probabilities = table.copy() if is_exact else exact
         super().__init__(
             spaces.Discrete(table.shape[0]) if observation_space is None else observation_space,
             spaces.Discrete(table.shape[1]) if action_space is None else action_space,
@@ -99,11 +100,7 @@ class TabularPolicy(CategoricalPolicy):
         return self.probabilities.take(self._observations.numbers(observation), axis=0)
 
     def get_settings(self) -> Tree:
-        return {
-            "probabilities": self.probabilities,
-            "observation_space": self.observation_space,
-            "action_space": self.action_space,
-        }
+        return {"probabilities": self.probabilities} | super().get_settings()
 
     def __repr__(self) -> str:
         observations, actions = self.probabilities.shape
@@ -141,10 +138,6 @@ def policy_over(model: Model, weights: Floats, *, player: int = 0) -> TabularPol
 def _is_numbered(space: Space) -> bool:
     """Say whether a space is the default one, which says no more than a table's shape does."""
     return isinstance(space, spaces.Discrete) and space.start == 0
-
-
-def _agree(table: Floats, exact: Floats) -> bool:
-    return bool(np.abs(table - exact).max() < 1e-14)
 
 
 def _labels(index: Index) -> list[Element]:

@@ -12,7 +12,7 @@ from ssbrl.agents.deep.payoffs import Member
 from ssbrl.agents.deep.population import Population
 from ssbrl.agents.deep.running_stats import RunningStats
 from ssbrl.interaction.stream import Stream
-from ssbrl.policies.network import Network
+from ssbrl.policies.network import Network, Scaling
 
 # Each outcome's weight in the equilibrium is the margin opposite: 1/2, 1/3 and 1/6.
 CYCLE = np.array([[0, 1, -2, 0], [-1, 0, 3, 3], [2, -3, 0, 1], [0, -3, -1, 0]])
@@ -80,7 +80,7 @@ class Countdown(gym.Env):
 
 def test_an_evaluation_cut_short_does_not_favour_short_episodes():
     lanes = lanes_of([Countdown(length) for length in (2, 50, 1, 1)], 40)
-    blank = {"scaling": (0, 1), "layers": [(np.zeros((1, 2)), np.zeros(2))]}
+    blank = {"scaling": (0, 1), "layers": [(np.zeros((1, 2)), np.zeros(2), "Identity")]}
     assert finished(lanes.evaluate(Member(blank, is_greedy=True), 40)) == [2]
     assert lanes.left == 0
 
@@ -101,7 +101,7 @@ def test_a_snapshot_acts_as_the_network_that_it_was_taken_of(algorithm):
     finished(oracle.respond(lambda outcome: 1.0, 1))
     network = Network(**oracle.snapshots()[0].network)
     features = np.random.default_rng(0).normal(size=(20, lanes.stats.size))
-    expected, _ = oracle._model.predict(network.scaling(features), deterministic=True)
+    expected, _ = oracle._model.predict(Scaling(*network.scaling)(features), deterministic=True)
     scores = network(features)
     assert_allclose(
         scores.argmax(axis=1) if lanes.actions else scores.clip(-1, 1), expected, 0, 1e-5
