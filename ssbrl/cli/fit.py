@@ -20,8 +20,8 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.aliases import Element
+from ssbrl.cli.learner import agent_class, agent_names, build_agent
 from ssbrl.cli.outputs import distinct_outputs
-from ssbrl.cli.problem import agent_class, agent_names, build_agent
 from ssbrl.cli.text import print_table, shown
 from ssbrl.data import Transitions
 from ssbrl.features import FourierFeatures, PolynomialFeatures, RBFFeatures

@@ -17,15 +17,9 @@ from typing import Any
 from ssbrl import checks, plots
 from ssbrl.aliases import Env
 from ssbrl.cli.fit import FEATURES
+from ssbrl.cli.learner import agent_class, agent_names, build_agent
 from ssbrl.cli.outputs import distinct_outputs
-from ssbrl.cli.problem import (
-    add_env_arguments,
-    agent_class,
-    agent_names,
-    assignments,
-    build_agent,
-    make_env,
-)
+from ssbrl.cli.problem import add_assignments, add_env_arguments, assignments, make_env
 from ssbrl.cli.reports import print_estimates, print_report
 from ssbrl.errors import NoModelError
 from ssbrl.features import GaussianFeatures
@@ -42,42 +36,18 @@ from ssbrl.training.run import is_measurable
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_env_arguments(parser)
-    parser.add_argument(
-        "--agent",
-        type=agent_class,
-        help=f"{agent_names(Agent)}. By default SSBQLearning for listed outcomes, DeepSSB for "
-        "others, LSPI for a game, and QLearning for rewards",
-    )
-    parser.add_argument(
-        "--option",
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="an argument for the agent, such as epsilon=0.05; may be repeated",
-    )
-    parser.add_argument(
-        "--steps",
-        type=float,
-        help="transitions to play, such as 1e6 (default: 1e7 for SSBQLearning, fewer for others)",
-    )
-    parser.add_argument(
-        "--iterations", type=int, help="for an agent that learns from a log (default: 30)"
-    )
-    parser.add_argument(
-        "--features",
-        help=f"for LSPI or BRMPI: {', '.join(FEATURES)}, or a number of random Gaussian ones "
-        "(default: one-hot)",
-    )
-    parser.add_argument("--seed", type=int, default=0, help="default: 0")
-    parser.add_argument(
-        "--save", metavar="FILE", help="where to save the agent (default: ENV-AGENT.ssbrl)"
-    )
-    parser.add_argument(
-        "--plot", metavar="FILE", help="where to draw the curve (default: ENV-AGENT.png)"
-    )
-    parser.add_argument(
-        "--checkpoint", metavar="FILE", help="keep the run here, and resume it if it exists"
-    )
+    add = parser.add_argument
+    defaults = "SSBQLearning for listed outcomes, DeepSSB for others, LSPI for a game, or QLearning"
+    add("--agent", type=agent_class, help=f"{agent_names(Agent)} (default: {defaults})")
+    add_assignments(parser, "--option", "an argument for the agent, such as epsilon=0.05")
+    add("--steps", type=float, help="transitions to play, such as 1e6 (default: the agent's own)")
+    add("--iterations", type=int, help="for an agent that learns from a log (default: 30)")
+    kinds = f"{', '.join(FEATURES)}, or a number of random Gaussian ones"
+    add("--features", help=f"for LSPI or BRMPI: {kinds} (default: one-hot)")
+    add("--seed", type=int, default=0, help="default: 0")
+    add("--save", metavar="FILE", help="where to save the agent (default: ENV-AGENT.ssbrl)")
+    add("--plot", metavar="FILE", help="where to draw the curve (default: ENV-AGENT.png)")
+    add("--checkpoint", metavar="FILE", help="keep the run here, and resume it if it exists")
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -2,15 +2,3 @@
 
 from ssbrl.metrics.estimates import Comparison, Estimate, Evaluation, compare, evaluate
 from ssbrl.metrics.exact import best_response, exploitability, outcome_distribution, policy_error
-
-__all__ = [
-    "Comparison",
-    "Estimate",
-    "Evaluation",
-    "best_response",
-    "compare",
-    "evaluate",
-    "exploitability",
-    "outcome_distribution",
-    "policy_error",
-]
