@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ssbrl import checks
-from ssbrl.aliases import Floats
+from ssbrl.aliases import Floats, Ints
 from ssbrl.io.archive import PathLike, Savable, Tree
 from ssbrl.preferences.comparisons import MAX_OUTCOMES, read_comparisons
 from ssbrl.preferences.lottery import least_norm_lottery, lottery_ranges
@@ -45,6 +45,7 @@ class Preference(Savable):
         self.matrix: Floats = phi / 2 - phi.T / 2
         self.matrix.flags.writeable = False
         self.labels = tuple(range(len(phi)) if labels is None else map(plain, labels))
+        self._has_names = labels is not None
         try:
             self._positions = {label: position for position, label in enumerate(self.labels)}
         except TypeError as error:
@@ -210,6 +211,43 @@ class Preference(Savable):
                 f"{checks.listing(self.labels)}. Add it, or return one of those."
             ) from None
 
+    def positions(self, labels: Sequence[Hashable]) -> Ints:
+        """Return [labels]: where each outcome of a problem stands in this preference.
+
+        labels: the problem's, in its order. They are matched by name, or else by their text, as a
+            file gives it. Where either side has no names, they are matched by position.
+        """
+        in_order = np.arange(len(labels))
+        if self._has_names:
+            by_text = {str(label): place for label, place in self._positions.items()}
+            found = [self._positions.get(label, by_text.get(str(label), -1)) for label in labels]
+            if -1 not in found:
+                return np.array(found)
+            if list(labels) != in_order.tolist():
+                raise ValueError(
+                    f"The outcome {labels[found.index(-1)]!r} is not among the preference's "
+                    f"labels: {checks.listing(self.labels)}. Give it the problem's labels, "
+                    f"{checks.listing(labels)}, or none to match by position."
+                )
+        if len(labels) != len(self):
+            raise ValueError(
+                f"The problem has {len(labels)} outcomes, but the preference has {len(self)}."
+            )
+        return in_order
+
+    def matched(self, labels: Sequence[Hashable]) -> Self:
+        """Return this preference over the outcomes of a problem, in the problem's order.
+
+        labels: the problem's, matched as in `positions`.
+
+        >>> ssbrl.Preference.dominance([1, 0], labels=["win", "lose"]).matched(["lose", "win"])
+        Preference(2 outcomes: 'lose', 'win')
+        """
+        places = self.positions(labels)
+        if np.array_equal(places, np.arange(len(self))):
+            return self
+        return type(self)(self.matrix[np.ix_(places, places)], labels=labels)
+
     def __len__(self) -> int:
         return len(self.labels)
 
@@ -242,6 +280,15 @@ class Preference(Savable):
     def get_settings(self) -> Tree:
         """Return the constructor's arguments."""
         return {"matrix": self.matrix, "labels": self.labels}
+
+    @classmethod
+    def from_settings(cls, settings: Tree) -> Self:
+        """Return the preference that was saved. A file has labels even where none were given.
+
+        settings: what `get_settings` returned.
+        """
+        is_numbered = list(settings["labels"]) == list(range(len(settings["matrix"])))
+        return cls(settings["matrix"], labels=None if is_numbered else settings["labels"])
 
 
 def _count(outcomes: int) -> int:

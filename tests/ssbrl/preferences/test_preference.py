@@ -93,3 +93,33 @@ def test_a_matrix_and_a_function_give_the_same_margins():
 def test_rounding_in_a_matrix_is_evened_out():
     matrix = Preference([[1e-9, 1], [-1 + 1e-9, 0]]).matrix
     assert_array_equal(matrix, -matrix.T)
+
+
+@pytest.mark.parametrize(
+    ("own", "wanted", "scores"),
+    [
+        ("abc", "cab", [4, 1, 2]),
+        ("abc", "ca", [4, 1]),
+        (["0", "100", "20"], [0, 20, 100], [1, 4, 2]),
+        ([0, 1, 2], [2, 1, 0], [4, 2, 1]),
+        ([2, 0, 1], [0, 1, 2], [2, 4, 1]),
+        (None, [2, 1, 0], [1, 2, 4]),
+        (None, "cab", [1, 2, 4]),
+        ("cab", [0, 1, 2], [1, 2, 4]),
+    ],
+)
+def test_outcomes_are_matched_by_label_or_without_labels_by_position(own, wanted, scores):
+    matched = Preference.expectation([1, 2, 4], labels=own).matched(wanted)
+    assert_array_equal(matched.matrix, np.subtract.outer(scores, scores))
+
+
+def test_a_preference_without_labels_still_has_none_once_loaded(tmp_path):
+    ssbrl.save(Preference(CYCLE), tmp_path / "file")
+    assert ssbrl.load(tmp_path / "file").positions("cab").tolist() == [0, 1, 2]
+
+
+def test_outcomes_that_cannot_be_matched_are_refused():
+    with pytest.raises(ValueError, match="'d' is not among.*or none to match by position"):
+        Preference(CYCLE, labels="abc").matched("abd")
+    with pytest.raises(ValueError, match="has 2 outcomes, but the preference has 3"):
+        Preference(CYCLE).matched("ab")
