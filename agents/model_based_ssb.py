@@ -131,7 +131,7 @@ class ModelBasedSSB(TabularAgent):
         return super().get_state() | explorer_state(self._explorer) | clock | lanes
 
     def set_state(self, state: Tree) -> None:
-        self._explorer = restored_explorer(state, self._mask)
+        self._explorer = restored_explorer(state, self._mask, len(self.preference))
         self._steps, self._next_plan = state["steps"], state["next_plan"]
         self._lanes_under_way = set(state["lanes"])
         super().set_state(state)

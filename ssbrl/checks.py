@@ -83,6 +83,12 @@ def distributions(name: str, values: ArrayLike) -> Floats:
     return array / totals
 
 
+def indices(name: str, values: ArrayLike, size: ArrayLike) -> None:
+    """Refuse values outside range(size), since compiled code indexes without looking."""
+    if np.any(np.less(values, 0) | np.greater_equal(values, size)):
+        raise ValueError(f"{name} is out of range.")
+
+
 def first_true(flags: Bools) -> tuple[int, ...]:
     """Return the position of the first true entry."""
     return tuple(int(i) for i in np.unravel_index(flags.argmax(), flags.shape))

@@ -12,7 +12,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ssbrl import checks
 from ssbrl.aliases import Bools, Floats, Ints, Records
 from ssbrl.compiled import inline_kernel, kernel
 from ssbrl.io.archive import Tree
@@ -69,12 +71,27 @@ def explorer_state(explorer: Explorer) -> Tree:
     }
 
 
-def restored_explorer(state: Tree, mask: Bools) -> Explorer:
-    explorer = new_explorer(mask, len(state["values"]) - len(mask))
+def restored_explorer(state: Tree, mask: Bools, outcomes: int) -> Explorer:
+    explorer = new_explorer(mask, outcomes)
     _plain(explorer.pairs)[:] = state["pairs"]
     explorer.starts[:], explorer.known[:] = state["starts"], state["known"]
     explorer.values[:], explorer.summary[0] = state["values"], tuple(state["book"])
-    return explorer._replace(edges=np.array(state["edges"], np.int64).view(EDGE).ravel())
+    edges, summary = np.array(state["edges"], np.int64).view(EDGE).ravel(), explorer.summary[0]
+    tried = np.flatnonzero(explorer.pairs["visits"].any(axis=1))
+    ranges: list[tuple[str, ArrayLike, ArrayLike]] = [
+        ("a successor", edges["successor"], len(explorer.values)),
+        ("an edge's pair", edges["pair"], mask.size),
+        ("an edge's link", edges["previous"], np.arange(len(edges)).clip(min=1)),
+        ("a pair's edge", explorer.pairs["last_edge"], len(edges)),
+        ("a count", [explorer.pairs["visits"], explorer.pairs["picks"]], 2**62),
+        ("the number of edges", summary["edges"] - len(edges) + 1, 1),
+        ("the number of known states", summary["known"] - len(tried), 1),
+        ("a known state", explorer.known, len(mask)),
+        ("the cursor", summary["cursor"], len(tried) + 1),
+    ]
+    for name, values, size in ranges:
+        checks.indices(name, values, size)
+    return explorer._replace(edges=edges)
 
 
 def _plain(records: Records) -> Ints:

@@ -10,8 +10,8 @@ from ssbrl.aliases import Bools, Element, Env, Floats, Info, Ints, VectorEnv
 from ssbrl.errors import NoModelError
 from ssbrl.interaction.compiled_stream import World
 from ssbrl.interaction.masks import MaskDecoder, Masks
-from ssbrl.interaction.signature import Signature, Source
-from ssbrl.interaction.stream import outcome_of
+from ssbrl.interaction.signature import Signature, Source, signature_of
+from ssbrl.interaction.stream import outcome_of, outcome_order
 from ssbrl.io.archive import Tree
 from ssbrl.models.outcome_mdp import required_preference
 from ssbrl.models.problems import tables_of
@@ -112,6 +112,8 @@ class TabularAgent(OnlineAgent):
             check_compilable(env, tables)
             if (type(self).act, type(self).observe) != (TabularAgent.act, TabularAgent.observe):
                 raise NoModelError(f"{type(self).__name__} overrides act or observe.")
+            if outcome_order(signature_of(env).preference, self.preference):
+                raise NoModelError("The env lists its outcomes in another order than the agent.")
             if plan.compiled is not False:
                 return CompiledRun(self, env, plan, tables, self._play)
         except NoModelError as obstacle:
@@ -134,6 +136,8 @@ class TabularAgent(OnlineAgent):
         """Subclasses restore their own tables first, since this announces the masks."""
         super().set_state(state)
         self._set_masks(state["mask"])
+        if not self._mask.any(axis=1).all():
+            raise ValueError("a mask allows no action")
 
 
 def preference_for(signature: Signature, preference: Preference | None) -> Preference:
@@ -150,6 +154,4 @@ def preference_for(signature: Signature, preference: Preference | None) -> Prefe
             "function. Use Preference.from_comparator(compare, labels), or DeepSSB."
         )
     chosen = required_preference(own if preference is None else preference)
-    if own is not None and len(chosen) != len(own):
-        raise ValueError(f"The env has {len(own)} outcomes, but the preference has {len(chosen)}.")
-    return chosen
+    return chosen if own is None else chosen.matched(own.labels)

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils import seeding
 
+from ssbrl import checks
 from ssbrl.aliases import Env, Ints, VectorEnv
 from ssbrl.errors import NoModelError
 from ssbrl.interaction.compiled_stream import World
@@ -14,6 +15,7 @@ from ssbrl.interaction.pcg import borrowed
 from ssbrl.io.archive import Tree
 from ssbrl.models.problems import Tables
 from ssbrl.models.sampler import sampler_of
+from ssbrl.spaces import Index
 from ssbrl.training import OnlineAgent, Plan
 from ssbrl.training.online import OnlineRun
 
@@ -34,6 +36,13 @@ class CompiledRun(OnlineRun):
         if plan.seed is not None:
             env.np_random = seeding.np_random(plan.seed)[0]
         if plan.resumed is not None:
+            checks.indices(
+                "The checkpoint's state",
+                self.play["state"][self.play["elapsed"] != 0],
+                tables.model.n_states,
+            )
+            observations = Index(tables.model.observation_space).size
+            checks.indices("The checkpoint's observation", self.play["observation"], observations)
             env.np_random.bit_generator.state = plan.resumed["rng"]
 
     def advance(self, until: int) -> None:

@@ -48,4 +48,5 @@ class QLearner(TabularAgent):
         for name in PAIR.names or ():
             self._table.pairs[name] = state[name]
         self._table.stream[:] = state["stream"]
+        checks.indices("visits", state["visits"], 2**62)
         super().set_state(state)

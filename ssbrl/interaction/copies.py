@@ -28,12 +28,17 @@ def copy_of(env: Any, rng: np.random.Generator, remedy: str) -> Any:
         raise ValueError(
             f"This needs a copy of the env, which failed ({error}). {remedy}"
         ) from None
-    for value in _attributes(twin):
+    reseed_generators(twin, rng)
+    return twin
+
+
+def reseed_generators(env: object, rng: np.random.Generator) -> None:
+    """Seed from rng every generator that an env or its wrappers hold, without a reset."""
+    for value in _attributes(env):
         if isinstance(value, np.random.Generator):
             value.bit_generator.state = type(value.bit_generator)(rng.integers(2**63)).state
         elif isinstance(value, np.random.RandomState | random.Random):
             value.seed(int(rng.integers(2**32)))
-    return twin
 
 
 @contextmanager

@@ -8,9 +8,10 @@ import gymnasium as gym
 from gymnasium import spaces
 
 from ssbrl.interaction.seats import as_gymnasium, seats
-from ssbrl.io.archive import Savable, Tree
+from ssbrl.io.archive import Savable, Tree, digest
 from ssbrl.models import Model, Problem
 from ssbrl.preferences import Comparator, Preference
+from ssbrl.spaces import is_finite
 
 
 @dataclass(frozen=True)
@@ -22,24 +23,45 @@ class Signature(Savable):
     opponent_space: spaces.Space[Any] | None = None
     preference: Preference | Comparator | None = None
     discount: float | None = None
+    same_start: bool = False  # whether only episodes that began alike are compared
 
     def check_spaces(self, other: "Signature") -> None:
         """Refuse a problem that is played in other spaces than this one."""
         for name in ("observation_space", "action_space", "opponent_space"):
-            if getattr(self, name) != getattr(other, name):
+            own, given = getattr(self, name), getattr(other, name)
+            # Files of format version 1 lack a Discrete space's dtype, which a digest ignores.
+            if own != given and not (
+                is_finite(own) and is_finite(given) and digest(own) == digest(given)
+            ):
                 raise ValueError(
-                    f"The agent was built for the {name.replace('_', ' ')} {getattr(self, name)}, "
-                    f"but this source has {getattr(other, name)}. Build an agent for this source."
+                    f"The agent was built for the {name.replace('_', ' ')} {own}, "
+                    f"but this source has {given}. Build an agent for this source."
                 )
+        if (
+            self.preference is not None
+            and other.preference is not None
+            and self.same_start != other.same_start
+        ):
+            raise ValueError(
+                f"The agent was built for same_start={self.same_start}, but this source has "
+                f"same_start={other.same_start}. Build an agent for this source."
+            )
 
     def check_preference(self, other: "Signature") -> None:
         """Refuse a problem with another preference. Two functions cannot be told apart."""
-        both = (self.preference, other.preference)
-        if any(isinstance(each, Preference) for each in both) and both[0] != both[1]:
+        own, given = self.preference, other.preference
+        if (
+            isinstance(own, Preference)
+            and isinstance(given, Preference)
+            and set(own.labels) == set(given.labels)
+        ):
+            given = given.matched(own.labels)
+        if any(isinstance(each, Preference) for each in (own, given)) and own != given:
             raise ValueError("This env has another preference than the agent was built for.")
 
     def get_settings(self) -> Tree:
-        return dict(vars(self))
+        # Left out unless set, so that the digests in earlier checkpoints still match.
+        return {key: value for key, value in vars(self).items() if value is not False}
 
 
 class HasSignature(Protocol):
@@ -60,7 +82,13 @@ def signature_of(source: Any) -> Signature:
         view, discount = source.view, attribute(source, "discount")
         # A toy-text table has no discount until it is given one.
         facts = (attribute(source, "preference"), None if discount is math.nan else discount)
-        return Signature(view.observation_space, view.action_space, view.opponent_space, *facts)
+        return Signature(
+            view.observation_space,
+            view.action_space,
+            view.opponent_space,
+            *facts,
+            bool(attribute(source, "same_start")),
+        )
     env = as_gymnasium(source)
     is_vector = isinstance(env, gym.vector.VectorEnv)
     observed = env.single_observation_space if is_vector else env.observation_space
@@ -72,7 +100,14 @@ def signature_of(source: Any) -> Signature:
             "An env's `preference` must be a Preference or a function compare(x, y), but is a "
             f"{type(preference).__name__}. Wrap a matrix as Preference(matrix)."
         )
-    return Signature(observed, own, other, preference, attribute(env, "discount"))
+    return Signature(
+        observed,
+        own,
+        other,
+        preference,
+        attribute(env, "discount"),
+        bool(attribute(env, "same_start")),
+    )
 
 
 def attribute(env: Any, name: str) -> Any:

@@ -6,7 +6,7 @@ is one of several episodes in progress at once. In a game, actions and masks are
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import NamedTuple, Protocol
@@ -14,6 +14,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ssbrl.aliases import Element, Env, Info, VectorEnv
+from ssbrl.interaction.copies import reseed_generators
 from ssbrl.interaction.masks import MaskReader, Masks
 from ssbrl.interaction.seats import joint_action
 from ssbrl.interaction.signature import signature_of
@@ -56,7 +57,8 @@ class Chooser(Protocol):
 class Stream:
     """Steps single envs, one to a lane.
 
-    preference: if given, every episode must end with one of its outcomes.
+    preference: if given, every episode must end with one of its outcomes. Where the env lists
+        the same labels in another order, info["outcome"] is renumbered.
     must_end: whether to refuse an episode that goes on and on. A preference implies it.
     """
 
@@ -70,20 +72,29 @@ class Stream:
         self.envs, self.signature = envs, signature_of(envs[0])
         self.lanes = [Lane() for _ in envs]
         self.preference, self.must_end = preference, must_end or preference is not None
+        self._outcome_order = outcome_order(self.signature.preference, preference)
         self.is_game = self.signature.opponent_space is not None
         self._read_masks = [MaskReader(env).__call__ for env in envs]
 
-    def steps(self, choose: Chooser, seed: int | None) -> Iterator[Step]:
+    def steps(
+        self, choose: Chooser, seed: int | None, start_seeds: Iterator[int] | None = None
+    ) -> Iterator[Step]:
         """Play episode after episode in lane 0. Each begins only when its first step is due."""
-        lane = self.lanes[0]
+        lane, rng = self.lanes[0], np.random.default_rng(seed)
         while True:
-            if not lane.is_open:
+            if not lane.is_open and start_seeds is not None:
+                self.reset(0, seed=int(rng.integers(2**63)), start_seed=next(start_seeds))
+            elif not lane.is_open:
                 self.reset(0, seed=seed)
                 seed = None
             yield self.step(0, choose(lane.observation, action_masks=lane.masks, lane=0))
 
-    def reset(self, number: int, *, seed: int | None = None) -> None:
-        self.begin(number, *self.envs[number].reset(seed=seed))
+    def reset(self, number: int, *, seed: int | None = None, start_seed: int | None = None) -> None:
+        """Begin an episode. Those with one start_seed begin alike, and then go on by their seed."""
+        env = self.envs[number]
+        self.begin(number, *env.reset(seed=seed if start_seed is None else start_seed))
+        if start_seed is not None:
+            reseed_generators(env, np.random.default_rng(seed))
 
     def step(self, number: int, action: Element) -> Step:
         env = self.envs[number]
@@ -99,7 +110,13 @@ class Stream:
     def record(self, number: int, action: Element, results: tuple[Element, ...]) -> Step:
         """Take in the five things that a step returned."""
         observation, reward, terminated, truncated, info = results
-        lane, reward = self.lanes[number], float(reward)
+        try:
+            lane, reward = self.lanes[number], float(reward)
+        except TypeError:
+            raise ValueError(
+                f"A reward must be one number, but the env paid {reward!r}. For a vector of "
+                "rewards, wrap the env in WithOutcomes, whose episodes have their sum."
+            ) from None
         lane.length += 1
         lane.earned += reward
         if not math.isfinite(reward):
@@ -112,7 +129,8 @@ class Stream:
             if truncated:
                 masks = tuple(map(_if_any, masks)) if self.is_game else _if_any(masks)
             if self.preference is not None:
-                info = info | {"outcome": outcome_of(info, self.preference)}
+                outcome, order = outcome_of(info, self.preference), self._outcome_order
+                info = info | {"outcome": outcome if order is None else order[outcome]}
         else:
             masks = self._read_masks[number](info)
             if lane.length >= MAX_EPISODE_STEPS and self.must_end:
@@ -135,6 +153,19 @@ def kept(value: Element) -> Element:
     return value if type(value) in _IMMUTABLE else copy.deepcopy(value)
 
 
+def labels_of(preference: PreferenceLike | None) -> Sequence[Hashable] | None:
+    """Return a preference's outcomes, if it lists them."""
+    return getattr(preference, "labels", None) if hasattr(preference, "margins") else None
+
+
+def outcome_order(shown: PreferenceLike | None, own: PreferenceLike | None) -> list[int] | None:
+    """Return where each of an env's outcomes stands in a learner's preference, unless in place."""
+    if not isinstance(own, Preference) or (labels := labels_of(shown)) is None:
+        return None
+    order = own.positions(labels).tolist()
+    return None if order == sorted(order) else order
+
+
 def outcome_of(info: Info, preference: PreferenceLike) -> Outcome:
     """Return the outcome that an episode's last step reports."""
     if "outcome" not in info:
@@ -143,11 +174,11 @@ def outcome_of(info: Info, preference: PreferenceLike) -> Outcome:
             "in WithOutcomes, outside any TimeLimit, so that every ending has an outcome."
         )
     outcome = info["outcome"]
-    if isinstance(preference, Preference) and not (
-        isinstance(outcome, int | Integral) and 0 <= int(outcome) < len(preference)
+    if (labels := labels_of(preference)) is not None and not (
+        isinstance(outcome, int | Integral) and 0 <= int(outcome) < len(labels)
     ):
         raise ValueError(
-            f'info["outcome"] must be an index from 0 to {len(preference) - 1} into the '
+            f'info["outcome"] must be an index from 0 to {len(labels) - 1} into the '
             f"preference, but is {outcome!r}. For labels, use WithOutcomes."
         )
     return kept(outcome) if isinstance(outcome, np.ndarray | list | dict) else outcome

@@ -27,7 +27,10 @@ class VectorStream(Stream):
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
 
-    def steps(self, choose: Chooser, seed: int | None) -> Iterator[Step]:
+    def steps(
+        self, choose: Chooser, seed: int | None, start_seeds: Iterator[int] | None = None
+    ) -> Iterator[Step]:
+        assert start_seeds is None, "a vector env chooses its own starts"
         env, lanes = self.env, list(enumerate(self.lanes))
         actions: list[Element] = [None] * len(lanes)
         self._begin_closed(self._by_lane(*env.reset(seed=seed)))

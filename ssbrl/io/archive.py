@@ -6,10 +6,11 @@ spaces and `Savable` objects. A user's function is stored as nothing but the key
 
 import hashlib
 import json
+import math
 import os
+import shutil
 import uuid
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,7 +22,7 @@ from gymnasium import spaces
 from ssbrl.spaces import Names, plain
 
 FORMAT = "ssbrl"
-VERSION = 1
+VERSION = 2
 
 Tree: TypeAlias = dict[str, Any]
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -36,7 +37,6 @@ _SPACE_ARGUMENTS = {
     Names: ("names",),
 }
 _SPACES: dict[str, Any] = {space.__name__: space for space in _SPACE_ARGUMENTS}
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError)
 
 
 class _MissingError(ValueError):
@@ -63,11 +63,11 @@ class Savable:
 
 
 def write(path: PathLike, tree: Tree) -> None:
-    arrays: list[Any] = []
-    manifest = {"format": FORMAT, "version": VERSION, "content": _encode(tree, arrays, "", {})}
+    encode = _Encoder()
+    manifest = {"format": FORMAT, "version": VERSION, "content": encode(tree)}
     with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, True, 1) as box:
-        box.writestr("manifest.json", json.dumps(manifest))
-        for number, array in enumerate(arrays):
+        box.writestr("manifest.json", json.dumps(manifest, allow_nan=False))
+        for number, array in enumerate(encode.arrays):
             with box.open(f"{number}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
@@ -82,7 +82,7 @@ def read(path: PathLike) -> Tree:
                     raise ValueError(f"its format is {manifest['format']!r}")
                 if manifest["version"] <= VERSION:
                     return dict(_decode(manifest["content"], box))
-        except (*_DAMAGE, OSError, MemoryError) as error:
+        except Exception as error:  # The zip, JSON and NumPy readers each have their own.
             raise damaged(path, error) from error
     raise ValueError(
         f"{path} has format version {manifest['version']}, newer than this ssbrl reads "
@@ -137,17 +137,17 @@ def revive(
 
 def functions_in(tree: Any) -> dict[str, Any]:
     """Return the functions that saving would leave out, by the names that `load` asks for."""
-    functions: Tree = {}
-    _encode(tree, [], "", functions)
-    return functions
+    encode = _Encoder()
+    encode(tree)
+    return encode.functions
 
 
 def digest(value: Any) -> str:
     """Return a fingerprint that two values share when they would be saved alike."""
-    arrays: list[Any] = []
-    text = json.dumps(_encode(value, arrays, "function", {}), sort_keys=True)
+    encode = _Encoder(for_digest=True)
+    text = json.dumps(encode(value), sort_keys=True)
     fingerprint = hashlib.sha256(text.encode())
-    for array in arrays:
+    for array in encode.arrays:
         fingerprint.update(f"{array.dtype}{array.shape}".encode())
         fingerprint.update(np.ascontiguousarray(array).view(np.uint8).data)
     return fingerprint.hexdigest()[:16]
@@ -164,6 +164,8 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         with open(draft, "wb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -185,33 +187,46 @@ def writable(path: PathLike) -> Path:
     return target
 
 
-def _encode(value: Any, arrays: list[Any], key: str, functions: Tree) -> Any:
-    value = plain(value)
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    if isinstance(value, np.dtype):
-        return value.name
-    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        arrays.append(value)
-        return {"$array": len(arrays) - 1}
-    if isinstance(value, list | tuple):
-        items = [_encode(item, arrays, key, functions) for item in value]
-        return items if isinstance(value, list) else {"$tuple": items}
-    if type(value) in _SPACE_ARGUMENTS:
-        arguments = {name: getattr(value, name) for name in _SPACE_ARGUMENTS[type(value)]}
-        return {"$space": type(value).__name__, **_encode(arguments, arrays, key, functions)}
-    if isinstance(value, Savable):
-        parts = {"settings": value.get_settings(), "state": value.get_state()}
-        return {"$object": type(value).__name__, **_encode(parts, arrays, key, functions)}
-    if isinstance(value, Mapping) and all(isinstance(k, str) and k[:1] != "$" for k in value):
-        return {name: _encode(item, arrays, name, functions) for name, item in value.items()}
-    if callable(value):
-        functions[key] = value
-        return {"$function": key}
-    raise ValueError(
-        f"Cannot save {value!r} (in {key!r}) without pickle. Use strings, numbers, tuples or "
-        "arrays for labels and settings."
-    )
+class _Encoder:
+    """Turns a tree into what JSON holds, and sets its arrays and functions aside."""
+
+    def __init__(self, *, for_digest: bool = False) -> None:
+        self.arrays: list[np.ndarray] = []
+        self.functions: Tree = {}
+        # Earlier checkpoints hold digests, which therefore leave out what version 2 added.
+        self.for_digest = for_digest
+
+    def __call__(self, value: Any, key: str = "function") -> Any:
+        value = plain(value)
+        if isinstance(value, float) and not (math.isfinite(value) or self.for_digest):
+            return {"$float": str(value)}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, np.dtype):
+            return value.name
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            self.arrays.append(value)
+            return {"$array": len(self.arrays) - 1}
+        if isinstance(value, list | tuple):
+            items = [self(item, key) for item in value]
+            return items if isinstance(value, list) else {"$tuple": items}
+        if type(value) in _SPACE_ARGUMENTS:
+            arguments = {name: getattr(value, name) for name in _SPACE_ARGUMENTS[type(value)]}
+            if type(value) is spaces.Discrete and value.dtype != np.int64 and not self.for_digest:
+                arguments["dtype"] = value.dtype
+            return {"$space": type(value).__name__, **self(arguments)}
+        if isinstance(value, Savable):
+            parts = {"settings": value.get_settings(), "state": value.get_state()}
+            return {"$object": type(value).__name__, **self(parts)}
+        if isinstance(value, Mapping) and all(isinstance(k, str) and k[:1] != "$" for k in value):
+            return {name: self(item, name) for name, item in value.items()}
+        if callable(value):
+            self.functions[key] = value
+            return {"$function": key}
+        raise ValueError(
+            f"Cannot save {value!r} (in {key!r}) without pickle. Use strings, numbers, tuples or "
+            "arrays for labels and settings."
+        )
 
 
 def _decode(node: Any, box: zipfile.ZipFile) -> Any:
@@ -219,6 +234,8 @@ def _decode(node: Any, box: zipfile.ZipFile) -> Any:
         return [_decode(item, box) for item in node]
     if not isinstance(node, dict):
         return node
+    if "$float" in node:
+        return float(node["$float"])
     if "$tuple" in node:
         return tuple(_decode(node["$tuple"], box))
     if "$array" in node:

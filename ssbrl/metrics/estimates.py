@@ -1,18 +1,21 @@
 """Measures of a policy that need no model: play episodes, and give confidence intervals."""
 
+import itertools
+from collections import defaultdict, deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from ssbrl import checks
 from ssbrl.aliases import Env, Floats
 from ssbrl.interaction.signature import signature_of
-from ssbrl.interaction.stream import check_single
+from ssbrl.interaction.stream import check_single, labels_of
+from ssbrl.io.archive import digest
 from ssbrl.policies import PolicyLike
 from ssbrl.policies.playing import play
-from ssbrl.preferences import Outcome, Preference, PreferenceLike, as_relation
+from ssbrl.preferences import Outcome, PreferenceLike, as_relation
 
 
 @dataclass(frozen=True)
@@ -95,31 +98,14 @@ def evaluate(
     >>> evaluation.reward.low < 3.5 < evaluation.reward.high
     True
     """
-    episodes = checks.whole_number("episodes", episodes, least=2)
     confidence = checks.number("confidence", confidence, low=0, high=1 - 1e-12, above=True)
-    check_single(env)
-    signature = signature_of(env)
-    preference = signature.preference
-    checks.one_of("player", player, (0,) if signature.opponent_space is None else (0, 1))
-    seated = (opponent, policy) if player else (policy, opponent)
-    returns, lengths, outcomes = np.zeros(episodes), np.zeros(episodes), []
-    episode = 0
-    for step in play(env, *seated, checks.optional_seed(seed), must_end=True):
-        returns[episode] += -step.reward if player else step.reward
-        lengths[episode] += 1
-        if step.terminated or step.truncated:
-            if preference is not None:
-                outcomes.append(step.info["outcome"])
-            if (episode := episode + 1) == episodes:
-                break
+    played = _played(env, policy, opponent, player, episodes, checks.optional_seed(seed))
     chances = {}
-    if isinstance(preference, Preference):
-        counts = zip(
-            preference.labels, np.bincount(outcomes, minlength=len(preference)), strict=True
-        )
-        chances = {label: _share(count, episodes, confidence) for label, count in counts}
-    means = (mean_of(returns, confidence), mean_of(lengths, confidence))
-    return Evaluation(*means, chances, returns, outcomes)
+    if (labels := labels_of(signature_of(env).preference)) is not None:
+        counts = zip(labels, np.bincount(played.outcomes, minlength=len(labels)), strict=True)
+        chances = {label: _share(count, len(played.returns), confidence) for label, count in counts}
+    means = (mean_of(played.returns, confidence), mean_of(played.lengths, confidence))
+    return Evaluation(*means, chances, played.returns, played.outcomes)
 
 
 def compare(
@@ -135,7 +121,8 @@ def compare(
 ) -> Comparison:
     """Return how one policy does against another, from independent pairs of episodes.
 
-    env: its preference judges each pair. If it has none, the higher return wins.
+    env: its preference judges each pair. If it has none, the higher return wins. With
+        same_start, both episodes of a pair begin alike.
     policy, other: as `evaluate` takes them.
     episodes: how many each policy plays.
     opponent, player, confidence, seed: as in `evaluate`.
@@ -144,13 +131,16 @@ def compare(
     >>> ssbrl.compare(env, ssbrl.solve(env).policy, None, seed=0).margin.low > 0
     True
     """
-    seeds = np.random.SeedSequence(checks.optional_seed(seed)).generate_state(2).tolist()
-    shared: Any = {"episodes": episodes, "opponent": opponent, "player": player}
+    confidence = checks.number("confidence", confidence, low=0, high=1 - 1e-12, above=True)
+    *seeds, shared = np.random.SeedSequence(checks.optional_seed(seed)).generate_state(3).tolist()
+    signature = signature_of(env)
     first, second = (
-        evaluate(env, each, **shared, confidence=confidence, seed=own_seed)
-        for each, own_seed in zip((policy, other), seeds, strict=True)
+        _played(
+            env, each, opponent, player, episodes, own, shared if signature.same_start else None
+        )
+        for each, own in zip((policy, other), seeds, strict=True)
     )
-    margins = _margins(signature_of(env).preference, first, second)
+    margins = _margins(signature.preference, first, second)
     shares = (int(np.sum(np.sign(margins) == sign)) for sign in (1, 0, -1))
     odds = (_share(count, len(margins), confidence) for count in shares)
     return Comparison(mean_of(margins, confidence), *odds)
@@ -178,9 +168,61 @@ def _share(count: int, total: int, confidence: float) -> Estimate:
     return Estimate(share, min(low, share), max(high, share))
 
 
-def _margins(preference: PreferenceLike | None, first: Evaluation, second: Evaluation) -> Floats:
+class _Episodes(NamedTuple):
+    returns: Floats
+    lengths: Floats
+    outcomes: list[Outcome]
+    starts: list[str]  # digests of the first observations, where starts are shared
+
+
+def _played(
+    env: Env,
+    policy: PolicyLike,
+    opponent: PolicyLike,
+    player: int,
+    episodes: int,
+    seed: int | None,
+    start_seed: int | None = None,
+) -> _Episodes:
+    episodes = checks.whole_number("episodes", episodes, least=2)
+    check_single(env)
+    signature = signature_of(env)
+    checks.one_of("player", player, (0,) if signature.opponent_space is None else (0, 1))
+    seated = (opponent, policy) if player else (policy, opponent)
+    starts = None if start_seed is None else itertools.count(start_seed)
+    played, episode = _Episodes(np.zeros(episodes), np.zeros(episodes), [], []), 0
+    for step in play(env, *seated, seed, must_end=True, start_seeds=starts):
+        if starts and not played.lengths[episode]:
+            played.starts.append(digest(step.observation))
+        played.returns[episode] += -step.reward if player else step.reward
+        played.lengths[episode] += 1
+        if step.terminated or step.truncated:
+            if signature.preference is not None:
+                played.outcomes.append(step.info["outcome"])
+            if (episode := episode + 1) == episodes:
+                break
+    return played
+
+
+def _margins(preference: PreferenceLike | None, first: _Episodes, second: _Episodes) -> Floats:
     if preference is None:
         # The same rewards in another order are a tie, whatever rounding does to their sum.
         is_tie = np.isclose(first.returns, second.returns, rtol=1e-12, atol=1e-12)
         return np.where(is_tie, 0.0, np.sign(first.returns - second.returns))
-    return as_relation(preference).margins(first.outcomes, second.outcomes)
+    pairs = _paired(first, second) if first.starts else (first.outcomes, second.outcomes)
+    return as_relation(preference).margins(*pairs)
+
+
+def _paired(first: _Episodes, second: _Episodes) -> tuple[list[Outcome], list[Outcome]]:
+    """Pair outcomes by start. An env that ignores its seed may give the starts in another order."""
+    waiting: defaultdict[str, deque[Outcome]] = defaultdict(deque)
+    for start, outcome in zip(second.starts, second.outcomes, strict=True):
+        waiting[start].append(outcome)
+    own = zip(first.starts, first.outcomes, strict=True)
+    pairs = [(outcome, waiting[start].popleft()) for start, outcome in own if waiting[start]]
+    if len(pairs) < max(len(first.starts) / 2, 2):
+        raise ValueError(
+            f"same_start needs episodes that begin alike, but only {len(pairs)} of "
+            f"{len(first.starts)} could be paired. Make reset(seed=) fix the env's start."
+        )
+    return [pair[0] for pair in pairs], [pair[1] for pair in pairs]

@@ -14,11 +14,18 @@ from ssbrl.policies.foreign import PolicyLike, as_policy
 
 
 def play(
-    env: Env, policy: PolicyLike, opponent: PolicyLike, seed: int | None, *, must_end: bool = False
+    env: Env,
+    policy: PolicyLike,
+    opponent: PolicyLike,
+    seed: int | None,
+    *,
+    must_end: bool = False,
+    start_seeds: Iterator[int] | None = None,
 ) -> Iterator[Step]:
     """Play episode after episode. A policy of None is uniform over the available actions.
 
     must_end: whether episodes have to end, and with an outcome if the env has a preference.
+    start_seeds: for each episode, what fixes its start alone.
     """
     check_single(env)
     env = as_gymnasium(env)
@@ -44,4 +51,4 @@ def play(
             return act(0, observation, action_masks)
         return act(0, observation, action_masks[0]), act(1, observation, action_masks[1])
 
-    return stream.steps(choose, seed)
+    return stream.steps(choose, seed, start_seeds)

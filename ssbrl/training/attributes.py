@@ -25,7 +25,8 @@ def packed(value: Any) -> Any:
     if isinstance(value, np.number | np.bool_ | np.str_) and np.ndim(value.item()) == 0:
         return ["scalar", value.dtype.str, value.item()]
     if kind in _COLLECTIONS.values():
-        return [kind.__name__, None, [packed(item) for item in value]]
+        items = sorted(value, key=repr) if kind in (set, frozenset) else value  # For digests.
+        return [kind.__name__, None, [packed(item) for item in items]]
     if kind is deque:
         return ["deque", value.maxlen, [packed(item) for item in value]]
     if kind in _MAPPINGS.values():

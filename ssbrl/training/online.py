@@ -227,8 +227,9 @@ def measured_on(agent: Agent, tables: Tables) -> OutcomeMDP | MarkovGame:
     """Return the problem on which the history measures a learner, or raise NoModelError."""
     if isinstance(tables.model, OutcomeMDP):
         finished(tables, None)
-        own = agent.preference
-        return tables.model.preferring(own) if isinstance(own, Preference) else tables.model
+        if isinstance(own := agent.preference, Preference):
+            return tables.model.preferring(own.matched(tables.model.preference.labels))
+        return tables.model
     if agent.preference is not None:
         raise NoModelError("Its model has no outcomes.")
     if agent.discount == 1 and tables.model.endless_states().any():

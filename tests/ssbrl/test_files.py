@@ -1,3 +1,5 @@
+import copy
+import inspect
 import io
 import json
 import os
@@ -103,7 +105,7 @@ def test_any_damage_is_reported_or_harmless(path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"version": 1', b'"version": 99', "version 99.*Upgrade ssbrl"),
+        (b'"version": 2', b'"version": 99', "version 99.*Upgrade ssbrl"),
         (b'"format": "ssbrl"', b'"format": "other"', "not a file that ssbrl saved"),
         (b"TabularPolicy", b"Popen", "'Popen', which a newer ssbrl may know"),
     ],
@@ -129,3 +131,56 @@ def test_loading_never_unpickles(path):
 def test_arguments_in_the_wrong_order_are_refused(path):
     with pytest.raises(ValueError, match="policies or preferences first"):
         ssbrl.save(path, ssbrl.load(path))
+
+
+def test_a_flipped_bit_in_a_long_arrays_header_is_damage(path):
+    ssbrl.save(ssbrl.TabularPolicy(np.full((5_000, 2), 0.5)), path)
+    rewrite(path, "0.npy", lambda member: member.replace(b"2), }", b"2(, }"))
+    with pytest.raises(ValueError, match="damaged"):
+        ssbrl.load(path)
+
+
+@pytest.mark.parametrize("kind", [ssbrl.ModelBasedSSB, ssbrl.SSBQLearning])
+def test_whatever_a_kernel_indexes_with_is_checked_on_loading(kind, path, monkeypatch):
+    env = gym.make("ssbrl/IntransitiveGrid-v0")
+    ssbrl.train(agent := kind(env), env, steps=500, seed=0)
+    sound = agent.get_state()
+    places = [("mask", 0, False), ("visits", (0, 0), -1)]
+    if kind is ssbrl.ModelBasedSSB:
+        places[1:] = [("edges", (1, field), 10**9) for field in (0, 1, 3)]
+        places += [("edges", (1, 3), 1), ("pairs", (0, 0, 2), -1), ("known", 0, 10**9)]
+        places += [("book", field, 10**9) for field in (0, 1, 2)]
+    for name, at, value in places:
+        state = copy.deepcopy(sound)
+        state[name][at] = value
+        monkeypatch.setattr(agent, "get_state", state.copy)
+        ssbrl.save(agent, path)
+        with pytest.raises(ValueError, match="damaged"):
+            ssbrl.load(path)
+
+
+def test_a_file_that_is_replaced_keeps_its_mode(path):
+    path.chmod(0o600)
+    ssbrl.save(ssbrl.TabularPolicy([[1.0]]), path)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_manifest_is_strict_json(tmp_path):
+    env, options = gym.make("Taxi-v4"), {"steps": 3, "checkpoint": tmp_path / "run"}
+    ssbrl.train(ssbrl.QLearning(env), env, **options)
+    json.loads(
+        zipfile.Path(tmp_path / "run", "manifest.json").read_text(), parse_constant=pytest.fail
+    )
+    assert np.isnan(ssbrl.train(ssbrl.QLearning(env), env, **options)["mean_return"]).all()
+
+
+@pytest.mark.skipif(
+    "dtype" not in inspect.signature(gym.spaces.Discrete).parameters, reason="an older Gymnasium"
+)
+def test_a_discrete_space_keeps_its_dtype(path):
+    env = gym.make("FrozenLake-v1").unwrapped
+    ssbrl.save(ssbrl.QLearning(env), earlier := path.with_name("earlier"))
+    env.action_space = gym.spaces.Discrete(4, dtype=np.int32)
+    ssbrl.save(ssbrl.QLearning(env), path)
+    assert ssbrl.load(path).action_space == env.action_space
+    assert ssbrl.train(ssbrl.load(earlier), env, steps=10).status == "finished"
