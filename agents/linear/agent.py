@@ -13,7 +13,7 @@ from ssbrl.agents.linear.newton import LINE_SEARCHES, Newton
 from ssbrl.agents.linear.sources import RowSource, StreamSource, TableSource
 from ssbrl.aliases import Bools, Floats
 from ssbrl.data import Transitions
-from ssbrl.features import FeaturesLike, basis_for
+from ssbrl.features import FeatureMap, FeaturesLike, basis_for
 from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
 from ssbrl.policies import Policy, normalised
@@ -66,6 +66,7 @@ class LinearAgent(BatchAgent):
             "initial_weights": initial_weights,
         }
         self._newton = Newton(self._first_weights, line_search if softened else None)
+        self._fitted: Tree | None = None  # the features' settings that the first log decides
         self._belief: Belief | None = None
         self._masks: tuple[Bools, ...] = ()
         if is_finite(self.observation_space):
@@ -80,12 +81,23 @@ class LinearAgent(BatchAgent):
     def _rows_of(self, batch: Batch) -> RowSource:
         source: RowSource
         if isinstance(batch, Transitions) and not self._masks:
+            if self._fitted is None and isinstance(given := self._features(), FeatureMap):
+                self._fit_features(given.fitted_settings(batch.state_numbers))
             source = StreamSource(self._basis, self.discount, batch)
         else:
             source = TableSource(self._basis, self.discount, batch, self._settings["unseen"])
             self._masks = source.masks
         source.even_ties = self._settings["softened"]
         return source
+
+    def _fit_features(self, settings: Tree | None) -> None:
+        self._fitted = settings
+        if not self._masks:
+            self._basis = basis_for(self._features(), self.observation_space, *self._seats)
+
+    def _features(self) -> FeaturesLike:
+        given = self._settings["features"]
+        return given.from_settings(given.get_settings() | self._fitted) if self._fitted else given
 
     def _newton_steps(
         self, residual: ResidualFactory, source: RowSource, count_power: float
@@ -115,7 +127,7 @@ class LinearAgent(BatchAgent):
         is_game = self._basis.actions[1] > 1
         draws = self._belief.played(self.rng, is_game) if self._belief else [self.weights[None]]
         if not self._masks:
-            features, weights = self._settings["features"], np.concatenate(list(draws))
+            features, weights = self._features(), np.concatenate(list(draws))
             return LinearPolicy(
                 features, weights, self.observation_space, self._seats, player=player
             )
@@ -129,14 +141,23 @@ class LinearAgent(BatchAgent):
     def get_state(self) -> Tree:
         belief = self._belief and tuple(self._belief)
         learnt = {"newton": asdict(self._newton), "masks": self._masks, "belief": belief}
-        return super().get_state() | learnt
+        return super().get_state() | learnt | {"fitted": self._fitted}
 
     def set_state(self, state: Tree) -> None:
         super().set_state(state)
-        self._newton, self._masks = Newton(**state["newton"]), state["masks"]
-        self._belief = state["belief"] and Belief(*state["belief"])
-        if len(self._newton.weights) != self._basis.size:
+        newton, masks = Newton(**state["newton"]), tuple(state["masks"])
+        belief, size = state["belief"] and Belief(*state["belief"]), self._basis.size
+        if len(newton.weights) != size:
             raise ValueError(
-                f"it has {len(self._newton.weights)} weights, but these features need "
-                f"{self._basis.size}: pass the features that it was trained with"
+                f"it has {len(newton.weights)} weights, but these features need "
+                f"{size}: pass the features that it was trained with"
             )
+        # The kernel that solves each state's game trusts these.
+        checks.finite_array("weights", newton.weights, ndim=1)
+        if belief and {checks.finite_array("belief", part).shape[-1] for part in belief} != {size}:
+            raise ValueError("its belief does not fit its weights")
+        theirs, ours = ([(m.shape, m.dtype) for m in each] for each in (masks, self._masks))
+        if theirs != ours or not all(mask.any(axis=1).all() for mask in masks):
+            raise ValueError("its masks do not fit its spaces")
+        self._newton, self._masks, self._belief = newton, masks, belief
+        self._fit_features(state.get("fitted", {}))  # Older files kept the space's bounds.

@@ -8,12 +8,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ssbrl.agents.linear.newton import Newton, Residual
-from ssbrl.agents.linear.sources import RowSource
+from ssbrl.agents.linear.sources import RowSource, StreamSource
 from ssbrl.aliases import Floats
 
 # Shares of the Gram matrix's mean diagonal, and the iterations that each is tried for.
 RIDGES = (0.0, 1e-4, 1e-2, 0.1, 1.0, 3.0)
 TRIAL_ITERATIONS = 12
+AMPLE = 10  # transitions for each weight
 PAIRS_OF_DRAWS = 32
 # No target counts as more exact than this share of itself.
 ROUNDING = 1e-9
@@ -41,7 +42,11 @@ def chosen_ridge(residual: ResidualFactory, source: RowSource, count_power: floa
 
     groups = (rows for chunk in source.chunks() for rows in chunk.groups)
     trace = sum(rows.counts**count_power @ (rows.features**2).sum(axis=1) for rows in groups)
-    return min((share * float(trace / source.basis.size) for share in RIDGES), key=error)
+    # Over continuous states the error also counts the variance of the next state's value, which a
+    # ridge lowers merely by flattening Q. So an ample log gets no more than keeps the system sound.
+    is_ample = isinstance(source, StreamSource) and source.samples > AMPLE * source.basis.size
+    shares = RIDGES[:2] if is_ample else RIDGES
+    return min((share * float(trace / source.basis.size) for share in shares), key=error)
 
 
 class Belief(NamedTuple):

@@ -2,4 +2,4 @@
 
 from ssbrl.features.basis import Basis, FeaturesLike, basis_for
 from ssbrl.features.coordinates import FourierFeatures, PolynomialFeatures, RBFFeatures
-from ssbrl.features.maps import FunctionFeatures, GaussianFeatures
+from ssbrl.features.maps import FeatureMap, FunctionFeatures, GaussianFeatures

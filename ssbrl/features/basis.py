@@ -114,7 +114,8 @@ def basis_for(features: FeaturesLike, observed: Space, *action_spaces: Space | N
     if isinstance(features, FeatureMap):
         table = checks.finite_array("features", features.table(states, actions))
     else:
-        table = checks.finite_array("features", features)
+        check_size(0, entries=getattr(features, "size", 0))
+        table = checks.finite_array("features", features).copy()
         if table.shape[:-1] != (states.size, *actions):
             raise ValueError(
                 f"features must have shape {_spelt(states.size, *actions)}, for each state and "

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from ssbrl import checks
 from ssbrl.aliases import Floats
 from ssbrl.features.maps import Encoder, FeatureMap, check_size
+from ssbrl.io.archive import Tree
 from ssbrl.spaces import Index, Names
 
 # Some envs write the largest float32 where they mean no bound.
@@ -27,11 +28,12 @@ Bound: TypeAlias = ArrayLike | None
 class CoordinateFeatures(FeatureMap):
     """Features of x = (observation - low) / (high - low). The bounds default to the space's."""
 
-    _needs_bounds = True
-
     def __init__(self, low: Bound, high: Bound) -> None:
         self._low = None if low is None else checks.finite_array("low", low).ravel().copy()
         self._high = None if high is None else checks.finite_array("high", high).ravel().copy()
+
+    def _needs_bounds(self) -> bool:
+        return True
 
     def _count(self, dimensions: int) -> int:
         """Return k, the number of features of an observation."""
@@ -66,7 +68,7 @@ class CoordinateFeatures(FeatureMap):
                 f"low must be below high, but coordinate {at} has {low[at]:g} and {high[at]:g}."
             )
         unbounded = np.maximum(-low, high) > _UNBOUNDED
-        if self._needs_bounds and unbounded.any():
+        if self._needs_bounds() and unbounded.any():
             raise ValueError(
                 f"{type(self).__name__} needs finite bounds, but the observation space has none "
                 f"for coordinate(s) {np.flatnonzero(unbounded).tolist()}. Pass low= and high=, "
@@ -93,11 +95,12 @@ class PolynomialFeatures(CoordinateFeatures):
     (18,)
     """
 
-    _needs_bounds = False
-
     def __init__(self, *, degree: int = 2, low: Bound = None, high: Bound = None) -> None:
         self._degree = checks.whole_number("degree", degree, least=0)
         super().__init__(low, high)
+
+    def _needs_bounds(self) -> bool:
+        return False
 
     def _count(self, dimensions: int) -> int:
         return math.comb(dimensions + self._degree, dimensions)
@@ -115,7 +118,9 @@ class RBFFeatures(CoordinateFeatures):
 
     centers: the number of cells along each coordinate. c is in the middle of each.
     width: sigma, in cells.
-    low, high: the range of each coordinate, or one number for all; by default, the space's bounds.
+    low, high: the range of each coordinate, or one number for all. Without either, a learner lays
+        the grid over the bulk of its first log's continuous observations, and clips.
+    clip: whether a coordinate is held within one cell of the grid, so that the bumps never vanish.
 
     >>> env = gym.make("MountainCar-v0")  # 2 coordinates and 3 actions
     >>> ssbrl.LSPI(env, features=ssbrl.RBFFeatures(centers=3), discount=0.9).weights.shape
@@ -123,19 +128,44 @@ class RBFFeatures(CoordinateFeatures):
     """
 
     def __init__(
-        self, *, centers: int = 3, width: float = 1.0, low: Bound = None, high: Bound = None
+        self,
+        *,
+        centers: int = 3,
+        width: float = 1.0,
+        low: Bound = None,
+        high: Bound = None,
+        clip: bool = False,
     ) -> None:
         self._centers = checks.whole_number("centers", centers)
         self._width = checks.number("width", width, low=0, above=True)
+        self._clip = checks.one_of("clip", clip, (False, True))
         super().__init__(low, high)
+
+    def _needs_bounds(self) -> bool:
+        return self._low is not None or self._high is not None
+
+    def fitted_settings(self, observations: Floats) -> Tree:
+        if self._needs_bounds():
+            return {}
+        # A grid over the whole range is too coarse where most of the observations are. So half a
+        # cell's share of them is left outside at each end, unless the rest are all alike.
+        x, outside = observations.reshape(len(observations), -1), 0.5 / max(self._centers, 2)
+        least, low, high, most = np.quantile(x.astype(float), [0, outside, 1 - outside, 1], axis=0)
+        low, high = np.where(low < high, [low, high], [least, most + (least == most)])
+        return {"low": low, "high": high, "clip": True}
 
     def _count(self, dimensions: int) -> int:
         return 1 + self._centers**dimensions
 
     def _expand(self, x: Floats) -> Floats:
-        cells = x[:, None] * self._centers - np.arange(0.5, self._centers)[:, None]
+        x = (x * self._centers).clip(-1, self._centers + 1) if self._clip else x * self._centers
+        cells = x[:, None] - np.arange(0.5, self._centers)[:, None]
         bumps = _products(np.exp(-0.5 * (cells / self._width) ** 2))
         return np.vstack([np.ones(x.shape[1]), bumps])
+
+    def get_settings(self) -> Tree:
+        # The digests in older checkpoints were made without `clip`.
+        return {k: value for k, value in super().get_settings().items() if value is not False}
 
 
 class FourierFeatures(CoordinateFeatures):

@@ -41,6 +41,10 @@ class FeatureMap(Savable):
             "Use FourierFeatures, RBFFeatures, PolynomialFeatures or a function."
         )
 
+    def fitted_settings(self, observations: Floats) -> Tree:
+        """Return the settings that this map leaves to a log's continuous `observations`."""
+        return {}
+
     def get_settings(self) -> Tree:
         return {name.removeprefix("_"): value for name, value in vars(self).items()}
 
@@ -96,23 +100,25 @@ class FunctionFeatures(FeatureMap):
         self._batched = checks.one_of("batched", batched, (False, True))
 
     def table(self, states: Index, actions: tuple[int, ...]) -> Floats:
-        numbers = np.arange(states.size)
-        if self._batched:
-            return self._encode(states.elements(numbers), count=states.size)
-        return self._encode(map(states.element, numbers.tolist()), count=states.size)
+        def encoded(count: int) -> Floats:
+            if self._batched:
+                return self._encode(states.elements(np.arange(count)), count=count)
+            return self._encode(map(states.element, range(count)), count=count)
+
+        first = encoded(1)
+        repeats = math.prod(actions) if first.ndim == 2 else 1
+        check_size(first.shape[-1] * repeats, entries=states.size * first.size)
+        return encoded(states.size)
 
     def encoder(self, space: spaces.Box, actions: tuple[int, ...]) -> Encoder:
         return self._encode
 
     def _encode(self, observations: Element, *, count: int | None = None) -> Floats:
         function, count = self._features, count or len(observations)
-        found = function(observations) if self._batched else [function(x) for x in observations]
-        try:
-            features = np.asarray(found, dtype=float, order="C")
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"The feature function must return numbers, always in the same shape: {error}"
-            ) from None
+        # Each result is copied at once, since the function may reuse one array.
+        if not self._batched:
+            return _numbers([_numbers(function(x)) for x in observations])
+        features = _numbers(function(observations))
         if features.shape[:1] != (count,):
             raise ValueError(
                 f"A batched feature function must return shape ({count}, ...) for {count} "
@@ -123,6 +129,15 @@ class FunctionFeatures(FeatureMap):
     @classmethod
     def from_settings(cls, settings: Tree) -> Self:
         return cls(settings["features"], batched=settings["batched"])
+
+
+def _numbers(found: ArrayLike) -> Floats:
+    try:
+        return np.array(found, dtype=float, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"The feature function must return numbers, always in the same shape: {error}"
+        ) from None
 
 
 def check_size(weights: int, *, entries: int = 0) -> None:
