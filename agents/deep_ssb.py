@@ -13,7 +13,7 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.agents.deep import algorithms
-from ssbrl.agents.deep.lanes import Lanes, output_size
+from ssbrl.agents.deep.lanes import Lanes
 from ssbrl.agents.deep.payoffs import Member
 from ssbrl.agents.deep.population import Population
 from ssbrl.agents.deep.run import DeepRun
@@ -23,7 +23,7 @@ from ssbrl.interaction.seats import as_gymnasium
 from ssbrl.interaction.signature import Signature, Source, signature_of
 from ssbrl.io.archive import Tree
 from ssbrl.policies import MixturePolicy, Policy
-from ssbrl.policies.network import BoxNetworkPolicy, Network, SoftmaxNetworkPolicy
+from ssbrl.policies.network import BoxNetworkPolicy, Network, SoftmaxNetworkPolicy, output_size
 from ssbrl.preferences import Preference, PreferenceLike
 from ssbrl.spaces import is_finite
 from ssbrl.training import Agent, Plan, Run
@@ -143,16 +143,14 @@ class DeepSSB(Agent):
 
     def make_policy(self, player: int) -> MixturePolicy:
         played = {member: share for member, share in self.population.weights.items() if share > 0}
-        masks = None if self.stats.masks is None else self.stats.masks.copy()
+        return MixturePolicy(map(self._member_policy, played), list(played.values()))
+
+    def _member_policy(self, member: Member) -> Policy:
         both = (self.observation_space, self.action_space)
-
-        def policy_of(member: Member) -> Policy:
-            if not is_finite(self.action_space):
-                return BoxNetworkPolicy(*both, member.network)
-            policy = SoftmaxNetworkPolicy(*both, member.network, masks)
-            return policy.greedy() if member.is_greedy else policy
-
-        return MixturePolicy(map(policy_of, played), list(played.values()))
+        if not is_finite(self.action_space):
+            return BoxNetworkPolicy(*both, member.network)
+        policy = SoftmaxNetworkPolicy(*both, member.network, self.stats.masks)
+        return policy.greedy() if member.is_greedy else policy
 
     def get_settings(self) -> Tree:
         return {
@@ -172,6 +170,9 @@ class DeepSSB(Agent):
         self.population.set_state(state["population"])
         self.stats.set_state(state["survey"])
         self.oracle_weights = state["learner"]
+        # Building every member's policy checks the networks, the masks and the weights.
+        weights = self.population.weights
+        MixturePolicy(map(self._member_policy, weights), list(weights.values()))
         super().set_state(state)
 
 

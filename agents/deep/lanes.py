@@ -6,13 +6,12 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
 from gymnasium.vector.utils import concatenate, create_empty_array
 from gymnasium.wrappers import TimeLimit
 
 from ssbrl.agents.deep.payoffs import Member
 from ssbrl.agents.deep.running_stats import RunningStats
-from ssbrl.aliases import Bools, Env, Floats, Space, VectorEnv
+from ssbrl.aliases import Bools, Env, Floats, VectorEnv
 from ssbrl.interaction.copies import copy_of
 from ssbrl.interaction.signature import attribute
 from ssbrl.interaction.stream import Stream
@@ -26,13 +25,14 @@ _FEWEST_EPISODES = 4
 class Lanes:
     """A stream's lanes as networks see them. Each can rest, so no step is spent on waiting.
 
-    A choice is an action's number, or for a Box a vector in [-1, 1]. `left` counts the steps down.
+    A choice is an action's number, or for a Box a vector in [-1, 1]. `left` counts `budget` down.
     """
 
     def __init__(
-        self, stream: Stream, stats: RunningStats, left: int, rng: np.random.Generator
+        self, stream: Stream, stats: RunningStats, budget: int, left: int, rng: np.random.Generator
     ) -> None:
         self._stream, self.stats, self.left, self.rng = stream, stats, left, rng
+        self.budget = budget
         self.action_space = stream.signature.action_space
         self.actions = Index(self.action_space) if is_finite(self.action_space) else None
         for lane in range(len(self)):
@@ -117,11 +117,6 @@ class Lanes:
         if not is_greedy:
             scores += self.rng.gumbel(size=scores.shape)  # The argmax then follows the softmax.
         return (scores if masks is None else np.where(masks, scores, -np.inf)).argmax(axis=1)
-
-
-def output_size(action_space: Space) -> int:
-    """Return how many outputs a network needs: one for each action, or for each entry of a Box."""
-    return Index(action_space).size if is_finite(action_space) else spaces.flatdim(action_space)
 
 
 def envs_for(

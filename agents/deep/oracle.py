@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,7 +40,7 @@ class NeuralOracle:
         env.action_space.seed(int(rng.integers(2**31)))
         with _apart(rng):
             settings |= overrides | {"policy_kwargs": network}
-            self._model = class_of(algorithm)("MlpPolicy", env, **settings)
+            self._model = _paced(class_of(algorithm), lanes)("MlpPolicy", env, **settings)
         self._model.set_logger(Logger(None, []))
         self._policy = self._model.policy
         self._has_logits = hasattr(self._policy, "action_net") and lanes.actions is not None
@@ -56,13 +57,12 @@ class NeuralOracle:
         if self._picks_epochs:
             epochs = np.clip(_PASSES_PER_ROUND // rollouts, _FEWEST_EPOCHS, _MOST_EPOCHS)
             self._model.n_epochs = int(epochs)
-        for rollout in range(rollouts):
+        self._model.set_env(self._env, force_reset=True)
+        self._model.num_timesteps = self._lanes.stats.steps  # What learning_starts is held against.
+        for _ in range(rollouts):
             yield self.rollout_steps
             with _apart(self._lanes.rng):
-                is_first = rollout == 0
-                self._model.learn(
-                    self.rollout_steps, log_interval=None, reset_num_timesteps=is_first
-                )
+                self._model.learn(self.rollout_steps, log_interval=None, reset_num_timesteps=False)
 
     def snapshots(self) -> list[Member]:
         """Return the network as members: a greedy one, and one that samples if it can.
@@ -80,6 +80,8 @@ class NeuralOracle:
 
     def weights(self) -> Tree:
         """Return all of the network, the critic included, for a later oracle to start from."""
+        if self._model.num_timesteps <= getattr(self._model, "learning_starts", 0):
+            return {}
         return {key: _array(tensor) for key, tensor in self._policy.state_dict().items()}
 
     def _restore_exploration(self) -> None:
@@ -121,6 +123,15 @@ class NeuralOracle:
                 f"DeepSSB's members are plain perceptrons with Tanh or ReLU, so it cannot use "
                 f"{', '.join(culprits)}. For other networks, use SSBReward and SSBCallback."
             )
+
+
+def _paced(algorithm: type, lanes: Lanes) -> type:
+    """Return the algorithm with schedules that span the whole budget, not each call of `learn`."""
+
+    def update(model: Any, *_: int) -> None:
+        vars(model)["_current_progress_remaining"] = lanes.left / lanes.budget
+
+    return type(algorithm.__name__, (algorithm,), {"_update_current_progress_remaining": update})
 
 
 @contextmanager

@@ -61,6 +61,8 @@ class CountedPayoffs:
         return self._counts.get(member)
 
     def restore(self, member: Member, counts: Ints) -> None:
+        if counts.shape != self._phi.shape[:1] or counts.min() < 0 or not counts.any():
+            raise ValueError(f"A member's counts of {len(self._phi)} outcomes are {counts}.")
         self._counts[member] = counts
 
     def _frequencies(self, members: Sequence[Member]) -> Floats:

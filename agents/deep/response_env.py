@@ -6,11 +6,11 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
-from ssbrl.agents.deep.lanes import Lanes, output_size
+from ssbrl.agents.deep.lanes import Lanes
 from ssbrl.agents.deep.payoffs import Reward
 from ssbrl.aliases import Bools, Floats, Info
 from ssbrl.policies import draw
-from ssbrl.policies.network import MOST_DEVIATIONS, Scaling
+from ssbrl.policies.network import MOST_DEVIATIONS, Scaling, output_size
 
 
 class ResponseEnv(VecEnv):

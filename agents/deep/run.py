@@ -45,7 +45,7 @@ class DeepRun(Run):
             for each in made:
                 stack.callback(each.close)
             stream = Stream(given + made, preference=agent.signature.preference or agent.preference)
-            self._lanes = lanes = Lanes(stream, agent.stats, left, agent.rng)
+            self._lanes = lanes = Lanes(stream, agent.stats, self.budget, left, agent.rng)
             algorithm = agent.algorithm or ("MaskablePPO" if lanes.has_masks else "PPO")
             self._oracle = NeuralOracle(
                 algorithm, agent.algorithm_kwargs, lanes, agent.oracle_weights
@@ -73,7 +73,7 @@ class DeepRun(Run):
             warnings.warn(
                 f"DeepSSB has learnt nothing: {self.budget:,} steps leave no room for a rollout "
                 f"of {self._oracle.rollout_steps:,} and its evaluation. Raise steps, or lower "
-                "n_envs or the algorithm's n_steps.",
+                "n_envs or the algorithm's n_steps or learning_starts.",
                 RuntimeWarning,
                 stacklevel=4,
             )

@@ -3,6 +3,7 @@
 import numpy as np
 from gymnasium import spaces
 
+from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Floats, Space
 from ssbrl.io.archive import Tree
 from ssbrl.policies.network import Scaling
@@ -58,7 +59,8 @@ class RunningStats:
         return {"moments": self._moments, "masks": self.masks, "lengths": lengths}
 
     def set_state(self, state: Tree) -> None:
-        self._moments, self.masks = state["moments"], state["masks"]
+        self._moments[:] = checks.finite_array("moments", state["moments"])
+        self.masks = None if state["masks"] is None else state["masks"].copy()
         self.steps, self.episodes, self.typical_length, self.longest = state["lengths"]
 
 

@@ -4,6 +4,7 @@ SB3 is recognised by what it can do, so that nothing here imports it.
 """
 
 import inspect
+from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -15,6 +16,7 @@ from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Floats, Space
 from ssbrl.interaction.masks import component_masks
 from ssbrl.interaction.signature import attribute, signature_of
+from ssbrl.interaction.stream import kept
 from ssbrl.models import Model
 from ssbrl.policies.policy import (
     CategoricalPolicy,
@@ -56,7 +58,7 @@ def as_policy(thing: PolicyLike, problem: object, player: int) -> Policy:
     acted = signature.opponent_space if player else signature.action_space
     assert acted is not None
     model = problem if isinstance(problem, Model) else attribute(problem, "model")
-    policy = _wrapped(thing, observed, acted)
+    policy = _wrapped(_second_seat_of(thing) if player else thing, observed, acted)
     return policy.adapted(observed, acted, model if isinstance(model, Model) else None)
 
 
@@ -64,6 +66,14 @@ def strategies(model: Model, thing: PolicyLike, player: int) -> Strategies:
     """Return a player's policy as weighted tables [S, A] over a model's states."""
     policy = as_policy(thing, model, player)
     return policy.strategies(model, model.opponent_mask if player else model.mask)
+
+
+def _second_seat_of(thing: Any) -> PolicyLike:
+    """Return what an agent or a solution has for a game's second player, if it saw such a game."""
+    if getattr(thing, "opponent_space", True) is None or not hasattr(thing, "opponent_policy"):
+        return thing
+    is_alone = getattr(thing.opponent_policy, "action_space", None) == spaces.Discrete(1)
+    return thing if is_alone and not hasattr(thing, "opponent_space") else thing.opponent_policy
 
 
 def _wrapped(thing: Any, observed: Space, acted: Space) -> Policy:
@@ -75,7 +85,7 @@ def _wrapped(thing: Any, observed: Space, acted: Space) -> Policy:
         network = getattr(thing, "policy", thing)
         is_sb3 = hasattr(network, "obs_to_tensor") and not hasattr(network, "lstm_actor")
         if is_sb3 and isinstance(network.action_space, spaces.Discrete):
-            return ActorPolicy(network)
+            return ActorPolicy(network, _normaliser_of(thing))
         return PredictingPolicy(thing, observed, acted)
     if hasattr(thing, "policy"):
         return _wrapped(thing.policy, observed, acted)
@@ -116,16 +126,16 @@ class RandomPolicy(Policy):
 class ActorPolicy(CategoricalPolicy):
     """An SB3 network over Discrete actions: an actor's distribution, or else its greedy action."""
 
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: Any, normalise: Callable[[Element], Element]) -> None:
         super().__init__(network.observation_space, network.action_space)
-        self._network = network
+        self._network, self._normalise = network, normalise
         self.reads_masks = "action_masks" in inspect.signature(network.predict).parameters
 
     def _reads(self, shown: Space) -> bool:
         return list(digits(self.observation_space)) == list(digits(shown))
 
     def _chances(self, observation: Element, masks: Bools) -> Floats:
-        network = self._network
+        network, observation = self._network, self._normalise(observation)
         if not hasattr(network, "get_distribution"):
             return one_hot(network.predict(observation, deterministic=True)[0], self._actions.size)
         network.set_training_mode(False)
@@ -140,7 +150,7 @@ class PredictingPolicy(Policy):
 
     def __init__(self, model: Predictor, observation_space: Space, action_space: Space) -> None:
         super().__init__(observation_space, action_space)
-        self._model = model
+        self._model, self._normalise = model, _normaliser_of(model)
         self._accepts = inspect.signature(model.predict).parameters
 
     def sample(
@@ -152,5 +162,11 @@ class PredictingPolicy(Policy):
             "action_masks": component_masks(self.action_space, masks),
         }
         arguments = {name: value for name, value in offered.items() if name in self._accepts}
-        action, state = self._model.predict(observation, **arguments)
-        return action[()] if isinstance(action, np.ndarray) else action, state
+        action, state = self._model.predict(self._normalise(observation), **arguments)
+        return kept(action[()] if isinstance(action, np.ndarray) else action), state
+
+
+def _normaliser_of(model: Any) -> Callable[[Element], Element]:
+    """Return what shows a model a copy of an observation, through any VecNormalize."""
+    wrapper = model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None
+    return kept if wrapper is None else wrapper.normalize_obs

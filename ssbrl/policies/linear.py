@@ -30,12 +30,12 @@ class LinearPolicy(CategoricalPolicy):
         *,
         player: int = 0,
     ) -> None:
-        acted = seats[player]
+        acted = seats[checks.one_of("player", player, (0, 1))]
         super().__init__(observation_space, spaces.Discrete(1) if acted is None else acted)
         self._features, self._seats, self._player = features, seats, player
         self._shape = observation_space.shape
         self._basis: Any = basis_for(features, observation_space, *seats)
-        self._weights = checks.finite_array("weights", weights, ndim=2)
+        self._weights = checks.finite_array("weights", weights, ndim=2).copy()
         if self._weights.shape[1] != self._basis.size:
             raise ValueError(
                 f"The policy has {self._weights.shape[1]} weights, but its features need "

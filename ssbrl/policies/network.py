@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -11,7 +11,7 @@ from numpy.random import Generator
 from ssbrl.aliases import Bools, Element, Floats, Space
 from ssbrl.io.archive import Tree
 from ssbrl.policies.policy import CategoricalPolicy, Memory, Policy, Prediction, softmax
-from ssbrl.spaces import Index, digits
+from ssbrl.spaces import Index, digits, is_finite
 
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "Identity": lambda x: x,
@@ -41,6 +41,13 @@ class Network(NamedTuple):
     scaling: tuple[Floats, Floats]
     layers: Sequence[tuple[Floats, Floats, str]]
 
+    def checked(self, observation_space: Space, action_space: Space) -> Self:
+        """Return the network, if it leads from one space to the other, as a file's may not."""
+        output = self(np.ones(spaces.flatdim(observation_space)))
+        if output.shape != (output_size(action_space),) or not np.isfinite(output).all():
+            raise ValueError(f"A network for {action_space} gives {output}.")
+        return self
+
     def __call__(self, features: Floats) -> Floats:
         x = Scaling(*self.scaling)(features)
         for weights, bias, activation in self.layers:
@@ -59,8 +66,13 @@ class SoftmaxNetworkPolicy(CategoricalPolicy):
         self, observation_space: Space, action_space: Space, network: Tree, masks: Bools | None
     ) -> None:
         super().__init__(observation_space, action_space)
-        self._network = Network(**network)
-        self._masks = masks
+        self._network = Network(**network).checked(observation_space, action_space)
+        self._masks = None if masks is None else np.array(masks, dtype=bool)
+        if self._masks is not None and (
+            self._masks.shape != (Index(observation_space).size, self._actions.size)
+            or not self._masks.any(axis=1).all()
+        ):
+            raise ValueError("The masks must allow an action at each observation.")
 
     def _chances(self, observation: Element, masks: Bools) -> Floats:
         scores = self._network(features_of(self.observation_space, observation))
@@ -77,7 +89,7 @@ class BoxNetworkPolicy(Policy):
 
     def __init__(self, observation_space: Space, action_space: Space, network: Tree) -> None:
         super().__init__(observation_space, action_space)
-        self._network = Network(**network)
+        self._network = Network(**network).checked(observation_space, action_space)
 
     def greedy(self) -> Policy:
         return self
@@ -119,6 +131,11 @@ def features_of(space: Any, x: Element) -> Floats:
     if np.count_nonzero(hot) != columns.size:
         raise ValueError(f"Unknown observation {x!r}: it is outside the space, {space}.")
     return hot.astype(np.float32)
+
+
+def output_size(action_space: Space) -> int:
+    """Return how many outputs a network needs: one for each action, or for each entry of a Box."""
+    return Index(action_space).size if is_finite(action_space) else spaces.flatdim(action_space)
 
 
 def stretched(outputs: Floats, space: Any) -> Floats:

@@ -1,5 +1,7 @@
 """Policies that are a table, with a row for each observation."""
 
+import copy
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Floats, Space
+from ssbrl.interaction.signature import signature_of
 from ssbrl.io.archive import Tree
-from ssbrl.models import Model
+from ssbrl.models import Model, OutcomeMDP
 from ssbrl.policies.policy import CategoricalPolicy, Policy, Strategies, normalised, one_hot
 from ssbrl.spaces import Index
 
@@ -26,6 +29,8 @@ class TabularPolicy(CategoricalPolicy):
     >>> ssbrl.TabularPolicy([[0.25, 0.75], [1, 0]]).distribution(0)
     array([0.25, 0.75])
     """
+
+    names: list[Hashable] | None = None  # for the rows of `to_frame`
 
     def __init__(
         self,
@@ -62,15 +67,20 @@ class TabularPolicy(CategoricalPolicy):
     def greedy(self) -> "TabularPolicy":
         """Return the table that always takes this one's likeliest action."""
         likeliest = one_hot(self.probabilities.argmax(axis=1), self._actions.size)
-        return type(self)(**{**self.get_settings(), "probabilities": likeliest})
+        twin = copy.copy(self)
+        twin.probabilities = likeliest
+        return twin
 
     def to_frame(self) -> "pd.DataFrame":
-        """Return `probabilities` with the observations and actions as its labels."""
+        """Return `probabilities` with the observations and actions as its labels.
+
+        For a model from `from_step`, the rows bear the names of its states and then its outcomes.
+        """
         import pandas as pd
 
         rows, columns = (
-            pd.Index(_labels(index), name=index.role, tupleize_cols=False)
-            for index in (self._observations, self._actions)
+            pd.Index(names or _labels(index), name=index.role, tupleize_cols=False)
+            for names, index in ((self.names, self._observations), (None, self._actions))
         )
         return pd.DataFrame(self.probabilities, index=rows, columns=columns)
 
@@ -132,7 +142,19 @@ def policy_over(model: Model, weights: Floats, *, player: int = 0) -> TabularPol
     if model.shared_observation is not None:
         return HiddenStatePolicy(chances, action_space=acted)
     table = model.by_observation(chances, 1 / chances.shape[1])
-    return TabularPolicy(table, observation_space=model.observation_space, action_space=acted)
+    policy = TabularPolicy(table, observation_space=model.observation_space, action_space=acted)
+    policy.names = observation_names(model)
+    return policy
+
+
+def observation_names(problem: object) -> list[Hashable] | None:
+    """Return the name of each observation, if a problem shows the states that `from_step` named."""
+    model = getattr(getattr(problem, "unwrapped", problem), "model", problem)
+    if not isinstance(model, Model) or model.view.states is None:
+        return None
+    names = [*model.states, *(model.preference.labels if isinstance(model, OutcomeMDP) else ())]
+    is_shown = signature_of(problem).observation_space == spaces.Discrete(len(names))
+    return names if is_shown and (model.view.observations == range(len(names))).all() else None
 
 
 def _is_numbered(space: Space) -> bool:

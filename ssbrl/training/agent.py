@@ -11,7 +11,8 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.interaction.signature import Source, signature_of
 from ssbrl.io.archive import Savable, Tree
-from ssbrl.policies import Policy
+from ssbrl.policies import Policy, TabularPolicy
+from ssbrl.policies.tabular import observation_names
 from ssbrl.training.attributes import packed, unpacked
 from ssbrl.training.run import Plan, Run
 
@@ -46,6 +47,7 @@ class Agent(Savable):
         )
         self.seed = checks.optional_seed(seed)
         self.checkpoint_paths: list[Path | None] = []  # of each call of `train` on this object
+        self._names = observation_names(source)
         self._handed_out: dict[int, Policy] = {}
         Agent.reseed(self, self.seed)
 
@@ -149,8 +151,10 @@ class Agent(Savable):
 
     def _policy_of(self, player: int) -> Policy:
         if player not in self._handed_out:
-            self._handed_out[player] = self.make_policy(player)
-            self._handed_out[player].rng = self._policy_rng
+            policy = self._handed_out[player] = self.make_policy(player)
+            policy.rng = self._policy_rng
+            if isinstance(policy, TabularPolicy):
+                policy.names = self._names
         return self._handed_out[player]
 
     def _packed(self, values: Tree | None) -> Tree | None:

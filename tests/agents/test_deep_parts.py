@@ -40,7 +40,7 @@ def population_of(preference, episodes, rng):
 
 def lanes_of(envs, steps):
     stats = RunningStats(envs[0].observation_space)
-    return Lanes(Stream(envs, preference=max), stats, steps, np.random.default_rng(0))
+    return Lanes(Stream(envs, preference=max), stats, steps, steps, np.random.default_rng(0))
 
 
 @either_form

@@ -147,3 +147,46 @@ def test_copies_do_not_repeat_the_draws_of_an_envs_own_generator():
     history = ssbrl.train(ssbrl.DeepSSB(env), env, steps=1_500, seed=0)
     assert len(set(draws)) == len(draws) > 300
     assert -1 <= history["response_gain"][-1] <= 1
+
+
+def test_schedules_span_the_whole_run_and_learning_starts_once():
+    seen = []
+
+    class Watched(DQN):
+        def train(self, **arguments):
+            super().train(**arguments)
+            rate = self.policy.optimizer.param_groups[0]["lr"]
+            seen.append((Counted.steps, rate, self.exploration_rate))
+
+    options = {"learning_starts": 2_000, "learning_rate": lambda left: 3e-3 * left}
+    options |= {"exploration_initial_eps": 1, "exploration_final_eps": 0, "exploration_fraction": 1}
+    env, Counted.steps = Counted(gym.make(GRID)), 0
+    agent = ssbrl.DeepSSB(env, algorithm=Watched, algorithm_kwargs=options, n_envs=4)
+    ssbrl.train(agent, env, steps=5_000, seed=0)
+    steps, rates, exploration = np.transpose(seen)
+    assert 2_000 < steps[0] < 2_700 and len(steps) > 4
+    assert_allclose([rates / 3e-3, exploration], [1 - steps / 5_000] * 2)
+
+
+def test_a_budget_that_ends_before_learning_starts_is_not_passed_off_as_training():
+    options = {"algorithm": "DQN", "algorithm_kwargs": {"learning_starts": 2_000}, "n_envs": 4}
+    with pytest.warns(RuntimeWarning, match="learnt nothing.*learning_starts"):
+        ssbrl.train(ssbrl.DeepSSB(env := gym.make(GRID), **options), env, steps=1_000)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"counts": np.ones(2, int)},
+        {"counts": np.zeros(3, int)},
+        {"weight": 0.5},
+        {"network": {"scaling": (0, 1), "layers": [(np.zeros((2, 2)), np.zeros(2), "Identity")]}},
+    ],
+)
+def test_a_saved_member_that_does_not_fit_is_refused_on_loading(damage, tmp_path, monkeypatch):
+    state = (agent := ssbrl.DeepSSB(gym.make(GRID))).get_state()
+    state["population"][0] |= damage
+    monkeypatch.setattr(agent, "get_state", lambda: state)
+    ssbrl.save(agent, tmp_path / "agent")
+    with pytest.raises(ValueError, match="damaged"):
+        ssbrl.load(tmp_path / "agent")

@@ -8,7 +8,9 @@ import pytest
 from gymnasium import spaces
 from numpy.testing import assert_allclose, assert_array_equal
 
+import ssbrl
 from ssbrl import MixturePolicy, TabularPolicy, evaluate
+from ssbrl.policies import as_policy
 from ssbrl.spaces import Names
 
 TABLE = np.array([[0.2, 0.8, 0.0], [0.0, 0.0, 1.0]])
@@ -154,3 +156,40 @@ def test_a_predictor_is_handed_its_state_until_the_episode_ends():
 
     evaluate(gym.make("ssbrl/GardnerDice-v0"), Counter(), episodes=2)
     assert seen == [(None, True), (1, False)] * 2
+
+
+def test_a_predictor_may_reuse_its_array_and_write_into_the_observation():
+    class Reusing:
+        action = np.zeros(1)
+
+        def predict(self, observation):
+            observation += 1
+            self.action[:] = observation[0]
+            return self.action, None
+
+    policy = as_policy(Reusing(), gym.make("ssbrl/Investment-v0"), 0)
+    observations = np.array([[0.0, 0.0], [-2.0, 0.0]])
+    assert_array_equal([policy.predict(each)[0] for each in observations], [[1], [-1]])
+    assert_array_equal(observations[:, 0], [0, -2])
+
+
+def test_rows_bear_the_names_of_a_models_states():
+    def step(state, action):
+        return [(1, ssbrl.End("won") if action == (state == "wet") else ssbrl.End("lost"), 0)]
+
+    winning = ssbrl.Preference.dominance([0, 1], labels=["lost", "won"])
+    model = ssbrl.OutcomeMDP.from_step({"dry": 0.5, "wet": 0.5}, step, 2, winning)
+    ssbrl.train(agent := ssbrl.SSBQLearning(env := ssbrl.ModelEnv(model)), env, steps=500, seed=0)
+    for policy in (ssbrl.solve(model).policy, agent.policy.greedy()):
+        frame = policy.to_frame()
+        assert frame.index.tolist() == ["dry", "wet", "lost", "won"]
+        assert frame.loc["dry", 0] == frame.loc["wet", 1] == pytest.approx(1)
+
+
+def test_a_solution_in_the_second_seat_plays_the_second_players_policy():
+    env = gym.make("ssbrl/GarnetMG-v0")
+    solution = ssbrl.solve(env)
+    assert ssbrl.exploitability(env, solution.policy, player=1) > 0.01
+    assert ssbrl.exploitability(env, solution, player=1) < 1e-6
+    reply = ssbrl.solve(ssbrl.AgainstOpponent(env, None, player=1))
+    assert_allclose(as_policy(reply, env, 1).probabilities, reply.policy.probabilities)

@@ -6,11 +6,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sb3_contrib import MaskablePPO
+from sb3_contrib import ARS, QRDQN, MaskablePPO
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.vec_env import SubprocVecEnv
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
 
 import ssbrl
 
@@ -120,3 +120,24 @@ def test_a_vec_env_or_a_model_of_another_env_is_refused_by_name():
             measure(envs, model)
     with pytest.raises(ValueError, match=r"observes Discrete\(64\).*shows Discrete\(16\)"):
         ssbrl.evaluate(gym.make("FrozenLake-v1"), model)
+
+
+@pytest.mark.parametrize("algorithm", [QRDQN, ARS])
+def test_a_model_without_a_distribution_is_measured_by_its_greedy_action(algorithm):
+    env = gym.make(DICE)
+    options = {"zero_policy": False} if algorithm is ARS else {"buffer_size": 8}
+    model = algorithm("MlpPolicy", env, seed=0, **options)
+    table = np.eye(2)[model.predict(np.arange(8), deterministic=True)[0]]
+    assert_allclose(ssbrl.outcome_distribution(env, model), ssbrl.outcome_distribution(env, table))
+    both = [ssbrl.evaluate(env, each, episodes=20, seed=0).reward.mean for each in (model, table)]
+    assert both[0] == both[1]
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1"])
+def test_a_model_sees_observations_as_its_vec_normalize_showed_them(name):
+    envs = VecNormalize(make_vec_env(name))
+    envs.obs_rms.mean, envs.obs_rms.var = 1.0, 4.0
+    model, seen = PPO("MlpPolicy", envs), []
+    model.policy.mlp_extractor.policy_net.register_forward_pre_hook(lambda _, x: seen.append(x[0]))
+    ssbrl.evaluate(env := gym.make(name), model, episodes=2, seed=0)
+    assert_allclose(seen[0][0], (env.reset(seed=0)[0] - 1) / 2, atol=1e-6)
