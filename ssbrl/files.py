@@ -12,14 +12,14 @@ from ssbrl.training.registry import KINDS
 def save(agent_or_policy: Savable, path: PathLike) -> None:
     """Write one file. A failed write leaves the old one.
 
-    agent_or_policy: any agent, yours included, or one of ssbrl's policies or preferences.
+    agent_or_policy: any agent, yours included, or one of ssbrl's policies, preferences or logs.
     path: where to write, by convention ending in .ssbrl.
     """
     kind = type(agent_or_policy)
     if KINDS.get(kind.__name__) is not kind and not isinstance(agent_or_policy, Agent):
         raise ValueError(
-            f"save takes an agent, or one of ssbrl's own policies or preferences first, but got a "
-            f"{kind.__name__}."
+            f"save takes an agent, or one of ssbrl's own policies, preferences or logs first, but "
+            f"got a {kind.__name__}."
         )
     archive.write(path, {"object": agent_or_policy})
 

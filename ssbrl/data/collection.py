@@ -77,7 +77,7 @@ def sample(problem: Any, n: int, *, seed: int | None = None) -> Transitions:
     for (before, after), mask in zip(_MASK_NAMES, (model.mask, model.opponent_mask), strict=True):
         if not mask.all():
             columns[before], columns[after] = mask[state], mask[following]
-    return _log(columns, signature)
+    return _log(columns | {"episodes": False}, signature)
 
 
 def _log(columns: dict[str, Any], signature: Signature) -> Transitions:

@@ -1,5 +1,6 @@
 """Checking the columns of a log, and inferring their spaces."""
 
+from collections.abc import Sequence, Sized
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -8,7 +9,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Element, Space
+from ssbrl.aliases import Bools, Element, Floats, Ints, Space
 from ssbrl.spaces import Index, Names, is_finite, plain
 
 # A row for each transition: numbers [n, ...], or names [n] as objects.
@@ -18,17 +19,30 @@ Arguments: TypeAlias = dict[str, Any]
 
 # Whole numbers past this, and far sparser than the log, are identifiers rather than positions.
 LARGEST_POSITION = 100_000
+SPACES = ("observation_space", "action_space", "opponent_space")
+MASKS = (("masks", "next_masks"), ("opponent_masks", "next_opponent_masks"))
+
+
+class UnfitColumnError(ValueError):
+    """An optional column cannot play its role. A reader may name the line, or do without it."""
+
+    def __init__(self, name: str, row: int | None, rule: str) -> None:
+        super().__init__(name, row, rule)
+        self.name, self.row, self.rule = name, row, rule
+
+    def __str__(self) -> str:
+        return f"In {self.name}{'' if self.row is None else [self.row]}: {self.rule}."
 
 
 def column(name: str, values: ArrayLike, length: int) -> Column:
-    """Return numbers as a numeric array, and anything else as an array of names."""
+    """Return a copy of numbers as a numeric array, and of anything else as an array of names."""
     try:
-        array = np.asarray(values)
+        array = np.array(values)
     except ValueError:
         raise ValueError(f"{name} must all have the same shape.") from None
     if array.shape[:1] != (length,):
         raise ValueError(
-            f"{name} must have {length} entries, one for each reward, but has shape {array.shape}."
+            f"{name} must have {length} entries, one for each row, but has shape {array.shape}."
         )
     if array.dtype.kind in "biuf":
         if array.dtype.kind == "f" and not np.isfinite(array).all():
@@ -39,13 +53,64 @@ def column(name: str, values: ArrayLike, length: int) -> Column:
         return np.array(items, dtype=object)
     names = list(map(_name, items))
     for row, item in enumerate(names):
-        if item is None or (isinstance(item, float) and np.isnan(item)):
+        if is_missing(item):
             raise ValueError(
                 f"{name}[{row}] is missing (None or NaN). Fill it in, or drop the row."
             )
     if all(isinstance(item, int | float) for item in names):
         return np.array(names)
-    return np.fromiter(names, object, length)
+    return objects(names)
+
+
+def objects(items: Sequence[Element]) -> Column:
+    """Return [n] objects, even if they are themselves sequences."""
+    return np.fromiter(items, object, len(items))
+
+
+def is_missing(item: Element) -> bool:
+    """Say whether an item is None, NaN, or one of pandas' own marks for a gap."""
+    if isinstance(item, float | np.floating):
+        return bool(item != item)
+    return item is None or type(item).__name__ in ("NAType", "NaTType")
+
+
+def numbered(items: list[Element]) -> tuple[list[Element], Ints]:
+    """Return the distinct items as they first appear, and each item's number among them."""
+    keys = items
+    try:
+        distinct = dict(zip(keys, items, strict=True))
+    except TypeError:  # What cannot be hashed is only the same as itself.
+        keys = list(map(id, items))
+        distinct = dict(zip(keys, items, strict=True))
+    positions = {key: position for position, key in enumerate(distinct)}
+    return list(distinct.values()), np.fromiter(map(positions.__getitem__, keys), np.int64)
+
+
+def as_column(index: Index, numbers: Ints) -> Column:
+    """Return numbered elements as one array, whatever the nesting of their space."""
+    is_nested = isinstance(index.space, spaces.Tuple | spaces.Dict)
+    return index.columns(numbers) if is_nested else index.elements(np.asarray(numbers, np.int64))
+
+
+def reward_column(rewards: ArrayLike | None, actions: ArrayLike) -> Floats:
+    """Return a copy of the rewards or, in a log with outcomes instead, a zero for each action."""
+    if rewards is None:
+        rewards = np.zeros(len(actions) if isinstance(actions, Sized) else 1)
+    if not len(array := checks.finite_array("rewards", rewards, ndim=1)):
+        raise ValueError("The batch is empty: it needs at least one transition.")
+    return array.copy()
+
+
+def probability_column(values: ArrayLike, length: int) -> Floats:
+    """Return a copy of the chances of actions that were taken, which therefore exceed 0."""
+    name = "probabilities"
+    array = checks.finite_array(name, column(name, values, length), ndim=1)
+    if (wrong := (array <= 0) | (array > 1 + checks.SUM_TOLERANCE)).any():
+        rule = (
+            f"The chance of an action taken must be above 0 and at most 1, not {array[wrong][0]:g}"
+        )
+        raise UnfitColumnError(name, int(wrong.argmax()), rule)
+    return array
 
 
 def flags(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Bools:
@@ -56,7 +121,7 @@ def flags(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Bools:
     if array.dtype != bool and (wrong := (array != 0) & (array != 1)).any():
         at = checks.first_true(wrong)
         raise ValueError(f"{name} must be true or false, but {name}{list(at)} = {array[at]!r}.")
-    return array.astype(bool, copy=False)
+    return array.astype(bool)
 
 
 def infer_space(*columns: Column, are_actions: bool = False) -> Space:
@@ -85,6 +150,23 @@ def infer_space(*columns: Column, are_actions: bool = False) -> Space:
         starts = np.minimum(low.astype(np.int64), 0)
         return spaces.MultiDiscrete(high.astype(np.int64) - starts + 1, start=starts)
     return spaces.Box(*np.atleast_1d(low.astype(float), high.astype(float)), dtype=np.float64)
+
+
+def space_of_actions(given: Space | None, actions: Column, *masks: ArrayLike | None) -> Space:
+    """Return the space that was given, or that the masks' width or else the actions show."""
+    widths = [np.shape(mask)[-1] for mask in masks if mask is not None and np.ndim(mask) == 2]
+    if given is None and widths and actions.dtype.kind in "iuf":
+        return spaces.Discrete(widths[0])
+    return infer_space(actions, are_actions=True) if given is None else given
+
+
+def action_numbers(name: str, actions: Column, space: Space) -> Ints:
+    if not is_finite(space):
+        raise ValueError(
+            f"{name} must be whole numbers or names, but their space is {space}, which is "
+            "continuous. Discretise them."
+        )
+    return in_space(name, actions, space)
 
 
 def check_loggable(space: Space) -> None:

@@ -1,114 +1,129 @@
 """A log in a table, with one transition a row."""
 
+import os
 import re
 import warnings
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from ssbrl import checks
 from ssbrl.aliases import Bools
-from ssbrl.data.columns import Arguments, Column
+from ssbrl.data import roles
+from ssbrl.data.columns import Arguments, Column, UnfitColumnError, objects
+from ssbrl.data.roles import ROLES, STAND_INS, Columns, Places
 from ssbrl.io.archive import PathLike
 from ssbrl.io.tables import Table, are_missing, read_table, readings
 
-Columns: TypeAlias = Mapping[str, Hashable | Sequence[Hashable]] | None
+Log = TypeVar("Log")
 
-REQUIRED = ("observation", "action", "reward", "next_observation")
-ROLES = (*REQUIRED, "opponent_action", "terminated")
-# To pass over one of these in silence would change what is learnt.
-_NEAR_MISSES = {
-    "terminated": ("done", "dones", "terminal", "terminals", "is_terminal", "terminations"),
-    "opponent_action": ("opponent_actions",),
-}
 # Padded with zeros, too long for a float to keep apart, or a percentage: a name, however numeric.
 _NAME = re.compile(r"\n[-+]?(?:0\d+|\d{16,})(?=\n)|%\n")
 
 
-def file_arguments(path: PathLike, columns: Columns) -> Arguments:
-    """Return the arguments of Transitions."""
-    names = [str(name) for each in _wanted(columns).values() for name in each]
-    return table_arguments(read_table(path, names), columns)
-
-
-def _wanted(columns: Columns) -> dict[str, list[Hashable]]:
-    """Return the names of each role's columns."""
-    if not isinstance(columns, Mapping | None):
-        raise ValueError(
-            f'columns must map roles to column names, as in {{"observation": "state"}}, but got '
-            f"{columns!r}."
+def table_in(path: PathLike, columns: Columns) -> Table:
+    """Return the table in a CSV or Parquet file."""
+    if not str(path).lower().endswith((".parquet", ".pq")):
+        return read_table(
+            path, [str(x) for names in roles.names_of(columns).values() for x in names]
         )
-    wanted: dict[str, list[Hashable]] = {role: [role] for role in ROLES}
-    for role, given in (columns or {}).items():
-        checks.one_of("Each role in columns", role, ROLES)
-        if isinstance(given, Iterable) and not isinstance(given, str):
-            wanted[role] = list(given)
-        else:
-            wanted[role] = [] if given is None else [given]
-        if len(wanted[role]) > 1 and not role.endswith("observation"):
-            raise ValueError(f"Only observations take a list of columns, but {role} got {given!r}.")
-        if not wanted[role] and role in REQUIRED:
-            raise ValueError(f"A log needs a column for {role}, but got {given!r}.")
-    return wanted
+    import pandas as pd
+
+    arrow = checks.optional_library("pyarrow", "parquet")
+    os.stat(path)  # pandas would take an address too, and fetch it.
+    try:
+        frame = pd.read_parquet(os.path.abspath(path), engine="pyarrow")
+    except (arrow.ArrowException, OSError) as error:
+        raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
+    if frame.empty:
+        raise ValueError(f"{path} has no rows.")
+    frame = frame.reset_index([x for x in frame.index.names if x is not None and x not in frame])
+    return replace(Table.of_frame(frame), source=str(path), where=lambda row: f"{path}, row {row}")
 
 
-def _places(table: Table, columns: Columns) -> dict[str, list[int]]:
-    """Return where each role's columns are. An optional role that has none is left out."""
-    wanted, given = _wanted(columns), columns or {}
-    following: list[Hashable] = [f"next_{name}" for name in wanted["observation"]]
-    if "next_observation" not in given and (
-        len(following) > 1 or table.find("next_observation") is None
-    ):
-        wanted["next_observation"] = following
-    places: dict[str, list[int]] = {}
-    for role, names in wanted.items():
-        for name in names:
-            if (place := table.find(name)) is not None:
-                places.setdefault(role, []).append(place)
-            elif role in REQUIRED or role in given:
-                raise ValueError(
-                    f"{table.source} has no column {name!r}, only {checks.listing(table.header)}. "
-                    f"Add it, or say which to use: {_option(role, 'NAME')}."
-                )
-            else:
-                _refuse_near_misses(table, role)
-    if len(places["observation"]) != len(places["next_observation"]):
-        raise ValueError(
-            f"observation and next_observation need as many columns as each other, but got "
-            f"{wanted['observation']} and {wanted['next_observation']}."
-        )
-    return places
+def log_in(table: Table, columns: Columns, build: Callable[..., Log]) -> Log:
+    """Return build(**arguments), less any column that was only guessed at and does not fit."""
+    places, given = roles.places_of(table, columns), columns or {}
+    needed = {*given, *(other for role, other in STAND_INS.items() if role not in places)}
+    while True:
+        try:
+            log = build(**_arguments(table, places))
+            break
+        except UnfitColumnError as error:
+            role = next(role for role, name in ROLES.items() if name == error.name)
+            reason = str(error.__cause__ or "")
+            if not reason:
+                place = table.source if error.row is None else table.where(error.row)
+                reason = f"{place}, column {table.header[places[role][0]]!r}: {error.rule}."
+            if role in needed:
+                raise ValueError(reason) from None
+            roles.warn_of_unfit(role, reason)
+            del places[role]
+    if "terminated" not in places and "terminated" not in given:
+        roles.warn_of_unused_flags(table, places)
+    return log
 
 
-def _refuse_near_misses(table: Table, role: str) -> None:
-    for name in _NEAR_MISSES[role]:
-        if table.find(name) is not None:
-            raise ValueError(
-                f"{table.source} has no column {role!r}, but has {name!r}. If that means the "
-                f"same, pass {_option(role, name)}. If not, pass {_option(role, None)}."
-            )
-
-
-def _option(role: str, name: str | None) -> str:
-    return f"columns={ {role: name} } (to ssbrl fit, --column {role}={name or ''})"
-
-
-def table_arguments(table: Table, columns: Columns) -> Arguments:
-    """Return the arguments of Transitions."""
-    places = _places(table, columns)
-    arguments = {"rewards": table.numbers(places["reward"])[:, 0]}
+def _arguments(table: Table, places: Places) -> Arguments:
+    arguments: Arguments = {"rewards": None, "next_observations": None}
+    if "reward" in places:
+        arguments["rewards"] = table.numbers(places["reward"])[:, 0]
     ended = np.zeros(len(table), dtype=bool)
+    for role, read in _READERS.items():
+        try:
+            if role in places:
+                arguments[ROLES[role]] = read(table, places[role])
+        except ValueError as error:
+            if role in roles.COMMON_WORDS:
+                raise UnfitColumnError(ROLES[role], None, "") from error
+            raise
     if "terminated" in places:
         arguments["terminated"] = ended = table.flags(*places["terminated"])
-    for role in ("action", "opponent_action"):
-        if role in places:
-            arguments[f"{role}s"] = _values(table, places[role], ended, False)[:, 0]
-    pairs = zip(places["observation"], places["next_observation"], strict=True)
-    is_vector = len(places["observation"]) > 1
-    parts = [_values(table, pair, ended, is_vector) for pair in pairs]
+    elif "outcome" in places:
+        ended = np.array([label is not None for label in arguments["outcomes"]])
+
+    sides = [places[role] for role in ("observation", "next_observation") if role in places]
+    is_vector = len(sides[0]) > 1
+    parts = [_values(table, pair, ended, is_vector) for pair in zip(*sides, strict=True)]
     both = np.stack(parts, axis=-1) if is_vector else parts[0]
-    return arguments | {"observations": both[:, 0], "next_observations": both[:, 1]}
+    return arguments | dict(
+        zip(("observations", "next_observations"), both.swapaxes(0, 1), strict=False)
+    )
+
+
+def _names_or_numbers(table: Table, places: Sequence[int]) -> Column:
+    return _values(table, places, np.zeros(len(table), dtype=bool), False)[:, 0]
+
+
+def _outcomes(table: Table, places: Sequence[int]) -> Column:
+    """Return [rows] of labels, which are numbers if all of them are, with None for a gap."""
+    cells = table.texts(places)
+    is_gap = are_missing(cells) if table.separator else cells == ""
+    given = cells[~is_gap]
+    if not len(given):
+        raise ValueError(f"{table.source} has nothing in {table.header[places[0]]!r}.")
+    if not table.separator:
+        cells = table.columns[places[0]][:, None]
+    elif np.isfinite(np.fmax(*readings(given, table.separator))).all() and _are_numbers(
+        table, given, False
+    ):
+        cells = table.numbers(places, skip=is_gap)
+    else:
+        table.warn_of_lookalikes(given)
+    labels = np.where(is_gap, None, cells.astype(object))[:, 0]
+    # Parquet hands back a tuple as an array.
+    return objects([tuple(x.tolist()) if isinstance(x, np.ndarray) else x for x in labels])
+
+
+_READERS: dict[str, Callable[[Table, Sequence[int]], Column]] = {
+    "action": _names_or_numbers,
+    "opponent_action": _names_or_numbers,
+    "episode": _names_or_numbers,
+    "outcome": _outcomes,
+    "probability": lambda table, places: table.numbers(places)[:, 0],
+}
 
 
 def _values(table: Table, places: Sequence[int], ended: Bools, in_vector: bool) -> Column:

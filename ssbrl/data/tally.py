@@ -10,6 +10,7 @@ from scipy import sparse
 from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Floats, Ints, Space
 from ssbrl.models import MarkovGame
+from ssbrl.policies import normalised
 from ssbrl.spaces import Index, table_shape
 
 if TYPE_CHECKING:
@@ -32,6 +33,11 @@ class Tally(NamedTuple):
         table = np.zeros(self.shape)
         table.flat[self.rows] = self.counts
         return table
+
+    def behaviour(self, player: int) -> Floats:
+        """Return how often a player took each action, [S, A]; uniform in a state never logged."""
+        mask = self.opponent_mask if player else self.mask
+        return normalised(self.table().sum(axis=1 if player else 2), mask)
 
     def choices(self, unseen: str) -> tuple[Bools, Bools]:
         """Return both masks; for "avoid", less what a logged state never saw played."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ssbrl import features, policies
+from ssbrl.data import Transitions
 from ssbrl.interaction.signature import Signature
 from ssbrl.io.archive import Savable
 from ssbrl.policies.linear import LinearPolicy
@@ -24,6 +25,7 @@ KINDS: dict[str, type[Savable]] = {
         Preference,
         Signature,
         SoftmaxNetworkPolicy,
+        Transitions,
         features.FourierFeatures,
         features.FunctionFeatures,
         features.GaussianFeatures,

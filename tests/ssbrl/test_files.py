@@ -129,7 +129,7 @@ def test_loading_never_unpickles(path):
 
 
 def test_arguments_in_the_wrong_order_are_refused(path):
-    with pytest.raises(ValueError, match="policies or preferences first"):
+    with pytest.raises(ValueError, match="preferences or logs first"):
         ssbrl.save(path, ssbrl.load(path))
 
 

@@ -1,0 +1,145 @@
+"""A log's columns in other arrangements: joined, in a frame, packed for a file, or rekeyed."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from gymnasium import spaces
+
+from ssbrl.aliases import Ints, Space
+from ssbrl.data.columns import MASKS, SPACES, Arguments, Column, as_column, numbered, objects
+from ssbrl.data.roles import ROLES
+from ssbrl.io.archive import Tree
+from ssbrl.spaces import Index, is_finite
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Each space, with the columns that hold its elements and the masks over it.
+_USES = {
+    "observation_space": (("observations", "next_observations"), ()),
+    "action_space": (("actions",), MASKS[0]),
+    "opponent_space": (("opponent_actions",), MASKS[1]),
+}
+
+
+def joined(first: Arguments, second: Arguments) -> Arguments:
+    """Return the arguments of one log after another. A space that is None was only inferred."""
+    if (first["opponent_actions"] is None) != (second["opponent_actions"] is None):
+        raise ValueError("Cannot join the log of a game to the log of an MDP.")
+    both = {}
+    for name in (*SPACES, "discount"):
+        both[name] = second[name] if first[name] is None else first[name]
+        if second[name] is not None and second[name] != both[name]:
+            raise ValueError(
+                f"Logs that are joined must share their {name}, but have {first[name]} and "
+                f"{second[name]}."
+            )
+    second = rekeyed(second, both)
+    for name in ("rewards", "terminated", *(x for names, _ in _USES.values() for x in names)):
+        both[name] = None if first[name] is None else _stacked(name, first[name], second[name])
+
+    for name in (*MASKS[0], *MASKS[1]):
+        if widths := [log[name].shape[1] for log in (first, second) if log[name] is not None]:
+            masks = [
+                np.ones((len(log["rewards"]), widths[0]), bool) if log[name] is None else log[name]
+                for log in (first, second)
+            ]
+            both[name] = _stacked(name, *masks)
+    if first["probabilities"] is not None and second["probabilities"] is not None:
+        both["probabilities"] = np.append(first["probabilities"], second["probabilities"])
+    if first["outcomes"] is not None or second["outcomes"] is not None:
+        both["outcomes"] = _stacked("outcomes", *map(_outcomes, (first, second)))
+    return both | {"episodes": _joined_ids(first["episodes"], second["episodes"])}
+
+
+def rekeyed(arguments: Arguments, wanted: Arguments) -> Arguments:
+    """Return a log's arguments in the wanted spaces, wherever those equal its own.
+
+    Two Dict spaces are equal though their keys come in different orders, and so their columns.
+    """
+    arguments = dict(arguments)
+    for name, (columns, masks) in _USES.items():
+        if not differ_in_order(arguments[name], wanted[name]):
+            continue
+        old, new = Index(arguments[name]), Index(wanted[name])
+        for each in columns:
+            arguments[each] = as_column(new, _renumbered(old.numbers(arguments[each]), old, new))
+        for each in masks:
+            if arguments[each] is not None:
+                arguments[each] = arguments[each][:, _renumbered(np.arange(new.size), new, old)]
+        arguments[name] = wanted[name]
+    return arguments
+
+
+def differ_in_order(own: Space | None, other: Space | None) -> bool:
+    """Say whether two equal finite spaces number their elements differently."""
+    is_nested = isinstance(own, spaces.Dict | spaces.Tuple) and is_finite(own)
+    return is_nested and own == other and repr(own) != repr(other)
+
+
+def frame_of(arguments: Arguments) -> "pd.DataFrame":
+    import pandas as pd
+
+    columns = {}
+    for title, name in ROLES.items():
+        if not isinstance(values := arguments[name], np.ndarray):
+            continue
+        if values.ndim == 2 and title.endswith("observation"):
+            columns |= {f"{title}_{place}": part for place, part in enumerate(values.T)}
+        else:
+            columns[title] = values if values.ndim == 1 else objects(list(values.copy()))
+    return pd.DataFrame(columns, copy=True)
+
+
+def packed(arguments: Arguments) -> Tree:
+    """Return arguments with each column of objects as its distinct names, and their numbers."""
+    tree = dict(arguments)
+    for name, values in arguments.items():
+        if isinstance(values, np.ndarray) and values.dtype == object:
+            tree[name] = dict(zip(("names", "numbers"), numbered(values.tolist()), strict=True))
+    return tree
+
+
+def unpacked(tree: Tree) -> Arguments:
+    return {
+        name: objects(value["names"])[value["numbers"]] if isinstance(value, dict) else value
+        for name, value in tree.items()
+    }
+
+
+def _renumbered(numbers: Ints, old: Index, new: Index) -> Ints:
+    return new.numbers(old.elements(numbers))
+
+
+def _stacked(name: str, first: Column, second: Column) -> Column:
+    if first.shape[1:] != second.shape[1:]:
+        raise ValueError(
+            f"Cannot join logs whose {name} have the shapes {first.shape} and {second.shape}."
+        )
+    if (first.dtype == object) != (second.dtype == object):
+        names, numbers = (first, second) if first.dtype == object else (second, first)
+        if twins := sorted(set(map(str, np.unique(numbers).tolist())) & set(names.tolist())):
+            raise ValueError(
+                f"Cannot join logs whose {name} have {twins[0]!r} as text in one and as a number "
+                "in the other. Join their tables first, so that they are read alike."
+            )
+    return np.concatenate([first, second])
+
+
+def _outcomes(log: Arguments) -> Column:
+    if log["outcomes"] is None and (log["terminated"].any() or log["episodes"] is False):
+        raise ValueError(
+            "Cannot join a log that has outcomes to one that lacks them. Give both outcomes, or "
+            'leave them out with columns={"outcome": None}.'
+        )
+    return np.full(len(log["rewards"]), None) if log["outcomes"] is None else log["outcomes"]
+
+
+def _joined_ids(first: Column | bool, second: Column | bool) -> Column | bool:
+    """Return ids as they are if the logs share none, and otherwise numbers from 0."""
+    if isinstance(first, bool) or isinstance(second, bool):
+        return False
+    (own, numbers), (other, later) = numbered(first.tolist()), numbered(second.tolist())
+    if first.dtype == second.dtype and set(own).isdisjoint(other):
+        return np.append(first, second)
+    return np.append(numbers, later + len(own))
