@@ -89,14 +89,14 @@ def places_of(table: Table, columns: Columns) -> Places:
         if not is_taken and (present := [place for place in found if place is not None]):
             places[role] = present
 
-    for role in ROLES:
-        is_needed = role in REQUIRED and STAND_INS.get(role) not in places
-        if role in absent and (is_needed or role in given or role in places):
-            raise ValueError(_lack(table, role, absent[role]))
-        if role in absent:
-            _refuse_near_misses(table, role)
-        elif is_needed and role not in places:
-            raise ValueError(f"A log needs a column for {role}, but got {given.get(role)!r}.")
+    needed = [role for role in REQUIRED if STAND_INS.get(role) not in places]
+    if lacking := [role for role in absent if role in (*needed, *given, *places)]:
+        raise ValueError(_lack(table, {role: absent[role] for role in lacking}))
+    for role in needed:
+        if role not in places:
+            raise ValueError(f"A log needs a column for {role}, but got {given[role]!r}.")
+    for role in absent:
+        _refuse_near_misses(table, role)
     if len(places.get("next_observation", places["observation"])) != len(places["observation"]):
         raise ValueError(
             f"observation and next_observation need as many columns as each other, but got "
@@ -132,12 +132,19 @@ def warn_of_unused_flags(table: Table, places: Places) -> None:
         )
 
 
-def _lack(table: Table, role: str, name: Hashable) -> str:
-    instead = f" A column {STAND_INS[role]!r} can stand in for it." if role in STAND_INS else ""
-    return (
-        f"{table.source} has no column {name!r}, only {checks.listing(table.header, most=50)}. "
-        f"Add it, or say which to use: {_option(role, 'NAME')}.{instead}"
+def _lack(table: Table, names: Mapping[str, Hashable]) -> str:
+    """Return the message for a table that has none of the names of these roles."""
+    lacking = " or ".join(
+        repr(name) if name == role else f"{name!r} (for {role})" for role, name in names.items()
     )
+    message = (
+        f"{table.source} has no column {lacking}, only {checks.listing(table.header, most=50)}. "
+        f"Add it, or say which to use: {_option(next(iter(names)), 'NAME')}."
+    )
+    spared = (
+        f" With a column {STAND_INS[x]!r}, a log needs no {x}." for x in names if x in STAND_INS
+    )
+    return message + "".join(spared)
 
 
 def _refuse_near_misses(table: Table, role: str) -> None:

@@ -1,3 +1,6 @@
+import io
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -176,3 +179,113 @@ def test_a_frame_may_hold_arrays_and_leave_out_what_follows_an_ending():
 def test_a_bad_frame_is_refused_with_its_row(frame, message):
     with pytest.raises(ValueError, match=message):
         Transitions.from_frame(frame)
+
+
+def test_a_wards_table_needs_no_reward_next_observation_or_end_flag(read):
+    text = (
+        "patient;state;action;result;chance\n"
+        "007;ill;rest;NA;25%\n7;ill;drug;1,0;75%\n007;frail;drug;0;0,5\n8;ill;rest;;0,25\n"
+    )
+    names = {"episode": "patient", "observation": "state", "outcome": "result"}
+    log = read(text, columns=names | {"probability": "chance"})
+    # Patient 8 has no outcome yet, and nothing shows where that step led.
+    assert contents(log) == [
+        ["ill", "ill", "frail"],
+        ["rest", "drug", "drug"],
+        [0, 0, 0],
+        ["frail", "ill", "frail"],
+        [False, True, True],
+    ]
+    assert (log.episodes.tolist(), repr(log.outcome_labels)) == (["007", "7", "007"], "(0, 1)")
+    assert (log.outcomes.tolist(), log.probabilities.tolist()) == ([None, 1, 0], [0.25, 0.75, 0.5])
+
+
+def test_nothing_need_follow_an_outcome(read):
+    log = read("observation,action,next_observation,outcome\na,go,b,\nb,go,,won\na,go,,lost")
+    assert (log.episodes.tolist(), log.outcomes.tolist()) == ([0, 0, 1], [None, "won", "lost"])
+
+
+@pytest.mark.parametrize(
+    ("role", "cells", "reason"),
+    [
+        ("probability", ["high", "low", "low"], "line 2.*finite number"),
+        ("probability", ["0.5", "30", "1"], "line 3.*at most 1"),
+        ("episode", ["pilot", "", "finale"], "line 3.*blank"),
+        ("episode", ["1", "1", "1"], "line 3.*has later rows"),
+        ("episode", ["1", "2", "1"], "line 2.*Sort the rows"),
+        ("outcome", ["ok", "jam", "ok"], "line 2.*last row lacks"),
+        ("outcome", ["", "", "ok"], "line 3.*without an outcome"),
+        ("outcome", ["", "", ""], "nothing in 'outcome'"),
+    ],
+)
+def test_a_column_that_only_has_a_roles_name_is_ignored_unless_asked_for(read, role, cells, reason):
+    text = "{},terminated,{}\na,x,1,b,0,{}\nb,x,2,c,1,{}\na,y,3,c,1,{}".format(HEADER, role, *cells)
+    declined = read(text, columns={role: None})
+    with pytest.warns(UserWarning, match=f"'{role}' was ignored.*{reason}.*{{'{role}': None}}"):
+        assert read(text).fingerprint(complete=True) == declined.fingerprint(complete=True)
+    with pytest.raises(ValueError, match=reason):
+        read(text, columns={role: role})
+
+
+@pytest.mark.parametrize("notes", [("ok", "ok", "ok"), ("", "jam", "")])
+def test_notes_on_a_process_that_runs_on_end_no_episodes(read, notes):
+    with pytest.warns(UserWarning, match="Nothing shows where episodes end"):
+        log = read("{},outcome\na,x,1,b,{}\nb,x,2,a,{}\na,y,3,a,{}".format(HEADER, *notes))
+    assert (log.terminated.any(), log.outcomes) == (False, None)
+
+
+def test_a_roles_name_may_serve_another_role_or_repeat(read):
+    text = "observation,action,outcome,next_observation\na,x,5,b"
+    assert read(text, columns={"reward": "outcome"}).outcomes is None
+    with pytest.warns(UserWarning, match="2 columns called 'episode'"):
+        assert len(read(f"{HEADER},episode,Episode\na,x,1,b,3,2")) == 1
+
+
+@pytest.mark.parametrize("name", ["absorbing", "termination", "is_done", "not_done"])
+def test_unused_flags_are_named_where_nothing_marks_the_ends(read, name):
+    text = f"{HEADER},{name},day\n0,0,0,1,False,1\n1,1,1,0,True,2"
+    with pytest.warns(UserWarning, match=f"unused flags in '{name}'\\. "):
+        read(text)
+    assert read(text, columns={"terminated": name}).terminated.tolist() == [False, True]
+    assert not read(text, columns={"terminated": None}).terminated.any()
+
+
+@pytest.mark.parametrize("number_format", ["%.18e", "%.8f"])
+@pytest.mark.parametrize("comments", ["", "# "])
+def test_what_savetxt_writes_is_read(read, number_format, comments):
+    rows, file = np.array([[0, 1, 0.5, 1, 0], [1, 0, -2, 2, 1]]), io.StringIO()
+    np.savetxt(file, rows, number_format, ",", header=f"{HEADER},terminated", comments=comments)
+    assert contents(read(file.getvalue())) == rows.T.tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "message"),
+    [
+        ("state,action,reward\n0,0,0", None, "'observation' or 'next_observation', only 'state'"),
+        ("s,action,reward\n0,0,0", {"observation": "s"}, r"'next_s' \(for next_o.*'episode'"),
+        ("observation,action,next_observation\n0,0,0", None, "no column 'reward', only.*'outcome'"),
+        ("episode,observation,action,rewards,outcome\n1,0,0,0,a", None, "but has 'rewards'"),
+        ("episode,observation,action,reward,next_state\n1,0,0,0,1", None, "but has 'next_state'"),
+        ("episode,x,v,action,reward,next_x\n1,0,0,0,0,1", {"observation": ["x", "v"]}, "'next_v'"),
+        ("episode,observation,action,outcome\n1,0,0,a\n1,1,0,b", None, "line 2, column 'outcome'"),
+        ("episode,observation,action,reward\n1,0,0,0\n,1,0,0", None, "line 3.*'episode' is blank"),
+    ],
+)
+def test_a_column_that_is_needed_is_named(read, text, columns, message):
+    with pytest.raises(ValueError, match=message):
+        read(text, columns=columns)
+
+
+def test_a_parquet_file_that_cannot_be_read_is_named(tmp_path, monkeypatch):
+    path = tmp_path / "log.parquet"
+    with pytest.raises(FileNotFoundError):
+        Transitions.read(path)
+    FRAME.to_csv(path)
+    with pytest.raises(ValueError, match="log.parquet cannot be read as Parquet"):
+        Transitions.read(path)
+    FRAME.assign(reward=[1, np.nan]).to_parquet(path)
+    with pytest.raises(ValueError, match="log.parquet, row 1: column 'reward' is blank"):
+        Transitions.read(path)
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(ImportError, match="'parquet' extra"):
+        Transitions.read(path)

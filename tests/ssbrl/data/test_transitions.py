@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium import spaces
 
@@ -95,6 +96,7 @@ def test_an_action_never_logged_is_not_chosen_though_every_reward_is_a_cost(lear
         ({"rewards": [1, np.nan]}, r"rewards\[1\] = nan"),
         ({"observations": [0, np.nan]}, r"observations\[1\]"),
         ({"actions": ["a", None]}, r"actions\[1\] is missing"),
+        ({"actions": ["a", pd.NA]}, r"actions\[1\] is missing"),
         ({"actions": [0]}, "must have 2 entries"),
         ({"actions": [0.5, 1]}, "Discretise"),
         ({"observations": [[0], [1, 2]]}, "same shape"),
