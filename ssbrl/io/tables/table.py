@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MISSING = {"", "-", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "#n/a", "nan", "null"}
-_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True)
-_FLAGS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0"), False)
+_FLAGS = dict.fromkeys(("true", "t", "yes", "y"), True)
+_FLAGS |= dict.fromkeys(("false", "f", "no", "n"), False)
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,8 @@ class Table:
     def find(self, name: Hashable) -> int | None:
         """Return the place of a column, whatever its letter case and spacing, or None."""
         places = [place for place, title in enumerate(self.header) if key(title) == key(name)]
+        if not places and key(self.header[0]) == f"#{key(name)}":  # As numpy.savetxt writes it.
+            return 0
         if len(places) > 1:
             raise ValueError(
                 f"{self.source} has {len(places)} columns called {name!r}. Rename all but one."
@@ -101,8 +103,14 @@ class Table:
         if self.columns[place].dtype == bool:
             return self.columns[place]
         cells = self.texts([place])[:, 0]
-        flags = np.array([_FLAGS.get(cell.lower(), -1) for cell in cells])
-        self.refuse(flags[:, None] < 0, [place], "It must be true or false, yes or no, or 1 or 0.")
+        distinct = np.array(list(set(cells)), dtype=object)
+        numbers = np.fmin(*readings(distinct, self.separator))  # "1,000" is no thousand here.
+        meant = {
+            x: _FLAGS.get(x.lower(), number) for x, number in zip(distinct, numbers, strict=True)
+        }
+        flags = np.array([meant[cell] for cell in cells], dtype=float)
+        rule = "It must be true or false, yes or no, or 1 or 0."
+        self.refuse(~np.isin(flags[:, None], (0, 1)), [place], rule)
         return flags.astype(bool)
 
     def refuse(self, wrong: Bools, places: Sequence[int], rule: str) -> None:
