@@ -69,19 +69,19 @@ class Augmentation:
             observation = self._index.columns(np.asarray(self._index(observation)))
         return np.concatenate([np.ravel(observation), [*extras.values()]]).astype(self.space.dtype)
 
-    def numbers(self, inner: Ints, times: Ints, totals: Floats) -> Ints:
+    def numbers(self, inner: Ints, times: Ints, totals: Floats, are_over: bool = False) -> Ints:
         """Return the numbers, in the finite `space`, of live states' observations."""
         if self.space is self._inner:
             return inner
         if not self._is_flat:
             shown = zip(inner.tolist(), times.tolist(), totals.tolist(), strict=True)
             before, after = Index(self._inner), Index(self.space)
-            return np.array([after(self(before.element(x), t, g, False)) for x, t, g in shown])
+            return np.array([after(self(before.element(x), t, g, are_over)) for x, t, g in shown])
         if self.shows_time:
             inner = inner * (self._horizon + 1) + times
         if self.shows_return and self._positions is not None:
             distinct, which = np.unique(rounded(totals), return_inverse=True)
-            positions = np.array([self._position(total, False) for total in distinct.tolist()])
+            positions = np.array([self._position(total, are_over) for total in distinct.tolist()])
             inner = inner * len(self._positions) + positions[which]
         return inner
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import gymnasium as gym
 
 from ssbrl import checks
-from ssbrl.aliases import Element, Env, Info, ResetResult, StepResult, Wrapper
+from ssbrl.aliases import Element, Env, Floats, Info, Ints, ResetResult, StepResult, Wrapper
 from ssbrl.envs.augmentation import Augmentation, rounded
 from ssbrl.envs.episode import Episode, Transition
 from ssbrl.envs.unrolling import unroll
@@ -107,6 +107,14 @@ class WithOutcomes(Wrapper, gym.utils.RecordConstructorArgs):
     def _outcome_of(self, episode: Episode) -> Outcome:
         label = self._outcome(episode)
         return self.preference.index(label) if isinstance(self.preference, Preference) else label
+
+    def last_observations(self, inner: Ints, lengths: Ints, totals: Floats, starts: Ints) -> Ints:
+        """Return the numbers of the observations that end some episodes, which a model lacks.
+
+        inner, starts: [episodes], the numbers of the inner env's last and first observations.
+        lengths, totals: [episodes], their steps and their returns.
+        """
+        return self._augmentation.numbers(inner, lengths, totals, True)
 
     def transform_model(self, tables: Tables, max_states: int) -> Tables:
         """Return the OutcomeMDP, of at most max_states, that the inner env's tables make."""

@@ -138,17 +138,30 @@ def numbered_outcomes(outcomes: ArrayLike | None, n: int) -> tuple[tuple[Element
         raise ValueError(
             f"outcomes must have {n} entries, one for each row, with None where there is none."
         )
-    rows = [row for row, item in enumerate(items) if item is not None and not is_missing(item)]
-    as_label = tuple if getattr(outcomes, "ndim", 1) > 1 else plain
-    labels, positions = numbered([as_label(items[row]) for row in rows])
+    rows = [row for row, item in enumerate(items) if item is not None]
+    given = [items[row] for row in rows]
+    distinct, which = numbered(
+        list(map(tuple, given)) if getattr(outcomes, "ndim", 1) > 1 else given
+    )
+    order = [at for at, item in enumerate(distinct) if not is_missing(item)]
     with suppress(TypeError, ValueError):  # Outcomes need not have an order.
-        order = sorted(range(len(labels)), key=labels.__getitem__)
-        labels, positions = [labels[at] for at in order], np.argsort(order)[positions]
-    numbers[rows] = positions
+        order = sorted(order, key=distinct.__getitem__)
+    labels, positions = [plain(distinct[at]) for at in order], np.full(len(distinct), NO_OUTCOME)
+    positions[order] = np.arange(len(order))
+    numbers[rows] = positions[which]
     # A column of whole numbers turns to floats as soon as it has a gap.
     if all(isinstance(label, float) and label.is_integer() for label in labels):
         labels = list(map(int, labels))
     return tuple(labels), numbers
+
+
+def on_last_rows(outcomes: Column, last: Ints, terminated: Bools) -> Column | None:
+    """Return a column of episodes' outcomes, or None if one terminated without any."""
+    if any(map(is_missing, numbered(outcomes[terminated[last]].tolist())[0])):
+        return None
+    column = np.full(len(terminated), None)
+    column[last] = outcomes
+    return column
 
 
 def endings_from_outcomes(states: Column, next_states: Column, outcome_numbers: Ints) -> Bools:

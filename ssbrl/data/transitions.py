@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Hashable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
@@ -150,7 +150,9 @@ class Transitions(archive.Savable):
             episodic.check_starts_repeat(self.by_episode, is_finite(observation_space))
 
     @classmethod
-    def read(cls, path: archive.PathLike, *, columns: Columns = None) -> Self:
+    def read(
+        cls, path: archive.PathLike, *, columns: Columns = None, same_start: bool = False
+    ) -> Self:
         """Return the log in a CSV file or, if its name ends in .parquet, a Parquet file.
 
         path: has one transition a row. Its columns are observation, action, reward and
@@ -158,30 +160,43 @@ class Transitions(archive.Savable):
             probability. With episode it needs no next_observation, and with outcome no reward.
         columns: maps any of those roles to another name. A list of names makes a vector
             observation, and None leaves an optional column unread.
+        same_start: as in the constructor.
         """
-        return tabulated.log_in(tabulated.table_in(path, columns), columns, cls)
+        table = tabulated.table_in(path, columns)
+        return tabulated.log_in(table, columns, partial(cls, same_start=same_start))
 
     @classmethod
-    def from_frame(cls, df: "pd.DataFrame", *, columns: Columns = None) -> Self:
+    def from_frame(
+        cls, df: "pd.DataFrame", *, columns: Columns = None, same_start: bool = False
+    ) -> Self:
         """Return the log in a pandas DataFrame, whose values keep their types.
 
         df: has the columns of `read`. A cell may hold an array.
-        columns: as in `read`.
+        columns, same_start: as in `read`.
 
         >>> import pandas as pd
         >>> df = pd.DataFrame({"state": [0], "action": ["go"], "reward": [1], "next_state": [1]})
         >>> ssbrl.Transitions.from_frame(df, columns={"observation": "state"}).next_observations
         array([1])
         """
-        return tabulated.log_in(Table.of_frame(df), columns, cls)
+        return tabulated.log_in(Table.of_frame(df), columns, partial(cls, same_start=same_start))
 
     @classmethod
-    def from_minari(cls, dataset: "MinariDataset | str") -> Self:
-        """Return the log in a Minari dataset, with its spaces and any "action_mask" in its infos.
+    def from_minari(cls, dataset: "MinariDataset | str", *, players: int | None = None) -> Self:
+        """Return the log in a Minari dataset, with any "action_mask" and "outcome" in its infos.
 
         dataset: the dataset, or the id of a local one. Nothing is downloaded.
+        players: 2 if each action is a pair in a zero-sum game. By default the dataset's env says,
+            if it is registered, and otherwise it is 1.
+
+        DataCollector(record_infos=True) needs the same keys in every info. For an env with
+        outcomes, pass it this as `step_data_callback`; a negative outcome is read as none:
+
+            class Padded(minari.StepDataCallback):
+                def __call__(self, env, obs, info, **step):
+                    return super().__call__(env, obs, {"outcome": -1} | info, **step)
         """
-        return cls(**minari.dataset_arguments(dataset))
+        return cls(**minari.dataset_arguments(dataset, players))
 
     def coverage(self) -> Coverage:
         """Return how much of a finite problem the log has tried, and what it never did.

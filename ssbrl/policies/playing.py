@@ -11,6 +11,7 @@ from ssbrl.interaction.seats import as_gymnasium
 from ssbrl.interaction.signature import signature_of
 from ssbrl.interaction.stream import Step, Stream, check_single
 from ssbrl.policies.foreign import PolicyLike, as_policy
+from ssbrl.policies.policy import Policy
 
 
 def play(
@@ -33,12 +34,7 @@ def play(
         env = copy_of(env, np.random.default_rng(seed), "In a callback, play in a second env.")
     preference = signature_of(env).preference if must_end else None
     stream = Stream([env], preference=preference, must_end=must_end)
-    if opponent is not None and not stream.is_game:
-        raise ValueError("An opponent needs a game: an env with players = 2, or a ParallelEnv.")
-    seated = [policy, opponent][: 1 + stream.is_game]
-    players = [as_policy(each, env, seat) for seat, each in enumerate(seated)]
-    rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1,)))
-
+    players, rng = seated(env, policy, opponent), players_rng(seed)
     memories = [None] * len(players)
 
     def act(seat: int, observation: Element, mask: Masks) -> Element:
@@ -52,3 +48,16 @@ def play(
         return act(0, observation, action_masks[0]), act(1, observation, action_masks[1])
 
     return stream.steps(choose, seed, start_seeds)
+
+
+def seated(env: Env, policy: PolicyLike, opponent: PolicyLike) -> list[Policy]:
+    """Return a Policy for each of an env's players."""
+    is_game = signature_of(env).opponent_space is not None
+    if opponent is not None and not is_game:
+        raise ValueError("An opponent needs a game: an env with players = 2, or a ParallelEnv.")
+    return [as_policy(x, env, seat) for seat, x in enumerate([policy, opponent][: 1 + is_game])]
+
+
+def players_rng(seed: int | None) -> np.random.Generator:
+    """Return the generator that the players share, whose draws are not the env's."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1,)))

@@ -4,6 +4,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ssbrl
+from ssbrl.data import collection, rollout
+from ssbrl.interaction.signature import signature_of
+from ssbrl.spaces import Index
 
 
 def small_game():
@@ -61,6 +64,116 @@ def test_tuple_observations_become_rows():
     log = ssbrl.collect(gym.make("Blackjack-v1"), steps=50, seed=0)
     assert tuple(log.observations[0]) == gym.make("Blackjack-v1").reset(seed=0)[0]
     assert log.terminated[log.actions == 0].all()
+
+
+def with_outcomes(name, **options):
+    labels = ["short", "long", "cut"]
+    return ssbrl.WithOutcomes(
+        gym.make(name),
+        lambda end: labels[int(end.length > 3) if end.terminated else 2],
+        ssbrl.Preference.dominance([0, 1, 2], labels=labels),
+        **options,
+    )
+
+
+MODELLED = {
+    "outcomes": lambda: gym.make("ssbrl/Millionaire-v0"),
+    "outcomes or a time limit": lambda: gym.make("ssbrl/Millionaire-v0", max_episode_steps=2),
+    "game": lambda: gym.wrappers.TimeLimit(ssbrl.ModelEnv(small_game()[0]), 7),
+    "toy text": lambda: gym.make("FrozenLake-v1", max_episode_steps=9),
+    "toy text with masks": lambda: gym.make("Taxi-v4" if "Taxi-v4" in gym.registry else "Taxi-v3"),
+    "wrapped": lambda: with_outcomes("FrozenLake-v1", horizon=6),
+    "wrapped with masks": lambda: with_outcomes("ssbrl/Millionaire-v0", horizon=5, observe="time"),
+    "wrapped with the return": lambda: with_outcomes(
+        "FrozenLake-v1", horizon=8, observe=("time", "return"), returns=[0]
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MODELLED)
+@pytest.mark.parametrize("kind", ["uniform", "array", "table"])
+def test_compiled_play_gives_the_log_that_stepping_does(name, kind, monkeypatch):
+    signature, rng = signature_of(MODELLED[name]()), np.random.default_rng(0)
+    seats = {"policy": signature.action_space, "opponent": signature.opponent_space}
+    players = {}
+    for seat, space in seats.items():
+        if space is not None and kind != "uniform":
+            table = rng.dirichlet(np.ones(space.n), Index(signature.observation_space).size)
+            players[seat] = table if kind == "array" else ssbrl.TabularPolicy(table)
+
+    def two_logs():
+        env = MODELLED[name]()
+        return [ssbrl.collect(env, steps=600, seed=seed, **players) for seed in (3, 4)], env
+
+    stepped, stepped_env = two_logs()
+    monkeypatch.setattr(rollout, "FEWEST_STEPS", 1)
+    monkeypatch.delattr(collection, "_stepped")
+    compiled, compiled_env = two_logs()
+    assert compiled_env.np_random.random() == stepped_env.np_random.random()
+    for one, other in zip(stepped, compiled, strict=True):
+        assert one.fingerprint() == other.fingerprint()
+        assert_array_equal(one.episodes, other.episodes)
+        assert_array_equal(one.outcomes, other.outcomes)
+        assert_allclose(one.probabilities, other.probabilities)
+
+
+def test_a_wrapper_that_records_is_really_stepped(monkeypatch):
+    monkeypatch.setattr(rollout, "FEWEST_STEPS", 1)
+    env = gym.wrappers.RecordEpisodeStatistics(gym.make("FrozenLake-v1"))
+    log = ssbrl.collect(env, steps=100, seed=0)
+    assert list(env.length_queue) == log.by_episode.lengths[log.by_episode.whole].tolist()
+
+
+def test_outcomes_are_logged_by_label():
+    log = ssbrl.collect(with_outcomes("FrozenLake-v1", horizon=50), steps=300, seed=0)
+    whole = log.by_episode.whole
+    assert log.outcomes[log.terminated].tolist() == [
+        "long" if length > 3 else "short" for length in log.by_episode.lengths[whole]
+    ]
+
+
+def test_probabilities_are_the_first_players_after_its_mask():
+    env, policy = ssbrl.ModelEnv(small_game()[0]), ssbrl.TabularPolicy([[0.25, 0.75]] * 3)
+    log = ssbrl.collect(env, steps=100, policy=policy, seed=0)
+    assert_array_equal(
+        log.probabilities, np.where(log.observations == 1, 1, 0.25 + log.actions / 2)
+    )
+    mixture = ssbrl.MixturePolicy([policy, policy], [0.5, 0.5])
+    assert ssbrl.collect(env, steps=5, policy=mixture).probabilities is None
+
+
+class Thrifty(gym.Env):
+    """Counts to 3 in one array, which is its outcome too. Then it times out, offering nothing."""
+
+    observation_space, action_space = gym.spaces.Box(0, 99), gym.spaces.MultiDiscrete([2])
+    same_start = True
+
+    def reset(self, *, seed=None, options=None):
+        self.count = np.zeros(1, "f")
+        self.info = getattr(self, "info", {"outcome": np.zeros(1)})
+        return self.count, {}
+
+    def step(self, action):
+        self.count += 1
+        self.info["outcome"] += 1
+        self.info["action_mask"] = np.full(2, self.count < 3)
+        return self.count, 0, False, self.count[0] == 3, self.info
+
+
+class Flipper:
+    action = np.zeros(1, int)
+
+    def predict(self, observation):
+        self.action[0] = observation[0] % 2
+        return self.action, None
+
+
+def test_arrays_that_are_reused_are_copied_and_a_time_out_may_offer_nothing():
+    log = ssbrl.collect(Thrifty(), steps=6, policy=Flipper())
+    assert log.observations.ravel().tolist() == [0, 1, 2] * 2
+    assert log.actions.ravel().tolist() == [0, 1, 0] * 2
+    assert np.ravel(log.outcome_labels).tolist() == [3, 6]
+    assert (log.episodes.tolist(), log.same_start) == ([0, 0, 0, 1, 1, 1], True)
 
 
 @pytest.mark.parametrize(

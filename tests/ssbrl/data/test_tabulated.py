@@ -200,6 +200,12 @@ def test_a_wards_table_needs_no_reward_next_observation_or_end_flag(read):
     assert (log.outcomes.tolist(), log.probabilities.tolist()) == ([None, 1, 0], [0.25, 0.75, 0.5])
 
 
+def test_same_start_is_passed_on(read):
+    text = "episode,observation,action,outcome\n1,mild,rest,died\n2,mild,drug,cured"
+    assert read(text, same_start=True).same_start and not read(text).same_start
+    assert Transitions.from_frame(read(text).to_frame(), same_start=True).same_start
+
+
 def test_nothing_need_follow_an_outcome(read):
     log = read("observation,action,next_observation,outcome\na,go,b,\nb,go,,won\na,go,,lost")
     assert (log.episodes.tolist(), log.outcomes.tolist()) == ([0, 0, 1], [None, "won", "lost"])
