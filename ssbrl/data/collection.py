@@ -145,7 +145,7 @@ def _compiled(
     columns["probabilities"] = chances[0][played.states, played.choices // model.shape[2]]
     is_last = np.append(played.is_first[1:], True)
     outcomes = played.moves["outcome"][is_last]
-    return columns, is_last, np.where(outcomes == NO_OUTCOME, None, outcomes).tolist()
+    return columns, is_last, [None if each == NO_OUTCOME else each for each in outcomes.tolist()]
 
 
 def _stepped(

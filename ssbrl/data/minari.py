@@ -126,7 +126,7 @@ def _masks(episode: "EpisodeData", read: MaskReader) -> Arguments:
 
 def _outcome(episode: "EpisodeData", signature: Signature) -> Element:
     """Return the label in an episode's last info, or None. A negative index stands for none."""
-    recorded = (episode.infos or {}).get("outcome")
+    recorded = (episode.infos or {}).get("outcome", 0)
     if np.ndim(recorded) != 1:
         return None
     outcome = plain(recorded[-1])

@@ -80,7 +80,7 @@ def differ_in_order(own: Space | None, other: Space | None) -> bool:
 def frame_of(arguments: Arguments) -> "pd.DataFrame":
     import pandas as pd
 
-    columns = {}
+    columns: dict[str, Column] = {}
     for title, name in ROLES.items():
         if not isinstance(values := arguments[name], np.ndarray):
             continue

@@ -1,6 +1,6 @@
 """Playing an env's model in compiled code, with the very draws that the env itself would make."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
@@ -25,6 +25,17 @@ _SAMPLING = ("ssbrl.envs.model_env", "gymnasium.envs.toy_text.")
 _SILENT = (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker, gym.wrappers.TimeLimit)
 
 
+@runtime_checkable
+class Unrolled(Protocol):
+    """WithOutcomes, whose model keeps an ending's outcome but not where the env inside stood."""
+
+    env: Env
+
+    def last_observations(
+        self, inner: Ints, lengths: Ints, totals: Floats, starts: Ints
+    ) -> Ints: ...
+
+
 class Rollout(NamedTuple):
     """n steps in a model."""
 
@@ -39,9 +50,7 @@ def compiled_tables(env: Env, players: list[Policy], steps: int) -> Tables | Non
     *wrappers, core = _layers(env)
     if (
         steps < FEWEST_STEPS
-        or not all(
-            type(each) in _SILENT or hasattr(type(each), "last_observations") for each in wrappers
-        )
+        or not all(type(each) in _SILENT or isinstance(each, Unrolled) for each in wrappers)
         or not type(core).step.__module__.startswith(_SAMPLING)
         or core.render_mode == "human"
         or type(core.np_random.bit_generator) is not np.random.PCG64
@@ -72,11 +81,10 @@ def rollout(
     with borrowed(env.unwrapped.np_random) as stream:
         draws = stream.copy()
         _play(sampler_of(tables.model), tables.limit or 0, stream, *players, *played)
-    outer = next((each for each in _layers(env) if hasattr(type(each), "last_observations")), None)
+    outer = next((each for each in _layers(env) if isinstance(each, Unrolled)), None)
     if outer is None:
         return played, tables.model, played
 
-    # The model of WithOutcomes keeps an ending's outcome, but not where the env inside stood.
     inner = tables_of(outer.env).model
     within = _blank(steps)._replace(choices=played.choices, is_first=played.is_first)
     _replay(sampler_of(inner), draws, *within)

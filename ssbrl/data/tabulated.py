@@ -112,7 +112,8 @@ def _outcomes(table: Table, places: Sequence[int]) -> Column:
         cells = table.numbers(places, skip=is_gap)
     else:
         table.warn_of_lookalikes(given)
-    labels = np.where(is_gap, None, cells.astype(object))[:, 0]
+    labels = cells[:, 0].astype(object)
+    labels[is_gap[:, 0]] = None
     # Parquet hands back a tuple as an array.
     return objects([tuple(x.tolist()) if isinstance(x, np.ndarray) else x for x in labels])
 

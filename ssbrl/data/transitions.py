@@ -267,7 +267,7 @@ class Transitions(archive.Savable):
             return NotImplemented
         if self.same_start != other.same_start:
             raise ValueError("Logs that are joined must agree on same_start, but only one has it.")
-        return self._rebuilt(rearranging.joined(*map(Transitions._as_given, (self, other))))
+        return self._rebuilt(rearranging.joined(self._as_given(), Transitions._as_given(other)))
 
     def __len__(self) -> int:
         return len(self.rewards)

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl.aliases import Bools, Env, Info, Ints, Space, VectorEnv
-from ssbrl.interaction.signature import attribute, signature_of
+from ssbrl.interaction.signature import Signature, attribute, signature_of
 from ssbrl.spaces import Index, digits, is_finite
 
 # A mask as a user or an env gives it: an array, a list, or a tuple or dict of those.
@@ -58,7 +58,7 @@ class MaskReader:
     A player of a game who has no mask gets one that allows everything.
     """
 
-    def __init__(self, env: Env | VectorEnv) -> None:
+    def __init__(self, env: Env | VectorEnv | Signature) -> None:
         signature, method = signature_of(env), attribute(env, "action_masks")
         self._method = method if callable(method) and not hasattr(env, "num_envs") else None
         self._first = MaskDecoder(signature.action_space)

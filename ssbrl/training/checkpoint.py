@@ -3,6 +3,7 @@
 import secrets
 import time
 
+from ssbrl.data import Transitions
 from ssbrl.errors import NoModelError
 from ssbrl.interaction.signature import Source, signature_of
 from ssbrl.io import archive
@@ -26,6 +27,8 @@ class Checkpoint:
         settings = {name: archive.digest(value) for name, value in agent.identity().items()}
         self.identity = {"agent": type(agent).__name__, **settings}
         self.identity |= {"source": _fingerprint(source), "train's seed": repr(seed)}
+        if isinstance(source, Transitions):
+            self.identity["log"] = source.fingerprint(complete=True)
         self._functions = archive.functions_in(agent)  # It refuses what cannot be saved, at once.
         # A run without a seed gets one, so that a batch agent can collect the same log again.
         self.seed = secrets.randbits(32) if seed is None else seed

@@ -169,6 +169,17 @@ def test_the_complete_fingerprint_sees_what_the_steps_do_not_show():
     assert len({log.fingerprint() for log in logs}) == 1
 
 
+def test_a_checkpoint_knows_a_log_with_other_outcomes(tmp_path):
+    def train(outcome):
+        log = step(terminated=[1], outcomes=[outcome], discount=0.5)
+        ssbrl.train(ssbrl.LSPI(log), log, iterations=1, checkpoint=tmp_path / "run.ssbrl")
+
+    train("won")
+    train("won")
+    with pytest.raises(ValueError, match=r"other settings \(log\)"):
+        train("lost")
+
+
 def test_dict_spaces_are_matched_by_key():
     parts = [("y", spaces.Discrete(2)), ("x", spaces.Discrete(3))]
     yx, xy = spaces.Dict(parts), spaces.Dict(parts[::-1])

@@ -49,6 +49,12 @@ def named():
     return learnt(ssbrl.ModelBasedMinimax, log, {"iterations": 2}, discount=0.5).policy
 
 
+def ward():
+    states, ends = ["mild", "severe", "severe"], [None, ("cured", 2), "died"]
+    options = {"episodes": ["a", "b", "a"], "probabilities": [0.5, 0.25, 1], "discount": 0.9}
+    return ssbrl.Transitions(states, [0, 1, 1], [1, 2, 3], None, outcomes=ends, **options)
+
+
 def hidden():
     goal = ssbrl.Preference.dominance([0, 1], labels=[False, True])
     env = ssbrl.WithOutcomes(gym.make("FrozenLake-v1"), lambda end: end.terminated, goal, horizon=3)
@@ -58,6 +64,7 @@ def hidden():
 OBJECTS = {
     "preference": lambda: ssbrl.Preference.dominance([1, 3, 2], labels=["a", 7, ("b", 1.5)]),
     "named-policy": named,
+    "log": ward,
     "hidden-state-policy": hidden,
     "q-learning": lambda: on_grid(ssbrl.QLearning),
     "deep-ssb": lambda: deep(GRID),
@@ -80,9 +87,12 @@ CHECKPOINTS = {
 
 
 def fingerprint(saved):
-    """Return numbers that show what an agent, a policy or a preference does."""
+    """Return numbers that show what an agent, a policy, a preference or a log holds."""
     if isinstance(saved, ssbrl.Preference):
         return saved.matrix[saved.index(("b", 1.5))]
+    if isinstance(saved, ssbrl.Transitions):
+        ends = saved.outcome_positions(["died", ("cured", 2)])[saved.by_episode.outcomes]
+        return np.r_[saved.next_state_numbers, saved.rewards, saved.probabilities, ends]
     policy = getattr(saved, "policy", saved)
     if isinstance(policy, ssbrl.MixturePolicy):
         return np.concatenate([policy.weights, *map(fingerprint, policy.members)])
