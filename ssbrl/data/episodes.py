@@ -99,6 +99,10 @@ def ids_from_order(states: Column, next_states: Column, terminated: Bools) -> In
     An episode is over where a row terminates, or the next row starts elsewhere than it arrived.
     """
     goes_on, breaks = ~terminated[:-1], ~_alike(next_states[:-1], states[1:])
+    ids = np.append(0, np.cumsum(breaks | ~goes_on))
+    cut_lengths = np.unique(np.bincount(ids)[ids[:-1][breaks & goes_on]])
+    if len(cut_lengths) == 1 and cut_lengths[0] > 1:  # A time limit, however short.
+        return ids
     chance = 1.0
     if states.ndim == 1:
         distinct, counts = np.unique(states, return_counts=True)
@@ -107,7 +111,7 @@ def ids_from_order(states: Column, next_states: Column, terminated: Bools) -> In
     for judged in (goes_on, goes_on & ~_alike(states, next_states)[:-1]):
         if np.count_nonzero(breaks & judged) > MOST_BREAKS * chance * np.count_nonzero(judged):
             return None
-    return np.append(0, np.cumsum(breaks | ~goes_on))
+    return ids
 
 
 def check_continuity(

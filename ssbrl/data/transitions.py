@@ -1,35 +1,31 @@
 """Logged transitions, from which the batch agents learn."""
 
-import copy
-import inspect
 from collections.abc import Hashable, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Ints, Space
-from ssbrl.data import columns as checked
+from ssbrl.aliases import Ints
 from ssbrl.data import episodes as episodic
 from ssbrl.data import minari, rearranging, tabulated
-from ssbrl.data.columns import SPACES, Arguments, Column, column, flags, in_space
-from ssbrl.data.episodes import EpisodeRows, Episodes
+from ssbrl.data.checked_log import CheckedLog
+from ssbrl.data.columns import SPACES
 from ssbrl.data.roles import Columns
 from ssbrl.data.tally import Coverage, Tally, coverage_of, tally_of
 from ssbrl.interaction.signature import Signature
 from ssbrl.io import archive
 from ssbrl.io.tables import Table
 from ssbrl.policies import TabularPolicy
-from ssbrl.spaces import Index, is_finite
+from ssbrl.spaces import is_finite
 
 if TYPE_CHECKING:
     import pandas as pd
     from minari import MinariDataset
 
 
-class Transitions(archive.Savable):
+class Transitions(CheckedLog, archive.Savable):
     """n steps of an MDP or, with `opponent_actions`, of a zero-sum game.
 
     observations: [n] whole numbers or names, or [n, k] vectors.
@@ -49,7 +45,8 @@ class Transitions(archive.Savable):
     probabilities: [n], the logger's chance of the action that it took; the first player's.
     same_start: whether an episode is compared only with those that began in the same state.
 
-    A log keeps read-only copies of its columns, as attributes of the same names.
+    A log keeps read-only copies of its columns, as attributes of the same names. To change one,
+    assign a new array to it.
 
     >>> ssbrl.Transitions(["new", "worn"], ["run", "fix"], [5, -1], ["worn", "new"])
     Transitions(2 steps of an MDP)
@@ -58,96 +55,6 @@ class Transitions(archive.Savable):
     >>> log.terminated
     array([False,  True,  True])
     """
-
-    def __init__(
-        self,
-        observations: ArrayLike,
-        actions: ArrayLike,
-        rewards: ArrayLike | None,
-        next_observations: ArrayLike | None,
-        *,
-        terminated: ArrayLike | None = None,
-        opponent_actions: ArrayLike | None = None,
-        masks: ArrayLike | None = None,
-        next_masks: ArrayLike | None = None,
-        opponent_masks: ArrayLike | None = None,
-        next_opponent_masks: ArrayLike | None = None,
-        observation_space: Space | None = None,
-        action_space: Space | None = None,
-        opponent_space: Space | None = None,
-        discount: float | None = None,
-        episodes: ArrayLike | Literal[False] | None = None,
-        outcomes: ArrayLike | None = None,
-        probabilities: ArrayLike | None = None,
-        same_start: bool = False,
-    ) -> None:
-        self.rewards = checked.reward_column(rewards, actions)
-        n = len(self.rewards)
-        self.outcome_labels, self.outcome_numbers = episodic.numbered_outcomes(outcomes, n)
-        if rewards is None and not self.outcome_labels:
-            raise ValueError("A log needs rewards or outcomes, but has neither.")
-        self.discount = (
-            None if discount is None else checks.number("discount", discount, low=0, high=1)
-        )
-        self.same_start = bool(checks.one_of("same_start", same_start, (False, True)))
-        self.probabilities = (
-            None if probabilities is None else checked.probability_column(probabilities, n)
-        )
-        given = (observation_space, action_space, opponent_space)
-        self._inferred = [name for name, space in zip(SPACES, given, strict=True) if space is None]
-
-        self._are_unrelated = episodes is False
-        self._ids = (
-            None if episodes is None or episodes is False else column("episodes", episodes, n)
-        )
-        rows = None if self._ids is None else EpisodeRows.of(self._ids)
-        self.observations = column("observations", observations, n)
-        if next_observations is not None:
-            self.next_observations = column("next_observations", next_observations, n)
-        elif rows is None:
-            raise ValueError("A log needs next_observations, or episodes to find them by.")
-        else:
-            self.next_observations = self.observations[rows.following]
-        if observation_space is None:
-            observation_space = checked.infer_space(self.observations, self.next_observations)
-        self.observation_space = observation_space
-        self.state_numbers = in_space("observations", self.observations, observation_space)
-        self.next_state_numbers = in_space(
-            "next_observations", self.next_observations, observation_space
-        )
-        self.terminated: Bools = flags(
-            "terminated", np.zeros(n) if terminated is None else terminated, (n,)
-        )
-        self._settle_endings(rows, terminated is not None, next_observations is not None)
-
-        self.actions = column("actions", actions, n)
-        self.action_space = checked.space_of_actions(action_space, self.actions, masks, next_masks)
-        self.action_numbers = checked.action_numbers("actions", self.actions, self.action_space)
-        self.masks, self.next_masks = self._masks("masks", self.action_space, masks, next_masks)
-        self.opponent_actions = self.opponent_space = None
-        self.opponent_masks = self.next_opponent_masks = None
-        self.reply_numbers = np.zeros(n, dtype=np.int64)
-        replies = (opponent_masks, next_opponent_masks)
-        if opponent_actions is not None:
-            self.opponent_actions = taken = column("opponent_actions", opponent_actions, n)
-            self.opponent_space = space = checked.space_of_actions(opponent_space, taken, *replies)
-            self.reply_numbers = checked.action_numbers("opponent_actions", taken, space)
-            self.opponent_masks, self.next_opponent_masks = self._masks(
-                "opponent_masks", space, *replies
-            )
-        elif any(each is not None for each in (opponent_space, *replies)):
-            raise ValueError("A log with an opponent's space or masks needs opponent_actions too.")
-
-        kept: Bools | slice = slice(None)
-        if next_observations is None and rows is not None:
-            for before, after in checked.MASKS:
-                if vars(self)[after] is None and vars(self)[before] is not None:
-                    vars(self)[after] = vars(self)[before][rows.following]
-            if not (kept := self.terminated | ~rows.is_last).any():
-                raise ValueError("No row terminates or has a later one, so none is a transition.")
-        self._keep(kept)
-        if self.same_start:
-            episodic.check_starts_repeat(self.by_episode, is_finite(observation_space))
 
     @classmethod
     def read(
@@ -269,9 +176,6 @@ class Transitions(archive.Savable):
             raise ValueError("Logs that are joined must agree on same_start, but only one has it.")
         return self._rebuilt(rearranging.joined(self._as_given(), Transitions._as_given(other)))
 
-    def __len__(self) -> int:
-        return len(self.rewards)
-
     def __repr__(self) -> str:
         kind = "an MDP" if self.opponent_space is None else "a game"
         return f"Transitions({len(self):,} steps of {kind})"
@@ -281,31 +185,6 @@ class Transitions(archive.Savable):
         """The spaces and the discount."""
         played_in = (self.observation_space, self.action_space, self.opponent_space)
         return Signature(*played_in, discount=self.discount)
-
-    @cached_property
-    def episodes(self) -> Column | None:
-        """[n], each row's episode, as given or as found from their order; None if it has none."""
-        if self._ids is not None or self._are_unrelated:
-            return self._ids
-        return episodic.ids_from_order(self.state_numbers, self.next_state_numbers, self.terminated)
-
-    @property
-    def outcomes(self) -> Column | None:
-        """[n], each episode's label on its last row and None elsewhere; None if it has none."""
-        labels = checked.objects([*self.outcome_labels, None])
-        return labels[self.outcome_numbers] if self.outcome_labels else None
-
-    @cached_property
-    def by_episode(self) -> Episodes:
-        """Where each episode's rows are, and how it began and ended."""
-        if self.episodes is None:
-            raise ValueError(
-                "This log has no episodes: its rows do not lead from one to the next, as when they "
-                "are shuffled or come from `sample`. Give it `episodes` (in a file, the column "
-                "episode), keep its rows in order of time, or make it with `collect`."
-            )
-        facts = (self.state_numbers, self.terminated, self.outcome_numbers)
-        return episodic.episodes_of(EpisodeRows.of(self.episodes), *facts)
 
     @cached_property
     def tally(self) -> Tally:
@@ -373,80 +252,9 @@ class Transitions(archive.Savable):
     def set_state(self, state: archive.Tree) -> None:
         """Take back what `get_state` returned, for `load`."""
         self._inferred = [name for name in SPACES if name in state["inferred"]]
-        self.same_start = bool(state["same_start"])
+        vars(self)["same_start"] = bool(state["same_start"])
 
     @classmethod
     def from_settings(cls, settings: archive.Tree) -> Self:
         """Return the log that `get_settings` described, for `load`."""
         return cls(**rearranging.unpacked(settings))
-
-    def _arguments(self) -> Arguments:
-        names = set(inspect.signature(Transitions).parameters) - {"same_start"}
-        arguments = {name: getattr(self, name) for name in sorted(names)}
-        return arguments | {"episodes": False if self.episodes is None else self.episodes}
-
-    def _as_given(self) -> Arguments:
-        return self._arguments() | dict.fromkeys(self._inferred)
-
-    def _rebuilt(self, arguments: Arguments) -> Self:
-        # A part of a log keeps same_start, though its own few starts may not repeat.
-        log = type(self)(**arguments)
-        log.same_start = self.same_start
-        return log
-
-    def _part(self, rows: Ints | Bools, ids: Ints | None = None) -> Self:
-        part = copy.copy(self)
-        if ids is None and self.episodes is not None:
-            ids = self.episodes[rows]
-        Transitions._keep(part, rows)
-        vars(part).update(_ids=ids, _are_unrelated=ids is None)
-        return part
-
-    def _keep(self, rows: Ints | Bools | slice) -> None:
-        """Keep some rows of every column, read-only so that nothing cached can go stale."""
-        for name, value in list(vars(self).items()):
-            if isinstance(getattr(Transitions, name, None), cached_property):
-                del vars(self)[name]
-            elif isinstance(value, np.ndarray):
-                vars(self)[name] = value[rows]
-                vars(self)[name].flags.writeable = False
-
-    def _settle_endings(self, rows: EpisodeRows | None, are_flagged: bool, has_next: bool) -> None:
-        """Make terminated, the outcomes and the episodes agree, or say where they cannot."""
-        states = (self.state_numbers, self.next_state_numbers)
-        if rows is not None:
-            episodic.check_continuity(rows, *states, self.terminated)
-        if self.outcome_labels:
-            if rows is None and not are_flagged:
-                self.terminated = episodic.endings_from_outcomes(*states, self.outcome_numbers)
-            if self.episodes is None:
-                rule = "Outcomes need episodes. Give them ids, or put the rows in order of time"
-                raise checked.UnfitColumnError("outcomes", None, rule)
-            self.outcome_numbers = episodic.final_outcomes(
-                rows or EpisodeRows.of(self.episodes), self.terminated, self.outcome_numbers
-            )
-            if not (are_flagged and has_next):
-                self.terminated |= self.outcome_numbers >= 0
-        elif rows is not None and not (are_flagged or has_next):
-            self.terminated = rows.is_last
-
-    def _masks(
-        self, name: str, space: Space, before: ArrayLike | None, after: ArrayLike | None
-    ) -> tuple[Bools | None, Bools | None]:
-        shape = (len(self), Index(space, role="action").size)
-        before = None if before is None else flags(name, before, shape)
-        if after is None:
-            return before, None
-        available = flags(f"next_{name}", after, shape)
-        stuck = ~available.any(axis=1) & ~self.terminated
-        if stuck.any() and self._ids is not None:
-            # Many envs offer nothing after a time-out, though the state still has its actions.
-            is_cut = stuck & EpisodeRows.of(self._ids).is_last
-            available[is_cut], stuck[is_cut] = True, False
-        if stuck.any():
-            raise ValueError(
-                f"next_{name} leaves no action after transition {stuck.argmax()}, which is not "
-                "terminated. Mark it terminated, or correct its mask. If it was only cut off, "
-                "show that by `episodes`."
-            )
-        return before, available

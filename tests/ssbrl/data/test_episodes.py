@@ -85,6 +85,12 @@ def test_episodes_are_found_from_rows_in_order_and_from_no_others(states, stay, 
         assert log_of(disordered).episodes is None
 
 
+@pytest.mark.parametrize("episodes", [2, 50])
+def test_a_short_time_limit_is_no_sign_of_disorder(episodes):
+    log = log_of(np.tile([[0, 0, 1, 0], [0, 1, 2, 0]], (episodes, 1)))
+    assert log.by_episode.lengths.tolist() == [2] * episodes
+
+
 def test_a_sample_has_no_episodes_even_where_its_rows_happen_to_run_on():
     log = ssbrl.sample(ssbrl.MarkovGame([[[1.0], [1.0]]], [[0, 1]], 0.9), 10, seed=0)
     for each in (log, log + log, *log.split(0.5)):
