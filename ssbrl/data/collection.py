@@ -22,8 +22,8 @@ from ssbrl.data.episodes import on_last_rows
 from ssbrl.data.rollout import compiled_tables, rollout
 from ssbrl.data.transitions import Transitions
 from ssbrl.interaction.seats import as_gymnasium
-from ssbrl.interaction.signature import Signature, attribute, signature_of
-from ssbrl.interaction.stream import Step, kept
+from ssbrl.interaction.signature import Signature, signature_of
+from ssbrl.interaction.stream import Step, kept, labels_of
 from ssbrl.models import MarkovGame, Model, Problem
 from ssbrl.models.problems import Tables, finished, tables_of
 from ssbrl.models.sampler import NO_OUTCOME, draw_rows, sampler_of
@@ -72,7 +72,7 @@ def collect(
         if all(name in columns and columns[name].all() for name in names):
             columns = {name: column for name, column in columns.items() if name not in names}
     # An env with labels reports an outcome's index.
-    labels, (distinct, which) = getattr(signature.preference, "labels", None), numbered(outcomes)
+    labels, (distinct, which) = labels_of(signature.preference), numbered(outcomes)
     named = [
         labels[x] if labels and isinstance(x, Integral) and 0 <= int(x) < len(labels) else x
         for x in distinct
@@ -80,7 +80,7 @@ def collect(
     ends = (np.flatnonzero(is_last), columns["terminated"])
     columns["outcomes"] = on_last_rows(objects(named)[which], *ends)
     columns["episodes"] = np.cumsum(is_last) - is_last
-    return _log(columns | {"same_start": bool(attribute(env, "same_start"))}, signature)
+    return _log(columns | {"same_start": signature.same_start}, signature)
 
 
 def sample(problem: Problem, n: int, *, seed: int | None = None) -> Transitions:

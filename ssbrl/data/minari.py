@@ -15,6 +15,7 @@ from ssbrl.data.episodes import on_last_rows
 from ssbrl.interaction.masks import MaskLike, MaskReader
 from ssbrl.interaction.seats import seats
 from ssbrl.interaction.signature import Signature, signature_of
+from ssbrl.interaction.stream import labels_of
 from ssbrl.spaces import Index, plain
 
 if TYPE_CHECKING:
@@ -132,7 +133,7 @@ def _outcome(episode: "EpisodeData", signature: Signature) -> Element:
     outcome = plain(recorded[-1])
     if not isinstance(outcome, int):
         return (outcome.decode() if isinstance(outcome, bytes) else outcome) or None
-    labels = getattr(signature.preference, "labels", None)
+    labels = labels_of(signature.preference)
     return None if outcome < 0 else labels[outcome] if labels else outcome
 
 

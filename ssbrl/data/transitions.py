@@ -182,9 +182,9 @@ class Transitions(CheckedLog, archive.Savable):
 
     @property
     def signature(self) -> Signature:
-        """The spaces and the discount."""
+        """The spaces, the discount and same_start."""
         played_in = (self.observation_space, self.action_space, self.opponent_space)
-        return Signature(*played_in, discount=self.discount)
+        return Signature(*played_in, discount=self.discount, same_start=self.same_start)
 
     @cached_property
     def tally(self) -> Tally:

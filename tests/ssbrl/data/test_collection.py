@@ -173,7 +173,7 @@ def test_arrays_that_are_reused_are_copied_and_a_time_out_may_offer_nothing():
     assert log.observations.ravel().tolist() == [0, 1, 2] * 2
     assert log.actions.ravel().tolist() == [0, 1, 0] * 2
     assert np.ravel(log.outcome_labels).tolist() == [3, 6]
-    assert (log.episodes.tolist(), log.same_start) == ([0, 0, 0, 1, 1, 1], True)
+    assert (log.episodes.tolist(), log.signature.same_start) == ([0, 0, 0, 1, 1, 1], True)
 
 
 @pytest.mark.parametrize(
