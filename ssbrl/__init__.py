@@ -41,7 +41,7 @@ from ssbrl.metrics import (
 )
 from ssbrl.models import End, MarkovGame, OutcomeMDP, model_of
 from ssbrl.policies import MixturePolicy, Policy, TabularPolicy
-from ssbrl.preferences import Preference
+from ssbrl.preferences import Judge, Preference
 from ssbrl.solvers import GameSolution, OutcomeSolution, solve
 from ssbrl.training import Agent, History, OnlineAgent, train
 from ssbrl.training.batch import BatchAgent
@@ -68,6 +68,7 @@ __all__ = [
     "GameSolution",
     "GaussianFeatures",
     "History",
+    "Judge",
     "MarkovGame",
     "MixturePolicy",
     "ModelEnv",

@@ -1,5 +1,6 @@
 """Reading who beat whom from a file, in any of three layouts."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.aliases import Floats, Ints, Texts
 from ssbrl.io.archive import PathLike
-from ssbrl.io.tables import Table, are_missing, key, read_table, readings
+from ssbrl.io.tables import Table, are_missing, as_written, key, read_table, readings
 
 MAX_OUTCOMES = 5_000
 COLUMNS = ("left", "right", "winner", "loser", "count")
@@ -40,6 +41,13 @@ def read_comparisons(path: PathLike) -> Comparisons:
         table.refuse(is_tie, [winner, loser], "For ties, use the columns left, right and winner.")
         return _counted(table, pairs, np.full(len(table), LEFT), [winner, loser])
     return _square(table)
+
+
+def single_comparisons(table: Table, places: Sequence[int]) -> tuple[Texts, Ints]:
+    """Return the labels [rows, 2], and [rows] of 1, 0 or -1 as the left won, tied or lost."""
+    pairs = table.names(places[:2])
+    signs = np.array([1, -1, 0])[_verdicts(table, pairs, places[2])]
+    return np.vectorize(as_written, otypes=[object])(pairs), signs
 
 
 def _verdicts(table: Table, pairs: Texts, winner: int) -> Ints:

@@ -10,10 +10,15 @@ from ssbrl.matrix_games import HIGHS_OPTIONS, equilibria
 NEGLIGIBLE = 1e-9
 
 
+def any_lottery(phi: Floats) -> Floats:
+    """Return a maximal lottery, whichever is quickest to find."""
+    return equilibria(np.ascontiguousarray(phi)[None]).row[0]
+
+
 def least_norm_lottery(phi: Floats) -> Floats:
     """Return the maximal lottery of least Euclidean norm, which is unique."""
     phi = _scaled(phi)
-    vertex = equilibria(phi[None]).row[0]
+    vertex = any_lottery(phi)
     candidates, directions = _optimal_face(phi, vertex)
     if directions.size == 0:
         return vertex

@@ -12,7 +12,7 @@ from ssbrl.aliases import Floats, Ints
 from ssbrl.io.archive import PathLike, Savable, Tree
 from ssbrl.preferences.comparisons import MAX_OUTCOMES, read_comparisons
 from ssbrl.preferences.lottery import least_norm_lottery, lottery_ranges
-from ssbrl.preferences.relation import Comparator, FunctionRelation
+from ssbrl.preferences.relation import Comparator, asked_both_ways
 from ssbrl.spaces import plain
 
 Labels: TypeAlias = Iterable[Hashable] | None
@@ -106,9 +106,9 @@ class Preference(Savable):
         array([0.5, 0. ])
         """
         names = list(labels)
-        phi = np.zeros((_count(len(names)), len(names)))
+        phi = np.zeros((outcome_count(len(names)), len(names)))
         for i, j in combinations(range(len(names)), 2):
-            phi[i, j] = FunctionRelation(compare).margin(names[i], names[j])
+            phi[i, j] = asked_both_ways(compare, names[i], names[j])
         return cls(phi - phi.T, labels=names)
 
     @classmethod
@@ -291,7 +291,8 @@ class Preference(Savable):
         return cls(settings["matrix"], labels=None if is_numbered else settings["labels"])
 
 
-def _count(outcomes: int) -> int:
+def outcome_count(outcomes: int) -> int:
+    """Return the number of outcomes, if a preference can hold that many."""
     if not 1 <= outcomes <= MAX_OUTCOMES:
         raise ValueError(
             f"A preference takes from 1 to {MAX_OUTCOMES:,} outcomes, but got {outcomes:,}. "
@@ -302,7 +303,7 @@ def _count(outcomes: int) -> int:
 
 def _square(name: str, values: ArrayLike) -> Floats:
     table = checks.finite_array(name, values, ndim=2)
-    if table.shape[1] != _count(len(table)):
+    if table.shape[1] != outcome_count(len(table)):
         raise ValueError(
             f"{name} must be square, with a row and a column for each outcome, but has shape "
             f"{table.shape}."
@@ -323,5 +324,5 @@ def _counts(name: str, values: ArrayLike) -> Floats:
 
 def _differences(name: str, values: ArrayLike) -> Floats:
     vector = checks.finite_array(name, values, ndim=1)
-    _count(len(vector))
+    outcome_count(len(vector))
     return vector[:, None] - vector

@@ -1,7 +1,9 @@
-"""The one protocol for preferences, whether they were given as a matrix or as a function."""
+"""The one protocol for preferences, whether they were given as a matrix, a function or a judge."""
 
+import math
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
@@ -10,6 +12,8 @@ from ssbrl.aliases import Floats
 # What info["outcome"] holds: an index where the outcomes are listed, and otherwise any object.
 Outcome: TypeAlias = Any
 Comparator: TypeAlias = Callable[[Outcome, Outcome], float]
+
+REMEMBERED_PAIRS = 250_000
 
 
 @runtime_checkable
@@ -20,25 +24,42 @@ class Relation(Protocol):
         """Return [n]: by how much each of the first outcomes beats its partner."""
 
 
-class FunctionRelation(NamedTuple):
-    """Asks compare(x, y) in both orders, so that a bias for either position cancels."""
+class FunctionRelation:
+    """A function compare(x, y). It is not asked again about a recent pair of hashable outcomes."""
 
-    compare: Comparator
+    def __init__(self, compare: Comparator) -> None:
+        self.compare = compare
+        self._known: OrderedDict[tuple[Outcome, Outcome], float] = OrderedDict()
 
     def margins(self, first: Sequence[Outcome], second: Sequence[Outcome]) -> Floats:
         return np.array([self.margin(x, y) for x, y in zip(first, second, strict=True)])
 
     def margin(self, x: Outcome, y: Outcome) -> float:
-        forward, backward = self.compare(x, y), self.compare(y, x)
         try:
-            verdict = (float(forward) - float(backward)) / 2
-        except (TypeError, ValueError):
-            verdict = np.nan
-        if not np.isfinite(verdict):
-            raise ValueError(
-                f"compare must return finite numbers, not NaN, but fails on {x!r}, {y!r}."
-            )
-        return verdict
+            pair, sign = ((y, x), -1) if (y, x) in self._known else ((x, y), 1)
+        except TypeError:
+            pair = None
+        if pair is None:
+            return asked_both_ways(self.compare, x, y)
+        if pair in self._known:
+            self._known.move_to_end(pair)
+        else:
+            self._known[pair] = 0.0 if len({x, y}) == 1 else asked_both_ways(self.compare, x, y)
+            if len(self._known) > REMEMBERED_PAIRS:
+                self._known.popitem(last=False)
+        return sign * self._known[pair]
+
+
+def asked_both_ways(compare: Comparator, x: Outcome, y: Outcome) -> float:
+    """Return the margin of x over y, from which a bias for either position has cancelled."""
+    forward, backward = compare(x, y), compare(y, x)
+    try:
+        margin = (float(forward) - float(backward)) / 2
+    except (TypeError, ValueError):
+        margin = math.nan
+    if not math.isfinite(margin):
+        raise ValueError(f"compare must return finite numbers, not NaN, but fails on {x!r}, {y!r}.")
+    return margin
 
 
 def as_relation(preference: Relation | Comparator) -> Relation:

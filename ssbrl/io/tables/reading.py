@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ssbrl.aliases import Bools, Texts
+from ssbrl.io.archive import PathLike
 from ssbrl.io.tables.table import Table, key, tidy
 
 MAX_BYTES = 500_000_000
@@ -27,14 +28,23 @@ class Record(NamedTuple):
     cells: list[str]
 
 
-def read_table(
-    path: str | os.PathLike[str], names: Collection[str], *, labelled: bool = False
-) -> Table:
+def read_table(path: PathLike, names: Collection[str], *, labelled: bool = False) -> Table:
     """Return the table in a file, whose header is the first row to hold the most of `names`.
 
     labelled: whether the header may instead repeat the rows' labels, as a square table's does.
     """
-    text = _text_of(path)
+    return parse_table(text_of(_bytes_of(path), path), path, names, labelled=labelled)
+
+
+def parse_table(
+    text: str,
+    path: PathLike,
+    names: Collection[str],
+    *,
+    labelled: bool = False,
+    may_be_empty: bool = False,
+) -> Table:
+    """Return the table in the text of a file, as `read_table` does."""
     separator, header = _find_header(text, set(map(key, names)), labelled)
     body = text.split("\n", header.line - 1)[-1]
     titles = [tidy(cell) for cell in header.cells]
@@ -50,13 +60,13 @@ def read_table(
     # Files that were joined end to end repeat their header.
     repeats = _matching(columns, titles[:width])
     kept = np.flatnonzero(~(repeats | _matching(columns, [""] * width)))
-    if not len(kept):
+    if not (len(kept) or may_be_empty):
         raise ValueError(f"{path} has no rows below its header, on line {header.line}.")
     columns = [column[kept] for column in columns]
     return Table(str(path), titles[:width], columns, lambda row: line_of(kept[row]), separator)
 
 
-def _text_of(path: str | os.PathLike[str]) -> str:
+def _bytes_of(path: PathLike) -> bytes:
     if not isinstance(path, str | os.PathLike):
         raise ValueError(f"Expected the path of a file, but got a {type(path).__name__}.")
     with open(path, "rb") as file:
@@ -67,6 +77,11 @@ def _text_of(path: str | os.PathLike[str]) -> str:
                 f"{path} is past the limit of {MAX_BYTES // 10**6} MB for a table. Drop the "
                 "columns that are not needed, or load it yourself and pass arrays."
             )
+    return data
+
+
+def text_of(data: bytes, path: PathLike) -> str:
+    """Return the text in the bytes of a file, with one kind of line ending."""
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -78,6 +93,17 @@ def _text_of(path: str | os.PathLike[str]) -> str:
         line = text.count("\n", 0, at) + 1
         raise ValueError(f"{path}, line {line}: text cannot hold a NUL character. {_RESAVE}")
     return text
+
+
+def last_row_start(data: bytes) -> int:
+    """Return where a last row that lacks its line ending starts, or else the length."""
+    start = end = quotes = 0
+    for line in data.splitlines(keepends=True):
+        end, quotes = end + len(line), quotes + line.count(b'"')
+        if quotes % 2 == 0 and line.endswith((b"\r", b"\n")):
+            start = end
+    # Further quotes would mean that one was left open earlier, with whole rows after it.
+    return start if not re.search(rb'\n"[^",;\t]', data[start:]) else len(data)
 
 
 def _records(text: str, separator: str) -> Iterator[Record]:

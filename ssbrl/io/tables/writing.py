@@ -14,14 +14,23 @@ def write_table(file: IO[bytes], header: Sequence[str], rows: Iterable[Sequence[
     """Write CSV in UTF-8, with the byte-order mark by which Excel knows it."""
     import pandas as pd
 
-    frame = pd.DataFrame([list(map(_inert, row)) for row in rows], dtype=object)
-    titles = list(map(_inert, header))
+    frame = pd.DataFrame([list(map(_cell, row)) for row in rows], dtype=object)
+    titles = list(map(_cell, header))
     frame.to_csv(
         file, header=titles, index=False, encoding="utf-8-sig", quoting=csv.QUOTE_NONNUMERIC
     )
 
 
-def _inert(cell: object) -> object:
-    """Put an apostrophe before text that would not stay text."""
-    is_active = isinstance(cell, str) and _ACTIVE.match(cell) and not _UNHARMED.fullmatch(cell)
-    return f"'{cell}" if is_active else cell
+def inert(text: str) -> str:
+    """Return text with an apostrophe before it, if it would not otherwise stay text."""
+    bare = text.lstrip("'")
+    return f"'{text}" if _ACTIVE.match(bare) and not _UNHARMED.fullmatch(bare) else text
+
+
+def as_written(cell: str) -> str:
+    """Return the text that `inert` was given."""
+    return cell[1:] if cell[:1] == "'" and inert(cell) != cell else cell
+
+
+def _cell(value: object) -> object:
+    return inert(value) if isinstance(value, str) else value

@@ -1,0 +1,280 @@
+"""A costly, noisy judge: which pairs to put to it, and what its verdicts add up to.
+
+Reading an estimate never asks. Only `maximal_lottery` and the `spend_on_` methods do.
+"""
+
+import os
+import uuid
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Self, TypeAlias
+from weakref import WeakValueDictionary
+
+import numpy as np
+from gymnasium.vector.utils import CloudpickleWrapper
+from numpy.typing import ArrayLike
+
+from ssbrl import checks
+from ssbrl.aliases import Floats
+from ssbrl.io.archive import PathLike, Tree
+from ssbrl.preferences.committee import Committee
+from ssbrl.preferences.lottery import any_lottery
+from ssbrl.preferences.posterior import PairPosterior, Results, Search, most_useful
+from ssbrl.preferences.preference import Preference, outcome_count
+from ssbrl.preferences.relation import Comparator, Outcome
+from ssbrl.preferences.verdicts import Key, Verdicts
+
+Features: TypeAlias = Callable[[Outcome], ArrayLike]
+
+_originals: WeakValueDictionary[tuple[int, str], "Judge"] = WeakValueDictionary()
+
+
+class Judge:
+    """A person or a model who compares two outcomes, at a price, and is sometimes wrong.
+
+    ask: ask(x, y) is positive or True when x wins, negative or False when y wins, and 0 for a tie.
+        Only the sign counts. Which outcome comes first is random. An exception passes through.
+    labels: every outcome, as `ask` takes them.
+    features: in place of labels, a function from any outcome to a vector of numbers.
+    budget: the most verdicts to get, those in `path` included.
+    path: a CSV file, to which each verdict is appended. Those already there are reused.
+    seed: for the choice of pairs and of their order.
+
+    It estimates each margin: the chance of being judged the winner, less that of the loser. A copy
+    is the same judge, with the same budget. In another process it can be read, but does not ask.
+
+    >>> judge = ssbrl.Judge(lambda x, y: len(x) - len(y), labels=["a", "bb", "ccc"], budget=20)
+    >>> judge.maximal_lottery(), judge.asked
+    (array([0., 0., 1.]), 20)
+    """
+
+    def __init__(
+        self,
+        ask: Comparator,
+        *,
+        labels: Iterable[Hashable] | None = None,
+        features: Features | None = None,
+        budget: int = 1000,
+        path: PathLike | None = None,
+        seed: int | None = None,
+    ) -> None:
+        if not callable(ask):
+            raise ValueError(f"ask must be a function of two outcomes, but got {ask!r}.")
+        if (labels is None) == (features is None) or not (features is None or callable(features)):
+            raise ValueError(
+                "A Judge needs either labels, a list of the outcomes, or features, a function "
+                "from an outcome to a vector. Give one of the two."
+            )
+        self.budget = checks.whole_number("budget", budget, least=0)
+        self._ask, self._features = ask, features
+        self._even = None if labels is None else _indifference(list(labels))
+        self.labels = None if self._even is None else self._even.labels
+        self._entropy = np.random.SeedSequence(checks.optional_seed(seed)).entropy
+        self._verdicts = Verdicts(self.labels, path)
+        self._fitted: tuple[int, Preference | Committee] | None = None
+        self._identity = (os.getpid(), uuid.uuid4().hex)
+        _originals[self._identity] = self
+
+    @property
+    def asked(self) -> int:
+        """How many verdicts there are, those read from `path` included."""
+        return len(self._verdicts)
+
+    @property
+    def preference(self) -> Preference:
+        """The estimate so far, over the labels."""
+        self._listed()
+        estimate = self._estimate()
+        assert isinstance(estimate, Preference)
+        return estimate
+
+    def __call__(self, x: Outcome, y: Outcome) -> float:
+        """Return the estimated margin of x over y, without asking.
+
+        x, y: outcomes, as `ask` takes them.
+        """
+        if self.labels is not None:
+            x, y = self.index(x), self.index(y)
+        return float(self.margins([x], [y])[0])
+
+    def margins(self, first: Sequence[Outcome], second: Sequence[Outcome]) -> Floats:
+        """Return [n]: the estimated margin of each outcome over its partner, without asking.
+
+        first, second: [n] outcomes, as in info["outcome"]: with labels, their positions.
+        """
+        estimate = self._estimate()
+        if isinstance(estimate, Preference):
+            return estimate.margins(first, second)
+        return estimate.margins(*self._vectors(first, second)) if len(first) else np.zeros(0)
+
+    def index(self, label: Hashable) -> int:
+        """Return the position of an outcome.
+
+        label: one of `labels`.
+        """
+        return self._listed().index(label)
+
+    def maximal_lottery(self) -> Floats:
+        """Return [labels]: the unbeatable mix, after spending the rest of the budget on it."""
+        self.spend_on_equilibrium(any_lottery)
+        return self.preference.maximal_lottery()
+
+    def spend_on_equilibrium(
+        self,
+        solve: Callable[[Floats], Floats],
+        *,
+        share: float = 1.0,
+        labels: Sequence[Hashable] | None = None,
+    ) -> None:
+        """Ask about the labels on which an equilibrium turns, for as long as any is in doubt.
+
+        solve: takes a plausible preference matrix, and returns [outcomes], the distribution of an
+            unbeatable policy. With [starts, outcomes], only outcomes of one row are compared.
+        share: stop when this share of the whole budget is gone.
+        labels: the outcomes in the order that `solve` knows them; by default the judge's.
+        """
+        listed, rng = self._listed(), self._rng()
+        places = listed.positions(listed.labels if labels is None else labels)
+        search = Search(solve, places, rng)
+        while (due := self._due(share)) and (pairs := search.next_pairs(self._results(), due)):
+            self._put_labels(pairs, rng)
+
+    def spend_on_pairs(
+        self, first: Sequence[Outcome], second: Sequence[Outcome], *, share: float = 1.0
+    ) -> None:
+        """Ask about the most informative of some pairs, and about no others.
+
+        first, second: [n] outcomes, as in `margins`. A pair that is listed often matters more.
+            With features, each entry is asked about once at most.
+        share: stop when this share of the whole budget is gone.
+        """
+        if len(first) != len(second):
+            raise ValueError(f"Pairs need two of a length, but got {len(first)} and {len(second)}.")
+        if not (due := self._due(share)) or not len(first):
+            return
+        rng = self._rng()
+        if self.labels is not None:
+            weights = np.zeros((len(self.labels),) * 2)
+            np.add.at(weights, (np.array(first), np.array(second)), 1)
+            self._put_labels(most_useful(weights, self._results().counts, due), rng)
+            return
+        left, right = self._vectors(first, second)
+        unasked = np.flatnonzero((left != right).any(axis=1))
+        while len(unasked) and (due := self._due(share)):
+            committee = self._estimate()
+            assert isinstance(committee, Committee)
+            chosen = unasked[committee.most_disputed(left[unasked], right[unasked], due, rng)]
+            for at in chosen.tolist():
+                keys = tuple(left[at].tolist()), tuple(right[at].tolist())
+                self._put((first[at], second[at]), keys, rng)
+            unasked = np.setdiff1d(unasked, chosen)
+
+    def get_state(self) -> Tree:
+        """Return the verdicts as arrays, for an agent to save with its own state."""
+        return self._verdicts.get_state()
+
+    def set_state(self, state: Tree) -> None:
+        """Take in the saved verdicts that this judge lacks. None is ever forgotten.
+
+        state: what `get_state` returned.
+        """
+        self._verdicts.set_state(state)
+
+    def __repr__(self) -> str:
+        about = "features" if self.labels is None else f"{len(self.labels)} labels"
+        return f"Judge({about}, asked {self.asked:,} of {self.budget:,})"
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Callable[..., "Judge"], tuple[object, ...]]:
+        # `ask` stays behind: it may hold a connection, and a copy has no use for it.
+        parts = vars(self) | {"_ask": None, "_verdicts": self._verdicts.without_file()}
+        return _unpickled, (self._identity, CloudpickleWrapper(lambda: parts))
+
+    def _listed(self) -> Preference:
+        if self._even is None:
+            raise ValueError(
+                "This needs a list of the outcomes, but the Judge has features. Build it with "
+                "labels=[...], or learn with DeepSSB."
+            )
+        return self._even
+
+    def _rng(self) -> np.random.Generator:
+        """Return a generator that follows from the verdicts, and so needs no saving."""
+        return np.random.default_rng(np.random.SeedSequence(self._entropy, spawn_key=(self.asked,)))
+
+    def _results(self) -> Results:
+        return Results.of(len(self._listed()), *self._verdicts.arrays())
+
+    def _estimate(self) -> Preference | Committee:
+        if self._fitted is None or self._fitted[0] != self.asked:
+            if self.labels is None:
+                self._fitted = self.asked, Committee(*self._verdicts.arrays())
+            else:
+                mean = PairPosterior(self._results()).mean()
+                self._fitted = self.asked, Preference(mean, labels=self.labels)
+        return self._fitted[1]
+
+    def _vectors(self, first: Sequence[Outcome], second: Sequence[Outcome]) -> list[Floats]:
+        assert self._features is not None
+        outcomes = [*first, *second]
+        distinct = {id(outcome): outcome for outcome in outcomes}
+        # Copied at once, since the function may reuse one array.
+        found = {at: np.array(self._features(each), ndmin=1) for at, each in distinct.items()}
+        rows = [found[id(outcome)] for outcome in outcomes]
+        vectors = checks.finite_array("The outcomes' features", rows, ndim=2)
+        self._verdicts.check_width(vectors.shape[1])
+        return np.split(vectors, [len(first)])
+
+    def _due(self, share: float) -> int:
+        allowed = round(checks.number("share", share, low=0, high=1) * self.budget)
+        if allowed > self.asked and (self._ask is None or self._identity[0] != os.getpid()):
+            raise ValueError(
+                "This Judge is a copy from another process, and copies would each spend its "
+                "budget. Build the Judge where it is used: in a sweep, in the function that makes "
+                "the agent or the env."
+            )
+        self._verdicts.reconcile()
+        return max(allowed - self.asked, 0)
+
+    def _put_labels(self, pairs: Iterable[tuple[int, int]], rng: np.random.Generator) -> None:
+        labels = self._listed().labels
+        for i, j in pairs:
+            self._put((labels[i], labels[j]), (i, j), rng)
+
+    def _put(
+        self, pair: tuple[Outcome, Outcome], keys: tuple[Key, Key], rng: np.random.Generator
+    ) -> None:
+        """Get one verdict. Nowhere else is `ask` called."""
+        if self._due(1.0):
+            left, right = (0, 1) if rng.random() < 0.5 else (1, 0)
+            answer = self._ask(pair[left], pair[right])
+            self._verdicts.append(keys[left], keys[right], _sign(answer, pair[left], pair[right]))
+
+
+def _indifference(labels: list[Hashable]) -> Preference:
+    return Preference(np.zeros((outcome_count(len(labels)),) * 2), labels=labels)
+
+
+def _sign(answer: float, x: Outcome, y: Outcome) -> int:
+    if isinstance(answer, bool | np.bool_):
+        return 1 if answer else -1
+    try:
+        # Text is refused even where it holds a number: "2" would mean the second outcome.
+        return int(np.sign(np.nan if isinstance(answer, str | bytes) else float(answer)))
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"ask must return a number, not NaN, but gave {answer!r} for {x!r} and {y!r}. Return "
+            "1 if the first wins, -1 if the second does, and 0 for a tie or no answer."
+        ) from None
+
+
+def _unpickled(identity: tuple[int, str], parts: Callable[[], Tree]) -> Judge:
+    if identity in _originals:
+        return _originals[identity]
+    judge = Judge.__new__(Judge)
+    vars(judge).update(parts())
+    return judge
