@@ -8,11 +8,30 @@ from ssbrl.errors import ConvergenceError
 from ssbrl.matrix_games import HIGHS_OPTIONS, equilibria
 
 NEGLIGIBLE = 1e-9
+FIRST_LABELS = 48
 
 
 def any_lottery(phi: Floats) -> Floats:
-    """Return a maximal lottery, whichever is quickest to find."""
-    return equilibria(np.ascontiguousarray(phi)[None]).row[0]
+    """Return a maximal lottery, whichever is quickest to find.
+
+    Most use few labels. So it solves among some, and lets in those that beat the answer.
+    """
+    size = len(phi)
+    kept = np.sort(np.argsort(-phi.sum(axis=1), kind="stable")[:FIRST_LABELS])
+    while True:
+        among, lottery = phi[np.ix_(kept, kept)], np.zeros(size)
+        lottery[kept] = equilibria(among[None]).row[0]
+        used = np.flatnonzero(lottery)
+        margins = -lottery[used] @ phi[used]
+        margins[kept] = 0.0
+        if not (beaters := np.count_nonzero(margins > 1e-13 * among.max())):
+            return lottery
+        entering = np.argsort(-margins, kind="stable")[
+            : min(beaters, FIRST_LABELS + len(kept) // 2)
+        ]
+        # A mix that uses half of what it is given will want most of the rest too.
+        is_wide = len(used) > FIRST_LABELS and len(used) > 0.45 * len(kept)
+        kept = np.arange(size) if is_wide else np.union1d(kept, entering)
 
 
 def least_norm_lottery(phi: Floats) -> Floats:
@@ -81,10 +100,15 @@ def _scaled(phi: Floats) -> Floats:
 
 def _shortest_solution(matrix: Floats, bound: Floats) -> Floats:
     """Return the shortest z with matrix @ z >= bound, through its dual, a non-negative fit."""
-    from scipy.optimize import nnls
+    from scipy.optimize import lsq_linear, nnls
 
     stacked = np.vstack([matrix.T, bound])
     target = np.zeros(len(stacked))
     target[-1] = 1.0
-    residual = stacked @ nnls(stacked, target, maxiter=50 * len(bound))[0] - target
+    weights = nnls(stacked, target, maxiter=50 * len(bound))[0]
+    slopes = (stacked @ weights - target) @ stacked
+    # Where columns depend on one another, nnls can stop short and not say so. BVLS is slower.
+    if np.abs(np.minimum(weights, slopes)).max() > 1e-12:
+        weights = lsq_linear(stacked, target, (0, np.inf), method="bvls", tol=1e-14).x
+    residual = stacked @ weights - target
     return -residual[:-1] / residual[-1]

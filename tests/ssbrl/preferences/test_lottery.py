@@ -80,3 +80,29 @@ def test_cycles_agree_with_enumeration():
         for cycle in cycles:
             assert beats[cycle, np.roll(cycle, -1)].all()
             assert len(cycle) == returns[:, cycle[0]].argmax() + 1
+
+
+@pytest.mark.parametrize("seed", [50, 133, 209, 408, 1331])
+def test_few_matches_among_many_labels_get_the_lottery_of_least_norm(seed):
+    """On these seeds, SciPy 1.17's nnls stops short of its optimum."""
+    wins = np.zeros((100, 100))
+    np.add.at(wins, tuple(np.random.default_rng(seed).integers(100, size=(2, 200))), 1)
+    preference = Preference.from_wins(wins)
+    lottery = preference.maximal_lottery()
+    assert (preference.matrix @ lottery).max() < 1e-9
+    assert least(lottery, preference.matrix) > lottery @ lottery - 1e-9
+
+
+@pytest.mark.parametrize("skill", [0, 0.3])
+def test_a_label_with_a_poor_record_is_found_where_the_mix_needs_it(skill):
+    noise = np.random.default_rng(0).normal(size=(200, 200)) + skill * np.arange(200)[:, None] / 20
+    phi = noise - noise.T
+    lottery = Preference(phi).maximal_lottery()
+    assert_allclose(
+        lottery, linprog(np.zeros(200), phi, np.zeros(200), [[1] * 200], [1]).x, atol=1e-7
+    )
+    # The first label beats the usual winners narrowly, and loses heavily to all the others.
+    phi[0, 1:] = np.where(lottery[1:] > 0, 0.01, -9)
+    phi[:, 0] = -phi[0]
+    lottery = Preference(phi).maximal_lottery()
+    assert lottery[0] > 0 and (phi @ lottery).max() < 1e-9
