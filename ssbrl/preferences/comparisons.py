@@ -1,19 +1,34 @@
-"""Reading who beat whom from a file, in any of three layouts."""
+"""Reading who beat whom from a file: one comparison a row, or a square table."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import re
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.aliases import Floats, Ints, Texts
+from ssbrl.aliases import Bools, Floats, Ints, Texts
 from ssbrl.io.archive import PathLike
 from ssbrl.io.tables import Table, are_missing, as_written, key, read_table, readings
 
+Roles: TypeAlias = Mapping[str, str | None] | None
+
 MAX_OUTCOMES = 5_000
-COLUMNS = ("left", "right", "winner", "loser", "count")
-LEFT, RIGHT, TIE, UNKNOWN = range(4)
-_VERDICTS = {"left": LEFT, "right": RIGHT, "tie": TIE, "draw": TIE}
+# The titles that each role's column may have. The second ones are Chatbot Arena's.
+TITLES = {
+    "left": ("left", "model_a"),
+    "right": ("right", "model_b"),
+    "winner": ("winner",),
+    "loser": ("loser",),
+    "left_score": ("left_score", "winner_model_a"),
+    "right_score": ("right_score", "winner_model_b"),
+    "count": ("count",),
+}
+SIDES = ("left", "right", "winner")
+LAYOUTS = (SIDES, ("left", "right", "left_score", "right_score"), ("winner", "loser"))
+LEFT, TIE, RIGHT, UNKNOWN = 1, 0, -1, 2
+_TIES = ("tie", "draw", "tie(bothbad)", "bothbad")
+_SCORE = re.compile(r"\d+\W+\d+$")
 _TOTALS = ("total", "totals", "grandtotal", "sum", "all")
 
 
@@ -21,45 +36,90 @@ class Comparisons(NamedTuple):
     labels: list[str]
     wins: Floats  # [labels, labels], of the row over the column
     ties: Floats  # [labels, labels], symmetric
+    header: list[str]
     unread: list[str]  # the columns that played no part
+    places: dict[str, int]  # of each role's column; a square table has no roles
 
     def never_compared(self) -> Ints:
         """Return [pairs, 2]: the positions of the labels that never met."""
         return np.argwhere(np.triu(self.wins + self.wins.T + self.ties == 0, 1))
 
 
-def read_comparisons(path: PathLike) -> Comparisons:
+def read_comparisons(path: PathLike, *, columns: Roles = None) -> Comparisons:
     """Return the wins and ties in a file, whose header shows its layout."""
-    table = read_table(path, COLUMNS, labelled=True)
-    left, right, winner, loser = (table.find(name) for name in COLUMNS[:4])
-    if winner is not None and left is not None and right is not None:
-        pairs = table.names([left, right])
-        return _counted(table, pairs, _verdicts(table, pairs, winner), [left, right, winner])
-    if winner is not None and loser is not None:
-        pairs = table.names([winner, loser])
-        is_tie = np.isin(pairs, [x for x in set(pairs.flat) if _VERDICTS.get(key(x)) == TIE])
-        table.refuse(is_tie, [winner, loser], "For ties, use the columns left, right and winner.")
-        return _counted(table, pairs, np.full(len(table), LEFT), [winner, loser])
-    return _square(table)
+    if not isinstance(columns, Mapping | None):
+        raise ValueError(
+            f'columns must map roles to column names, as in {{"left": "home"}}, not {columns!r}.'
+        )
+    given = {checks.one_of("A role", role, TITLES): name for role, name in (columns or {}).items()}
+    names = [str(name) for name in given.values() if name is not None]
+    names += [title for titles in TITLES.values() for title in titles]
+    table = read_table(path, names, labelled=not given)
+    places = _places(table, given)
+    for layout in LAYOUTS:
+        used = {role: place for role, place in places.items() if role in (*layout, "count")}
+        if {*layout, *given.keys() & places} <= used.keys():
+            return _counted(table, used)
+    if not given and (corner := _corner(table)) is not None:
+        return _square(table, corner)
+    raise ValueError(
+        f"{path} must have the columns left, right and winner; or left, right, left_score and "
+        "right_score; or winner and loser; or the same labels along its header and down its first "
+        f"column. Its header is {checks.listing(read_table(path, names).header, most=40)}. Say "
+        "which is which, as in columns={'left': 'home', 'right': 'away', 'winner': 'result'} (to "
+        "ssbrl lottery, --column left=home and so on)."
+    )
 
 
-def single_comparisons(table: Table, places: Sequence[int]) -> tuple[Texts, Ints]:
-    """Return the labels [rows, 2], and [rows] of 1, 0 or -1 as the left won, tied or lost."""
-    pairs = table.names(places[:2])
-    signs = np.array([1, -1, 0])[_verdicts(table, pairs, places[2])]
-    return np.vectorize(as_written, otypes=[object])(pairs), signs
+def single_comparisons(table: Table, places: Mapping[str, int]) -> tuple[Texts, Ints]:
+    """Return the labels [rows, 2], and [rows] of 1, 0 or -1 as the first won, tied or lost."""
+    sides = [places[role] for role in (("winner", "loser") if "loser" in places else SIDES[:2])]
+    pairs = table.names(sides)
+    if "loser" in places:
+        is_tie = np.isin(pairs, [cell for cell in set(pairs.flat) if key(cell) in _TIES])
+        table.refuse(is_tie, sides, "For ties, use the columns left, right and winner.")
+        signs = np.full(len(table), LEFT)
+    elif "winner" in places:
+        signs = _winners(table, pairs, sides, places["winner"])
+    else:
+        scores = table.numbers([places["left_score"], places["right_score"]])
+        signs = np.sign(scores[:, 0] - scores[:, 1]).astype(int)
+    return np.frompyfunc(as_written, 1, 1)(pairs), signs
 
 
-def _verdicts(table: Table, pairs: Texts, winner: int) -> Ints:
-    """Return [rows] of LEFT, RIGHT or TIE. A winner is given by its side or by its label."""
-    cells = table.texts([winner])
-    words = {cell: _VERDICTS.get(key(cell), UNKNOWN) for cell in set(cells[:, 0])}
+def _places(table: Table, given: Mapping[str, str | None]) -> dict[str, int]:
+    """Return where each role's column is. A role that has none, or is declined, is left out."""
+    places: dict[str, int] = {}
+    for role, name in given.items():
+        if name is None:
+            continue
+        if (place := table.find(name)) is None:
+            raise ValueError(
+                f"{table.source} has no column {name!r} to serve as {role}, only "
+                f"{checks.listing(table.header, most=40)}."
+            )
+        if place in places.values():
+            raise ValueError(f"The column {name!r} is given two roles. Give each its own.")
+        places[role] = place
+    for role in TITLES.keys() - given.keys():
+        for title in TITLES[role]:
+            if role not in places and (at := table.find(title)) not in (None, *places.values()):
+                places[role] = cast(int, at)
+    return places
+
+
+def _winners(table: Table, pairs: Texts, sides: list[int], winner: int) -> Ints:
+    """Return [rows] of signs. A winner is given by its side, its column's title or its label."""
+    cells, titles = table.texts([winner]), [table.header[side] for side in sides]
+    meanings = {"left": LEFT, "right": RIGHT, key(titles[0]): LEFT, key(titles[1]): RIGHT}
+    meanings |= dict.fromkeys(_TIES, TIE)
+    words = {cell: meanings.get(key(cell), UNKNOWN) for cell in set(cells[:, 0])}
     by_word = np.array([words[cell] for cell in cells[:, 0]])
     by_label = np.select(list((pairs == cells).T), [LEFT, RIGHT], UNKNOWN)
     table.refuse(
         ((by_word == UNKNOWN) & (by_label == UNKNOWN))[:, None],
         [winner],
-        "It must be left, right, tie, draw, or one of the row's two labels.",
+        f"It must be {titles[0]}, {titles[1]}, tie, draw, or one of the row's two labels.",
     )
     table.refuse(
         ((by_word != UNKNOWN) & (by_label != UNKNOWN) & (by_word != by_label))[:, None],
@@ -69,23 +129,47 @@ def _verdicts(table: Table, pairs: Texts, winner: int) -> Ints:
     return np.minimum(by_word, by_label)
 
 
-def _counted(table: Table, pairs: Texts, verdicts: Ints, used: list[int]) -> Comparisons:
+def _counted(table: Table, places: dict[str, int]) -> Comparisons:
+    pairs, signs = single_comparisons(table, places)
     counts = np.ones((len(table), 1))
-    if (count := table.find("count")) is not None:
-        counts, used = table.numbers([count]), [*used, count]
-        table.refuse(counts < 0, [count], "A count cannot be negative.")
+    if "count" in places:
+        counts = table.numbers([places["count"]])
+        table.refuse(counts < 0, [places["count"]], "A count cannot be negative.")
     labels = sorted(set(pairs.ravel()))
     _check_labels(table, labels)
     positions = {label: position for position, label in enumerate(labels)}
     first, second = ([positions[label] for label in side] for side in pairs.T)
     totals = np.zeros((3, len(labels), len(labels)))
-    np.add.at(totals, tuple(np.array([verdicts, first, second])), counts[:, 0])
-    unread = [title for place, title in enumerate(table.header) if title and place not in used]
-    return Comparisons(labels, totals[LEFT] + totals[RIGHT].T, totals[TIE] + totals[TIE].T, unread)
+    np.add.at(totals, tuple(np.array([signs, first, second])), counts[:, 0])
+    wins, ties = totals[LEFT] + totals[RIGHT].T, totals[TIE] + totals[TIE].T
+    unread = [title for at, title in enumerate(table.header) if title and at not in places.values()]
+    return Comparisons(labels, wins, ties, table.header, unread, places)
 
 
-def _square(table: Table) -> Comparisons:
-    labels, places, unread = _layout(table)
+def _corner(table: Table) -> int | None:
+    """Return the place of the column that labels the rows of a square table, if this is one."""
+    keys = list(map(key, table.header))
+    # That column has no title, or one that is neither a label nor a number.
+    for corner in np.flatnonzero(~_are_numbers(table, np.array(table.header, object))).tolist():
+        found = set(map(key, table.texts([corner])[:, 0])) - {""}
+        named = [place for place, title in enumerate(keys) if title in found]
+        if keys[corner] not in found and named:
+            cells = table.texts(named[:10]).ravel()
+            # Winners can name columns too, but those hold names and not numbers.
+            if (
+                all(map(_SCORE.match, cells[~are_missing(cells)]))
+                or _are_numbers(table, cells).any()
+            ):
+                return corner
+    return None
+
+
+def _are_numbers(table: Table, cells: Texts) -> Bools:
+    return np.isfinite(readings(cells, table.separator)).any(axis=0)
+
+
+def _square(table: Table, corner: int) -> Comparisons:
+    labels, places, unread = _layout(table, corner)
     is_blank = are_missing(table.texts(places))
     table.refuse(
         is_blank & ~is_blank.T,
@@ -97,25 +181,12 @@ def _square(table: Table) -> Comparisons:
     table.refuse(wins < 0, places, "Wins cannot be negative. For margins, use Preference(matrix).")
     if key(labels[-1]) in _TOTALS and np.allclose(wins[-1, :-1], wins[:-1, :-1].sum(axis=0)):
         raise ValueError(f"{table.source}: {labels[-1]!r} holds totals. Delete its row and column.")
-    return Comparisons(labels, wins, np.zeros_like(wins), unread)
+    return Comparisons(labels, wins, np.zeros_like(wins), table.header, unread, {})
 
 
-def _layout(table: Table) -> tuple[list[str], list[int], list[str]]:
+def _layout(table: Table, corner: int) -> tuple[list[str], list[int], list[str]]:
     """Return the label of each row, the place of its column, and the columns of mere remarks."""
-    keys, everywhere = list(map(key, table.header)), range(len(table.header))
-    # The labels' own column has no title, or one that is neither a label nor a number.
-    is_number = np.isfinite(readings(np.array(table.header, object), table.separator)).any(axis=0)
-    for corner in np.flatnonzero(~is_number).tolist():
-        labels = table.texts([corner])[:, 0].tolist()
-        found = set(map(key, labels)) - {""}
-        if keys[corner] not in found and not found.isdisjoint(keys):
-            break
-    else:
-        raise ValueError(
-            f"{table.source} must have the columns left, right and winner; or winner and loser; "
-            "or the same labels along its header and down its first column, with a blank corner. "
-            f"Its header is {checks.listing(table.header)}."
-        )
+    labels, everywhere = table.texts([corner])[:, 0].tolist(), range(len(table.header))
     _check_labels(table, labels)
     rule = "A square table has one row and one column for each label."
     # Letter case only counts where it tells two labels apart.
@@ -125,7 +196,7 @@ def _layout(table: Table) -> tuple[list[str], list[int], list[str]]:
     table.refuse(np.array([places]).T < 0, [corner], f"It is repeated, or has no column. {rule}")
     others = sorted({*everywhere} - {corner, *places})
     for place in others:
-        if np.isfinite(readings(table.texts([place])[:, 0], table.separator)).any():
+        if _are_numbers(table, table.texts([place])[:, 0]).any():
             raise ValueError(
                 f"{table.source} has a column {table.header[place]!r} that is repeated, or has no "
                 f"row. {rule}"

@@ -34,6 +34,18 @@ class Results(NamedTuple):
         lost, tied, won = totals.reshape(3, labels, labels)
         return cls(won + lost.T, tied + tied.T)
 
+    @classmethod
+    def counted(cls, wins: Floats, ties: Floats) -> Self:
+        """Return results that are sure to be whole counts, less those of a label against itself."""
+        apart = 1 - np.eye(len(wins))
+        results = cls(wins * apart, ties * apart)
+        if np.any(np.array(results) % 1):
+            raise ValueError(
+                'The margin "shrunk" needs whole counts of comparisons, but these have fractions. '
+                'For win rates, use the margin "rate".'
+            )
+        return results
+
     @property
     def counts(self) -> Floats:
         """How often each pair has met."""

@@ -10,14 +10,15 @@ from numpy.typing import ArrayLike
 from ssbrl import checks
 from ssbrl.aliases import Floats, Ints
 from ssbrl.io.archive import PathLike, Savable, Tree
-from ssbrl.preferences.comparisons import MAX_OUTCOMES, read_comparisons
+from ssbrl.preferences.comparisons import MAX_OUTCOMES, Roles, read_comparisons
 from ssbrl.preferences.lottery import least_norm_lottery, lottery_ranges
+from ssbrl.preferences.posterior import PairPosterior, Results
 from ssbrl.preferences.relation import Comparator, asked_both_ways
 from ssbrl.spaces import plain
 
 Labels: TypeAlias = Iterable[Hashable] | None
 
-MARGINS = ("rate", "count")
+MARGINS = ("rate", "count", "shrunk")
 
 
 class Preference(Savable):
@@ -126,7 +127,8 @@ class Preference(Savable):
         labels: a name for each outcome; by default its index.
         ties: [outcomes, outcomes], symmetric; how often the two tied.
         margin: "rate" is (w_ij - w_ji) / (w_ij + w_ji + ties_ij), or 0 for a pair never compared.
-            "count" is w_ij - w_ji.
+            "count" is w_ij - w_ji. "shrunk" is the rate, drawn towards what the two labels' other
+            results suggest, as far as the pair's own are few. It needs counts, not rates.
 
         >>> ssbrl.Preference.from_wins([[0, 3], [1, 0]]).matrix[0]
         array([0. , 0.5])
@@ -139,24 +141,28 @@ class Preference(Savable):
                 f"ties must be symmetric and have the shape of wins, {won.shape}. "
                 "If each tie is counted once, pass ties + ties.T."
             )
+        if margin == "shrunk":
+            return cls(PairPosterior(Results.counted(won, tied)).mean(), labels=labels)
         games = won + won.T + (tied + tied.T) / 2
         divisor = np.where(games > 0, games, 1.0) if margin == "rate" else 1.0
         return cls((won - won.T) / divisor, labels=labels)
 
     @classmethod
-    def read(cls, path: PathLike, *, margin: str = "rate") -> Self:
+    def read(cls, path: PathLike, *, margin: str = "rate", columns: Roles = None) -> Self:
         """Return the preference that a CSV file of comparisons shows.
 
         path: a labelled square table of wins or win rates, of the row over the column; or one
-            comparison a row, in the columns left, right and winner, or winner and loser.
-        margin: "rate" or "count", as in `from_wins`.
+            comparison a row, in the columns left, right and winner; or left, right, left_score and
+            right_score; or winner and loser. A column count says how often a row happened.
+        margin: "rate", "count" or "shrunk", as in `from_wins`.
+        columns: the file's own name for any of those, as in {"left": "home"}; None ignores one.
 
         >>> with open("games.csv", "w") as file:
         ...     print("winner,loser", "tea,coffee", "tea,water", sep="\\n", file=file)
         >>> ssbrl.Preference.read("games.csv")
         Preference(3 outcomes: 'coffee', 'tea', 'water')
         """
-        found = read_comparisons(path)
+        found = read_comparisons(path, columns=columns)
         return cls.from_wins(found.wins, labels=found.labels, ties=found.ties, margin=margin)
 
     def __call__(self, p: ArrayLike, q: ArrayLike) -> float:

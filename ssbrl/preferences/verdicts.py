@@ -17,13 +17,12 @@ from ssbrl import checks
 from ssbrl.aliases import Floats, Ints
 from ssbrl.io.archive import PathLike, Tree, writable
 from ssbrl.io.tables import inert, last_row_start, parse_table, text_of, tidy
-from ssbrl.preferences.comparisons import single_comparisons
+from ssbrl.preferences.comparisons import SIDES, single_comparisons
 
 # An outcome, as it is remembered: the position of its label, or its features.
 Key: TypeAlias = int | tuple[float, ...]
 Verdict: TypeAlias = tuple[Key, Key, int]  # left, right, and 1, 0 or -1 as the left fared
 
-HEADER = ("left", "right", "winner")
 _MARK = "\ufeff".encode()  # by which Excel knows UTF-8
 _WORDS = {1: "left", 0: "tie", -1: "right"}
 
@@ -39,7 +38,7 @@ class Verdicts:
         self._names = None if labels is None else [tidy(str(label)) for label in labels]
         self._all: list[Verdict] = []
         self._path = None if path is None else writable(path).absolute()
-        self._places, self._width, self._separator = [0, 1, 2], len(HEADER), ","
+        self._places, self._width, self._separator = [0, 1, 2], len(SIDES), ","
         self._size = -1  # of the file, when it last held exactly these verdicts
         if path is not None and self._names and len({*self._names} - {""}) < len(self._names):
             raise ValueError(
@@ -103,9 +102,9 @@ class Verdicts:
 
     def _read(self, path: Path) -> list[Verdict]:
         data = path.read_bytes() if path.exists() else b""
-        if self._row(HEADER).startswith(data.removeprefix(_MARK)) or _MARK.startswith(data):
-            self._places, self._width, self._separator = [0, 1, 2], len(HEADER), ","
-            path.write_bytes(_MARK + self._row(HEADER))
+        if self._row(SIDES).startswith(data.removeprefix(_MARK)) or _MARK.startswith(data):
+            self._places, self._width, self._separator = [0, 1, 2], len(SIDES), ","
+            path.write_bytes(_MARK + self._row(SIDES))
             return []
         try:
             return self._parsed(data, path)
@@ -123,8 +122,8 @@ class Verdicts:
         return filed
 
     def _parsed(self, data: bytes, path: Path) -> list[Verdict]:
-        table = parse_table(text_of(data, path), path, HEADER, may_be_empty=True)
-        places = [table.find(name) for name in HEADER]
+        table = parse_table(text_of(data, path), path, SIDES, may_be_empty=True)
+        places = [table.find(name) for name in SIDES]
         if None in places or table.find("count") is not None:
             raise ValueError(
                 f"{path} must have one verdict a row, in the columns left, right and winner, but "
@@ -134,7 +133,7 @@ class Verdicts:
         self._width, self._separator = len(table.header), table.separator
         if not len(table):
             return []
-        pairs, signs = single_comparisons(table, self._places)
+        pairs, signs = single_comparisons(table, dict(zip(SIDES, self._places, strict=True)))
         left, right = (self._keys(side.tolist(), str(path)) for side in pairs.T)
         return list(zip(left, right, signs.tolist(), strict=True))
 

@@ -119,8 +119,8 @@ def _records(text: str, separator: str) -> Iterator[Record]:
 
 
 def _find_header(text: str, keys: set[str], labelled: bool) -> tuple[str, Record]:
-    """Return the likeliest separator and header. If no row has a name, the fullest one serves."""
-    best, found = (0, 0), (SEPARATORS[0], Record(1, []))
+    """Return the likeliest separator and header. Without names, the wordiest row serves."""
+    best, found = (0, 0, 0, 0), (SEPARATORS[0], Record(1, []))
     for separator in SEPARATORS:
         top = list(islice(_records(text, separator), HEADER_WITHIN))
         sides = [_ends(record) for record in top] if labelled else []
@@ -128,10 +128,20 @@ def _find_header(text: str, keys: set[str], labelled: bool) -> tuple[str, Record
             cells = [cell for cell in map(key, record.cells) if cell.strip(SEPARATORS)]
             options = [keys, *map(set, zip(*sides[number + 1 :], strict=True))]
             hits = max(len(option.intersection(cells)) for option in options)
+            # Two names outrank any likeness to other rows, which the scores of a match have too.
+            named, words = len(keys.intersection(cells)), sum(map(_is_word, cells))
             # A lone cell is a title, whatever it says.
-            if (score := (hits, 0) if hits and len(cells) > 1 else (0, len(cells))) > best:
+            if hits and len(cells) > 1:
+                score = (named * (named > 1), hits, 0, 0)
+            else:
+                score = (0, 0, min(len(cells), 2), words)
+            if score > best:
                 best, found = score, (separator, record)
     return found
+
+
+def _is_word(cell: str) -> bool:
+    return any(map(str.isalpha, cell))
 
 
 def _ends(record: Record) -> tuple[str, str]:

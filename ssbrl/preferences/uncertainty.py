@@ -1,0 +1,72 @@
+"""How far to trust a lottery that comes from single comparisons, and what to compare next."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ssbrl.aliases import Floats, Ints
+from ssbrl.preferences.lottery import any_lottery, least_norm_lottery
+from ssbrl.preferences.posterior import PairPosterior, Results
+
+CONFIDENCE = 0.95
+DRAWS, SPLITS = 400, 10
+
+
+class Uncertainty(NamedTuple):
+    weights: Floats  # [labels, 2], an interval for each weight
+    loss: Floats  # [2], an interval for the rate by which the best label beats the lottery
+    stakes: Floats  # [labels, labels], how much turns on each pair
+
+
+def uncertainty(
+    results: Results, lottery: Floats, rng: np.random.Generator, *, by_count: bool = False
+) -> Uncertainty:
+    """Return what the lotteries of many plausible preferences show.
+
+    A bootstrap would not do: it is sure of any pair that met once, or never.
+
+    lottery: [labels], the one that is reported. Each interval is stretched to hold its weight.
+    by_count: whether a margin is weighted by how often its pair met.
+    """
+    posterior, scale = PairPosterior(results), results.counts if by_count else 1.0
+    lotteries, margins = np.zeros((2, DRAWS, len(lottery)))
+    for draw in range(DRAWS):
+        phi = posterior.draw(rng, 1.0).clip(-1, 1)
+        lotteries[draw], margins[draw] = any_lottery(phi * scale), phi @ lottery
+    tails = [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]
+    low, high = np.quantile(lotteries, tails, axis=0)
+    # The small share for every label ranks the pairs that no drawn lottery holds.
+    contenders = lotteries.mean(axis=0) + 1e-3 * np.exp(5 * margins.mean(axis=0))
+    return Uncertainty(
+        np.column_stack([np.minimum(low, lottery), np.maximum(high, lottery)]),
+        np.quantile(margins.max(axis=1), tails).clip(min=0),
+        np.outer(contenders, contenders + lottery),
+    )
+
+
+def worth_comparing(results: Results, stakes: Floats, most: int) -> Ints:
+    """Return [pairs, 2]: different pairs, by how much turns on them and how seldom they met."""
+    pairs = np.triu_indices(len(stakes), 1)
+    worth = ((stakes + stakes.T) / (results.counts + 1))[pairs]
+    return np.transpose(pairs)[np.argsort(-worth, kind="stable")[:most]]
+
+
+def held_out_loss(
+    results: Results,
+    estimate: Callable[[Results], Floats],
+    score: Callable[[Results], Floats],
+    rng: np.random.Generator,
+) -> float:
+    """Return the mean margin by which a random half's lottery is beaten on the other half.
+
+    estimate, score: from results to the preference that is solved, and to the one that judges.
+    """
+    losses = []
+    for _ in range(SPLITS):
+        wins, ties = (rng.binomial(each.astype(int), 0.5) for each in results)
+        ties = np.triu(ties) + np.triu(ties).T
+        half, rest = Results(wins, ties), Results(results.wins - wins, results.ties - ties)
+        for seen, unseen in ((half, rest), (rest, half)):
+            losses.append((score(unseen) @ least_norm_lottery(estimate(seen))).max())
+    return float(np.mean(losses))
