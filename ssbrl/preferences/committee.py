@@ -14,9 +14,10 @@ import numpy as np
 
 from ssbrl.aliases import Floats, Ints
 
-MEMBERS, HIDDEN = 5, 24
-STEPS, STEPS_PER_CHECK, BATCH = 400, 10, 128
-LEARNING_RATE, PENALTY = 0.05, 0.2
+MEMBERS, HIDDEN = 5, 20
+STEPS, STEPS_PER_CHECK, BATCH = 500, 20, 128
+LEARNING_RATE, PENALTY = 0.07, 0.8
+WIDEST_SPREAD = 1.5  # the inputs' standard deviation in any direction, at most
 _PAIRS_AT_ONCE = 2_048
 
 
@@ -40,8 +41,14 @@ class Committee:
         self._verdicts = len(signs)
         if self._verdicts:
             both = np.vstack([left, right])
-            self._centre = both.mean(axis=0)
-            self._scale = np.where(np.ptp(both, axis=0) > 0, both.std(axis=0), np.inf)
+            self._centre = np.median(both, axis=0)
+            distances = np.abs(both - self._centre)
+            usual = np.quantile(distances, 0.75, axis=0)
+            usual = np.where(usual > 0, usual, distances.max(axis=0))
+            self._scale = np.where(usual > 0, usual, np.inf)
+            # Features that move together would otherwise count once for each of them.
+            widest = np.linalg.norm(self._tamed(both), 2) / len(both) ** 0.5
+            self._gain = WIDEST_SPREAD / max(widest, WIDEST_SPREAD)
             self._weights = _trained(*self._inputs(left, right), signs.astype(np.float32)[:, None])
 
     def margins(self, left: Floats, right: Floats) -> Floats:
@@ -55,7 +62,8 @@ class Committee:
 
         They are drawn by how far the members disagree: the very top would be much alike.
         """
-        spread = self._opinions(left, right).var(axis=0) + 1e-3
+        spread = self._opinions(left, right).var(axis=0)
+        spread += spread.mean() + 1e-9
         order = np.argsort(rng.exponential(size=len(left)) / spread)
         return order[: min(most, 32 + self._verdicts // 2)]
 
@@ -67,8 +75,12 @@ class Committee:
             opinions[:, part] = np.tanh(scores[..., 0])
         return opinions
 
+    def _tamed(self, features: Floats) -> Floats:
+        """Return features on one scale, which is logarithmic far from the centre."""
+        return 2 * np.arcsinh((features - self._centre) / (2 * self._scale))
+
     def _inputs(self, left: Floats, right: Floats) -> tuple[Floats, Floats]:
-        x, y = (left - self._centre) / self._scale, (right - self._centre) / self._scale
+        x, y = self._gain * self._tamed(left), self._gain * self._tamed(right)
         sums = np.column_stack([(x + y) / 2, np.ones(len(x))])
         return (x - y).astype(np.float32), sums.astype(np.float32)
 

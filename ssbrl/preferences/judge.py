@@ -25,6 +25,9 @@ from ssbrl.preferences.verdicts import Key, Verdicts
 
 Features: TypeAlias = Callable[[Outcome], ArrayLike]
 
+# The final lottery is a mean over draws, whose errors are scaled by HEDGE.
+DRAWS, HEDGE = 200, 0.6
+
 _originals: WeakValueDictionary[tuple[int, str], "Judge"] = WeakValueDictionary()
 
 
@@ -42,9 +45,9 @@ class Judge:
     It estimates each margin: the chance of being judged the winner, less that of the loser. A copy
     is the same judge, with the same budget. In another process it can be read, but does not ask.
 
-    >>> judge = ssbrl.Judge(lambda x, y: len(x) - len(y), labels=["a", "bb", "ccc"], budget=20)
+    >>> judge = ssbrl.Judge(lambda x, y: len(x) - len(y), labels=["a", "bb", "ccc"], budget=50)
     >>> judge.maximal_lottery(), judge.asked
-    (array([0., 0., 1.]), 20)
+    (array([0., 0., 1.]), 50)
     """
 
     def __init__(
@@ -114,9 +117,14 @@ class Judge:
         return self._listed().index(label)
 
     def maximal_lottery(self) -> Floats:
-        """Return [labels]: the unbeatable mix, after spending the rest of the budget on it."""
+        """Return [labels]: the unbeatable mix, after spending the rest of the budget on it.
+
+        Where doubt remains it hedges: it is the mean of the lotteries of plausible preferences.
+        That loses less than `preference.maximal_lottery()`, which takes the estimate for the truth.
+        """
         self.spend_on_equilibrium(any_lottery)
-        return self.preference.maximal_lottery()
+        posterior, rng = PairPosterior(self._results()), self._rng()
+        return np.mean([any_lottery(posterior.draw(rng, HEDGE)) for _ in range(DRAWS)], axis=0)
 
     def spend_on_equilibrium(
         self,

@@ -18,6 +18,7 @@ INTERACTION_SCALES = (0.08, 0.13, 0.2, 0.3, 0.45, 0.65)
 # Where the verdicts are too few to choose, the scales stay near these.
 USUAL_SCALES = (0.3, 0.25)
 MOST_FROM_SKILL = 0.9
+PRIOR_COUNT = 8
 
 
 class Results(NamedTuple):
@@ -61,9 +62,11 @@ class PairPosterior:
     def __init__(self, results: Results, *, scales: tuple[float, float] | None = None) -> None:
         self._counts = counts = results.counts
         self._rates = (results.wins - results.wins.T) / np.where(counts > 0, counts, 1)
-        scatter = (results.wins + results.wins.T - counts * self._rates**2).sum()
-        # The variance of a verdict about its pair's mean, with a few coin tosses for a prior.
-        self._noise = (scatter + 16) / ((counts - 1).clip(min=0).sum() + 16)
+        # A verdict's variance in each pair is drawn towards that in all, and that to a coin's.
+        scatter = results.wins + results.wins.T - counts * self._rates**2
+        repeats = (counts - 1).clip(min=0)
+        pooled = (scatter.sum() / 2 + PRIOR_COUNT) / (repeats.sum() / 2 + PRIOR_COUNT)
+        self._noise = (scatter + PRIOR_COUNT * pooled) / (repeats + PRIOR_COUNT)
         options = list(product(SKILL_SCALES, INTERACTION_SCALES))
         self.scales = scales or max(options, key=self._fit)
         self._fit(self.scales)
@@ -122,10 +125,10 @@ class Search:
             self._scales, self._refit_at = None, 1.2 * asked + 20
         posterior = PairPosterior(results, scales=self._scales)
         self._scales = posterior.scales
-        weights = self.contest(posterior)
+        weights = self._contest(posterior)
         return most_useful(weights, counts, min(most, 4 + int(asked) // 200))
 
-    def contest(self, posterior: PairPosterior) -> Floats:
+    def _contest(self, posterior: PairPosterior) -> Floats:
         """Return [labels, labels]: how often the row meets the column between two equilibria."""
         among = np.ix_(self._places, self._places)
         weights = np.zeros_like(posterior.mean())
@@ -133,7 +136,7 @@ class Search:
         for _ in range(40):
             drawn = np.atleast_2d(self._solve(posterior.draw(self._rng, self._spread)[among]))
             rivals = drawn if self._rivals is None else self._rivals
-            self._rivals = rivals + (drawn - rivals) / 5
+            self._rivals = rivals + (drawn - rivals) / 10
             weights[among] = drawn.T @ (rivals / rivals.sum(axis=1, keepdims=True).clip(min=1e-300))
             np.fill_diagonal(weights, 0)
             if weights.sum() > 0.05 * drawn.sum():
