@@ -1,62 +1,154 @@
-"""Find the unbeatable mix of the labels in a file of comparisons.
+"""Find the unbeatable mix of the labels in a file of comparisons, and how sure it is.
 
-The file is CSV, in one of three layouts:
-  left, right, winner   one comparison a row; winner is left, right, tie or a label
-  winner, loser         one comparison a row
-  a square table        wins or win rates of each row's label over each column's
+The file is CSV, in one of four layouts:
+  left, right, winner                    winner is left, right, tie or a label
+  left, right, left_score, right_score   the higher score wins
+  winner, loser
+  a square table                         wins or win rates of each row's label over each column's
 
 examples:
   ssbrl lottery matches.csv
-  ssbrl lottery votes.csv --margin count --all
+  ssbrl lottery battles.csv --margin shrunk --next 20 --table to-judge.csv
+  ssbrl lottery league.csv --column left=home --column right=away \\
+      --column left_score=home_goals --column right_score=away_goals
 """
 
 import argparse
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
-from ssbrl import checks
+from ssbrl import checks, plots
 from ssbrl.aliases import Floats, Ints
+from ssbrl.cli import lottery_picture
+from ssbrl.cli.outputs import distinct_outputs
 from ssbrl.cli.text import print_table, shown
+from ssbrl.io.archive import replacing
+from ssbrl.io.tables import write_table
 from ssbrl.preferences import Preference
-from ssbrl.preferences.comparisons import read_comparisons
+from ssbrl.preferences.comparisons import Comparisons, read_comparisons
 from ssbrl.preferences.cycles import count_triangles, on_a_cycle, shortest_cycles
 from ssbrl.preferences.lottery import lottery_ranges
+from ssbrl.preferences.posterior import Results
 from ssbrl.preferences.preference import MARGINS
+from ssbrl.preferences.uncertainty import (
+    MAX_LABELS,
+    Uncertainty,
+    held_out_loss,
+    uncertainty,
+    worth_comparing,
+)
 
 EXAMPLES = 5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="the comparisons")
-    parser.add_argument(
+    add = parser.add_argument
+    add("file", help="the comparisons")
+    add(
+        "--column",
+        action="append",
+        default=[],
+        metavar="ROLE=NAME",
+        help="a column that has another name, such as left=home; may be repeated",
+    )
+    add(
         "--margin",
         choices=MARGINS,
         default="rate",
         help="how strongly one label beats another: wins less losses as a share of their "
-        "comparisons (rate, the default), or as they are (count)",
+        "comparisons (rate, the default), as they are (count), or as a rate that leans on the "
+        "two labels' other results where the pair's own are few (shrunk)",
     )
-    parser.add_argument(
+    add(
         "--all",
         action="store_true",
         help="list every label, a cycle through each, and every pair never compared",
     )
+    add("--next", type=int, metavar="N", help="list the N pairs most worth comparing next")
+    add("--table", metavar="FILE", help="with --next, write those pairs as a sheet to fill in")
+    add("--plot", metavar="FILE", help="the picture (default: beside X.csv, X-lottery.png)")
+    add("--seed", type=int, default=0, help="(default: 0)")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    found = read_comparisons(arguments.file)
+    outputs, seed = _outputs(arguments), checks.optional_seed(arguments.seed)
+    found = read_comparisons(arguments.file, columns=dict(map(_column, arguments.column)))
+    obstacle = _obstacle(found)
+    if arguments.next is not None and obstacle:
+        raise ValueError(f"--next needs {obstacle}.")
+    if arguments.table and "left" not in found.places:
+        raise ValueError(
+            "A sheet to fill in needs the columns left, right and winner, but the file has winner "
+            "and loser. Leave out --table, or rename those left and right, and add a column winner."
+        )
     preference = Preference.from_wins(found.wins, ties=found.ties, margin=arguments.margin)
     names, most = list(map(shown, found.labels)), None if arguments.all else EXAMPLES
     print(f"Read {len(names):,} labels. Margins are by {arguments.margin}.")
     if found.unread:
         print(f"Columns not used: {checks.listing(found.unread)}.")
-    lottery = preference.maximal_lottery()
+    phi, lottery = preference.matrix, preference.maximal_lottery()
     # How each label fares against the mix orders those that have no weight in it.
-    margins = preference.matrix @ lottery
-    order = np.lexsort((-margins.round(9), -lottery.round(9)))
-    _print_mix(names, lottery, lottery_ranges(preference.matrix, lottery), order, arguments.all)
-    _print_cycles(names, preference.matrix, order, most)
-    _print_gaps(names, found.never_compared(), order, most)
+    order = np.lexsort((-(phi @ lottery).round(9), -lottery.round(9)))
+    _print_mix(names, lottery, lottery_ranges(phi, lottery), order, arguments.all)
+    _print_cycles(names, phi, order, most)
+    _print_gaps(names, np.argwhere(np.triu(found.unmet())), order, most, arguments.margin)
+
+    intervals = None
+    if obstacle is None:
+        results, rng = Results.counted(found.wins, found.ties), np.random.default_rng(seed)
+        sure = uncertainty(results, lottery, rng, by_count=arguments.margin == "count")
+        intervals, order = sure.weights, np.lexsort((-sure.mean, -lottery.round(9)))
+        _print_intervals(names, lottery, sure, order, arguments.all)
+        _print_held_out(results, arguments.margin, seed)
+        if arguments.next is not None:
+            # Judges favour a position, so each pair comes in random order.
+            pairs = rng.permuted(worth_comparing(results, sure.stakes, arguments.next), axis=1)
+            _report_next(found, pairs, outputs.get("--table"))
+    elif found.places:
+        print(f"\nIntervals need {obstacle}.")
+
+    source = Path(arguments.file)
+    if "--plot" in outputs or (found.places and source.is_file()):
+        picture = outputs.get("--plot", source.with_name(f"{source.stem}-lottery.png"))
+        try:
+            lottery_picture.draw(picture, names, phi, found.unmet(), lottery, intervals, order)
+            print(f"\nDrew who beats whom in {picture}.")
+        except PermissionError:
+            print(f"\nCannot write {picture}. Give --plot another place for the picture.")
+
+
+def _outputs(arguments: argparse.Namespace) -> dict[str, Path]:
+    """Return the files that were asked for, once sure that they can be written."""
+    if arguments.next is not None:
+        checks.whole_number("--next", arguments.next)
+    elif arguments.table:
+        raise ValueError("--table writes the pairs to compare next. Add --next N.")
+    if arguments.plot:
+        plots.picture_path(arguments.plot)
+    options = {"--plot": arguments.plot, "--table": arguments.table}
+    given = {option: path for option, path in options.items() if path}
+    paths = distinct_outputs(given, {"the file of comparisons": Path(arguments.file)})
+    return dict(zip(given, paths, strict=True))
+
+
+def _column(text: str) -> tuple[str, str | None]:
+    role, equals, name = text.partition("=")
+    if not equals:
+        raise ValueError(f"--column takes ROLE=NAME, such as left=home, but got {text!r}.")
+    return role.strip(), name or None
+
+
+def _obstacle(found: Comparisons) -> str | None:
+    """Return what a file lacks for the uncertainty of its mix to be known."""
+    if not found.places:
+        return "one comparison a row, but this is a square table, which may hold rates"
+    if (found.wins % 1).any() or (found.ties % 1).any():
+        return "whole numbers in the column of counts"
+    if not 2 <= len(found.labels) <= MAX_LABELS:
+        return f"from 2 to {MAX_LABELS} labels, but there are {len(found.labels):,}"
+    return None
 
 
 def _print_mix(
@@ -84,12 +176,13 @@ def _print_cycles(names: list[str], phi: Floats, order: Ints, most: int | None) 
         print("  " + " > ".join(names[label] for label in [*cycle, cycle[0]]))
 
 
-def _print_gaps(names: list[str], pairs: Ints, order: Ints, most: int | None) -> None:
+def _print_gaps(names: list[str], pairs: Ints, order: Ints, most: int | None, margin: str) -> None:
     if not len(pairs):
         print("\nEvery pair was compared.")
         return
     possible = len(names) * (len(names) - 1) // 2
-    print(f"\nPairs never compared, which count as even: {len(pairs):,} of {possible:,}.")
+    fate = "go by their other results" if margin == "shrunk" else "count as even"
+    print(f"\nPairs never compared, which {fate}: {len(pairs):,} of {possible:,}.")
     # Those nearest the top come first: they are the likeliest to change the mix.
     ranks = np.argsort(order)[pairs]
     listed = pairs[np.lexsort((ranks.min(axis=1), ranks.max(axis=1)))][:most]
@@ -97,3 +190,40 @@ def _print_gaps(names: list[str], pairs: Ints, order: Ints, most: int | None) ->
         print(f"  {names[first]} and {names[second]}")
     if len(listed) < len(pairs):
         print(f"  and {len(pairs) - len(listed):,} more, which --all lists")
+
+
+def _print_intervals(
+    names: list[str], lottery: Floats, sure: Uncertainty, order: Ints, lists_all: bool
+) -> None:
+    print("\nThe weights that unlimited comparisons would give, as 95% intervals:\n")
+    listed = [label for label in order if lists_all or sure.weights[label, 1] > 0]
+    rows = [[names[i], *(f"{x:.2f}" for x in (lottery[i], *sure.weights[i]))] for i in listed]
+    print_table(["label", "now", "low", "high"], rows)
+    if len(listed) < len(names):
+        print(f"Labels whose interval is 0 to 0: {len(names) - len(listed):,}.")
+    print(
+        "\nThe mix's loss is the rate of wins less losses of the label that does best against it."
+        f"\nIts 95% interval is {sure.loss[0]:.2f} to {sure.loss[1]:.2f}."
+    )
+
+
+def _print_held_out(results: Results, margin: str, seed: int | None) -> None:
+    loss = held_out_loss(results, margin, seed)
+    print(f"Held out: a mix from half of the comparisons loses about {loss:.2f} on the rest.")
+    if margin != "shrunk" and (shrunk := held_out_loss(results, "shrunk", seed)) < loss - 0.02:
+        print(f"With --margin shrunk it loses {shrunk:.2f}.")
+
+
+def _report_next(found: Comparisons, pairs: Ints, sheet: Path | None) -> None:
+    print("\nThe pairs most worth comparing next:")
+    labels = [[found.labels[label] for label in pair] for pair in pairs]
+    for left, right in labels:
+        print(f"  {shown(left)} against {shown(right)}")
+    if sheet is None:
+        return
+    # In the file's own columns, so that the rows can be pasted below it.
+    header, places = found.header, found.places
+    cells = [{places["left"]: x, places["right"]: y, places.get("count"): "1"} for x, y in labels]
+    with replacing(sheet) as file:
+        write_table(file, header, [[row.get(at, "") for at in range(len(header))] for row in cells])
+    print(f"Wrote them to {sheet}. Fill in the results, and add its rows to the comparisons.")

@@ -40,9 +40,9 @@ class Comparisons(NamedTuple):
     unread: list[str]  # the columns that played no part
     places: dict[str, int]  # of each role's column; a square table has no roles
 
-    def never_compared(self) -> Ints:
-        """Return [pairs, 2]: the positions of the labels that never met."""
-        return np.argwhere(np.triu(self.wins + self.wins.T + self.ties == 0, 1))
+    def unmet(self) -> Bools:
+        """Return [labels, labels]: which pairs of different labels were never compared."""
+        return self.wins + self.wins.T + self.ties + np.eye(len(self.labels)) == 0
 
 
 def read_comparisons(path: PathLike, *, columns: Roles = None) -> Comparisons:

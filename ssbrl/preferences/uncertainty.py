@@ -1,20 +1,22 @@
 """How far to trust a lottery that comes from single comparisons, and what to compare next."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ssbrl.aliases import Floats, Ints
-from ssbrl.preferences.lottery import any_lottery, least_norm_lottery
+from ssbrl.preferences.lottery import any_lottery
 from ssbrl.preferences.posterior import PairPosterior, Results
+from ssbrl.preferences.preference import Preference
 
 CONFIDENCE = 0.95
-DRAWS, SPLITS = 400, 10
+DRAWS, SPLITS = 400, 5
+MAX_LABELS = 300
 
 
 class Uncertainty(NamedTuple):
     weights: Floats  # [labels, 2], an interval for each weight
+    mean: Floats  # [labels], the mean of each weight
     loss: Floats  # [2], an interval for the rate by which the best label beats the lottery
     stakes: Floats  # [labels, labels], how much turns on each pair
 
@@ -40,6 +42,7 @@ def uncertainty(
     contenders = lotteries.mean(axis=0) + 1e-3 * np.exp(5 * margins.mean(axis=0))
     return Uncertainty(
         np.column_stack([np.minimum(low, lottery), np.maximum(high, lottery)]),
+        lotteries.mean(axis=0),
         np.quantile(margins.max(axis=1), tails).clip(min=0),
         np.outer(contenders, contenders + lottery),
     )
@@ -52,21 +55,19 @@ def worth_comparing(results: Results, stakes: Floats, most: int) -> Ints:
     return np.transpose(pairs)[np.argsort(-worth, kind="stable")[:most]]
 
 
-def held_out_loss(
-    results: Results,
-    estimate: Callable[[Results], Floats],
-    score: Callable[[Results], Floats],
-    rng: np.random.Generator,
-) -> float:
-    """Return the mean margin by which a random half's lottery is beaten on the other half.
+def held_out_loss(results: Results, margin: str, seed: int | None) -> float:
+    """Return the mean rate by which a random half's lottery is beaten on the other half.
 
-    estimate, score: from results to the preference that is solved, and to the one that judges.
+    That half's rates are shrunk. Otherwise the loss would be that of the luckiest single win.
+
+    margin: the kind that the lottery is found under.
     """
-    losses = []
+    rng, losses = np.random.default_rng(seed), []
     for _ in range(SPLITS):
         wins, ties = (rng.binomial(each.astype(int), 0.5) for each in results)
         ties = np.triu(ties) + np.triu(ties).T
         half, rest = Results(wins, ties), Results(results.wins - wins, results.ties - ties)
         for seen, unseen in ((half, rest), (rest, half)):
-            losses.append((score(unseen) @ least_norm_lottery(estimate(seen))).max())
-    return float(np.mean(losses))
+            found = Preference.from_wins(seen.wins, ties=seen.ties, margin=margin)
+            losses.append((PairPosterior(unseen).mean() @ found.maximal_lottery()).max())
+    return max(float(np.mean(losses)), 0.0)

@@ -1,10 +1,19 @@
+import re
+
+import numpy as np
 import pytest
 
-from ssbrl.cli import main
+from ssbrl import Preference
+from ssbrl.cli import lottery_picture, main
+
+DRAW = lottery_picture.draw
 
 
 @pytest.fixture
-def report(tmp_path, capsys):
+def report(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(lottery_picture, "draw", lambda *_: None)
+
     def lines(text, *options, status=0):
         (tmp_path / "results.csv").write_text(text)
         assert main(["lottery", str(tmp_path / "results.csv"), *options]) == status
@@ -45,3 +54,93 @@ def test_odd_labels_are_noted_and_cannot_drive_the_terminal(report):
 def test_a_bad_file_gets_one_line(report):
     [line] = report("winner,loser\na,", status=1)
     assert "line 2: column 'loser' is blank" in line
+
+
+def cycle(times):
+    """Each of x, y and z beats the next 3 to 1, and all of them beat w, but z has never met it."""
+    pairs = [("xy", 3), ("yx", 1), ("yz", 3), ("zy", 1), ("zx", 3), ("xz", 1), ("xw", 4), ("yw", 4)]
+    return "left,right,winner,count\n" + "".join(
+        f"{a},{b},left,{n * times}\n" for (a, b), n in pairs
+    )
+
+
+def after(lines, heading, rows):
+    return lines[lines.index(heading) + 1 :][:rows]
+
+
+def test_intervals_narrow_as_the_delta_method_says(report):
+    # A weight is the opposite margin's share of the three, each of variance .75 / n.
+    error = 1.96 * (0.75 / 400 * (4 + 1 + 1)) ** 0.5 / 4.5
+    lines = report(cycle(100))
+    for row in after(lines, "label now low high", 3):
+        now, low, high = map(float, row.split()[1:])
+        assert now == 0.33 and [low, high] == pytest.approx([now - error, now + error], abs=0.016)
+    assert "Labels whose interval is 0 to 0: 1." in lines
+    assert (
+        min(float(row.split()[3]) for row in after(report(cycle(1)), "label now low high", 3)) > 0.8
+    )
+
+
+def test_a_mix_that_rests_on_luck_is_shown_to_lose_on_held_out_rows(report):
+    def held_out(text):
+        return float(re.search(r"loses about (\S+)", "\n".join(report(text)))[1])
+
+    assert held_out(cycle(1000)) < 0.04
+    # Every label but the first two has met nobody but the last, whom it beat.
+    luck = "".join(f"{label},last,left,2\n" for label in "abcdef")
+    assert held_out(f"left,right,winner,count\ntop,last,left,50\nlast,top,tie,1\n{luck}") > 0.04
+
+
+def test_the_next_pairs_are_those_in_doubt_and_their_sheet_joins_the_file(report, tmp_path):
+    rows = "a,=b,left,2\n=b,a,left,2\na,c,left,50\n=b,c,left,50\na,d,left,50\n=b,d,left,50\n"
+    text = f"Left,Right,Winner,count\n{rows}"
+    lines = report(text, "--next", "1", "--table", "next.csv")
+    assert after(lines, "The pairs most worth comparing next:", 1)[0] in (
+        "a against =b",
+        "=b against a",
+    )
+    sheet = (tmp_path / "next.csv").read_text("utf-8-sig")
+    assert '"\'=b"' in sheet
+    (tmp_path / "all.csv").write_text(text + sheet.replace('""', "tie"))
+    assert Preference.read(tmp_path / "all.csv").labels == ("=b", "a", "c", "d")
+    pairs = [
+        line.split(" against ") for line in report(text, "--next", "99") if " against " in line
+    ]
+    assert len({frozenset(pair) for pair in pairs if len(pair[0]) < 3}) == 6
+
+
+def test_the_picture_shows_the_row_beating_the_column(report, tmp_path, monkeypatch):
+    figures, save = [], lottery_picture.plots.save_figure
+    monkeypatch.setattr(lottery_picture, "draw", DRAW)
+    monkeypatch.setattr(
+        lottery_picture.plots, "save_figure", lambda *args: (figures.append(args[0]), save(*args))
+    )
+    report(
+        "home,away,h,a\n$x^$,名,0,1",
+        *(
+            f"--column={pair}"
+            for pair in ("left=home", "right=away", "left_score=h", "right_score=a")
+        ),
+    )
+    bars, grid, _ = figures[0].axes
+    assert bars.get_yticklabels()[0].get_text() == "名"
+    assert grid.images[0].get_array().filled(np.nan)[0, 1] == 1
+    assert (tmp_path / "results-lottery.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (",a,b\na,0,1\nb,2,0", ["--next", "3"], "needs one comparison a row"),
+        ("winner,loser,count\na,b,0.5", ["--next", "3"], "whole numbers"),
+        ("winner,loser\na,b", ["--next", "3", "--table", "t.csv"], "Leave out --table"),
+        (cycle(1), ["--next", "0"], "at least 1"),
+        (cycle(1), ["--table", "t.csv"], "Add --next"),
+        (cycle(1), ["--next", "1", "--table", "results.csv"], "it is the file of comparisons"),
+        (cycle(1), ["--plot", "picture.txt"], "suffix"),
+        (cycle(1), ["--column", "left"], "ROLE=NAME"),
+    ],
+)
+def test_an_option_that_cannot_be_met_is_refused_before_any_output(report, text, options, message):
+    [line] = report(text, *options, status=1)
+    assert message in line

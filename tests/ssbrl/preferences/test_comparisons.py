@@ -19,6 +19,13 @@ LAYOUTS = {
     "labels as winners": "Winner,Left,Right\na,a,b\na,b,a\na,a,b\nb,a,b\nb,c,b",
     "ties": "left,right,winner\na,b,a\na,b,a\nb,a,tie\na,b,Draw\nb,c,left\nc,c,left",
     "winners and losers": "day\twinner\tloser\n1\ta\tb\n2\ta\tb\n3\ta\tb\n4\tb\ta\n5\tb\tc",
+    "Chatbot Arena": "id,model_a,model_b,winner,judge\n1,a,b,model_a,u\n2,b,a,model_b,u\n"
+    "3,a,b,tie,v\n4,b,a,tie (bothbad),u\n5,c,b,model_b,v",
+    "Chatbot Arena, in flags": "model_a,model_b,winner_model_a,winner_model_b,winner_tie\n"
+    "a,b,1,0,0\nb,a,0,0,1\nc,b,0,1,0",
+    "scores": "left,right,left_score,right_score\na,b,10,9\nb,a,2,2\nc,b,-1,0",
+    "numbers that look like a square's labels": "winner,loser,x,y,z\n"
+    "a,b,1,2,3\na,b,3,1,2\na,b,2,3,1\nb,a,1,2,3\nb,c,1,2,2",
     "counts": "winner,loser,count\na,b,2\nb,a,1\nb,c,1\na,b,1",
 }
 
@@ -42,6 +49,54 @@ def test_every_layout_gives_the_same_preference(read, layout):
 def test_a_cycle_of_counts_weights_each_label_by_the_margin_opposite(read):
     preference = read(",x,y,z\nx,0,60,45\ny,40,0,53\nz,55,47,0", margin="count")
     assert_allclose(preference.maximal_lottery(), [6 / 36, 10 / 36, 20 / 36])
+
+
+GOALS = ",date,home,away,home_goals,away_goals\n0,May,a,b,2,1\n1,May,b,a,1,1\n2,June,c,b,0,2"
+SIDES = {"left": "home", "right": "Away"}
+SCORES = SIDES | {"left_score": "home_goals", "right_score": "away goals"}
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        (GOALS, SCORES),
+        ("home,away,result\na,b,home\nb,a,draw\nc,b,away", SIDES | {"winner": "result"}),
+        ("home,away,home_goals,away_goals,winner\na,b,2,1,b\nb,a,1,1,b\nc,b,0,2,c", SCORES),
+        (
+            "left,right,count\na,b,x\na,b,x\na,b,x\nb,a,x\nb,c,x",
+            {"winner": "left", "loser": "right", "count": None},
+        ),
+    ],
+)
+def test_columns_of_any_name_can_be_given_their_roles(read, text, columns):
+    assert_allclose(read(text, columns=columns).matrix, EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        (None, "header is '', 'date', 'home', 'away', 'home_goals', 'away_goals'.*--column"),
+        (SIDES, "must have the columns"),
+        (SCORES | {"left": "host"}, "no column 'host' to serve as left, only '', 'date'"),
+        (SCORES | {"right": "home"}, "two roles"),
+        ({"home": "left"}, "one of 'left', 'right'"),
+        (["home"], "must map roles"),
+    ],
+)
+def test_a_column_that_is_not_found_is_named_beside_the_real_ones(read, columns, message):
+    with pytest.raises(ValueError, match=message):
+        read(GOALS, columns=columns)
+
+
+def test_one_battle_is_no_square_table(read):
+    assert read("model_a,model_b,winner\nx,y,model_b").matrix[1, 0] == 1
+    with pytest.raises(ValueError, match="header is 'first', 'second', 'best'"):
+        read("first,second,best\nx,y,second")
+
+
+def test_win_rates_cannot_be_shrunk(read):
+    with pytest.raises(ValueError, match='whole counts.*"rate"'):
+        read(LAYOUTS["rates"], margin="shrunk")
 
 
 def test_a_tie_counts_whichever_label_stood_on_the_left(read):
