@@ -84,7 +84,7 @@ def single_comparisons(table: Table, places: Mapping[str, int]) -> tuple[Texts, 
     else:
         scores = table.numbers([places["left_score"], places["right_score"]])
         signs = np.sign(scores[:, 0] - scores[:, 1]).astype(int)
-    return np.frompyfunc(as_written, 1, 1)(pairs), signs
+    return np.vectorize(as_written, otypes=[object])(pairs), signs
 
 
 def _places(table: Table, given: Mapping[str, str | None]) -> dict[str, int]:

@@ -200,7 +200,8 @@ class Judge:
     def __reduce__(self) -> tuple[Callable[..., "Judge"], tuple[object, ...]]:
         # `ask` stays behind: it may hold a connection, and a copy has no use for it.
         parts = vars(self) | {"_ask": None, "_verdicts": self._verdicts.without_file()}
-        return _unpickled, (self._identity, CloudpickleWrapper(lambda: parts))
+        wrapped = CloudpickleWrapper(lambda: parts)  # type: ignore[type-var]
+        return _unpickled, (self._identity, wrapped)
 
     def _listed(self) -> Preference:
         if self._even is None:

@@ -36,15 +36,16 @@ class FunctionRelation:
 
     def margin(self, x: Outcome, y: Outcome) -> float:
         try:
-            pair, sign = ((y, x), -1) if (y, x) in self._known else ((x, y), 1)
+            distinct = len({x, y})
         except TypeError:
-            pair = None
-        if pair is None:
-            return asked_both_ways(self.compare, x, y)
+            distinct = None
+        if distinct != 2:
+            return 0.0 if distinct else asked_both_ways(self.compare, x, y)
+        pair, sign = ((y, x), -1) if (y, x) in self._known else ((x, y), 1)
         if pair in self._known:
             self._known.move_to_end(pair)
         else:
-            self._known[pair] = 0.0 if len({x, y}) == 1 else asked_both_ways(self.compare, x, y)
+            self._known[pair] = asked_both_ways(self.compare, x, y)
             if len(self._known) > REMEMBERED_PAIRS:
                 self._known.popitem(last=False)
         return sign * self._known[pair]

@@ -57,16 +57,17 @@ class Verdicts:
 
     def append(self, left: Key, right: Key, sign: int) -> None:
         """Add a verdict, which is on disk by the time that this returns."""
-        self._size = -1
+        size, self._size = self._size, -1
         self._all.append((left, right, sign))
-        self._write(self._all[-1:])
+        # Short of the true size if another program has written meanwhile, and so read again.
+        self._size = size + self._write(self._all[-1:])
 
     def reconcile(self) -> None:
         """Give memory and the file each what only the other has, if the file has changed."""
         if self._path and not (self._path.exists() and self._path.stat().st_size == self._size):
             filed = self._read(self._path)
             self._all += _lacking(self._all, filed)
-            self._write(_lacking(filed, self._all))
+            self._size = self._path.stat().st_size + self._write(_lacking(filed, self._all))
 
     def check_width(self, width: int) -> None:
         """Refuse features of another length than those of the verdicts so far."""
@@ -151,16 +152,17 @@ class Verdicts:
                 ) from None
         return keys
 
-    def _write(self, verdicts: Iterable[Verdict]) -> None:
+    def _write(self, verdicts: Iterable[Verdict]) -> int:
+        """Append to the file, and return by how many bytes it grew."""
         if self._path is None:
-            return
+            return 0
         rows = b"".join(self._row(self._cells(*verdict)) for verdict in verdicts)
         with open(self._path, "a+b") as file:
             file.seek(max(file.tell() - 1, 0))
-            file.write(rows if file.read(1) in b"\r\n" else b"\n" + rows)
+            written = file.write(rows if file.read(1) in b"\r\n" else b"\n" + rows)
             file.flush()
             os.fsync(file.fileno())
-            self._size = file.tell()
+        return written
 
     def _cells(self, left: Key, right: Key, sign: int) -> list[str]:
         names = self._names or []

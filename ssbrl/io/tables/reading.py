@@ -18,6 +18,7 @@ from ssbrl.io.tables.table import Table, key, tidy
 MAX_BYTES = 500_000_000
 HEADER_WITHIN = 100  # rows from the top
 SEPARATORS = ",;\t"
+_QUOTED_CELLS = re.compile(rb'(?:"(?:[^"]|"")*+(?:"[,;\t]?|\Z))+')
 _RESAVE = 'Save it as UTF-8 text ("CSV UTF-8" in a spreadsheet).'
 
 
@@ -102,8 +103,9 @@ def last_row_start(data: bytes) -> int:
         end, quotes = end + len(line), quotes + line.count(b'"')
         if quotes % 2 == 0 and line.endswith((b"\r", b"\n")):
             start = end
-    # Further quotes would mean that one was left open earlier, with whole rows after it.
-    return start if not re.search(rb'\n"[^",;\t]', data[start:]) else len(data)
+    # Several lines are one row only if every cell is in quotes. Otherwise a quote was left open.
+    is_one_row = b"\n" not in data[start:] or _QUOTED_CELLS.fullmatch(data, start)
+    return start if is_one_row else len(data)
 
 
 def _records(text: str, separator: str) -> Iterator[Record]:

@@ -123,3 +123,13 @@ def test_a_file_that_does_not_fit_is_refused_and_left_alone(path, text, labels, 
     with pytest.raises(ValueError, match=message):
         Judge(pytest.fail, labels=labels, path=path)
     assert path.read_text() == text
+
+
+def test_rows_that_arrive_while_the_judge_is_thinking_count_too(path):
+    def ask(x, y):
+        with open(path, "a") as file:
+            file.write("a,b,b\n")
+        return x > y
+
+    Judge(ask, labels="ab", budget=10, path=path).maximal_lottery()
+    assert Preference.read(path, margin="count").matrix[1, 0] == 10
