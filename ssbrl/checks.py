@@ -47,12 +47,17 @@ def one_of(name: str, value: T, options: Collection[object]) -> T:
     return value
 
 
-def finite_array(name: str, values: ArrayLike, *, ndim: int | None = None) -> Floats:
-    """Return values as a C-ordered float array without NaN or infinity. It may share memory."""
+def float_array(name: str, values: ArrayLike) -> Floats:
+    """Return values as a C-ordered float array. It may share memory."""
     try:
-        array = np.asarray(values, dtype=float, order="C")
+        return np.asarray(values, dtype=float, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+
+
+def finite_array(name: str, values: ArrayLike, *, ndim: int | None = None) -> Floats:
+    """Return values as a C-ordered float array without NaN or infinity. It may share memory."""
+    array = float_array(name, values)
     if ndim is not None and array.ndim != ndim:
         raise ValueError(f"{name} must have {ndim} dimension(s), but has shape {array.shape}.")
     finite = np.isfinite(array)

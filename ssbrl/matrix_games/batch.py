@@ -1,18 +1,26 @@
 """Solving many matrix games at once, each with a certificate."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ssbrl.aliases import Bools, Floats
-from ssbrl.checks import finite_array, first_true
+from ssbrl.checks import finite_array, first_true, float_array
 from ssbrl.compiled import in_threads
 from ssbrl.errors import ConvergenceError
-from ssbrl.matrix_games.simplex import Answers, scratch_for, solve_any, solve_two_by_two
+from ssbrl.matrix_games.rational import solve_exactly
+from ssbrl.matrix_games.simplex import (
+    TRUSTED_GAP,
+    Answers,
+    scratch_for,
+    solve_any,
+    solve_two_by_two,
+)
 
-# Duality gaps, as a share of a game's range: past the first HiGHS is asked too, past the second
-# there is no answer.
-TRUSTED_GAP = 1e-10
+# The duality gap, as a share of a game's range, past which not even HiGHS has an answer.
 CERTIFIED_GAP = 1e-8
+MOST_EXACT_ENTRIES = 400
 
 HIGHS_OPTIONS = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 _ENTRIES_PER_THREAD = 200_000
@@ -24,25 +32,40 @@ def solve_matrix_games(
 ) -> tuple[Floats, Floats, Floats]:
     """Return (values, row, column), where row maximises and column minimises row' payoffs column.
 
-    payoffs: [..., A, B], what the row player wins.
+    payoffs: [..., A, B], what the row player wins. A row of -inf is unavailable, as is a
+        column of +inf.
     mask, opponent_mask: [..., A] and [..., B], the available rows and columns; by default all.
 
     The results have shapes [...], [..., A] and [..., B]. Each answer is checked: neither player
-    could gain more than 1e-8 of the game's range.
+    could gain more than 1e-8 of the game's range, and a huge payoff that is never played changes
+    nothing.
 
     >>> value, row, column = ssbrl.solve_matrix_games([[3, -1], [-1, 1]])
     >>> print(value.round(3), row.round(3), column.round(3))
     0.333 [0.333 0.667] [0.333 0.667]
     """
-    payoffs = finite_array("payoffs", payoffs)
+    payoffs = float_array("payoffs", payoffs)
     if payoffs.ndim < 2 or 0 in payoffs.shape[-2:]:
         raise ValueError(f"payoffs must have shape [..., A, B], but has shape {payoffs.shape}.")
     *batch, rows, columns = payoffs.shape
-    answers = equilibria(
-        payoffs.reshape(-1, rows, columns),
-        mask=_flat_mask("mask", mask, (*batch, rows)),
-        opponent_mask=_flat_mask("opponent_mask", opponent_mask, (*batch, columns)),
-    )
+    games = payoffs.reshape(-1, rows, columns)
+    masks = {
+        "mask": _flat_mask("mask", mask, (*batch, rows)),
+        "opponent_mask": _flat_mask("opponent_mask", opponent_mask, (*batch, columns)),
+    }
+    if not np.isfinite(games).all():
+        masks = {name: each.copy() for name, each in masks.items()}
+        wrong = without_forbidden(games == -np.inf, games == np.inf, False, *masks.values())
+        if (wrong := (wrong | np.isnan(games)).reshape(payoffs.shape)).any():
+            raise ValueError(
+                f"payoffs must be finite, but payoffs{list(first_true(wrong))} = "
+                f"{payoffs[first_true(wrong)]}. To forbid an action, fill its whole row with -inf "
+                "or its whole column with +inf."
+            )
+    for name, each in masks.items():
+        if not each.all() and (empty := ~each.any(axis=1)).any():
+            raise ValueError(f"{name} leaves game {first_true(empty)[0]} without any action.")
+    answers = equilibria(games, **masks)
     # In place, since fresh memory costs more than solving a 2 x 2 game does.
     values = answers.upper
     values -= answers.lower
@@ -64,7 +87,9 @@ def equilibria(
     """
     games, rows, columns = payoffs.shape
     answers = Answers(np.zeros((games, rows)), np.zeros((games, columns)), *np.empty((3, games)))
-    masks = [_NO_MASK if each is None or each.all() else each for each in (mask, opponent_mask)]
+    masks = [
+        _NO_MASK if each is None or each.all() else each.copy() for each in (mask, opponent_mask)
+    ]
 
     def work(part: slice) -> None:
         out = Answers(*[array[part] for array in answers])
@@ -79,45 +104,63 @@ def equilibria(
         for game in np.flatnonzero(~(answers.relative_gap <= TRUSTED_GAP)).tolist():
             kept_rows = masks[0][game] if masks[0].size else np.ones(rows, dtype=bool)
             kept_columns = masks[1][game] if masks[1].size else np.ones(columns, dtype=bool)
-            _ask_highs(payoffs[game], kept_rows, kept_columns, answers, game)
+            _solve_again(payoffs[game], kept_rows, kept_columns, answers, game)
     return answers
 
 
-def _ask_highs(payoffs: Floats, rows: Bools, columns: Bools, answers: Answers, game: int) -> None:
-    """Replace one doubtful answer by HiGHS's, if that is better."""
+def without_forbidden(
+    losing: Bools, winning: Bools, idle: Bools, mask: Bools, opponent_mask: Bools
+) -> Bools:
+    """Mask, in place, the rows that are all -inf and the columns that are all +inf.
+
+    losing, winning, idle: [n, A, B], the payoffs that are -inf, +inf, and of no account.
+    Return flags for the infinite payoffs that can still be played.
+    """
+    void = losing | winning | idle | ~(mask[:, :, None] & opponent_mask[:, None, :])
+    mask &= ~(void.all(axis=2) & losing.any(axis=2))
+    opponent_mask &= ~(void.all(axis=1) & winning.any(axis=1))
+    return (losing | winning) & mask[:, :, None] & opponent_mask[:, None, :]
+
+
+def _solve_again(payoffs: Floats, rows: Bools, columns: Bools, answers: Answers, game: int) -> None:
+    """Replace one doubtful answer: by the exact one, or in a large game by HiGHS's if better."""
     from scipy.optimize import linprog
 
+    def keep(lower: float, upper: float, row: Floats, column: Floats) -> None:
+        answers.row[game], answers.column[game] = 0.0, 0.0
+        answers.row[game, rows], answers.column[game, columns] = row, column
+        answers.lower[game], answers.upper[game] = lower, upper
+
+    part = payoffs[np.ix_(rows, columns)]
+    if part.size <= MOST_EXACT_ENTRIES:
+        value, row, column = solve_exactly(part)
+        keep(value, value, row, column)
+        return
     # Halved, so that the range of the largest floats does not overflow.
-    halves = payoffs[np.ix_(rows, columns)] / 2
-    low, spread = halves.min(), np.ptp(halves)
-    scaled = (halves - low) / spread
-    ones = np.ones(len(scaled))
+    low, spread = part.min() / 2, np.ptp(part / 2)
+    scaled, ones = (part / 2 - low) / spread, np.ones(len(part))
+    gap = abs(answers.upper[game] / 2 - answers.lower[game] / 2) / spread
     found = linprog(-np.ones(scaled.shape[1]), A_ub=scaled + 1, b_ub=ones, options=HIGHS_OPTIONS)
     if found.success:
         row, column = (-found.ineqlin.marginals).clip(min=0), found.x.clip(min=0)
         row, column = row / row.sum(), column / column.sum()
         lower, upper = (row @ scaled).min(), (scaled @ column).max()
-        if not answers.relative_gap[game] <= upper - lower:
-            answers.row[game], answers.column[game] = 0.0, 0.0
-            answers.row[game, rows], answers.column[game, columns] = row, column
-            answers.lower[game] = 2 * (low + lower * spread)
-            answers.upper[game] = 2 * (low + upper * spread)
-            answers.relative_gap[game] = upper - lower
-    if not answers.relative_gap[game] <= CERTIFIED_GAP:
+        if not gap <= upper - lower:
+            keep(2 * (low + lower * spread), 2 * (low + upper * spread), row, column)
+            gap = upper - lower
+    if not gap <= CERTIFIED_GAP:
         raise ConvergenceError(
             f"Matrix game {game} is too ill-conditioned to certify: its duality gap is "
-            f"{answers.relative_gap[game]:.1e} of its range. Round its payoffs to fewer digits.",
+            f"{gap:.1e} of its range. Round its payoffs to fewer digits.",
             solution=(answers.lower[game], answers.row[game], answers.column[game]),
         )
 
 
-def _flat_mask(name: str, mask: ArrayLike | None, shape: tuple[int, ...]) -> Bools | None:
+def _flat_mask(name: str, mask: ArrayLike | None, shape: tuple[int, ...]) -> Bools:
     if mask is None:
-        return None
+        return np.ones((math.prod(shape[:-1]), shape[-1]), dtype=bool)
+    flags = finite_array(name, mask) != 0
     try:
-        flat = np.broadcast_to(np.asarray(mask, dtype=bool), shape).reshape(-1, shape[-1]).copy()
+        return np.broadcast_to(flags, shape).reshape(-1, shape[-1])
     except ValueError:
         raise ValueError(f"{name} must have shape {shape}, not {np.shape(mask)}.") from None
-    if (empty := ~flat.any(axis=1)).any():
-        raise ValueError(f"{name} leaves game {first_true(empty)[0]} without any action.")
-    return flat

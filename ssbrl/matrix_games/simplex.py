@@ -13,8 +13,10 @@ from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.compiled import inline_kernel, kernel
 from ssbrl.matrix_games.pivoting import LANES, pivot
 
+TRUSTED_GAP = 1e-10
 OPTIMAL = 1e-14
 SMALLEST_PIVOT = 1e-11
+LARGEST_ENTRY = 1e50  # so that squares cannot overflow
 # How far a constraint may be overstepped in exchange for a larger, safer pivot.
 SLACK = 1e-14
 
@@ -29,7 +31,7 @@ class Answers(NamedTuple):
     column: Floats  # [n, B]
     lower: Floats  # [n], the least that `row` wins
     upper: Floats  # [n], the most that `column` concedes
-    relative_gap: Floats  # [n], upper - lower as a share of the range of the payoffs
+    relative_gap: Floats  # [n], upper - lower as a share of the payoffs that are played
 
 
 class Scratch(NamedTuple):
@@ -136,6 +138,35 @@ def _normalise(strategy: Floats) -> None:
 
 
 @inline_kernel
+def _certify(
+    payoffs: Floats,
+    work: Scratch,
+    m: int,
+    n: int,
+    origin: float,
+    least: float,
+    out: Answers,
+    game: int,
+) -> None:
+    """Write what the strategies guarantee, from an `origin` that cancels any offset."""
+    rows, columns, row, column = work.rows, work.columns, out.row[game], out.column[game]
+    lower, upper, played = np.inf, -np.inf, 0.0
+    for j in range(n):
+        won = 0.0
+        for i in range(m):
+            won += row[rows[i]] * (payoffs[rows[i], columns[j]] - origin)
+        lower = min(lower, won)
+    for i in range(m):
+        conceded = size = 0.0
+        for j in range(n):
+            term = (payoffs[rows[i], columns[j]] - origin) * column[columns[j]]
+            conceded, size = conceded + term, size + abs(term)
+        upper, played = max(upper, conceded), played + row[rows[i]] * size
+    out.lower[game], out.upper[game] = origin + lower, origin + upper
+    out.relative_gap[game] = abs(upper - lower) / (played + least)
+
+
+@inline_kernel
 def _solve_one(payoffs: Floats, work: Scratch, m: int, n: int, out: Answers, game: int) -> None:
     rows, columns, row, column = work.rows, work.columns, out.row[game], out.column[game]
     low, high, maximin, minimax, safe_row, safe_column = np.inf, -np.inf, -np.inf, np.inf, 0, 0
@@ -156,28 +187,23 @@ def _solve_one(payoffs: Floats, work: Scratch, m: int, n: int, out: Answers, gam
         out.lower[game], out.upper[game], out.relative_gap[game] = maximin, minimax, 0.0
         return
 
-    scale, width = 1.0 / (high - low), _width(n)
-    for i in range(m):
-        for j in range(n):
-            work.tableau[U(i * width + j)] = 1.0 + (payoffs[rows[i], columns[j]] - low) * scale
-    _simplex(work, m, n, safe_column, row, column)
-    _normalise(row)
-    _normalise(column)
-
-    # Measured from `low`, so that a large offset costs no precision.
-    lower, upper = np.inf, -np.inf
-    for j in range(n):
-        won = 0.0
+    # Near ties may leave a gap in the last digits of the value, or of ordinary payoffs.
+    origin = min(max(0.0, maximin), minimax)
+    least = 1e-5 * abs(origin) + 1e-4 * min(high - low, 1.0)
+    for _ in range(2):
+        scale, width = 1.0 / (high - low), _width(n)
         for i in range(m):
-            won += row[rows[i]] * (payoffs[rows[i], columns[j]] - low)
-        lower = min(lower, won)
-    for i in range(m):
-        conceded = 0.0
-        for j in range(n):
-            conceded += (payoffs[rows[i], columns[j]] - low) * column[columns[j]]
-        upper = max(upper, conceded)
-    out.lower[game], out.upper[game] = low + lower, low + upper
-    out.relative_gap[game] = abs(upper - lower) * scale
+            for j in range(n):
+                entry = 1.0 + (payoffs[rows[i], columns[j]] - low) * scale
+                work.tableau[U(i * width + j)] = max(min(entry, LARGEST_ENTRY), -LARGEST_ENTRY)
+        _simplex(work, m, n, safe_column, row, column)
+        _normalise(row)
+        _normalise(column)
+        _certify(payoffs, work, m, n, origin, least, out, game)
+        if out.relative_gap[game] <= TRUSTED_GAP or high - low < 100 * (minimax - maximin):
+            return
+        # A huge payoff has taken the others' digits. It is enough that the value lies in [1, 2].
+        low, high, row[:], column[:] = maximin, minimax, 0.0, 0.0
 
 
 @kernel
@@ -191,6 +217,14 @@ def solve_any(
         _solve_one(payoffs[game], work, m, n, out, game)
 
 
+@inline_kernel
+def _shares(is_pure: bool, is_first: bool, first: float, second: float) -> tuple[float, float]:
+    """Return two chances in proportion. The smaller is the one divided, so it keeps its digits."""
+    first, second = (1.0 * is_first, 1.0 - is_first) if is_pure else (abs(first), abs(second))
+    smaller = min(first, second) / (first + second)
+    return (smaller, 1.0 - smaller) if first < second else (1.0 - smaller, smaller)
+
+
 @kernel
 def solve_two_by_two(payoffs: Floats, out: Answers) -> None:
     """Fill `out` by the closed form. All arrays are flat, so that several games go at once."""
@@ -200,14 +234,14 @@ def solve_two_by_two(payoffs: Floats, out: Answers) -> None:
         top, bottom, left, right = min(a, b), min(c, d), max(a, c), max(b, d)
         maximin = max(top, bottom)
         saddle = maximin == min(left, right)
-        p = 1.0 * (top >= bottom) if saddle else (d - c) / ((d - c) + (a - b))
-        q = 1.0 * (left <= right) if saddle else (d - b) / ((d - b) + (a - c))
-        out.row[U(2 * game)], out.row[U(2 * game + 1)] = p, 1.0 - p
-        out.column[U(2 * game)], out.column[U(2 * game + 1)] = q, 1.0 - q
+        p, not_p = _shares(saddle, top >= bottom, d - c, a - b)
+        q, not_q = _shares(saddle, left <= right, d - b, a - c)
+        out.row[U(2 * game)], out.row[U(2 * game + 1)] = p, not_p
+        out.column[U(2 * game)], out.column[U(2 * game + 1)] = q, not_q
 
         spread = max(left, right) - min(top, bottom)
         a, b, c, d = a - maximin, b - maximin, c - maximin, d - maximin
-        lower = min(p * a + (1.0 - p) * c, p * b + (1.0 - p) * d)
-        upper = max(q * a + (1.0 - q) * b, q * c + (1.0 - q) * d)
+        lower = min(p * a + not_p * c, p * b + not_p * d)
+        upper = max(q * a + not_q * b, q * c + not_q * d)
         out.lower[game], out.upper[game] = maximin + lower, maximin + upper
         out.relative_gap[game] = 0.0 if saddle else abs(upper - lower) / spread

@@ -5,6 +5,8 @@ from scipy.optimize import linprog
 
 from ssbrl import solve_matrix_games
 from ssbrl.matrix_games import batch
+from ssbrl.matrix_games.rational import solve_exactly
+from tests.exact_values import distributions, exact
 
 SHAPES = [(1, 4), (2, 2), (3, 2), (3, 3), (4, 7), (5, 5), (8, 8), (10, 10), (12, 3), (20, 20)]
 FAMILIES = {
@@ -71,12 +73,14 @@ def test_one_game_has_no_batch_axis_and_no_games_have_empty_answers():
     ]
 
 
-def test_an_answer_that_fails_its_certificate_is_replaced(monkeypatch):
+@pytest.mark.parametrize("shape", [(4, 3), (30, 20)])
+def test_an_answer_that_fails_its_certificate_is_replaced(monkeypatch, shape):
     def careless(payoffs, mask, opponent_mask, work, out):
         out.row[:, 0], out.column[:, 0], out.relative_gap[:] = 1, 1, 0.5
+        out.lower[:], out.upper[:] = payoffs[:, 0].min(axis=1), payoffs[:, :, 0].max(axis=1)
 
     monkeypatch.setattr(batch, "solve_any", careless)
-    games = 1e-9 * np.random.default_rng(3).normal(size=(5, 4, 3))
+    games = 1e-9 * np.random.default_rng(3).normal(size=(5, *shape))
     assert_equilibria(games, *solve_matrix_games(games))
 
 
@@ -84,6 +88,8 @@ def test_an_answer_that_fails_its_certificate_is_replaced(monkeypatch):
     ("payoffs", "masks", "message"),
     [
         ([[1, np.nan]], {}, r"payoffs\[0, 1\] = nan"),
+        ([[1, -np.inf]], {}, r"payoffs\[0, 1\] = -inf.*whole row"),
+        ([[1, 2]], {"opponent_mask": [1, np.nan]}, "NaN"),
         ([1, 2], {}, r"\[..., A, B\]"),
         ([[1, 2], [3]], {}, "rectangular"),
         ([[1, 2]], {"mask": [False]}, "without any action"),
@@ -93,3 +99,31 @@ def test_an_answer_that_fails_its_certificate_is_replaced(monkeypatch):
 def test_bad_input_is_named(payoffs, masks, message):
     with pytest.raises(ValueError, match=message):
         solve_matrix_games(payoffs, **masks)
+
+
+@pytest.mark.parametrize("penalty", [1e6, 1e10, 1e18, 1e300, np.inf])
+@pytest.mark.parametrize("size", [2, 5, 25])
+def test_a_penalty_that_is_never_paid_changes_nothing(size, penalty):
+    games = np.random.default_rng(4).normal(size=(40, size, size))
+    padded = np.pad(games, [(0, 0), (1, 0), (0, 1)])
+    padded[:, :, -1], padded[:, 0] = penalty, -penalty
+    values, row, column = solve_matrix_games(padded)
+    assert_equilibria(games, values, row[:, 1:], column[:, :-1])
+
+
+@pytest.mark.parametrize("size", [2, 3, 6])
+def test_scattered_penalties_give_the_value_that_fractions_do(size):
+    rng = np.random.default_rng(5)
+    games = rng.normal(size=(100, size, size))
+    games *= 10.0 ** (rng.integers(6, 20, games.shape) * (rng.random(games.shape) < 0.15))
+    for game, value, row, column in zip(games, *solve_matrix_games(games), strict=True):
+        row, column = distributions(row), distributions(column)
+        lower, upper = (row @ exact(game)).min(), (exact(game) @ column).max()
+        played = max(np.abs(game) @ column.astype(float) @ row.astype(float), 1.0)
+        rounding = 1e-15 * max((row @ np.abs(game)).max(), (np.abs(game) @ column)[row > 0].max())
+        assert max(abs(lower - value), abs(upper - value)) <= 1e-9 * played + rounding
+
+
+def test_the_simplex_method_in_whole_numbers_solves_degenerate_games():
+    games = np.round(np.random.default_rng(6).normal(size=(100, 5, 4))) / 3
+    assert_equilibria(games, *map(np.array, zip(*map(solve_exactly, games), strict=True)))
