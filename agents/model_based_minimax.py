@@ -18,8 +18,7 @@ from ssbrl.data.tally import Tally
 from ssbrl.interaction.signature import Source, signature_of
 from ssbrl.io.archive import Tree
 from ssbrl.policies import TabularPolicy, normalised
-from ssbrl.solvers.bellman import Bellman
-from ssbrl.solvers.minimax import iterate, safeguarded_newton
+from ssbrl.solvers.minimax import optimum
 from ssbrl.spaces import is_finite
 from ssbrl.training.batch import Batch, BatchAgent, choice_shape, table_policy
 from ssbrl.training.registry import built_in
@@ -75,11 +74,11 @@ class ModelBasedMinimax(BatchAgent):
         tally = log if isinstance(log, Tally) else log.tally
         try:
             while True:
-                bellman = Bellman(posterior.draw(kept["seed"], len(kept["q"])))
-                solution, _ = iterate(bellman, safeguarded_newton, TOLERANCE, MAX_BACKUPS)
-                kept["q"].append(bellman.q(solution.estimate)[:-1])
+                game = posterior.draw(kept["seed"], len(kept["q"]))
+                solution = optimum(game, tol=TOLERANCE, most=MAX_BACKUPS)
+                kept["q"].append(game.q(solution.values)[:-1])
                 self._hedge = partial(_hedged, posterior, tally, kept["q"])
-                value = float(solution.estimate[:-1].mean() * posterior.scale)
+                value = float(solution.values[:-1].mean() * posterior.scale)
                 yield {"value": value, "status": "converged" if posterior.is_certain else "running"}
         finally:
             self._strategies, self._hedge = [self._strategy(0), self._strategy(1)], None

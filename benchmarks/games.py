@@ -65,7 +65,19 @@ def large_mdp(kind):
     return Result(name, theirs / ours, detail=f"{ours:.2f} s", at_least=1)
 
 
+def undiscounted_chain(states):
+    def step(cell, action):
+        return [(1, ssbrl.End() if cell == states - 1 else cell + 1, action)]
+
+    chain = ssbrl.MarkovGame.from_step(0, step, 2, 1)
+    return lambda: ssbrl.solve(chain)
+
+
 def run():
+    (short, _), (long, solution) = raced(undiscounted_chain(10**4), undiscounted_chain(10**5))
+    assert abs(solution.value - 10**5) <= solution.gap
+    name = "Chain at discount 1: time for 10^5 states / for 10^4"
+    yield Result(name, long / short, detail=f"{long:.2f} s", at_most=20)
     for size, games, aim in MATRIX_GAMES:
         yield matrix_games(size, games, aim)
     for kind in (1, 2):

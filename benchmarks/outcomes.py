@@ -1,10 +1,12 @@
 """The double oracle against HiGHS on the single LP, and against bare sparse products."""
 
+import copy
+
 import numpy as np
 from scipy import sparse
 
 import ssbrl
-from benchmarks.harness import Result, in_fresh_process, timed
+from benchmarks.harness import Result, in_fresh_process, raced, timed
 
 ACTIONS, SUCCESSORS = 4, 3
 
@@ -41,7 +43,26 @@ def against_highs(seed):
     return ours, theirs
 
 
+def many_starts(starts):
+    """Each start has four actions, which are lotteries over three of 30 outcomes."""
+    rng = np.random.default_rng(0)
+    ends, upper = rng.integers(30, size=(starts, 4, 3)), np.triu(rng.uniform(-1, 1, (30, 30)), 1)
+    model = ssbrl.OutcomeMDP.from_step(
+        dict.fromkeys(range(starts), 1 / starts),
+        lambda start, action: [(1 / 3, ssbrl.End(end)) for end in ends[start, action].tolist()],
+        4,
+        ssbrl.Preference(upper - upper.T),
+        same_start=True,
+    )
+    # A new copy each time, so that splitting it by start is timed too.
+    return lambda: ssbrl.solve(copy.copy(model))
+
+
 def run():
+    (few, _), (many, _) = raced(many_starts(100), many_starts(1_000), repeats=3)
+    name = "same_start: time for 1,000 starts / for 100"
+    yield Result(name, many / few, detail=f"{many:.2f} s", at_most=15)
+
     ours, theirs = np.transpose([against_highs(seed) for seed in range(5)])
     detail = f"{ours.mean() * 1e3:.1f} ms against {theirs.mean():.2f} s"
     detail += f"; worst of 5: {min(theirs / ours):.0f}x"

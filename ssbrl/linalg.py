@@ -1,11 +1,88 @@
-"""The sparse linear systems that evaluate a policy."""
+"""The sparse linear systems that evaluate a policy, and the order in which to sweep them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from ssbrl.aliases import Floats, Sparse
+from ssbrl.aliases import Floats, Ints, Sparse
+from ssbrl.compiled import inline_kernel, kernel
 
+EPSILON = float(np.finfo(float).eps)
 DENSE_SIZE = 200
 KRYLOV_STEPS = 400
+CHAIN_SWEEPS = 60
+SWEEP_ACCURACY = 1e-6
+
+
+class Components(NamedTuple):
+    """Strongly connected components, each after all that it leads to.
+
+    Component c is order[bounds[c]:bounds[c + 1]]. There too, successors come first where they can.
+    """
+
+    labels: Ints  # [S]
+    order: Ints  # [S]
+    bounds: Ints
+
+
+class Rows(NamedTuple):
+    """A CSR matrix as kernels take it. Row r has the entries first[r]:first[r + 1]."""
+
+    first: Ints
+    targets: Ints
+    chances: Floats
+
+    @classmethod
+    def of(cls, matrix: Sparse) -> "Rows":
+        return cls(
+            matrix.indptr.astype(np.int64), np.asarray(matrix.indices, np.int32), matrix.data
+        )
+
+
+def components(first: Ints, targets: Ints) -> Components:
+    """Return those of the graph in which state s leads to targets[first[s]:first[s + 1]]."""
+    labels, finished, *scratch = np.full((7, len(first) - 1), -1)
+    _tarjan(first.astype(np.int64), np.asarray(targets, np.int32), labels, finished, *scratch)
+    order = finished[np.argsort(labels[finished], kind="stable")]
+    return Components(labels, order, np.append(0, np.bincount(labels).cumsum()))
+
+
+class ChainSolver:
+    """Solves x = b + chain @ x to a few digits, for a caller who refines x with exact residuals.
+
+    Sweeps settle an acyclic chain at once, and a quickly absorbing one soon. A well-mixed one needs
+    Krylov's method, and a slowly mixing one needs factors.
+
+    previous: the solver of a similar chain, whose experience spares this one the vain attempts.
+    """
+
+    def __init__(self, chain: Sparse, previous: "ChainSolver | None" = None) -> None:
+        self.chain, self.rows = chain, Rows.of(chain)
+        self.components = components(self.rows.first, self.rows.targets)
+        self.mixes_slowly: bool = previous is not None and previous.mixes_slowly
+        self._factors: Callable[[Floats], Floats] | None = None
+
+    def __call__(self, vector: Floats) -> Floats:
+        if self._factors is not None:
+            return self._factors(vector)
+        x, each = np.zeros(len(vector)), np.arange(len(vector) + 1)
+        sweeps = 2 if self.mixes_slowly else CHAIN_SWEEPS
+        if sweep(self.components, self.rows, each, vector, sweeps, x, each[:-1].copy()):
+            return x
+        if len(x) <= DENSE_SIZE:
+            self._factors = partial(np.linalg.solve, np.eye(len(x)) - self.chain.toarray())
+        else:
+            matrix = sparse.eye_array(len(x), format="csr") - self.chain
+            if not self.mixes_slowly:
+                x, error = _krylov(matrix, vector, 1e-9)
+                if error <= 1e-3:
+                    return x
+            self._factors = _factorised(matrix)
+        self.mixes_slowly = True
+        return self._factors(vector)
 
 
 def solve_sparse(matrix: Sparse, vector: Floats) -> Floats:
@@ -16,19 +93,123 @@ def solve_sparse(matrix: Sparse, vector: Floats) -> Floats:
     """
     if len(vector) <= DENSE_SIZE:
         return np.linalg.solve(matrix.toarray(), vector)
-    from scipy.sparse.linalg import bicgstab, splu
+    if not vector.any():
+        return np.zeros(len(vector))
+    x, error = _krylov(matrix, vector, 1e-14)
+    if error <= 1e-12 * max(1.0, np.abs(x).max() / np.abs(vector).max()) < 1e-3:
+        return x
+    return _factorised(matrix)(vector)
+
+
+def _krylov(matrix: Sparse, vector: Floats, accuracy: float) -> tuple[Floats, float]:
+    """Return BiCGSTAB's x, and its largest residual as a share of the vector's largest entry."""
+    from scipy.sparse.linalg import bicgstab
 
     scale = np.abs(vector).max()
-    if scale == 0:
-        return np.zeros(len(vector))
     # A dense first guess keeps BiCGSTAB from breaking down on a vector with few non-zeros.
     guess = np.cos(np.arange(len(vector))) * 1e-3
     with np.errstate(all="ignore"):
-        x, _ = bicgstab(matrix, vector / scale, x0=guess, rtol=1e-14, maxiter=KRYLOV_STEPS)
-        error = np.abs(matrix @ x - vector / scale).max()
-    if error <= 1e-12 * max(1.0, np.abs(x).max()) < 1e-3:
-        return x * scale
+        x, _ = bicgstab(matrix, vector / scale, x0=guess, rtol=accuracy, maxiter=KRYLOV_STEPS)
+        return x * scale, np.abs(matrix @ x - vector / scale).max()
+
+
+def _factorised(matrix: Sparse) -> Callable[[Floats], Floats]:
+    from scipy.sparse.linalg import splu
+
     try:
-        return splu(matrix.tocsc()).solve(vector)
+        return splu(matrix.tocsc()).solve
     except RuntimeError as error:  # As the dense path reports a matrix that rounds to singular.
         raise np.linalg.LinAlgError(str(error)) from None
+
+
+@inline_kernel
+def swept_state(parts: Components, part: int, turn: int, step: int) -> int:
+    """Return a sweep's next state. Every third goes backwards, to carry news the other way."""
+    forwards, backwards = parts.bounds[part] + step, parts.bounds[part + 1] - 1 - step
+    return parts.order[backwards if turn % 3 == 2 else forwards]
+
+
+@inline_kernel
+def row_product(rows: Rows, row: int, values: Floats) -> float:
+    total = 0.0
+    for entry in range(np.uint64(rows.first[row]), np.uint64(rows.first[row + 1])):
+        total += rows.chances[entry] * values[np.uint64(rows.targets[entry])]
+    return total
+
+
+@kernel
+def sweep(
+    parts: Components,
+    rows: Rows,
+    owned: Ints,
+    rewards: Floats,
+    most: int,
+    values: Floats,
+    chosen: Ints,
+) -> bool:
+    """Run value iteration in place, up to `most` times on each component. Say if all settled.
+
+    State s chooses among the rows owned[s]:owned[s + 1], and keeps chosen[s] unless one beats it.
+    """
+    settled = True
+    for part in range(len(parts.bounds) - 1):
+        for turn in range(most):
+            change = size = 0.0
+            for step in range(parts.bounds[part + 1] - parts.bounds[part]):
+                state = swept_state(parts, part, turn, step)
+                held = chosen[state]
+                best = rewards[held] + row_product(rows, held, values)
+                for row in range(owned[state], owned[state + 1]):
+                    if row != held:
+                        value = rewards[row] + row_product(rows, row, values)
+                        if value > best + 1e-14 * abs(best):
+                            best, chosen[state] = value, row
+                change, size = max(change, abs(best - values[state])), max(size, abs(best))
+                values[state] = best
+            if change <= SWEEP_ACCURACY * size:
+                break
+        else:
+            settled = False
+    return settled
+
+
+@kernel
+def _tarjan(
+    first: Ints,
+    targets: Ints,
+    labels: Ints,
+    finished: Ints,
+    number: Ints,
+    low: Ints,
+    edge: Ints,
+    path: Ints,
+    waiting: Ints,
+) -> None:
+    """Tarjan's (1972) search, without recursion. Every array but the graph's starts at -1."""
+    numbered = done = parts = depth = waits = 0
+    for root in range(len(labels)):
+        if number[root] < 0:
+            path[0], depth = root, 1
+        while depth:
+            state = path[depth - 1]
+            if number[state] < 0:
+                number[state], low[state], edge[state] = numbered, numbered, first[state]
+                waiting[waits] = state
+                numbered, waits = numbered + 1, waits + 1
+            while edge[state] < first[state + 1]:
+                target = targets[edge[state]]
+                if number[target] < 0:
+                    path[depth] = target
+                    depth += 1
+                    break
+                if labels[target] < 0:
+                    low[state] = min(low[state], low[target])
+                edge[state] += 1
+            else:
+                finished[done] = state
+                done, depth = done + 1, depth - 1
+                if low[state] == number[state]:
+                    while labels[state] < 0:
+                        waits -= 1
+                        labels[waiting[waits]] = parts
+                    parts += 1

@@ -25,7 +25,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help=f"for outcomes: {', '.join(OUTCOME_METHODS)}. For games and MDPs: "
         f"{', '.join(GAME_METHODS)}. The first of each is the default",
     )
-    parser.add_argument("--tol", type=float, help="the relative gap to reach (default: 1e-8)")
+    parser.add_argument(
+        "--tol",
+        type=float,
+        help="the relative gap to reach (default: 1e-8, or what rounding allows)",
+    )
     parser.add_argument("--save", metavar="FILE", help="write the optimal policy to this file")
 
 

@@ -1,18 +1,26 @@
 """Exact measures of a policy, from a model."""
 
+from collections.abc import Iterator
+from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ssbrl import checks
 from ssbrl.aliases import Floats, Ints
+from ssbrl.errors import ConvergenceError
 from ssbrl.models import MarkovGame, OutcomeMDP, Problem, model_of
-from ssbrl.policies import PolicyLike, TabularPolicy, one_hot, policy_over, strategies
-from ssbrl.solvers.bellman import Bellman
-from ssbrl.solvers.minimax import optimum
-from ssbrl.solvers.responses import ResponseOracle
+from ssbrl.models.starts import Contest, Occupancy, contests, is_split
+from ssbrl.policies import PolicyLike, TabularPolicy, normalised, one_hot, policy_over, strategies
+from ssbrl.solvers.minimax import Optimum, optimum
+from ssbrl.solvers.responses import Response, ResponseOracle
 
-_optimal_values: WeakKeyDictionary[MarkovGame, Floats] = WeakKeyDictionary()
+Members: TypeAlias = list[tuple[float, Floats]]  # the weight and table [S, A] of each in a mixture
+
+# The share of the values that rounding may leave in doubt, since a measure reports no gap.
+WIDEST_ERROR = 1e-5
+
+_optima: WeakKeyDictionary[MarkovGame, tuple[float, Optimum]] = WeakKeyDictionary()
 
 
 def outcome_distribution(problem: Problem, policy: PolicyLike) -> Floats:
@@ -29,7 +37,7 @@ def outcome_distribution(problem: Problem, policy: PolicyLike) -> Floats:
     model = model_of(problem)
     if not isinstance(model, OutcomeMDP):
         raise ValueError("This problem has rewards but no outcomes. Wrap its env in WithOutcomes.")
-    return _outcomes(ResponseOracle(model), policy)
+    return _outcomes(ResponseOracle(model), strategies(model, policy, 0), slice(None))
 
 
 def best_response(problem: Problem, policy: PolicyLike, *, player: int = 0) -> TabularPolicy:
@@ -47,18 +55,22 @@ def best_response(problem: Problem, policy: PolicyLike, *, player: int = 0) -> T
     """
     model = model_of(problem)
     if isinstance(model, OutcomeMDP):
-        return policy_over(model, one_hot(_respond(model, policy, player)[0], model.n_actions))
+        return policy_over(model, _best_rival(model, policy, player))
     strategy = _only(model, strategies(model, policy, player))[0][1]
     if model.players == 1:
-        return policy_over(model, optimum(model).row)
-    return policy_over(model, optimum(_reply(model, strategy, player)).row, player=1 - player)
+        return policy_over(model, _optimum(model).row)
+    reply = _reply(model, strategy, player)
+    model.refuse_unbounded(~np.isfinite(reply.values))
+    return policy_over(model, reply.row, player=1 - player)
 
 
 def exploitability(problem: Problem, policy: PolicyLike, *, player: int = 0) -> float:
     """Return what a best response gains against a policy, which is 0 exactly at an optimum.
 
-    For outcomes it is max_q phi(q, p), and `policy` may be the distribution p itself. For games
+    For outcomes it is max_q phi(q, p), and `policy` may be the distribution p itself. With
+    same_start, it is the mean over starts of that, for a rival who knows the start. For games
     and MDPs it is v* less the policy's value against a best response, averaged over the start.
+    It is infinite for a policy that can be made to pay for ever.
 
     problem: a model, or an env that has one.
     policy: an ssbrl policy, an array [observations, actions], an SB3 model, or None for uniform.
@@ -70,7 +82,8 @@ def exploitability(problem: Problem, policy: PolicyLike, *, player: int = 0) -> 
     """
     model = model_of(problem)
     if isinstance(model, OutcomeMDP):
-        return max(_respond(model, policy, player)[1], 0.0)
+        responses = _responses(model, policy, player)
+        return sum(contest.chance * max(best.value, 0.0) for contest, *_, best in responses)
     return _shortfall(model, _guaranteed(model, policy, player), player)
 
 
@@ -103,52 +116,98 @@ def game_measures(game: MarkovGame, policy: PolicyLike) -> dict[str, float]:
 
 
 def _shortfall(game: MarkovGame, values: Floats, player: int) -> float:
-    shortfall = game.start @ (_optimum(game) - values)
+    starts = game.start > 0
+    shortfall = game.start[starts] @ (_optimum(game).values - values)[starts]
     return max(float(-shortfall if player else shortfall), 0.0)
 
 
 def _q_error(game: MarkovGame, values: Floats) -> float:
-    bellman = Bellman(game)
-    best, earned = (bellman.q(each)[game.playable] for each in (_optimum(game), values))
+    best, earned = (game.q(each)[game.playable] for each in (_optimum(game).values, values))
     return float(np.linalg.norm(best - earned) / (np.linalg.norm(best) or 1.0))
 
 
-def _outcomes(oracle: ResponseOracle, policy: PolicyLike) -> Floats:
-    parts = strategies(oracle.model, policy, 0)
-    return np.sum([weight * oracle.outcomes(strategy) for weight, strategy in parts], axis=0)
+def _outcomes(oracle: ResponseOracle, members: Members, states: Ints | slice) -> Floats:
+    return np.sum([weight * oracle.outcomes(table[states]) for weight, table in members], axis=0)
 
 
-def _respond(model: OutcomeMDP, rival: PolicyLike, player: int) -> tuple[Ints, float]:
+def _responses(
+    model: OutcomeMDP, rival: PolicyLike, player: int
+) -> Iterator[tuple[Contest, ResponseOracle, Floats, Response]]:
+    """Yield for each contest what the outcomes score against a rival, and the best response."""
     checks.one_of("player", player, (0,))
-    oracle = ResponseOracle(model)
-    if isinstance(rival, list | tuple | np.ndarray) and np.ndim(rival) == 1:
-        outcomes = model.preference.checked_distribution("The outcome distribution", rival)
-    else:
-        outcomes = _outcomes(oracle, rival)
-    return oracle.respond(model.preference.matrix @ outcomes)
+    is_distribution = isinstance(rival, list | tuple | np.ndarray) and np.ndim(rival) == 1
+    if is_distribution and is_split(model):
+        raise ValueError(
+            "With same_start, one distribution over outcomes does not say what follows each "
+            "start. Pass the policy."
+        )
+    members = [] if is_distribution else strategies(model, rival, 0)
+    for contest in contests(model):
+        oracle, preference = ResponseOracle(contest.model), contest.model.preference
+        if is_distribution:
+            outcomes = preference.checked_distribution(
+                "The outcome distribution", np.asarray(rival)
+            )
+        else:
+            outcomes = _outcomes(oracle, members, contest.states)
+        payoffs = preference.matrix @ outcomes
+        yield contest, oracle, payoffs, oracle.respond_surely(payoffs)
 
 
-def _optimum(game: MarkovGame) -> Floats:
-    if game not in _optimal_values:
-        _optimal_values[game] = optimum(game).estimate
-    return _optimal_values[game]
+def _best_rival(model: OutcomeMDP, rival: PolicyLike, player: int) -> Floats:
+    """Return weights [S, A] for one policy that is a best response from every start."""
+    occupancy, actions = Occupancy(model), np.zeros(model.mask.shape)
+    for contest, oracle, _, response in _responses(model, rival, player):
+        actions[contest.states] = chosen = one_hot(response.actions, model.n_actions)
+        if is_split(model):
+            occupancy.add(contest, chosen * oracle.flow(chosen)[: len(chosen), None])
+    if not is_split(model):
+        return actions
+    table = normalised(occupancy.total, actions + model.mask * ~actions.any(axis=1, keepdims=True))
+    for contest, oracle, payoffs, response in _responses(model, rival, player):
+        if response.value - payoffs @ oracle.outcomes(table[contest.states]) > 1e-9 * np.ptp(
+            payoffs
+        ):
+            occupancy.refuse_disputes()
+    return table
+
+
+def _optimum(game: MarkovGame) -> Optimum:
+    if game not in _optima or _optima[game][0] != game.discount:
+        found = optimum(game)
+        game.refuse_unbounded(~np.isfinite(found.values))
+        _optima[game] = (game.discount, _converged(found))
+    return _optima[game][1]
+
+
+def _converged(found: Optimum) -> Optimum:
+    if found.error <= 1e-8 * found.scale or found.is_rounded_within(WIDEST_ERROR):
+        return found
+    raise ConvergenceError(
+        f"The values that this measure needs are known only to within {found.error:.3g}. Use a "
+        "lower discount, or masks in place of huge penalties."
+    )
+
+
+def _reply(game: MarkovGame, strategy: Floats, player: int) -> Optimum:
+    """Return the other player's best response. It is worth infinity in loops that pay."""
+    return _converged(optimum(game.facing(strategy, 1 - player)))
 
 
 def _guaranteed(game: MarkovGame, policy: PolicyLike, player: int) -> Floats:
     """Return the first player's values [S] when `player`'s policy meets its best response."""
-    parts = _only(game, strategies(game, policy, player))
-    replies = [weight * optimum(_reply(game, part, player)).estimate for weight, part in parts]
-    return np.sum(replies, axis=0) * (1 if player else -1)
+    members = _only(game, strategies(game, policy, player))
+    lost = np.sum(
+        [weight * _reply(game, table, player).values for weight, table in members], axis=0
+    )
+    # The optimum is finite, so a policy can only be infinitely worse.
+    return np.where(np.isfinite(lost), lost, np.inf) * (1 if player else -1)
 
 
-def _reply(game: MarkovGame, strategy: Floats, player: int) -> MarkovGame:
-    return game.facing(strategy, 1 - player).discounted(game.discount)
-
-
-def _only(game: MarkovGame, parts: list[tuple[float, Floats]]) -> list[tuple[float, Floats]]:
-    if len(parts) > 1 and game.players == 2:
+def _only(game: MarkovGame, members: Members) -> Members:
+    if len(members) > 1 and game.players == 2:
         raise ValueError(
             "An opponent can learn which member of a mixture it faces, so no stationary best "
             "response measures it. Measure its members one by one."
         )
-    return parts
+    return members

@@ -1,20 +1,159 @@
-"""Which states can be reached, in what order, and whether play can go on for ever.
+"""What can happen in a model, whatever the chances: where play can go, and whether it must end.
 
-Throughout, `allowed` [S, k] flags which of each state's k rows may be played.
+Throughout, `usable` flags the rows that may be played.
 """
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from ssbrl.aliases import Bools, Ints
+from ssbrl.aliases import Bools, Floats, Ints, Sparse
 from ssbrl.compiled import kernel
+from ssbrl.linalg import Components, Rows, components
 from ssbrl.models.moves import Moves
 
 
-def reachable(moves: Moves, allowed: Bools, start: Bools) -> Bools:
-    """Flag the states that an episode can be in."""
-    waiting = np.where(start, 0, 1)
-    _released(*_edges(moves, allowed), waiting)
-    return waiting <= 0
+class EndComponents(NamedTuple):
+    """The largest sets of states in which play can stay for ever, and go from each to each."""
+
+    labels: Ints  # [S], shared by the states of one; any other state has its own
+    inside: Bools  # [rows], those that stay in theirs
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Rows of chances, of which each state has one or more to choose from."""
+
+    onward: Sparse  # [rows, S], the chance that play goes on in each state
+    ending: Floats  # [rows], the chance that it ends
+    owners: Ints  # [rows], the state of each, in ascending order
+
+    @classmethod
+    def of(cls, moves: Moves, states: int) -> "Graph":
+        owners = np.repeat(np.arange(states), (len(moves.first) - 1) // states)
+        ending = moves.totals(moves.probabilities * moves.ends)
+        return cls(moves.keep(~moves.ends).matrix(states), ending, owners)
+
+    @property
+    def states(self) -> int:
+        return int(self.onward.shape[1])
+
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows.of(self.onward)
+
+    @cached_property
+    def owned(self) -> Ints:
+        """[S + 1]: state s has the rows owned[s]:owned[s + 1]."""
+        return np.append(0, np.bincount(self.owners, minlength=self.states).cumsum())
+
+    @cached_property
+    def entry_rows(self) -> Ints:
+        """The row of each entry of `onward`."""
+        return np.repeat(np.arange(len(self.owners)), np.diff(self.rows.first))
+
+    def count(self, flagged: Bools) -> Ints:
+        """Return how many flagged rows each state has."""
+        return np.bincount(self.owners[flagged], minlength=self.states)
+
+    def best(self, scores: Floats) -> Ints:
+        """Return each state's first row of the highest score."""
+        highest = np.maximum.reduceat(scores, self.owned[:-1])
+        tops = np.flatnonzero(scores == highest[self.owners])
+        return tops[np.append(True, np.diff(self.owners[tops]) > 0)]
+
+    def leaves(self, labels: Ints) -> Bools:
+        """Flag the rows that may end, or lead to a state with another label than their own."""
+        flags = self.ending > 0
+        crossing = labels[self.rows.targets] != labels[self.owners][self.entry_rows]
+        flags[self.entry_rows[crossing]] = True
+        return flags
+
+    def components(self, entries: Bools | None = None) -> Components:
+        """Return the strongly connected components, along the flagged entries or along all."""
+        first, targets = self.rows.first[self.owned], self.rows.targets
+        if entries is None:
+            return components(first, targets)
+        return components(np.append(0, entries.cumsum())[first], targets[entries])
+
+    def reachable(self, usable: Bools, start: Bools) -> Bools:
+        """Flag the states that an episode can be in."""
+        seen, queue = start.copy(), np.empty(self.states, np.int64)
+        queue[: start.sum()] = np.flatnonzero(start)
+        search(self.rows, self.owned, usable, seen, queue, int(start.sum()))
+        return seen
+
+    def distances(self, usable: Bools, goals: Bools = False, forced: Bools = False) -> Floats:
+        """Return the fewest steps in which play may end or meet a goal: 1 there, or else infinity.
+
+        In the `forced` states an adversary picks the row, so all of theirs must lead there.
+        """
+        needed = np.where(forced, self.count(usable), 1) - self.count(usable & (self.ending > 0))
+        steps = np.where(goals | (needed <= 0), 1.0, np.inf)
+        pending, queue = usable & (self.ending == 0), np.empty(self.states, np.int64)
+        _attract(self._arrivals, self.owners, pending, needed, steps, queue)
+        return steps
+
+    def heading(self, usable: Bools, distances: Floats) -> Ints:
+        """Return for each state a usable row that may come nearer: the one that does so most."""
+        finite, nearer = distances.clip(max=self.states + 1), self.ending > 0
+        closing = finite[self.rows.targets] < finite[self.owners][self.entry_rows]
+        nearer[self.entry_rows[closing]] = True
+        scores = nearer * (self.states + 2) - self.onward @ finite
+        return self.best(np.where(usable, scores, -np.inf))
+
+    def endless(self, usable: Bools) -> Bools:
+        """Flag the states from which some way of playing is sure never to end."""
+        return np.isinf(self.distances(usable, forced=True))
+
+    def end_components(self, usable: Bools) -> EndComponents:
+        # Rows that stay put connect nothing. Set aside, they let whole chains be peeled at once.
+        moving = usable & self.leaves(np.arange(self.states))
+        staying = usable & ~moving
+        while (endless := self.endless(moving)).any():
+            moving &= endless[self.owners] & ~self.leaves(endless)
+            labels = self.components(moving[self.entry_rows]).labels
+            if not (leaving := moving & self.leaves(labels)).any():
+                return EndComponents(labels, moving | staying)
+            moving &= ~leaving
+        return EndComponents(np.arange(self.states), staying)
+
+    def unbounded(self, usable: Bools, rewards: Floats, unpaid: Bools) -> tuple[Bools, Bools]:
+        """Flag the states that can reach a loop that only gains, and those that may never rest.
+
+        To rest is to end, or to stay among the `unpaid` rows, which pay nothing whatever happens.
+        """
+        if not (usable & ~unpaid & self.endless(usable)[self.owners] & (self.ending == 0)).any():
+            return np.zeros(self.states, bool), np.zeros(self.states, bool)
+        gaining = self.end_components(usable & (rewards >= 0)).inside & (rewards > 0)
+        resting = self.count(self.end_components(usable & unpaid).inside) > 0
+        safe = usable.copy()
+        while True:
+            restless = np.isinf(self.distances(safe, resting))
+            if not (risky := safe & (self.onward @ restless > 0)).any():
+                return self.leading_to(usable, self.count(gaining) > 0), restless
+            safe &= ~risky
+
+    def leading_to(self, usable: Bools, goals: Bools) -> Bools:
+        """Flag the states from which play may meet a goal."""
+        unending = Graph(self.onward, np.zeros(len(usable)), self.owners)
+        return np.isfinite(unending.distances(usable, goals)) if goals.any() else goals
+
+    @cached_property
+    def _arrivals(self) -> Rows:
+        return Rows.of(self.onward.tocsc())
+
+
+def reachable(moves: Moves, usable: Bools, start: Bools) -> Bools:
+    """Flag the states that an episode can be in, given usable [S, k]."""
+    return Graph.of(moves, len(start)).reachable(usable.ravel(), start)
+
+
+def endless(moves: Moves, usable: Bools) -> Bools:
+    """Flag the states from which some way of playing is sure never to end, given usable [S, k]."""
+    return Graph.of(moves, len(usable)).endless(usable.ravel())
 
 
 def forward_order(moves: Moves, start: Bools) -> Ints | None:
@@ -23,54 +162,48 @@ def forward_order(moves: Moves, start: Bools) -> Ints | None:
     States that no episode reaches may be left out.
     """
     states = len(start)
-    every_row = np.ones((states, (len(moves.first) - 1) // states), dtype=bool)
-    owners = np.repeat(np.arange(states), np.diff(moves.first[:: every_row.shape[1]]))
+    owners = np.repeat(np.arange(states), np.diff(moves.first[:: (len(moves.first) - 1) // states]))
     if (moves.ends | (moves.successors > owners)).all():
         return np.arange(states)
-    live = reachable(moves, every_row, start)
-    first, targets = _edges(moves, every_row & live[:, None])
-    waiting = np.bincount(targets, minlength=states) + ~live
-    order = _released(first, targets, waiting)
-    return order if len(order) == live.sum() else None
-
-
-def endless(moves: Moves, allowed: Bools) -> Bools:
-    """Flag the states from which some way of playing is sure never to end."""
-    states, width = allowed.shape
-    staying = allowed.ravel() & (moves.totals(moves.ends) == 0)
-    arrivals = moves.keep(moves.spread(staying)).matrix(states).tocsc()
-    # A row is struck out once any successor is, and a state once all its rows are.
-    first = np.append(arrivals.indptr, arrivals.nnz + 1 + np.arange(allowed.size))
-    targets = np.append(states + arrivals.indices, np.arange(allowed.size) // width)
-    waiting = np.append(staying.reshape(states, width).sum(axis=1), np.where(staying, 1, -1))
-    _released(first, targets.astype(np.int32), waiting)
-    return waiting[:states] > 0
-
-
-def _edges(moves: Moves, allowed: Bools) -> tuple[Ints, Ints]:
-    """Return the state-to-state graph as CSR pointers and targets."""
-    kept = moves.keep(moves.spread(allowed) & ~moves.ends)
-    return kept.first[:: allowed.shape[1]].copy(), kept.successors
-
-
-def _released(first: Ints, targets: Ints, waiting: Ints) -> Ints:
-    """Return nodes in the order that their count reaches 0, as each lowers those of its targets."""
-    order = np.empty(len(waiting), np.int64)
-    return order[: _sort(first, targets, waiting, order)]
+    graph = Graph.of(moves, states)
+    live = graph.reachable(np.ones(len(graph.owners), bool), start)
+    (labels, order, _), owners = graph.components(), owners[~moves.ends]
+    if (live[owners] & (labels[owners] == labels[graph.rows.targets])).any():
+        return None
+    return order[live[order]][::-1].copy()
 
 
 @kernel
-def _sort(first: Ints, targets: Ints, waiting: Ints, order: Ints) -> int:
-    """Kahn's algorithm. Return how many states it could place."""
-    placed = visited = 0
-    for state in range(len(waiting)):
-        order[placed] = state
-        placed += waiting[state] == 0
-    while visited < placed:
-        for edge in range(first[order[visited]], first[order[visited] + 1]):
-            waiting[targets[edge]] -= 1
-            if waiting[targets[edge]] == 0:
-                order[placed] = targets[edge]
-                placed += 1
+def search(rows: Rows, owned: Ints, usable: Bools, seen: Bools, queue: Ints, size: int) -> int:
+    """Add all that queue[:size] leads to, flagging it as seen. Return the queue's new size."""
+    visited = 0
+    while visited < size:
+        for row in range(owned[queue[visited]], owned[queue[visited] + 1]):
+            for entry in range(rows.first[row], rows.first[row + 1]):
+                if usable[row] and not seen[rows.targets[entry]]:
+                    seen[rows.targets[entry]], queue[size] = True, rows.targets[entry]
+                    size += 1
         visited += 1
-    return placed
+    return size
+
+
+@kernel
+def _attract(
+    arrivals: Rows, owners: Ints, pending: Bools, needed: Ints, steps: Floats, queue: Ints
+) -> None:
+    """Search backwards. A state is found once `needed` more of its rows lead to found ones."""
+    size = visited = 0
+    for state in range(len(steps)):
+        queue[size] = state
+        size += steps[state] < np.inf
+    while visited < size:
+        state = queue[visited]
+        for entry in range(arrivals.first[state], arrivals.first[state + 1]):
+            row = arrivals.targets[entry]
+            if pending[row] and steps[owners[row]] == np.inf:
+                pending[row] = False
+                needed[owners[row]] -= 1
+                if needed[owners[row]] == 0:
+                    steps[owners[row]], queue[size] = steps[state] + 1, owners[row]
+                    size += 1
+        visited += 1

@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike
 
 from ssbrl import checks
 from ssbrl.aliases import Bools, DenseOrSparse, Floats, Sparse
+from ssbrl.io.archive import Tree
+from ssbrl.linalg import Components
+from ssbrl.matrix_games import without_forbidden
 from ssbrl.models.declaration import MAX_STATES, Available, Start, Step, explore
-from ssbrl.models.graphs import endless
 from ssbrl.models.model import Model, View, numbered_view
 from ssbrl.models.moves import Moves, dense_or_sparse, per_entry, read_moves
 
@@ -22,7 +24,8 @@ class MarkovGame(Model):
 
     transitions: dense [S, A, B, S] or sparse [S*A*B, S]; for an MDP, [S, A, S] or [S*A, S].
     rewards: [S, A, B], or [S, A] for an MDP; or one for each transition, shaped like transitions.
-    discount: in [0, 1]. It may be 1 only if every way of playing ends.
+        An action that pays -inf is unavailable, as is one of the opponent's that pays +inf.
+    discount: in [0, 1]. At 1, play that goes on for ever unpaid earns nothing more.
     start: a state, a distribution over states, or None for uniform.
     mask, opponent_mask: [S, A] and [S, B]; by default the actions whose rows are not all zero.
     terminated: flags [S] for states that end the episode on entry and are worth nothing, or flags
@@ -33,6 +36,8 @@ class MarkovGame(Model):
     >>> ssbrl.solve(mdp).values.round(6)
     array([1., 2.])
     """
+
+    _discount = math.nan
 
     def __init__(
         self,
@@ -46,11 +51,13 @@ class MarkovGame(Model):
         terminated: DenseOrSparse | None = None,
     ) -> None:
         transitions = dense_or_sparse("transitions", transitions)
-        rewards = dense_or_sparse("rewards", rewards)
+        rewards = dense_or_sparse("rewards", rewards, finite=False)
         shape = _shape_of(transitions, rewards, mask, opponent_mask)
         states = shape[0]
         moves = read_moves(transitions, shape, states)
-        moves = replace(moves, rewards=per_entry("rewards", rewards, moves, shape, states))
+        moves = replace(
+            moves, rewards=per_entry("rewards", rewards, moves, shape, states, finite=False)
+        )
         if terminated is not None and np.shape(terminated) == (states,):
             final = checks.finite_array("terminated", terminated) != 0
             owners = np.repeat(np.arange(states), math.prod(shape[1:]))
@@ -63,7 +70,7 @@ class MarkovGame(Model):
         super().__init__(
             moves, (states, shape[1], math.prod(shape[2:])), view, start, (mask, opponent_mask)
         )
-        self.discount = self._checked(discount)
+        self.discount = discount
 
     @classmethod
     def from_step(
@@ -120,7 +127,6 @@ class MarkovGame(Model):
         states, actions = masks[0].shape
         shape = (states, actions, (len(moves.first) - 1) // (states * actions))
         Model.__init__(game, moves, shape, view, start, masks)
-        game.discount = math.nan
         return game
 
     @property
@@ -138,30 +144,73 @@ class MarkovGame(Model):
         """CSR [S*A*B, S] without the transitions that terminate: Q = r + discount * this @ v."""
         return self.moves.keep(~self.moves.ends).matrix(self.n_states)
 
+    @cached_property
+    def reward_sizes(self) -> Floats:
+        """[S, A, B]: the expected absolute rewards."""
+        paid = self.moves.probabilities * self.moves.rewards
+        return self.moves.totals(np.abs(paid, out=paid)).reshape(self.shape)
+
+    @cached_property
+    def components(self) -> Components:
+        """The strongly connected components of the states."""
+        return self.graph.components(self.playable.ravel()[self.graph.entry_rows])
+
+    @property
+    def is_turn_based(self) -> bool:
+        """Whether at most one player has a choice in any state, as in an MDP."""
+        return not ((self.mask.sum(axis=1) > 1) & (self.opponent_mask.sum(axis=1) > 1)).any()
+
+    @property
+    def discount(self) -> float:
+        """In [0, 1]. It may be assigned. It is NaN in tables that are still to be given one."""
+        return self._discount
+
+    @discount.setter
+    def discount(self, discount: float) -> None:
+        discount = checks.number("discount", discount, low=0, high=1)
+        if discount == 1:
+            rows = (self.playable.ravel(), self.rewards.ravel(), self.reward_sizes.ravel() == 0)
+            gaining, restless = self.graph.unbounded(*rows)
+            # In a game it takes solving to see whether the opponent can prevent a gaining loop.
+            self.refuse_unbounded(restless | (gaining & (self.n_opponent_actions == 1)))
+        self._discount = discount
+
+    def q(self, values: Floats) -> Floats:
+        """Return [S, A, B]: the reward, and the discounted value of what follows.
+
+        values: [S].
+        """
+        q = self.continuation @ (self.discount * values)
+        q += self.rewards.ravel()
+        return q.reshape(self.shape)
+
     def discounted(self, discount: float) -> Self:
         """Return the same game under another discount, sharing its tables.
 
         discount: in [0, 1].
         """
         game = copy.copy(self)
-        game.discount = self._checked(discount)
+        game.discount = discount
         return game
 
-    def _checked(self, discount: float) -> float:
-        discount = checks.number("discount", discount, low=0, high=1)
-        if discount == 1 and (loop := self.endless_states()).any():
+    def refuse_unbounded(self, states: Bools) -> None:
+        """Raise a ValueError that names a state of unbounded value, if there is one.
+
+        states: [S], flags for them.
+        """
+        if states.any():
             raise ValueError(
-                "With a discount of 1 every policy must end, but play can go on for ever from "
-                f"state {self.states[loop.argmax()]!r}. Use a discount below 1, or a horizon."
+                "With a discount of 1 the values are unbounded: play can go on for ever from "
+                f"state {self.states[int(states.argmax())]!r}, and keep paying. Use a discount "
+                "below 1, or a horizon."
             )
-        return discount
 
     def endless_states(self) -> Bools:
         """Return flags [S] for the states from which some way of playing never ends."""
-        return endless(self.moves, self.playable.reshape(self.n_states, -1))
+        return self.graph.endless(self.playable.ravel())
 
     def facing(self, strategy: Floats, player: int) -> "MarkovGame":
-        """Return the MDP, still without a discount, that one player maximises against the other.
+        """Return the MDP that one player maximises against the other.
 
         strategy: [S, actions], the other player's probabilities.
         player: who is left to choose, 0 or 1. The second player's rewards change sign.
@@ -177,7 +226,32 @@ class MarkovGame(Model):
             )
         weights = np.repeat(strategy, mask.shape[1], axis=0)
         view = replace(view, opponent_space=None)
-        return MarkovGame.from_moves(moves.mixed(weights), view, self.start, (mask, None))
+        mdp, shape = copy.copy(self), (self.n_states, mask.shape[1], 1)
+        Model.__init__(mdp, moves.mixed(weights), shape, view, self.start, (mask, None))
+        return mdp
+
+    def _goal(self) -> Tree:
+        return {"discount": repr(self.discount)}
+
+    def _without_forbidden(self, moves: Moves, masks: list[Bools]) -> Moves:
+        # The largest floats stand for infinity too, as after numpy.nan_to_num.
+        if not (is_infinite := np.abs(moves.rewards) > 1e300).any():
+            return moves
+        signs = moves.totals(np.where(is_infinite, np.sign(moves.rewards), 0.0)).reshape(self.shape)
+        is_void = moves.totals(is_infinite) > 0
+        is_empty = (moves.lengths == 0).reshape(self.shape)
+        if self.players == 2 or (signs <= 0).all():
+            wrong = without_forbidden(signs < 0, signs > 0, is_empty, *masks)
+        else:
+            wrong = signs > 0
+        if wrong.any():
+            at = list(checks.first_true(wrong)[: 1 + self.players])
+            raise ValueError(
+                f"Rewards must be finite, but rewards{at} is not, in "
+                f"{self._name_row(int(wrong.argmax()))}. To forbid an action, make it pay -inf "
+                "whatever the other player does, or +inf if it is the opponent's."
+            )
+        return moves.keep(~moves.spread(is_void))
 
     def __repr__(self) -> str:
         actions = " x ".join(str(size) for size in self.shape[1 : 1 + self.players])

@@ -3,9 +3,11 @@
 There are S states, A actions for the player and B for the opponent; B is 1 where there is none.
 """
 
+import copy
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -14,7 +16,8 @@ from numpy.typing import ArrayLike
 from ssbrl import checks
 from ssbrl.aliases import Bools, Floats, Ints, Space, Sparse
 from ssbrl.io import archive
-from ssbrl.models.graphs import reachable
+from ssbrl.io.archive import Tree
+from ssbrl.models.graphs import Graph, reachable
 from ssbrl.models.moves import Moves
 from ssbrl.spaces import Index
 
@@ -31,7 +34,15 @@ class View:
 
 
 class Model:
-    """Checked tables, from which an env, a solver and the compiled training loop all read."""
+    """Checked tables, from which an env, a solver and the compiled training loop all read.
+
+    Its arrays are read-only. `start` may be assigned, as may a discount or a preference.
+    """
+
+    start: Floats  # [S]
+    mask: Bools  # [S, A]
+    opponent_mask: Bools  # [S, B]
+    moves: Moves
 
     def __init__(
         self,
@@ -44,20 +55,41 @@ class Model:
         """Check and store the tables, and give every unavailable action a row to follow."""
         if 0 in shape:
             raise ValueError("A model needs at least one state and one action.")
+        self._forget()
         self.shape, self.view, self.n_columns = shape, view, len(view.observations)
         self.n_states, self.n_actions, _ = shape
-        self.start = _start_distribution(start, self.n_states)
-        moves = self._normalised(moves)
+        moves = moves.keep(moves.probabilities != 0)
         filled = (moves.lengths > 0).reshape(shape)
-        self.mask = _mask("mask", masks[0], filled.any(axis=2))
-        self.opponent_mask = _mask("opponent_mask", masks[1], filled.any(axis=1))
+        offered = [
+            _mask("mask", masks[0], filled.any(axis=2)),
+            _mask("opponent_mask", masks[1], filled.any(axis=1)),
+        ]
+        moves = self._normalised(self._without_forbidden(moves, offered))
+        vars(self).update(mask=offered[0], opponent_mask=offered[1])
+        vars(self).update(start=_start_distribution(start, self.n_states))
         if (missing := self.playable & ~filled).any():
             raise ValueError(
                 f"The transitions must sum to 1, but {self._name_row(int(missing.argmax()))} is "
                 "available and has none. Fill in its row, or mask it."
             )
-        self.moves = self._with_stand_ins(self._without_dead_ends(moves))
+        vars(self).update(moves=self._with_stand_ins(self._without_dead_ends(moves)))
+        self._freeze()
         self._check_endings()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Refuse an edit that the tables would not follow, so that no answer can go stale."""
+        if name in ("mask", "opponent_mask", "moves", "rewards", "transitions"):
+            raise AttributeError(f"A model's {name} cannot be changed. Build a new model.")
+        if name == "start":
+            twin, masks = copy.copy(self), (self.mask, self.opponent_mask)
+            Model.__init__(twin, self.moves, self.shape, self.view, value, masks)
+            self.__dict__ = twin.__dict__
+        else:
+            super().__setattr__(name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._freeze()
 
     @property
     def observation_space(self) -> Space:
@@ -79,13 +111,16 @@ class Model:
         """The probabilities as CSR. An unavailable action has the row that it would follow."""
         table = self.moves.matrix(self.n_columns).copy()
         table.sum_duplicates()
+        _read_only(table.data)
         return table
 
     @cached_property
     def rewards(self) -> Floats:
         """Expected rewards: [S, A], or [S, A, B] where there is an opponent."""
         expected = self.moves.totals(self.moves.probabilities * self.moves.rewards)
-        return expected.reshape(self.shape[: 2 if self.view.opponent_space is None else 3])
+        return _read_only(
+            expected.reshape(self.shape[: 2 if self.view.opponent_space is None else 3])
+        )
 
     @property
     def playable(self) -> Bools:
@@ -98,9 +133,14 @@ class Model:
         return self.view.observations[: self.n_states]
 
     @cached_property
+    def graph(self) -> Graph:
+        """Where each row may lead."""
+        return Graph.of(self.moves, self.n_states)
+
+    @cached_property
     def is_reachable(self) -> Bools:
         """[S]: whether some play of available actions leads there from the start."""
-        return reachable(self.moves, self.playable.reshape(self.n_states, -1), self.start > 0)
+        return self.graph.reachable(self.playable.ravel(), self.start > 0)
 
     @cached_property
     def shared_observation(self) -> int | None:
@@ -123,10 +163,34 @@ class Model:
             table[self.observations[self.is_reachable]] = per_state[self.is_reachable]
         return table
 
-    def fingerprint(self) -> str:
-        """Return a short text that only the same problem has."""
+    def fingerprint(self, *, complete: bool = False) -> str:
+        """Return a short text that only a model with the same dynamics has.
+
+        complete: whether to cover its spaces and what it asks for too, such as the discount.
+        """
         tables = [vars(self.moves), self.start, self.mask, self.opponent_mask]
-        return archive.digest([*tables, self.view.observations])
+        view = self.view
+        spaces = [view.observation_space, view.action_space, view.opponent_space]
+        return archive.digest([*tables, view.observations, *[[spaces, self._goal()]] * complete])
+
+    def _goal(self) -> Tree:
+        """Return what, beside the tables, decides which policy is best."""
+        raise NotImplementedError
+
+    def _forget(self) -> None:
+        """Drop what was worked out from other tables."""
+        for name in list(vars(self)):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                del vars(self)[name]
+
+    def _freeze(self) -> None:
+        for name in ("start", "mask", "opponent_mask", "rewards", "transitions"):
+            if (table := vars(self).get(name)) is not None:
+                _read_only(table.data if name == "transitions" else table)
+
+    def _without_forbidden(self, moves: Moves, masks: list[Bools]) -> Moves:
+        """Strike from the masks, in place, the actions that infinite rewards forbid."""
+        return moves
 
     def _check_endings(self) -> None:
         """Refuse tables in which play can go on for ever, if this kind of model forbids that."""
@@ -154,7 +218,6 @@ class Model:
                 f"Each row of transitions must sum to 1, but {self._name_row(row)} sums to "
                 f"{totals[row]:.9g}. Correct it, or leave it all zero if it is unavailable."
             )
-        moves = moves.keep(moves.probabilities > 0)
         return replace(moves, probabilities=moves.probabilities / moves.spread(totals))
 
     def _without_dead_ends(self, moves: Moves) -> Moves:
@@ -197,6 +260,11 @@ def numbered_view(
     opponent = None if replies is None else spaces.Discrete(max(replies, 1))
     observed, acted = spaces.Discrete(max(columns, 1)), spaces.Discrete(max(actions, 1))
     return View(observed, np.arange(columns), acted, opponent, states)
+
+
+def _read_only(table: Floats) -> Floats:
+    table.flags.writeable = False
+    return table
 
 
 def _start_distribution(start: ArrayLike | None, states: int) -> Floats:

@@ -59,7 +59,7 @@ class Moves:
 
     def take(self, rows: Ints) -> "Moves":
         """Return the given rows, in that order."""
-        lengths = self.lengths[rows]
+        lengths = self.first[rows + 1] - self.first[rows]
         offsets = self.first[rows] - (np.cumsum(lengths) - lengths)
         return self._entries(lengths, np.repeat(offsets, lengths) + np.arange(lengths.sum()))
 
@@ -113,23 +113,31 @@ def read_moves(transitions: Floats | Sparse, shape: tuple[int, ...], columns: in
 
 
 def per_entry(
-    name: str, values: DenseOrSparse, moves: Moves, shape: tuple[int, ...], columns: int
+    name: str,
+    values: DenseOrSparse,
+    moves: Moves,
+    shape: tuple[int, ...],
+    columns: int,
+    *,
+    finite: bool = True,
 ) -> Floats:
     """Return a user's values, given for each row or each transition, for each entry."""
     rows = math.prod(shape)
-    table = dense_or_sparse(name, values)
+    table = dense_or_sparse(name, values, finite=finite)
     if table.shape in (shape, (rows,)):
-        return moves.spread(table if isinstance(table, np.ndarray) else table.toarray())
+        dense = table if isinstance(table, np.ndarray) else table.toarray()
+        return moves.spread(dense_or_sparse(name, dense, finite=finite))
     if table.shape not in ((*shape, columns), (rows, columns)):
         raise ValueError(
             f"{name} must have shape {shape}, or the shape of transitions, but has shape "
             f"{table.shape}."
         )
     picked = table.reshape(rows, columns)[moves.spread(np.arange(rows)), moves.successors]
-    return checks.finite_array(name, picked)
+    return dense_or_sparse(name, picked, finite=finite)
 
 
-def dense_or_sparse(name: str, values: DenseOrSparse) -> Floats | Sparse:
-    return (
-        sparse.csr_array(values) if sparse.issparse(values) else checks.finite_array(name, values)
-    )
+def dense_or_sparse(name: str, values: DenseOrSparse, *, finite: bool = True) -> Floats | Sparse:
+    """Return a user's table. If it need not be finite, NaN is left for the model to name."""
+    if sparse.issparse(values):
+        return sparse.csr_array(values)
+    return checks.finite_array(name, values) if finite else checks.float_array(name, values)

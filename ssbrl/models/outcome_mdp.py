@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ssbrl import checks
 from ssbrl.aliases import Bools, DenseOrSparse, Floats, Ints
+from ssbrl.io.archive import Tree
 from ssbrl.models.declaration import MAX_STATES, Available, Start, Step, explore
 from ssbrl.models.graphs import endless, forward_order
 from ssbrl.models.markov_game import MarkovGame, ending_in_place
@@ -26,6 +27,7 @@ class OutcomeMDP(Model):
     start: a state, a distribution over the S states, or None for uniform.
     rewards: what ordinary RL would be paid: [S, A], or one for each transition.
     mask: [S, A]; by default the actions whose rows are not all zero.
+    same_start: whether an episode is compared only with those that began in the same state.
 
     >>> rock_paper_scissors = ssbrl.Preference([[0, -1, 1], [1, 0, -1], [-1, 1, 0]])
     >>> model = ssbrl.OutcomeMDP([[[0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]], rock_paper_scissors)
@@ -34,6 +36,7 @@ class OutcomeMDP(Model):
     """
 
     preference: Preference
+    same_start = False
 
     def __init__(
         self,
@@ -43,6 +46,7 @@ class OutcomeMDP(Model):
         start: ArrayLike | None = 0,
         rewards: DenseOrSparse | None = None,
         mask: ArrayLike | None = None,
+        same_start: bool = False,
     ) -> None:
         transitions = dense_or_sparse("transitions", transitions)
         outcomes = len(required_preference(preference))
@@ -62,7 +66,7 @@ class OutcomeMDP(Model):
             replace(moves, ends=moves.successors >= states),
             numbered_view(columns, shape[1]),
         )
-        self.preference = preference
+        self.preference, self.same_start = preference, _flag(same_start)
         super().__init__(moves, (*shape, 1), view, start, (mask, None))
 
     @classmethod
@@ -75,6 +79,7 @@ class OutcomeMDP(Model):
         *,
         available: Available = None,
         max_states: int = MAX_STATES,
+        same_start: bool = False,
     ) -> Self:
         """Return the model whose states are all that can follow a start.
 
@@ -85,6 +90,7 @@ class OutcomeMDP(Model):
         preference: over the labels that End is given.
         available: a function from a state to its action numbers, which then decides the mask.
         max_states: the most states to enumerate before raising NoModelError.
+        same_start: whether an episode is compared only with those that began in the same state.
 
         >>> def toss(heads, action):
         ...     return [(0.5, ssbrl.End("lose")), (0.5, ssbrl.End("win") if heads else 1)]
@@ -98,11 +104,20 @@ class OutcomeMDP(Model):
         states, successors = len(found.states), found.moves.successors
         successors[found.moves.ends] = states - 1 - successors[found.moves.ends]
         view = numbered_view(states + len(preference), actions, states=found.states)
-        return cls.from_moves(found.moves, preference, view, found.start, found.masks[0])
+        return cls.from_moves(
+            found.moves, preference, view, found.start, found.masks[0], same_start=same_start
+        )
 
     @classmethod
     def from_moves(
-        cls, moves: Moves, preference: Preference, view: View, start: Floats, mask: Bools
+        cls,
+        moves: Moves,
+        preference: Preference,
+        view: View,
+        start: Floats,
+        mask: Bools,
+        *,
+        same_start: bool = False,
     ) -> Self:
         """Return a model over the package's own tables.
 
@@ -111,9 +126,11 @@ class OutcomeMDP(Model):
         view: its spaces and observations.
         start: [S], a distribution.
         mask: [S, A], the available actions.
+        same_start: whether an episode is compared only with those that began in the same state.
         """
         model = cls.__new__(cls)
         model.preference, moves = preference, replace(moves, ends=moves.successors >= len(mask))
+        model.same_start = _flag(same_start)
         Model.__init__(model, moves, (len(mask), mask.shape[1], 1), view, start, (mask, None))
         return model
 
@@ -121,6 +138,10 @@ class OutcomeMDP(Model):
     def order(self) -> Ints | None:
         """The states, each before its successors; or None where there are cycles."""
         return forward_order(self.moves, self.start > 0)
+
+    def _goal(self) -> Tree:
+        preference = [self.preference.matrix, repr(self.preference.labels)]
+        return {"preference": preference, "same_start": self.same_start}
 
     def _check_endings(self) -> None:
         if self.order is not None:
@@ -158,7 +179,11 @@ class OutcomeMDP(Model):
 
     def __repr__(self) -> str:
         sizes = f"{self.n_states} states, {self.n_actions} actions, {len(self.preference)} outcomes"
-        return f"OutcomeMDP({sizes})"
+        return f"OutcomeMDP({sizes}{', same start' * self.same_start})"
+
+
+def _flag(same_start: bool) -> bool:
+    return bool(checks.one_of("same_start", same_start, (False, True)))
 
 
 def required_preference(preference: object) -> Preference:

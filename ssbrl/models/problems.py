@@ -39,6 +39,12 @@ class Tables(NamedTuple):
     model: OutcomeMDP | MarkovGame
     limit: int | None = None
 
+    def matches(self, other: "Tables") -> bool:
+        return self.limit == other.limit and (
+            self.model is other.model
+            or self.model.fingerprint(complete=True) == other.model.fingerprint(complete=True)
+        )
+
     def limited(self, limit: int | None) -> "Tables":
         limits = [each for each in (self.limit, limit) if each is not None]
         return Tables(self.model, min(limits, default=None))
@@ -91,9 +97,10 @@ def tables_of(env: Any, *, max_states: int = MAX_STATES) -> Tables:
     if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
         return _through(env, max_states)
     if isinstance(env, gym.vector.SyncVectorEnv):
-        if len({describe(copy) for copy in env.envs}) > 1:
+        first = tables_of(env.envs[0], max_states=max_states)
+        if not all(first.matches(tables_of(each, max_states=max_states)) for each in env.envs[1:]):
             raise NoModelError("The copies in this vector env differ, so they share no model.")
-        return tables_of(env.envs[0], max_states=max_states)
+        return first
     if isinstance(getattr(env, "model", None), OutcomeMDP | MarkovGame):
         if getattr(env, "unwrapped", env) is not env:  # PettingZoo's wrappers forward `model`.
             raise _untrusted(env)

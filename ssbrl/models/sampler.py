@@ -43,13 +43,13 @@ class Sampler(NamedTuple):
     buckets: int
 
 
-_samplers: WeakKeyDictionary[Model, Sampler] = WeakKeyDictionary()
+_samplers: WeakKeyDictionary[Model, tuple[Floats, Sampler]] = WeakKeyDictionary()
 
 
 def sampler_of(model: Model) -> Sampler:
-    if model not in _samplers:
-        _samplers[model] = _build(model)
-    return _samplers[model]
+    if model not in _samplers or _samplers[model][0] is not model.start:
+        _samplers[model] = (model.start, _build(model))
+    return _samplers[model][1]
 
 
 @inline_kernel

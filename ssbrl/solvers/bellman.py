@@ -3,6 +3,8 @@
 (T v)(s) is the value of the matrix game Q(s) = r(s) + discount * P(s) v. The residual is T v - v.
 """
 
+import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +12,20 @@ from scipy import sparse
 
 from ssbrl.aliases import Floats, Ints
 from ssbrl.compiled import kernel
-from ssbrl.linalg import DENSE_SIZE, solve_sparse
+from ssbrl.errors import ConvergenceError
+from ssbrl.linalg import DENSE_SIZE, EPSILON, solve_sparse
 from ssbrl.matrix_games import equilibria
 from ssbrl.models import MarkovGame
+from ssbrl.solvers.howard import Mdp
+from ssbrl.solvers.total_reward import bounded_optimum
 
 MAX_SWEEPS = 300
+# A reward that is this many times larger than others is of another order, like a penalty.
+OUTLIER = 100
 
 
 class Backup(NamedTuple):
-    """One application of T, and what it proves: estimate - gap / 2 <= v* <= estimate + gap / 2."""
+    """One application of T. But for rounding, it proves |estimate - v*| <= gap / 2."""
 
     values: Floats  # [S], v
     residual: Floats  # [S]
@@ -36,18 +43,60 @@ class Bellman:
     def __init__(self, game: MarkovGame) -> None:
         self.game = game
         self.terminates = bool(game.moves.ends.any())
-        # The most discounted steps that can follow the first.
-        self.future = _lifetime(game) - 1 if game.discount == 1 else 1 / (1 - game.discount) - 1
+        self.largest_reward = float(game.reward_sizes.max(where=game.playable, initial=0.0))
+        self._longest_row = int(game.moves.lengths.max())
 
-    def q(self, values: Floats) -> Floats:
-        """Return [S, A, B]."""
-        q = self.game.continuation @ (self.game.discount * values)
-        q += self.game.rewards.ravel()
-        return q.reshape(self.game.shape)
+    @cached_property
+    def future(self) -> float:
+        """The most discounted steps that can follow the first."""
+        discount = self.game.discount
+        return _lifetime(self.game) - 1 if discount == 1 else discount / (1 - discount)
+
+    def rounding(self, backup: Backup, reward: float) -> float:
+        """Return a bound on what rounding hides from a gap, if no reward is larger than this."""
+        operations = (
+            6 + self._longest_row + (min(self.game.shape[1:]) > 1) * sum(self.game.shape[1:])
+        )
+        step = operations * EPSILON * (reward + np.abs(backup.values).max())
+        return float(2 * (1 + self.future) * step + 4 * EPSILON * abs(backup.shift))
+
+    def contested_reward(self, backup: Backup) -> float:
+        """Return the largest reward against either strategy, but for plainly losing replies."""
+        game, largest = self.game, 0.0
+        huge = 8 * (np.abs(backup.values).max() + np.abs(backup.residual).max())
+        for product, strategy, sign, mask in (
+            ("sa,sab->sb", backup.row, 1, game.opponent_mask),
+            ("sb,sab->sa", backup.column, -1, game.mask),
+        ):
+            costs = sign * np.einsum(product, strategy, game.rewards.reshape(game.shape))
+            sizes = np.einsum(product, strategy, game.reward_sizes)
+            is_losing = (sizes > huge) & (costs > sizes / 2)
+            largest = max(largest, sizes.max(where=mask & ~is_losing, initial=0.0))
+        return float(largest)
+
+    def drift(self, backup: Backup) -> float:
+        """Return how far the values could move with the last digit of the probabilities."""
+        return (
+            (self._longest_row > 1) * EPSILON * self.future * float(np.abs(backup.estimate).max())
+        )
+
+    def scales(self, row: Floats, column: Floats) -> tuple[float, float]:
+        """Return the size of the rewards that a solution pays, and the same where it pays little.
+
+        Both are the largest reward, unless it dwarfs those. Then a penalty that is never paid, or
+        that is paid only in a trap, leaves the other states their precision.
+        """
+        paid = np.einsum("sa,sa->s", row, np.einsum("sab,sb->sa", self.game.reward_sizes, column))
+        if not paid.any():
+            sizes = self.game.reward_sizes
+            return (float(sizes.min(where=sizes > 0, initial=self.largest_reward or 1.0)),) * 2
+        largest, small = self.largest_reward, np.quantile(paid[paid > 0], 0.1, method="lower")
+        overall = largest if largest <= OUTLIER * paid.max() else paid.max()
+        return float(overall), float(overall if overall <= 10 * OUTLIER * small else small)
 
     def __call__(self, values: Floats) -> Backup:
         games = equilibria(
-            self.q(values), mask=self.game.mask, opponent_mask=self.game.opponent_mask
+            self.game.q(values), mask=self.game.mask, opponent_mask=self.game.opponent_mask
         )
         below, above = games.lower - values, games.upper - values
         low, high = self.extremes(below.min(), above.max())
@@ -99,19 +148,13 @@ class Bellman:
 
 def _lifetime(game: MarkovGame) -> float:
     """Return a bound on the expected length of an episode, whoever plays and however."""
-    steps = np.zeros(game.n_states)
-    playable = game.playable.reshape(game.n_states, -1)
-    sweeps = 0
-    while True:
-        onward = (game.continuation @ steps).reshape(playable.shape)
-        longer = 1 + (onward * playable).max(axis=1)
-        growth = float((longer - steps).max())
-        steps, sweeps = longer, sweeps + 1
-        # steps / (1 - growth) is at least 1 + P of itself under any play, so it is a bound.
-        if growth <= 0.5 or (growth < 1 - 1e-9 and sweeps >= 1_000):
-            return float(steps.max()) / (1 - growth)
-        if sweeps > 2 * game.n_states + 10_000:
-            raise ValueError("Episodes are too long to solve undiscounted. Use a discount below 1.")
+    if game.endless_states().any():
+        return math.inf
+    steps = np.ones(game.playable.size)
+    try:
+        return float(bounded_optimum(Mdp.of(game)._replace(rewards=steps, sizes=steps)).upper.max())
+    except ConvergenceError:
+        return math.inf
 
 
 @kernel

@@ -6,10 +6,11 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.errors import ConvergenceError
+from ssbrl.linalg import EPSILON
 from ssbrl.models import MarkovGame, OutcomeMDP, Problem, model_of
+from ssbrl.models.starts import contests
 from ssbrl.policies import normalised, policy_over
 from ssbrl.solvers import minimax, ssb
-from ssbrl.solvers.bellman import Bellman
 from ssbrl.solvers.responses import ResponseOracle
 from ssbrl.solvers.solutions import GameSolution, OutcomeSolution
 from ssbrl.spaces import Index
@@ -27,6 +28,8 @@ GAME_METHODS = {
     "pollatschek_avi_itzhak": (minimax.pollatschek_avi_itzhak, 500),
     "filar_tolwinski": (minimax.filar_tolwinski, 500),
 }
+# At the default tol, the share of the values up to which a gap that rounding leaves is returned.
+WIDEST_GAP = 1e-2
 
 
 def solve(
@@ -42,8 +45,9 @@ def solve(
     method: for outcomes, "double_oracle" (the default), "lp" or "fictitious_play". For games and
         MDPs, "newton" (the default), "shapley", "hoffman_karp", "pollatschek_avi_itzhak" or
         "filar_tolwinski".
-    tol: the gap to reach, relative to the largest preference or reward: 1e-8 by default, or 1e-3
-        for fictitious play. Short of it, a ConvergenceError carries the best solution found.
+    tol: the gap to reach, relative to the largest preference or reward, leaving out penalties that
+        are never paid. Short of it, a ConvergenceError carries the best solution found. The default
+        is 1e-8 (1e-3 for fictitious play), or as near to that as rounding allows.
     max_iterations: where to give up, likewise. Each method has its own default.
 
     >>> solution = ssbrl.solve(gym.make("ssbrl/GardnerDice-v0"))
@@ -61,46 +65,60 @@ def solve(
     methods: dict[str, Any] = OUTCOME_METHODS if isinstance(model, OutcomeMDP) else GAME_METHODS
     default = next(iter(methods))
     name = checks.one_of("method", default if method is None else method, methods)
+    is_lenient = tol is None
     tol = (1e-3 if name == "fictitious_play" else 1e-8) if tol is None else tol
     tol = checks.number("tol", tol, low=0, above=True)
     run, most = methods[name]
     most = most if max_iterations is None else checks.whole_number("max_iterations", max_iterations)
 
     solver: Any = _solve_outcomes if isinstance(model, OutcomeMDP) else _solve_game
-    solution, scale = solver(model, run, tol, most)
-    if not solution.gap <= tol * scale:
-        remedy = "Rounding keeps it there. Raise tol"
-        if solution.iterations >= most:
-            remedy = "Raise max_iterations or tol"
-        if name != default:
-            remedy = f'Use the default, method="{default}", which always converges'
-        raise ConvergenceError(
-            f"{name} did not converge: after {solution.iterations:,} iterations its gap is "
-            f"{solution.gap:.3g}, above {tol * scale:.3g}. {remedy}.",
-            solution=solution,
-        )
-    return solution
+    solution, scale, is_rounded = solver(model, run, tol, most)
+    if solution.gap <= tol * scale or (is_lenient and is_rounded):
+        return solution
+    remedy = "Rounding keeps it there. Raise tol"
+    if solution.iterations >= most:
+        remedy = "Raise max_iterations or tol"
+    elif isinstance(model, MarkovGame) and model.discount == 1 and model.endless_states().any():
+        remedy = remedy if is_rounded else "Endless play may leave no optimum. Lower the discount"
+    if name != default and not is_rounded:
+        remedy = f'Use the default, method="{default}", which always converges'
+    raise ConvergenceError(
+        f"{name} did not converge: after {solution.iterations:,} iterations its gap is "
+        f"{solution.gap:.3g}, above {tol * scale:.3g}. {remedy}.",
+        solution=solution,
+    )
 
 
 def _solve_outcomes(
     model: OutcomeMDP, method: ssb.OutcomeMethod, tol: float, most: int
-) -> tuple[OutcomeSolution, float]:
-    oracle, phi = ResponseOracle(model), model.preference.matrix
-    scale = float(phi.max()) or 1.0
-    # A little tighter, so that rounding cannot push the recomputed gap past tol.
-    occupancy, iterations = method(oracle, phi / scale, 0.999 * tol, most)
-    outcomes = oracle.outcomes(normalised(occupancy, model.mask))
-    gap = max(oracle.respond(phi @ outcomes)[1], 0.0)
-    return OutcomeSolution(policy_over(model, occupancy), outcomes, gap, iterations), scale
+) -> tuple[OutcomeSolution, float, bool]:
+    """Return the solution, what its gap is relative to, and whether only rounding is left."""
+    # A little tighter, to leave room for rounding.
+    occupancy, iterations = ssb.each_start(model, method, 0.9 * tol, most)
+    strategy = normalised(occupancy.total, model.mask)
+    outcomes, gap, scale = np.zeros(len(model.preference)), 0.0, 0.0
+    for contest in contests(model):
+        oracle, phi = ResponseOracle(contest.model), contest.model.preference.matrix
+        flow = oracle.flow(strategy[contest.states])
+        reached = flow[contest.model.n_states :]
+        ceiling = min(oracle.respond_surely(phi @ reached).ceiling, (phi @ reached).max())
+        rounding = (oracle.flow_error(flow) + len(phi) * EPSILON) * 2 * (reached @ phi.max(axis=0))
+        outcomes[contest.outcomes] += contest.chance * reached
+        gap += contest.chance * float(max(ceiling, 0.0) + rounding)
+        scale += contest.chance * ssb.stakes(phi, reached) * bool(phi.any())
+    if gap > tol * scale and iterations < most:
+        occupancy.refuse_disputes()
+    solution = OutcomeSolution(policy_over(model, occupancy.total), outcomes, gap, iterations)
+    return solution, scale, iterations < most and gap <= 1e-6 * scale
 
 
 def _solve_game(
     game: MarkovGame, method: minimax.Method, tol: float, most: int
-) -> tuple[GameSolution, float]:
-    scale = minimax.reward_scale(game) or 1.0
-    best, iterations = minimax.iterate(Bellman(game), method, tol * scale, most)
-    values = best.estimate
+) -> tuple[GameSolution, float, bool]:
+    """Return the same for a game."""
+    best = minimax.optimum(game, method=method, tol=tol, enough=tol, most=most)
+    game.refuse_unbounded(~np.isfinite(best.values))
     policies = (policy_over(game, best.row), policy_over(game, best.column, player=1))
-    rounding = 4 * float(np.spacing(np.abs(values).max())) if values.any() else 0.0
-    gap = max(float(best.gap), rounding)
-    return GameSolution(*policies, values, float(game.start @ values), gap, iterations), scale
+    value = float(game.start @ best.values)
+    solution = GameSolution(*policies, best.values, value, best.gap, best.iterations)
+    return solution, best.scale, best.is_rounded_within(WIDEST_GAP)

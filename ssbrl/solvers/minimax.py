@@ -1,13 +1,17 @@
 """Iterations towards the value of a Markov game. Each yields its backups until it is stuck."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from contextlib import suppress
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ssbrl.aliases import Floats
+from ssbrl.errors import ConvergenceError
 from ssbrl.models import MarkovGame
 from ssbrl.solvers.bellman import Backup, Bellman
+from ssbrl.solvers.strategy_iteration import LATER_SWEEPS, strategy_iteration
+from ssbrl.solvers.sweeps import swept
 
 Method: TypeAlias = Callable[[Bellman], Iterator[Backup]]
 
@@ -15,17 +19,44 @@ ARMIJO = 1e-4
 EVALUATION_ACCURACY = 0.1
 PATIENCE = 12
 CHEAP_STEPS = 100
+FIRST_SWEEPS = 200
+BRACKET_PATIENCE = 30
+
+
+class Optimum(NamedTuple):
+    """A game's solution. `error` bounds that of the values, and what either strategy loses."""
+
+    values: Floats  # [S]
+    row: Floats  # [S, A]
+    column: Floats  # [S, B]
+    error: float
+    drift: float  # how far the values could move with the last digit of the probabilities
+    scale: float  # of the rewards that are paid
+    iterations: int
+    gave_up: bool  # whether anything but rounding kept the error from shrinking
+
+    @property
+    def gap(self) -> float:
+        return self.error + self.drift
+
+    def is_rounded_within(self, share: float) -> bool:
+        """Say whether only rounding is left, and it is at most this share of the values."""
+        size = max(self.scale, np.abs(self.values).max(where=np.isfinite(self.values), initial=0))
+        return self.error <= (1e-9 if self.gave_up else share) * size
 
 
 def safeguarded_newton(bellman: Bellman) -> Iterator[Backup]:
     """Take inexact Newton steps while they help, and surer steps when they do not.
 
     Whenever the gap has not halved within PATIENCE steps, a method that must converge runs from the
-    best point until it has. So the gap keeps halving, whatever Newton's method does.
+    best point until it has. So the gap keeps halving, or it stops for `optimum` to finish.
     """
     # Against one opponent action Newton's method is policy iteration, and needs no damping.
     step_sizes = (1.0, 0.5, 0.25) if bellman.game.n_opponent_actions > 1 else ()
-    best = backup = bellman(np.zeros(bellman.game.n_states))
+    values = np.zeros(bellman.game.n_states)
+    if bellman.game.discount == 1:
+        values = swept(bellman.game, values, LATER_SWEEPS)
+    best = backup = bellman(values)
     yield backup
     while True:
         goal = best.gap / 2
@@ -86,35 +117,97 @@ def filar_tolwinski(bellman: Bellman) -> Iterator[Backup]:
     return _until_repeated(bellman, improve)
 
 
+def optimum(
+    game: MarkovGame,
+    *,
+    method: Method = safeguarded_newton,
+    tol: float = 1e-12,
+    enough: float = 1e-9,
+    most: int = 1_000_000,
+) -> Optimum:
+    """Return the best solution that a method finds, and strategy iteration after it if need be.
+
+    tol: the gap to aim for, relative to the rewards.
+    enough: the gap to settle for, where rounding stops the method short of that.
+    most: a cap on the iterations.
+
+    An MDP's values may be infinite. A game's must not be.
+    """
+    bellman, is_default = Bellman(game), method is safeguarded_newton
+    if game.discount == 1 and ((is_default and game.is_turn_based) or bellman.future == np.inf):
+        guess = np.zeros(game.n_states)
+        if game.n_opponent_actions > 1:
+            guess = swept(game, guess, FIRST_SWEEPS)
+        return _bracketed(bellman, guess, tol, 0, most)
+    best, iterations = iterate(bellman, method, tol, most)
+    scale, fine_scale = bellman.scales(best.row, best.column)
+    reward = scale if scale == bellman.largest_reward else bellman.contested_reward(best)
+    values, rounding = best.estimate, bellman.rounding(best, reward)
+    gave_up = iterations >= most or not (is_default or best.gap <= max(rounding, tol * fine_scale))
+    proof = (best.gap + rounding, bellman.drift(best), scale)
+    found = Optimum(values, best.row, best.column, *proof, iterations, gave_up)
+    goal = max(tol, enough) * fine_scale
+    # Where the values are one large constant and a little more, nothing does better than this.
+    is_level = np.ptp(values) <= 1e3 * fine_scale and found.error <= 1e-9 * np.abs(values).min()
+    if gave_up or found.gap <= goal or (is_level and found.drift > goal):
+        return found
+    try:
+        refined = _bracketed(bellman, values, tol, iterations, most)
+    except ConvergenceError:
+        return found
+    better = refined if refined.error <= found.error else found
+    return better._replace(iterations=refined.iterations, gave_up=refined.iterations >= most)
+
+
 def iterate(bellman: Bellman, method: Method, tol: float, most: int) -> tuple[Backup, int]:
-    """Run a method until its gap is within tol. Return its best backup and its iterations."""
+    """Run a method to a relative gap of tol, or to rounding. Return its best backup and count."""
     backups = method(bellman)
     best, iterations = next(backups), 1
-    while best.gap > tol and iterations < most and (backup := next(backups, None)) is not None:
-        best, iterations = min(best, backup, key=lambda each: each.gap), iterations + 1
+    with suppress(np.linalg.LinAlgError):  # The discount is all but 1.
+        while iterations < most and not _is_finished(bellman, best, tol):
+            if (backup := next(backups, None)) is None:
+                break
+            best, iterations = min(best, backup, key=lambda each: each.gap), iterations + 1
     return best, iterations
 
 
-def optimum(game: MarkovGame) -> Backup:
-    """Return a game's solution to nearly the precision that floats allow."""
-    bellman = Bellman(game)
-    tol = reward_scale(game) * max(1e-12, 1e-14 * (1 + bellman.future) ** 2)
-    return iterate(bellman, safeguarded_newton, tol, np.iinfo(np.int64).max)[0]
+def _is_finished(bellman: Bellman, backup: Backup, tol: float) -> bool:
+    rounding = bellman.rounding(backup, bellman.largest_reward)
+    if backup.gap > max(tol * bellman.largest_reward, rounding):
+        return False
+    _, scale = bellman.scales(backup.row, backup.column)
+    left = tol * scale - rounding - bellman.drift(backup)
+    # The bound on rounding is for the worst case, and the usual one is several times smaller.
+    return backup.gap <= max(left, bellman.rounding(backup, scale) / 4)
 
 
-def reward_scale(game: MarkovGame) -> float:
-    rewards = game.rewards.reshape(game.shape)
-    return float(np.abs(rewards).max(where=game.playable, initial=0.0))
+def _bracketed(bellman: Bellman, guess: Floats, tol: float, done: int, most: int) -> Optimum:
+    """Return what strategy iteration reaches, unless it takes too long to halve its gap."""
+    game, goal, deadline = bellman.game, np.inf, done + BRACKET_PATIENCE
+    for iterations, bracket in enumerate(strategy_iteration(game, guess), done + 1):
+        is_infinite = ~np.isfinite(bracket.values)
+        error = float((bracket.upper[~is_infinite] - bracket.lower[~is_infinite]).max(initial=0))
+        if is_infinite.any() and game.n_opponent_actions > 1:
+            error = np.inf  # A better strategy may yet avoid the loop.
+        scale, fine_scale = bellman.scales(bracket.row, bracket.column)
+        if error < goal:
+            goal, deadline = error / 2, iterations + BRACKET_PATIENCE
+        gave_up = iterations >= min(most, deadline)
+        if gave_up or error + bracket.drift <= tol * fine_scale:
+            break
+    else:
+        # Only in a loop of simultaneous moves can anything but rounding stop both players.
+        gave_up = game.discount == 1 and not game.is_turn_based and bellman.future == np.inf
+    game.refuse_unbounded(is_infinite & (error == np.inf))
+    return Optimum(bracket.values, *bracket[:2], error, bracket.drift, scale, iterations, gave_up)
 
 
 def _sure_steps(bellman: Bellman, backup: Backup) -> Iterator[Backup]:
-    """Yield Shapley's steps, which are cheap, and then Hoffman and Karp's, which go further."""
-    is_game = bellman.game.n_opponent_actions > 1
-    # In exact arithmetic this many steps of either kind would halve the gap several times over.
-    enough = int(4 * bellman.future) + 10
-    for _ in range(min(enough, CHEAP_STEPS) if is_game else enough):
+    """Yield Shapley's steps, which are cheap, then in a game Hoffman and Karp's."""
+    # In exact arithmetic this many steps would halve the gap several times over.
+    for _ in range(min(int(4 * bellman.future) + 10, CHEAP_STEPS)):
         yield (backup := bellman(bellman.centred(backup.values + backup.residual)))
-    earned = -np.inf
+    is_game, earned = bellman.game.n_opponent_actions > 1, -np.inf
     while is_game and (backup := _secured(bellman, backup)).values.sum() > earned:
         earned = backup.values.sum()  # It rises at every step, until rounding stops it.
         yield backup
@@ -122,8 +215,7 @@ def _sure_steps(bellman: Bellman, backup: Backup) -> Iterator[Backup]:
 
 def _secured(bellman: Bellman, backup: Backup) -> Backup:
     """Return the backup of what the greedy policy earns against its best response."""
-    reply = bellman.game.facing(backup.row, 1).discounted(bellman.game.discount)
-    return bellman(-optimum(reply).estimate)
+    return bellman(-optimum(bellman.game.facing(backup.row, 1)).values)
 
 
 def _damped(
@@ -143,11 +235,15 @@ def _damped(
 
 def _until_repeated(bellman: Bellman, improve: Callable[[Backup], Backup]) -> Iterator[Backup]:
     backup, seen = bellman(np.zeros(bellman.game.n_states)), set()
-    unit = 1e-13 * (reward_scale(bellman.game) or 1.0)
-    while (key := hash(np.round(backup.values / unit).tobytes())) not in seen:
+    while (key := _leading_digits(backup.values)) not in seen:
         seen.add(key)
         yield backup
         backup = improve(backup)
+
+
+def _leading_digits(values: Floats) -> int:
+    _, exponent = np.frexp(np.abs(values).max())
+    return hash((exponent, np.ldexp(values, 43 - exponent).round().astype(np.int64).tobytes()))
 
 
 def _energy(residual: Floats) -> float:

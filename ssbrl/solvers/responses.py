@@ -4,25 +4,31 @@ Backward, to the policy that earns the most of some payoffs on outcomes. Forward
 goes. Where the model has cycles, each pass becomes a linear system.
 """
 
+from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from ssbrl import checks
-from ssbrl.aliases import Bools, Floats, Ints, Sparse
-from ssbrl.compiled import kernel
+from ssbrl.aliases import Bools, Floats, Ints
+from ssbrl.compiled import inline_kernel, kernel
 from ssbrl.errors import ConvergenceError
-from ssbrl.linalg import solve_sparse
+from ssbrl.linalg import EPSILON, ChainSolver, Rows
 from ssbrl.models import OutcomeMDP
-from ssbrl.models.graphs import endless, reachable
+from ssbrl.models.graphs import Graph
 from ssbrl.policies import one_hot
+from ssbrl.solvers.howard import TOO_LONG, Howard, Mdp, negligible
+from ssbrl.solvers.total_reward import bounded_optimum
 
-MAX_IMPROVEMENTS = 1_000
-TOO_LONG = (
-    "Under some policy, episodes are too long for their outcomes to be computed precisely. "
-    "Give the model a horizon."
-)
+REFINEMENTS = 16
+LOST_MASS = 1e-15
+WIDEST_BOUNDS = 1e-7
+
+
+class Response(NamedTuple):
+    actions: Ints  # [S]
+    value: float
+    ceiling: float  # what no policy earns more than, rounding included
 
 
 class Layers(NamedTuple):
@@ -43,6 +49,7 @@ class ResponseOracle:
         self._start = np.concatenate([model.start, np.zeros(len(model.preference))])
         self._certain = np.ones((model.n_states, 1))
         self._actions = model.mask.argmax(axis=1).astype(np.uint32)
+        self._policy: Ints | None = None
         self._layers = None
         if model.order is not None:
             moves = model.moves
@@ -52,13 +59,26 @@ class ResponseOracle:
 
     def respond(self, payoffs: Floats) -> tuple[Ints, float]:
         """Return the actions [S] that earn the most of payoffs [F], and what they earn."""
-        values = np.zeros(len(self._start))
-        values[self.model.n_states :] = payoffs
         if self._layers is None:
-            self._improve(values)
-        else:
-            _backward(self._layers, values, self._actions)
-        return self._actions.copy(), float(self._start @ values)
+            values = self._improve(payoffs)
+            return self._actions.copy(), float(self.model.start @ values)
+        value = self._earned(payoffs, 0.0)
+        return self._actions.copy(), value
+
+    def respond_surely(self, payoffs: Floats) -> Response:
+        """Return the same with a proof, for payoffs of which the best policy earns 0 or more."""
+        model = self.model
+        if self._layers is not None:
+            # The values that such a policy meets are, on average, no larger than twice the prize.
+            rounding = 2 * EPSILON * (1 + model.moves.lengths.max()) * max(payoffs.max(), 0.0)
+            ceiling = self._earned(payoffs, rounding) + rounding * np.count_nonzero(model.start)
+            return Response(*self.respond(payoffs), ceiling)
+        bounds = bounded_optimum(self._paying(payoffs))
+        value, lower, upper = (float(model.start @ each) for each in bounds[1:4])
+        if not upper - lower <= WIDEST_BOUNDS * np.abs(payoffs).max():
+            raise ConvergenceError(TOO_LONG)
+        rounding = EPSILON * np.count_nonzero(model.start) * (model.start @ np.abs(bounds.upper))
+        return Response(bounds.policy % model.n_actions, value, upper + rounding)
 
     def flow(self, strategy: Floats) -> Floats:
         """Return [S+F]: expected visits to each state, then the chance of each outcome.
@@ -79,56 +99,90 @@ class ResponseOracle:
     def outcomes(self, strategy: Floats) -> Floats:
         return self.flow(strategy)[self.model.n_states :].copy()
 
+    def flow_error(self, flow: Floats) -> float:
+        """Return a bound on the relative rounding error of a flow's outcomes."""
+        moves = self.model.moves
+        if self._layers is None:
+            # Absorption chances are ratios of sums of products, with one factor from each row.
+            return LOST_MASS + 5 * EPSILON * np.count_nonzero(flow)
+        arrivals = np.bincount(moves.successors, minlength=len(flow))
+        return EPSILON * float(flow @ (arrivals + moves.lengths.max() + self.model.n_actions))
+
+    def _earned(self, payoffs: Floats, bonus: float) -> float:
+        values = np.zeros(len(self._start))
+        values[self.model.n_states :] = payoffs
+        _backward(self._layers, bonus, values, self._actions)
+        return float(self._start @ values)
+
     def _cyclic_flow(self, chances: Floats) -> Floats:
-        model, flow = self.model, np.zeros(len(self._start))
-        chain, only = model.moves.mixed(chances), np.ones((model.n_states, 1), dtype=bool)
-        live = np.flatnonzero(reachable(chain, only, model.start > 0))
-        if chances[~model.mask].any() and endless(chain, only)[live].any():
+        model, states = self.model, self.model.n_states
+        chain = model.moves.mixed(chances)
+        live = (graph := Graph.of(chain, states)).reachable(np.ones(states, bool), model.start > 0)
+        if chances[~model.mask].any() and graph.endless(live)[live].any():
             raise ValueError(
                 "This policy can run for ever, by taking unavailable actions, so it has no "
                 "distribution over outcomes. Give those actions a probability of 0."
             )
-        leaving = chain.matrix(len(flow))[live]
-        staying = sparse.eye_array(len(live)) - leaving[:, live]
-        flow[live] = _solved(staying.T, model.start[live]).clip(min=0)
-        outcomes = (leaving.T @ flow[live])[model.n_states :]
-        _check_ends(outcomes.sum())
-        flow[model.n_states :] = outcomes / outcomes.sum()
-        return flow
-
-    def _improve(self, values: Floats) -> None:
-        """Howard's policy iteration, from the last response."""
-        model, live = self.model, np.flatnonzero(self.model.is_reachable)
-        table, payoffs = model.transitions, values.copy()
-        for _ in range(MAX_IMPROVEMENTS):
-            followed = table[live * model.n_actions + self._actions[live]]
-            staying = sparse.eye_array(len(live)) - followed[:, live]
-            values[live] = _solved(staying, followed @ payoffs)
-            q = np.where(model.mask, (table @ values).reshape(model.mask.shape), -np.inf)[live]
-            gain = q.max(axis=1) - q[np.arange(len(live)), self._actions[live]]
-            better = gain > 1e-13 * np.abs(payoffs).max()
-            if not better.any():
-                _check_ends(_solved(staying, followed[:, model.n_states :].sum(axis=1)))
-                return
-            self._actions[live[better]] = q[better].argmax(axis=1)
+        chain = chain.keep(chain.spread(live))
+        solver = ChainSolver(chain.keep(~chain.ends).matrix(states).T.tocsr())
+        rows = Rows(chain.first, chain.successors, chain.probabilities)
+        # The mass that is yet to be moved on, in two floats, since far more passes through.
+        visits, mass, dust = np.zeros(states), self._start.copy(), np.zeros(len(self._start))
+        with suppress(np.linalg.LinAlgError):
+            for _ in range(REFINEMENTS):
+                visits += (step := solver((mass + dust)[:states]) * live)
+                _move(rows, step, mass, dust)
+                if np.abs(mass + dust)[:states].sum() <= LOST_MASS:
+                    return np.append(visits, (mass + dust)[states:]).clip(min=0)
         raise ConvergenceError(TOO_LONG)
 
+    @cached_property
+    def _mdp(self) -> Mdp:
+        model, nothing = self.model, np.zeros(self.model.mask.size)
+        mdp = Mdp(model.graph, model.mask.ravel(), nothing, nothing, model.moves.lengths, 1.0)
+        return mdp.stopped(mdp.usable & ~model.is_reachable[model.graph.owners])
 
-def _solved(matrix: Sparse, vector: Floats) -> Floats:
-    try:
-        return solve_sparse(matrix.tocsr(), vector)
-    except np.linalg.LinAlgError:
-        raise ConvergenceError(TOO_LONG) from None
+    @cached_property
+    def _howard(self) -> Howard:
+        return Howard(self._mdp, np.arange(self.model.n_states))
+
+    def _paying(self, payoffs: Floats) -> Mdp:
+        """Return the MDP that pays for the outcomes."""
+        model = self.model
+        table, paid = model.moves.matrix(model.n_columns), np.append(0 * model.start, payoffs)
+        return self._mdp._replace(rewards=table @ paid, sizes=table @ np.abs(paid))
+
+    def _improve(self, payoffs: Floats) -> Floats:
+        """Run policy iteration from the last response, and return its values [S]."""
+        howard = self._howard
+        rewards = howard.per_exit(self._paying(payoffs).rewards)
+        policy = howard.quickest_policy() if self._policy is None else self._policy
+        slack = np.full(len(rewards), negligible(np.abs(rewards)))
+        self._policy, values = howard.improve(rewards, policy, 0 * self.model.start, slack)
+        self._actions[:] = howard.sources[self._policy] % self.model.n_actions
+        return values
 
 
-def _check_ends(chances: Floats | float) -> None:
-    """Every policy ends for sure, so any other computed chance of ending is rounding error."""
-    if not np.abs(chances - 1).max() <= checks.SUM_TOLERANCE:
-        raise ConvergenceError(TOO_LONG)
+@inline_kernel
+def _add(mass: Floats, dust: Floats, at: int, amount: float) -> None:
+    """Add to mass[at], and keep in dust[at] exactly what that rounds away (Knuth's two-sum)."""
+    total = mass[at] + amount
+    share = total - mass[at]
+    dust[at] += (mass[at] - (total - share)) + (amount - share)
+    mass[at] = total
 
 
 @kernel
-def _backward(layers: Layers, values: Floats, actions: Ints) -> None:
+def _move(chain: Rows, visits: Floats, mass: Floats, dust: Floats) -> None:
+    for state in range(len(visits)):
+        for entry in range(chain.first[state], chain.first[state + 1]):
+            _add(mass, dust, state, -visits[state] * chain.chances[entry])
+            _add(mass, dust, chain.targets[entry], visits[state] * chain.chances[entry])
+
+
+@kernel
+def _backward(layers: Layers, bonus: float, values: Floats, actions: Ints) -> None:
+    """Each step earns `bonus` too."""
     width = np.uint64(layers.mask.shape[1])
     for position in range(len(layers.order) - 1, -1, -1):
         state = layers.order[position]
@@ -140,7 +194,7 @@ def _backward(layers: Layers, values: Floats, actions: Ints) -> None:
             value = value if layers.mask[state, action] else -np.inf
             choice = np.uint64(action) if value > best else choice
             best = max(best, value)
-        values[state], actions[state] = best, choice
+        values[state], actions[state] = best + bonus, choice
 
 
 @kernel

@@ -12,7 +12,7 @@ class OutcomeSolution:
 
     policy: a policy that no other beats by more than `gap`.
     outcomes: [F], its chance of each outcome.
-    gap: the margin by which a best response beats it.
+    gap: a bound on the margin by which a best response beats it, rounding included.
     iterations: how many the method took.
     """
 
@@ -29,7 +29,8 @@ class GameSolution:
     policy, opponent_policy: minimax policies of the first player and of the second.
     values: [S], what each state is worth to the first player.
     value: their mean over the start.
-    gap: a bound on max |values - v*|, and on what a best response gains against either policy.
+    gap: a bound on max |values - v*|, and on what a best response gains against either policy,
+        rounding included.
     iterations: how many the method took.
     """
 

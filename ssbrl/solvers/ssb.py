@@ -14,11 +14,36 @@ from scipy import sparse
 from ssbrl.aliases import Floats, Ints
 from ssbrl.errors import ConvergenceError
 from ssbrl.matrix_games import HIGHS_OPTIONS, equilibria
+from ssbrl.models import OutcomeMDP
+from ssbrl.models.starts import Occupancy, contests
+from ssbrl.solvers.bellman import OUTLIER
 from ssbrl.solvers.responses import ResponseOracle
 
 OutcomeMethod: TypeAlias = Callable[[ResponseOracle, Floats, float, int], tuple[Floats, int]]
 
 IDLE_ROUNDS = 15
+
+
+def each_start(
+    model: OutcomeMDP, method: OutcomeMethod, tol: float, max_iterations: int
+) -> tuple[Occupancy, int]:
+    """Run a method on each of a model's contests. Return their sum, and the most iterations."""
+    occupancy, iterations = Occupancy(model), 0
+    for contest in contests(model):
+        oracle, phi = ResponseOracle(contest.model), contest.model.preference.matrix
+        found, taken = method(oracle, phi / (phi.max() or 1.0), tol, max_iterations)
+        occupancy.add(contest, found)
+        iterations = max(iterations, taken)
+    return occupancy, iterations
+
+
+def stakes(phi: Floats, outcomes: Floats) -> float:
+    """Return the largest preference, unless it dwarfs those against the outcomes that occur."""
+    defeats = phi.max(axis=0)
+    if not defeats.any():
+        return 1.0
+    usual = max(outcomes @ defeats, defeats[defeats > 0].min())
+    return float(defeats.max() if defeats.max() <= OUTLIER * usual else usual)
 
 
 def double_oracle(
@@ -32,7 +57,7 @@ def double_oracle(
         response, gap = oracle.respond(phi @ (weights @ outcomes))
         if gap < best_gap:
             best_gap, best = gap, (members, weights)
-        if gap <= tol:
+        if gap <= tol and gap <= tol * stakes(phi, weights @ outcomes):
             break
         reached = oracle.outcomes(response)
         if (outcomes == reached).all(axis=1).any():
@@ -66,7 +91,7 @@ def fictitious_play(
         response, gap = oracle.respond(phi @ total / iteration)
         if gap < best_gap:
             best_gap, best = gap, occupancy / iteration
-        if gap <= tol:
+        if gap <= tol and gap <= tol * stakes(phi, total / iteration):
             break
     return best, iteration
 

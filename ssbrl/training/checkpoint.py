@@ -8,6 +8,7 @@ from ssbrl.errors import NoModelError
 from ssbrl.interaction.signature import Source, signature_of
 from ssbrl.io import archive
 from ssbrl.io.archive import PathLike, Tree
+from ssbrl.models import Model
 from ssbrl.models.problems import describe, tables_of
 from ssbrl.training.agent import Agent
 from ssbrl.training.history import History
@@ -29,6 +30,8 @@ class Checkpoint:
         self.identity |= {"source": _fingerprint(source), "train's seed": repr(seed)}
         if isinstance(source, Transitions):
             self.identity["log"] = source.fingerprint(complete=True)
+        if isinstance(source, Model):
+            self.identity["model"] = source.fingerprint(complete=True)
         self._functions = archive.functions_in(agent)  # It refuses what cannot be saved, at once.
         # A run without a seed gets one, so that a batch agent can collect the same log again.
         self.seed = secrets.randbits(32) if seed is None else seed

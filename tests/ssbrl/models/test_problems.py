@@ -89,6 +89,12 @@ def test_a_discount_asks_for_the_reward_problem_and_ignores_a_time_limit():
             ),
             "copies.*differ",
         ),
+        (
+            lambda: gym.vector.SyncVectorEnv(
+                [lambda k=k: FrozenLakeEnv(desc=k) for k in (["SF", "HG"], ["SH", "FG"])]
+            ),
+            "copies.*differ",
+        ),
     ],
 )
 def test_an_env_whose_model_cannot_be_trusted_is_refused_by_name(build, message):

@@ -1,5 +1,8 @@
 """Models built from arrays."""
 
+import pickle
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -63,6 +66,44 @@ def test_a_model_keeps_no_hold_on_its_arguments():
     assert_allclose(ssbrl.solve(game).values, [1, 2])
 
 
+def test_the_measures_follow_a_new_discount_or_start():
+    game, staying = MarkovGame(SWITCH, PAY, 0.5, start=0), [[1, 0], [1, 0]]
+    assert ssbrl.exploitability(game, staying) == pytest.approx(1)
+    assert ssbrl.ModelEnv(game).reset()[0] == 0
+    game.discount = 0.9
+    assert ssbrl.exploitability(game, staying) == pytest.approx(9)
+    game.start = 1
+    assert ssbrl.exploitability(game, staying) == pytest.approx(0, abs=1e-9)
+    assert ssbrl.ModelEnv(game).reset()[0] == 1
+    for name, value in (("discount", np.nan), ("discount", 1), ("start", [1, 1])):
+        with pytest.raises(ValueError, match=name):
+            setattr(game, name, value)
+    assert (game.discount, game.start.tolist()) == (0.9, [0, 1])
+
+
+@pytest.mark.parametrize("name", ["rewards", "mask", "opponent_mask", "transitions"])
+def test_an_edit_that_the_tables_would_not_follow_is_refused(name):
+    game = MarkovGame(SWITCH, PAY, 0.5)
+    with pytest.raises(AttributeError, match="Build a new model"):
+        setattr(game, name, getattr(game, name))
+    for each in (game, pickle.loads(pickle.dumps(game))):
+        with pytest.raises(ValueError, match="read-only"):
+            (each.transitions.data if name == "transitions" else getattr(each, name))[0] = 0
+
+
+def test_a_complete_fingerprint_covers_the_goal_and_a_plain_one_only_the_dynamics():
+    table, game = [[[0, 1, 0], [0, 0, 1]]], MarkovGame(SWITCH, PAY, 0.5)
+    preferences = [
+        LOSE_WIN,
+        Preference.dominance([1, 0]),
+        Preference(LOSE_WIN.matrix, labels=["a", "b"]),
+    ]
+    models = [OutcomeMDP(table, each) for each in preferences]
+    models += [OutcomeMDP(table, LOSE_WIN, same_start=True), game, game.discounted(0.6)]
+    assert len({model.fingerprint() for model in models}) == 2
+    assert len({model.fingerprint(complete=True) for model in [*models, *deepcopy(models)]}) == 6
+
+
 def test_an_unavailable_action_follows_its_own_row_or_else_the_first_available():
     table = [[[0, 0, 0], [0, 1, 0], [0, 0, 1]]]
     assert_array_equal(OutcomeMDP(table, LOSE_WIN).mask, [[0, 1, 1]])
@@ -114,6 +155,7 @@ def test_a_loop_is_harmless_if_masked_or_unreachable():
         ({"discount": 1}, "for ever from state 0"),
         *(({"start": bad}, "start") for bad in (2, -1, [1], [0.5, 0.6], "a")),
         ({"mask": [1, 1]}, r"mask must have shape \(2, 2\)"),
+        ({"terminated": sparse.csr_array(changed(PAY, 0, np.nan))}, "terminated.*NaN"),
         ({"terminated": [0, 0, 1]}, "terminated"),
     ],
 )
