@@ -1,15 +1,21 @@
-"""Appending the time and the return to observations: the augmented MDP of Gilbert et al. (2015)."""
+"""Appending the time, the return and the start to observations.
+
+The first two make the augmented MDP of Gilbert et al. (2015).
+"""
 
 from typing import TypeVar
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from ssbrl import checks
 from ssbrl.aliases import Element, Floats, Ints, Space
-from ssbrl.spaces import Index, is_finite
+from ssbrl.spaces import Index, digits, is_finite
 
 Total = TypeVar("Total", float, Floats)
+
+OBSERVABLE = ("time", "return", "start")
 
 
 def rounded(total: Total) -> Total:
@@ -23,111 +29,138 @@ def rounded(total: Total) -> Total:
 
 
 class Augmentation:
-    """Extends the observations of a space with what WithOutcomes is asked to `observe`."""
+    """Extends the observations of a space with what WithOutcomes is asked to `observe`.
+
+    objectives: the entries in each reward.
+    """
 
     def __init__(
         self,
         inner: Space,
         observe: tuple[str, ...],
         horizon: int | None,
-        returns: list[float] | None,
+        returns: ArrayLike | None,
+        objectives: int,
     ) -> None:
         for name in observe:
-            checks.one_of("Each entry of observe", name, ("time", "return"))
-        self.shows_time, self.shows_return = "time" in observe, "return" in observe
-        if self.shows_time and horizon is None:
+            checks.one_of("Each entry of observe", name, OBSERVABLE)
+        self.shown = [name for name in OBSERVABLE if name in observe]
+        if "time" in observe and horizon is None:
             raise ValueError('observe="time" needs a horizon, and this env has no time limit.')
-        self._inner, self._horizon = inner, horizon or 0
-        self._positions: dict[float, int] | None = None
+        self._inner, self._horizon, self._objectives = inner, horizon or 0, objectives
+        self._positions: dict[tuple[float, ...], int] = {}
         if returns is not None:
-            totals = rounded(checks.finite_array("returns", returns, ndim=1)).tolist()
-            if not totals:
+            totals = rounded(checks.finite_array("returns", returns))
+            if not totals.size:
                 raise ValueError("returns must list the running totals, 0 included, but is empty.")
-            self._positions = {total: at for at, total in enumerate(dict.fromkeys(totals))}
-        self._is_flat = is_finite(inner) and not isinstance(inner, spaces.Dict)
-        self._index = Index(inner) if self._is_flat else None
+            for total in totals.reshape(len(totals), -1).tolist():
+                self._positions.setdefault(tuple(total), len(self._positions))
+            self._objectives = totals[0].size
+        is_flat = is_finite(inner) and not isinstance(inner, spaces.Dict)
+        self._index = Index(inner) if is_flat else None
         self.space = self._extended() if observe else inner
 
-    def __call__(self, observation: Element, time: int, total: float, is_over: bool) -> Element:
-        if self.space is self._inner:
+    def __call__(
+        self, observation: Element, time: int, total: Total, start: Element, is_over: bool
+    ) -> Element:
+        if not self.shown:
             return observation
-        extras: dict[str, float] = {"time": time} if self.shows_time else {}
-        if self.shows_return:
-            is_raw = isinstance(self._inner, spaces.Box) or self._positions is None
-            total = rounded(total)
-            extras["return"] = total if is_raw else self._position(total, is_over)
+        extras: dict[str, Element] = {"time": time} if "time" in self.shown else {}
+        if "return" in self.shown:
+            extras["return"] = self._return(rounded(total), is_over)
         if isinstance(self.space, spaces.Dict):
-            boxed = [key for key in extras if isinstance(self.space[key], spaces.Box)]
-            return {
-                **observation,
-                **extras,
-                **{k: np.array([extras[k]], np.float32) for k in boxed},
-            }
+            if "start" in self.shown:
+                extras |= {f"start_{key}": start[key] for key in start}
+            return {**observation, **extras}
+        parts: list[Element] = [observation, *extras.values(), *[start] * ("start" in self.shown)]
         if isinstance(self._inner, spaces.Discrete):
-            return np.array([int(observation), *extras.values()])
-        if self._index is not None:
-            observation = self._index.columns(np.asarray(self._index(observation)))
-        return np.concatenate([np.ravel(observation), [*extras.values()]]).astype(self.space.dtype)
+            return np.array([int(observation), *parts[1:]])
+        if self._index is not None and self._inner.shape is None:  # a Tuple, or names
+            for at in (0, -1)[: 1 + ("start" in self.shown)]:
+                parts[at] = self._index.columns(np.asarray(self._index(parts[at])))
+        return np.concatenate(parts, axis=None).astype(self.space.dtype)
 
-    def numbers(self, inner: Ints, times: Ints, totals: Floats, are_over: bool = False) -> Ints:
-        """Return the numbers, in the finite `space`, of live states' observations."""
-        if self.space is self._inner:
+    def numbers(
+        self, inner: Ints, times: Ints, totals: Floats, starts: Ints, are_over: bool = False
+    ) -> Ints:
+        """Return the numbers, in the finite `space`, of the observations of some states."""
+        if not self.shown:
             return inner
-        if not self._is_flat:
-            shown = zip(inner.tolist(), times.tolist(), totals.tolist(), strict=True)
-            before, after = Index(self._inner), Index(self.space)
-            return np.array([after(self(before.element(x), t, g, are_over)) for x, t, g in shown])
-        if self.shows_time:
+        if self._index is None:
+            element, number = Index(self._inner).element, Index(self.space)
+            shown = zip(*(part.tolist() for part in (inner, times, totals, starts)), strict=True)
+            extended = (self(element(x), t, g, element(x0), are_over) for x, t, g, x0 in shown)
+            return np.array(list(map(number, extended)))
+        if "time" in self.shown:
             inner = inner * (self._horizon + 1) + times
-        if self.shows_return and self._positions is not None:
+        if "return" in self.shown:
             distinct, which = np.unique(rounded(totals), return_inverse=True)
-            positions = np.array([self._position(total, are_over) for total in distinct.tolist()])
+            positions = np.array([self._return(total, are_over) for total in distinct.tolist()])
             inner = inner * len(self._positions) + positions[which]
-        return inner
+        return inner * self._index.size + starts if "start" in self.shown else inner
 
-    def _position(self, total: float, is_over: bool) -> int:
-        assert self._positions is not None
-        if total in self._positions:
-            return self._positions[total]
-        nearest = min(self._positions, key=lambda listed: abs(listed - total))
+    def _return(self, total: Total, is_over: bool) -> Element:
+        """Return a running total as it is shown: itself, or its position in `returns`."""
+        key: tuple[float, ...] = (total,) if isinstance(total, float) else tuple(total.tolist())
+        if not any(key):  # Before the first reward, the total is a plain 0.
+            key = (0.0,) * max(self._objectives, len(key))
+        if len(key) != self._objectives:
+            raise ValueError(
+                f'observe="return" expects rewards of size {self._objectives}, but got one of size '
+                f"{len(key)}. Give the env a `reward_space`, or list vectors in returns=."
+            )
+        if isinstance(self._inner, spaces.Box):
+            return key
+        if not self._positions:
+            return np.array(key, np.float32)
+        if key in self._positions:
+            return self._positions[key]
+        listed = np.array(list(self._positions))
+        distances = np.abs(listed - key).max(axis=1)
         # Rewards may be float32. And nothing is chosen from a last observation, so any will do.
-        if is_over or abs(nearest - total) <= 1e-6 * max(map(abs, self._positions)):
-            return self._positions[nearest]
+        if is_over or distances.min() <= 1e-6 * np.abs(listed).max():
+            return int(distances.argmin())
+        totals = listed if self._objectives > 1 else listed.ravel()
         raise ValueError(
-            f"The return reached {total:g}, which is not among returns = "
-            f"{checks.listing(self._positions)}. List every running total that can occur."
+            f"The return reached {total}, which is not among returns = "
+            f"{checks.listing(totals.tolist())}. List every running total that can occur."
         )
 
     def _extended(self) -> Space:
-        inner, names = self._inner, ["time"] * self.shows_time + ["return"] * self.shows_return
-        sizes = {"time": self._horizon + 1, "return": len(self._positions or ())}
+        inner, unbounded = self._inner, spaces.Box(-np.inf, np.inf, (self._objectives,))
+        every: dict[str, Space] = {
+            "time": spaces.Discrete(self._horizon + 1),
+            "return": spaces.Discrete(len(self._positions)) if self._positions else unbounded,
+            "start": inner,
+        }
+        added = {name: every[name] for name in self.shown}
         if self._index is not None:
-            if self.shows_return and not self._positions:
+            if added.get("return") is unbounded:
                 raise ValueError(
                     'observe="return" in a finite space needs returns=, the list of the running '
                     "totals that can occur."
                 )
-            digits = [*self._index.digits, *((sizes[name], 0) for name in names)]
-            return spaces.MultiDiscrete(
-                [size for size, _ in digits], start=[at for _, at in digits]
-            )
-        if isinstance(inner, spaces.Dict) and not set(names) & set(inner.spaces):
-            unbounded = spaces.Box(-np.inf, np.inf, (1,), np.float32)
-            added = {
-                name: spaces.Discrete(sizes[name]) if sizes[name] else unbounded for name in names
-            }
-            return spaces.Dict({**inner.spaces, **added})
+            sizes, starts = zip(*digits(spaces.Tuple([inner, *added.values()])), strict=True)
+            return spaces.MultiDiscrete(list(sizes), start=list(starts))
+        if isinstance(inner, spaces.Dict):
+            if added.pop("start", None) is not None:
+                added |= {f"start_{key}": part for key, part in inner.spaces.items()}
+            if added.keys().isdisjoint(inner.spaces):
+                return spaces.Dict({**inner.spaces, **added})
         if isinstance(inner, spaces.Box):
-            totals = self._positions or (-np.inf, np.inf)
-            lows, highs = (
-                {"time": 0, "return": min(totals)},
-                {"time": self._horizon, "return": max(totals)},
+            totals = np.array(
+                list(self._positions) or [tuple(unbounded.low), tuple(unbounded.high)]
             )
+            bounds = {
+                "time": (0, self._horizon),
+                "return": (totals.min(axis=0), totals.max(axis=0)),
+                "start": (inner.low, inner.high),
+            }
             dtype = np.promote_types(inner.dtype, np.float32)
-            low = np.append(inner.low, [lows[name] for name in names]).astype(dtype)
-            high = np.append(inner.high, [highs[name] for name in names]).astype(dtype)
+            ends = zip(*(bounds[name] for name in ("start", *self.shown)), strict=True)
+            low, high = (np.concatenate(end, axis=None).astype(dtype) for end in ends)
             return spaces.Box(low, high, dtype=dtype.type)
         raise ValueError(
             f"observe cannot extend {inner}. It takes a finite space, a Box, or a Dict without the "
-            'keys "time" and "return". Wrap the env in FlattenObservation first.'
+            "keys that it would add. Wrap the env in FlattenObservation first."
         )

@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple, NoReturn
 
-from ssbrl.aliases import Element, Info
+from ssbrl.aliases import Element, Floats, Info
 
 
 class Transition(NamedTuple):
     observation: Element
     action: Element
-    reward: float
+    reward: float | Floats
     next_observation: Element
 
 
@@ -27,7 +27,8 @@ class Episode:
     facts: whichever of the other attributes are known, by name.
     """
 
-    total_reward: float  # undiscounted, and rounded to nine decimals
+    start: Element  # the inner env's first observation
+    total_reward: float | Floats  # undiscounted, and rounded to nine decimals
     length: int
     info: Info  # the last step's
     trajectory: list[Transition]

@@ -40,7 +40,7 @@ class ModelEnv(Env):
         self.render_mode = checks.one_of("render_mode", render_mode, (None, "ansi", "rgb_array"))
         self.players = model.players if isinstance(model, MarkovGame) else 1
         if isinstance(model, OutcomeMDP):
-            self.preference = model.preference
+            self.preference, self.same_start = model.preference, model.same_start
         else:
             self.discount = model.discount
         # Copies, because a space carries a generator that each env seeds for itself.

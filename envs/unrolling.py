@@ -1,7 +1,8 @@
-"""The model of WithOutcomes: the inner model, unrolled over time and the return.
+"""The model of WithOutcomes: the inner model, unrolled over time, the return and the start.
 
-A state is (inner state, time, return). Time and return stay at 0 unless the horizon, the
-observation or the outcome function needs them; what the last needs is found by letting it ask.
+A state is (inner state, time, return, first observation). All but the first stay at 0 unless the
+horizon, the observation or the outcome function needs them; what the last needs is found by
+letting it ask.
 """
 
 from collections.abc import Callable
@@ -23,6 +24,7 @@ from ssbrl.spaces import Index
 # Few enough transitions at a time that an oversized model is refused before it fills the memory.
 _CHUNK_ENTRIES = 200_000
 TRANSITIONS_PER_STATE = 100
+_FACTS = {"time": "length", "return": "total_reward", "start": "start"}
 
 
 def unroll(
@@ -30,6 +32,7 @@ def unroll(
     augmentation: Augmentation,
     outcome: Callable[[Episode], int],
     preference: Preference,
+    same_start: bool,
     max_states: int,
 ) -> OutcomeMDP:
     inner, horizon = tables
@@ -41,15 +44,14 @@ def unroll(
             "Every policy must reach an outcome, but one can run for ever in this env. Pass "
             "horizon= to WithOutcomes."
         )
-    tracked = {"total_reward"} if augmentation.shows_return else set()
+    tracked = {_FACTS[name] for name in augmentation.shown}
     if horizon is not None and can_outlast(inner, horizon):
         check_size(horizon, max_states)
         tracked.add("length")
-    if augmentation.shows_time:
-        tracked.add("length")
     while True:
         try:
-            return _Unrolling(tables, tracked, outcome, max_states).model(augmentation, preference)
+            unrolling = _Unrolling(tables, tracked, outcome, max_states)
+            return unrolling.model(augmentation, preference, same_start)
         except UntrackedError as error:
             if error.args[0] == "info":
                 raise NoModelError(
@@ -70,9 +72,12 @@ class _Unrolling:
         self.numbers: dict[tuple[float, ...], int] = {}
         self.outcomes: dict[tuple[float, ...], int] = {}
 
-    def model(self, augmentation: Augmentation, preference: Preference) -> OutcomeMDP:
+    def model(
+        self, augmentation: Augmentation, preference: Preference, same_start: bool
+    ) -> OutcomeMDP:
         inner, starts = self.inner, np.flatnonzero(self.inner.start)
-        frontier = np.column_stack([starts, np.zeros((len(starts), 2))])
+        firsts = inner.observations[starts] * ("start" in self.tracked)
+        frontier = np.column_stack([starts, np.zeros((len(starts), 2)), firsts])
         self._number(frontier)
         widest = int(np.diff(inner.moves.first[:: inner.n_actions]).max())
         chunk = max(_CHUNK_ENTRIES // widest, 1)
@@ -84,13 +89,13 @@ class _Unrolling:
             frontier = np.concatenate([fresh for _, fresh in parts])
 
         found = np.concatenate(layers)
-        states, times = found[:, :2].T.astype(np.int64)
+        states, times, firsts = found[:, [0, 1, 3]].T.astype(np.int64)
         fields = ("lengths", "successors", "probabilities", "ends", "rewards")
         moves = Moves.from_lengths(
             *(np.concatenate([getattr(t, f) for t in tables]) for f in fields)
         )
         moves.successors[moves.ends] += len(found)
-        shown = augmentation.numbers(inner.observations[states], times, found[:, 2])
+        shown = augmentation.numbers(inner.observations[states], times, found[:, 2], firsts)
         view = replace(
             inner.view,
             observation_space=augmentation.space,
@@ -99,10 +104,12 @@ class _Unrolling:
         )
         start = np.zeros(len(found))
         start[: len(starts)] = inner.start[starts]
-        return OutcomeMDP.from_moves(moves, preference, view, start, inner.mask[states])
+        return OutcomeMDP.from_moves(
+            moves, preference, view, start, inner.mask[states], same_start=same_start
+        )
 
     def _expand(self, frontier: Floats) -> tuple[Moves, Floats]:
-        """Return the moves out of states [n, 3], and the states that they reach first."""
+        """Return the moves out of states [n, 4], and the states that they reach first."""
         width = self.inner.n_actions
         rows = frontier[:, :1].astype(np.int64) * width + np.arange(width)
         moves = self.inner.moves.take(rows.ravel())
@@ -121,12 +128,12 @@ class _Unrolling:
         ends = moves.ends | (reached[:, 1] == self.horizon)
 
         successors = np.empty(len(ends), dtype=np.int32)
-        keys = np.column_stack([reached[:, :2], rounded(reached[:, 2]), moves.ends])
+        keys = np.column_stack([reached[:, :2], rounded(reached[:, 2]), reached[:, 3], moves.ends])
         endings, which = _distinct_rows(keys, ends)
         successors[ends] = np.array([self._outcome(*row) for row in keys[endings].tolist()])[which]
-        live, which = _distinct_rows(keys[:, :3], ~ends)
+        live, which = _distinct_rows(keys[:, :4], ~ends)
         known = len(self.numbers)
-        numbers = self._number(keys[live, :3])
+        numbers = self._number(keys[live, :4])
         successors[~ends] = numbers[which]
         return replace(moves, successors=successors, ends=ends), reached[live[numbers >= known]]
 
@@ -137,9 +144,15 @@ class _Unrolling:
         check_size(len(self.numbers), self.max_states)
         return np.array(numbers, dtype=np.int64)
 
-    def _outcome(self, state: float, time: float, total: float, terminated: float) -> int:
-        if (key := (state, time, total, terminated)) not in self.outcomes:
-            facts = {"length": int(time), "total_reward": total}
+    def _outcome(
+        self, state: float, time: float, total: float, first: float, terminated: float
+    ) -> int:
+        if (key := (state, time, total, first, terminated)) not in self.outcomes:
+            facts = {
+                "length": int(time),
+                "total_reward": total,
+                "start": self.observations.element(int(first)),
+            }
             facts = {name: facts[name] for name in self.tracked}
             observation = self.observations.element(self.inner.view.observations.item(int(state)))
             self.outcomes[key] = self.outcome_of(Episode(observation, bool(terminated), facts))

@@ -39,6 +39,7 @@ class ModelVectorEnv(VectorEnv):
         self.metadata = {**env.metadata, "autoreset_mode": self._mode}
         self.render_mode, self.players = env.render_mode, env.players
         self.preference = getattr(env, "preference", None)
+        self.same_start = getattr(env, "same_start", False)
         self.discount = getattr(env, "discount", None)
         self.single_observation_space = env.observation_space
         self.single_action_space = env.action_space

@@ -1,9 +1,13 @@
 """Giving any env outcomes, and a preference between them."""
 
 import copy
+import math
+from collections import OrderedDict
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from ssbrl import checks
 from ssbrl.aliases import Element, Env, Floats, Info, Ints, ResetResult, StepResult, Wrapper
@@ -14,7 +18,9 @@ from ssbrl.errors import NoModelError
 from ssbrl.interaction.signature import attribute
 from ssbrl.models.outcome_mdp import required_preference
 from ssbrl.models.problems import Tables, time_limit
-from ssbrl.preferences import Outcome, Preference, PreferenceLike
+from ssbrl.preferences import Judge, Outcome, Preference, PreferenceLike
+
+_NUMBERS = (float, int, np.number)
 
 
 class WithOutcomes(Wrapper, gym.utils.RecordConstructorArgs):
@@ -22,13 +28,17 @@ class WithOutcomes(Wrapper, gym.utils.RecordConstructorArgs):
 
     env: a single one-player env, with any TimeLimit already around it.
     outcome: takes an Episode and returns one of the preference's labels.
-    preference: a Preference; or compare(x, y), positive when x wins, and then an outcome is any
-        object.
-    observe: "time" and/or "return", to append the steps taken and the reward so far.
+    preference: a Preference, a Judge, or compare(x, y), positive when x wins. Without labels, an
+        outcome is any object. A Judge is never asked here: a model has its estimate so far.
+    observe: any of "time", "return" and "start", to append to each observation the steps taken,
+        the reward so far and the episode's first observation.
     horizon: the most steps in an episode; by default the env's time limit.
     returns: every running total that can occur, which observing "return" needs in a finite space.
         The observation holds the total's position in this list.
     record: whether the Episode has its trajectory.
+    same_start: whether an episode is compared only with those that began as it did.
+
+    Vector rewards add up to a vector `total_reward`, and each step pays the sum of the entries.
 
     >>> won = ssbrl.Preference.dominance([0, 1], labels=["no", "yes"])
     >>> ending = lambda episode: "yes" if episode.total_reward > 0 else "no"
@@ -45,14 +55,20 @@ class WithOutcomes(Wrapper, gym.utils.RecordConstructorArgs):
         *,
         observe: Iterable[str] | str = (),
         horizon: int | None = None,
-        returns: Iterable[float] | None = None,
+        returns: Iterable[Any] | None = None,
         record: bool = False,
+        same_start: bool = False,
     ) -> None:
         observe = (observe,) if isinstance(observe, str) else tuple(_listed("observe", observe))
         returns = None if returns is None else _listed("returns", returns)
         options = {"observe": observe, "horizon": horizon, "returns": returns, "record": record}
         gym.utils.RecordConstructorArgs.__init__(
-            self, outcome=outcome, preference=preference, **options, _disable_deepcopy=True
+            self,
+            outcome=outcome,
+            preference=preference,
+            **options,
+            same_start=same_start,
+            _disable_deepcopy=True,
         )
         if not isinstance(env, gym.Env) or attribute(env, "players") == 2:
             raise ValueError(
@@ -63,6 +79,7 @@ class WithOutcomes(Wrapper, gym.utils.RecordConstructorArgs):
             raise ValueError(f"outcome must be a function of an Episode, but got {outcome!r}.")
         super().__init__(env)
         self.preference = preference if callable(preference) else required_preference(preference)
+        self.same_start = bool(checks.one_of("same_start", same_start, (False, True)))
         self.discount = None  # Outcomes are not discounted, whatever the inner env says.
         limit = time_limit(env)
         self._horizon = limit if horizon is None else checks.whole_number("horizon", horizon)
@@ -72,41 +89,63 @@ class WithOutcomes(Wrapper, gym.utils.RecordConstructorArgs):
                 "with gym.make(..., max_episode_steps=...)."
             )
         self._outcome, self._records = outcome, record
-        self._augmentation = Augmentation(env.observation_space, observe, self._horizon, returns)
+        objectives = math.prod(getattr(attribute(env, "reward_space"), "shape", None) or ())
+        self._augmentation = Augmentation(
+            env.observation_space, observe, self._horizon, returns, objectives
+        )
         self.observation_space = self._augmentation.space
-        self._length, self._total = 0, 0.0
-        self._trajectory: list[Transition] = []
-        self._last: Element = None
+        self._begin(None)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
         """Return the first observation and info. seed and options go to the inner env."""
         observation, info = self.env.reset(seed=seed, options=options)
-        self._length, self._total, self._trajectory = 0, 0.0, []
-        self._last = copy.deepcopy(observation) if self._records else None
-        return self._augmentation(observation, 0, 0.0, False), info
+        self._begin(observation)
+        return self._augmentation(observation, 0, 0.0, self._start, False), info
 
     def step(self, action: Element) -> StepResult:
         """Return Gymnasium's five results for an action. No episode is ever truncated."""
         observation, reward, terminated, truncated, info = self.env.step(action)
-        self._length += 1
-        self._total += float(reward)
+        paid = self._earn(reward)
         if self._records:
+            before = self._trajectory[-1].next_observation if self._trajectory else self._start
             taken, reached = copy.deepcopy((action, observation))
-            self._trajectory.append(Transition(self._last, taken, float(reward), reached))
-            self._last = reached
+            self._trajectory.append(Transition(before, taken, paid, reached))
         is_over = bool(terminated or truncated or self._length == self._horizon)
         if is_over:
-            facts = {"total_reward": rounded(self._total), "length": self._length, "info": info}
+            facts = {"total_reward": rounded(self._total), "length": self._length}
+            facts |= {"start": self._start, "info": _detached(info)}
             if self._records:
                 facts["trajectory"] = self._trajectory
-            episode = Episode(observation, bool(terminated), facts)
+            episode = Episode(_detached(observation), bool(terminated), facts)
             info = {**info, "outcome": self._outcome_of(episode)}
-        shown = self._augmentation(observation, self._length, self._total, is_over)
-        return shown, reward, is_over, False, info
+        shown = self._augmentation(observation, self._length, self._total, self._start, is_over)
+        return shown, paid if isinstance(paid, float) else float(paid.sum()), is_over, False, info
+
+    def _begin(self, observation: Element) -> None:
+        self._start, self._length = _detached(observation), 0
+        self._total: Any = 0.0
+        self._trajectory: list[Transition] = []
+
+    def _earn(self, reward: Element) -> float | Floats:
+        """Count a step. Return its reward, as a float or a vector of our own."""
+        paid = float(reward) if isinstance(reward, _NUMBERS) else np.array(reward, float).ravel()
+        if not isinstance(paid, float) and paid.size == 1:
+            paid = paid.item()
+        self._length, self._total = self._length + 1, self._total + paid
+        if math.isnan(self._total if isinstance(self._total, float) else self._total.max()):
+            raise ValueError(
+                f"An episode whose return is NaN has no outcome, but the env paid {reward} on "
+                f"step {self._length}. Correct that reward, or wrap the env in TransformReward."
+            )
+        return paid
 
     def _outcome_of(self, episode: Episode) -> Outcome:
         label = self._outcome(episode)
-        return self.preference.index(label) if isinstance(self.preference, Preference) else label
+        if isinstance(self.preference, Preference | Judge) and self.preference.labels:
+            return self.preference.index(label)
+        if isinstance(label, float | np.floating) and np.isnan(label):
+            raise ValueError(f"An outcome cannot be NaN, but it is for {episode}. Check `outcome`.")
+        return _detached(label)
 
     def last_observations(self, inner: Ints, lengths: Ints, totals: Floats, starts: Ints) -> Ints:
         """Return the numbers of the observations that end some episodes, which a model lacks.
@@ -114,24 +153,42 @@ class WithOutcomes(Wrapper, gym.utils.RecordConstructorArgs):
         inner, starts: [episodes], the numbers of the inner env's last and first observations.
         lengths, totals: [episodes], their steps and their returns.
         """
-        return self._augmentation.numbers(inner, lengths, totals, True)
+        return self._augmentation.numbers(inner, lengths, totals, starts, True)
 
     def transform_model(self, tables: Tables, max_states: int) -> Tables:
         """Return the OutcomeMDP, of at most max_states, that the inner env's tables make."""
-        if not isinstance(self.preference, Preference):
+        if (preference := listed_preference(self.preference)) is None:
             raise NoModelError(
-                "Outcomes that are compared by a function have no finite model. List them with "
-                "Preference.from_comparator, or estimate with evaluate and compare."
+                "Outcomes that are not listed have no finite model. List them, with "
+                "Preference.from_comparator or a Judge's labels, or estimate with evaluate."
             )
         if self._records:
             raise NoModelError("With record=True an outcome may depend on the whole trajectory.")
         limited = tables.limited(self._horizon)
-        return Tables(
-            unroll(limited, self._augmentation, self._outcome_of, self.preference, max_states)
-        )
+        rules = (self._augmentation, self._outcome_of, preference, self.same_start)
+        return Tables(unroll(limited, *rules, max_states))
+
+
+def listed_preference(preference: PreferenceLike | None) -> Preference | None:
+    """Return a Preference, or a Judge's estimate of one, or None if the outcomes have no list."""
+    if isinstance(preference, Judge) and preference.labels:
+        return preference.preference
+    return preference if isinstance(preference, Preference) else None
 
 
 def _listed(name: str, values: Iterable[checks.T]) -> list[checks.T]:
     if not isinstance(values, Iterable):
         raise ValueError(f"{name} must be a list or a tuple, but got {values!r}.")
     return list(values)
+
+
+def _detached(value: Any) -> Any:
+    """Return value with arrays and containers of its own, since an env may write over them.
+
+    A deep copy would fail on an info that holds a simulator, and change what an object is equal to.
+    """
+    if type(value) in (list, tuple):
+        return type(value)(map(_detached, value))
+    if type(value) in (dict, OrderedDict):
+        return type(value)((key, _detached(item)) for key, item in value.items())
+    return value.copy() if isinstance(value, np.ndarray) else value

@@ -59,8 +59,8 @@ def solve(
         observation = Index(model.observation_space).element(model.shared_observation)
         raise ValueError(
             f"Several states look like the observation {observation}, so no policy over "
-            'observations need be optimal. Pass observe=("time",) or ("time", "return") to '
-            "WithOutcomes."
+            'observations need be optimal. Show what they differ in: pass observe="time", '
+            '"return" or "start", or several of those, to WithOutcomes.'
         )
     methods: dict[str, Any] = OUTCOME_METHODS if isinstance(model, OutcomeMDP) else GAME_METHODS
     default = next(iter(methods))

@@ -85,7 +85,7 @@ MODELLED = {
     "wrapped": lambda: with_outcomes("FrozenLake-v1", horizon=6),
     "wrapped with masks": lambda: with_outcomes("ssbrl/Millionaire-v0", horizon=5, observe="time"),
     "wrapped with the return": lambda: with_outcomes(
-        "FrozenLake-v1", horizon=8, observe=("time", "return"), returns=[0]
+        "FrozenLake-v1", horizon=8, observe=("time", "return", "start"), returns=[0]
     ),
 }
 
