@@ -1,12 +1,12 @@
 """The runs of a sweep: which there are, what each is called, and how a worker carries one out."""
 
+import copy
 import signal
 import threading
 import traceback
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
-from inspect import iscode
 from itertools import product
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ssbrl import checks
 from ssbrl.io import archive
 from ssbrl.spaces import plain
-from ssbrl.training import History
+from ssbrl.training import Agent, History
 
 MAX_RUNS = 100_000
 
@@ -70,18 +70,6 @@ def jobs_for(settings: Settings | None, seeds: int | Iterable[int]) -> list[Job]
     return list(jobs.values())
 
 
-def file_names(function: Experiment, jobs: list[Job]) -> Iterator[str]:
-    """Yield the name of each job's result, which no other function, setting or seed shares."""
-    # Jobs share their values, and a large log is slow to digest.
-    unnamed = [{k: v for k, v in job.settings.items() if k not in job.named} for job in jobs]
-    values = {id(value): value for settings in unnamed for value in settings.values()}
-    identities = {key: _identity(value) for key, value in values.items()}
-    own = _identity(function)
-    for job, settings in zip(jobs, unnamed, strict=True):
-        known = {name: identities[id(value)] for name, value in settings.items()}
-        yield f"{archive.digest([own, job.labels, known, job.seed])}.ssbrl"
-
-
 def attempt(function: Experiment, job: Job, number: int) -> Report:
     """Carry out a job. A failure is returned, not raised, so that the other jobs go on."""
     # The number of BLAS threads changes the last digits, and would follow the number of workers.
@@ -91,7 +79,9 @@ def attempt(function: Experiment, job: Job, number: int) -> Report:
 
     try:
         with threadpool_limits(1), _cancellable():
-            return Report(number, _as_rows(function(seed=job.seed, **job.settings)))
+            # Or a run would go on from the last one that shared its process.
+            agents = {k: copy.deepcopy(v) for k, v in job.settings.items() if isinstance(v, Agent)}
+            return Report(number, _as_rows(function(seed=job.seed, **job.settings | agents)))
     except Exception:
         return Report(number, [], traceback.format_exc())
 
@@ -107,29 +97,6 @@ def label_of(value: object) -> Hashable:
         return f"{label_of(value.func)}({', '.join(given)})"
     text = getattr(value, "__name__", None) or repr(value)
     return type(value).__name__ if " at 0x" in text else text
-
-
-def _identity(value: Any) -> Any:
-    """Return what tells a value from others in a later process, as its label may not."""
-    if isinstance(value, partial):
-        return _identity([value.func, value.args, value.keywords])
-    if isinstance(value, list | tuple | Mapping):
-        pairs = value.items() if isinstance(value, Mapping) else enumerate(value)
-        return [[str(key), _identity(item)] for key, item in pairs]
-    if name := getattr(value, "__qualname__", None):
-        if value.__name__ != "<lambda>":
-            return name
-        constants = [repr(x) for x in value.__code__.co_consts if not iscode(x)]
-        return [value.__code__.co_code.hex(), value.__code__.co_names, constants]
-    if hasattr(value, "fingerprint"):
-        return value.fingerprint()
-    if isinstance(value, archive.Savable) or not callable(value):
-        with suppress(ValueError):
-            return archive.digest(value)
-    raise ValueError(
-        f"A checkpoint cannot tell this {type(value).__name__} from another. Pass it as a setting "
-        "with a name: settings={'setting': {'name': value}}."
-    )
 
 
 def _choices(values: Any) -> list[tuple[Hashable, object]]:

@@ -54,6 +54,7 @@ class SweepResult:
         """Return a column's mean over seeds, with Student's interval, by setting and step.
 
         A run that ended early keeps its last value, so that later means are over the same seeds.
+        Where any run has NaN, so has the mean, and "runs" counts only the others.
 
         column: which to summarise; by default the measure that a history's picture shows.
         confidence: the level of the interval, which is in the columns "low" and "high".
@@ -81,23 +82,27 @@ class SweepResult:
         """
         column = self._column(column)
         ax = plots.new_figure(shown=path is None).subplots() if ax is None else ax
-        curves, means = list(self._curves(column, confidence)), []
-        for labels, points in curves:
+        means, broken = [], []
+        for labels, points in self._curves(column, confidence):
             mean, low, high = np.array([list(vars(point[1]).values()) for point in points]).T
+            title = self._title(labels)
+            if np.isnan(mean[-1]):
+                broken.append(title)
             if self._clock:
                 times = np.array([point[0] for point in points])
-                plots.curve(ax, times, mean, self._title(labels), band=(low, high))
+                plots.curve(ax, times, mean, title, band=(low, high))
             else:
-                title = plots.literal(self._title(labels))
-                ax.barh(title, mean, xerr=high - mean, color=plots.SKY, ecolor=plots.INK)
+                name = plots.literal(title)
+                ax.barh(name, mean, xerr=high - mean, color=plots.SKY, ecolor=plots.INK)
             means.extend(mean)
         measure = f"{column.replace('_', ' ')} (mean and {confidence:.0%} interval)"
+        note = f"Ended in NaN for some seeds: {checks.listing(broken, most=3)}" if broken else ""
         if self._clock:
             plots.fit_scale(ax, np.array(means))
-            plots.finish(ax, self._clock, measure)
+            plots.finish(ax, self._clock, measure, title=note)
         else:
             ax.invert_yaxis()
-            plots.finish(ax, measure, "")
+            plots.finish(ax, measure, "", title=note)
         return plots.save_figure(ax.figure, path)
 
     def __len__(self) -> int:
@@ -135,12 +140,20 @@ class SweepResult:
                 raise ValueError(f"Only numbers have a mean, and {column!r} holds something else.")
             if len(series) == 1 < len(rows) and not self._clock:
                 raise ValueError("Runs with several rows need a 'steps' or 'iterations' column.")
-            grouped[tuple(labels.items())].append(pd.Series(series, dtype=float))
+            if series:
+                grouped[tuple(labels.items())].append(pd.Series(series, dtype=float))
         for labels_of_group, seeds in grouped.items():
-            table = pd.concat(seeds, axis=1).sort_index().ffill().dropna(how="all")
-            known = {time: row.dropna().to_numpy() for time, row in table.iterrows()}
-            if points := [(time, mean_of(x, confidence), len(x)) for time, x in known.items()]:
-                yield dict(labels_of_group), points
+            times = sorted({time for series in seeds for time in series.index})
+            # Unlike ffill, this carries a run's last value forward even if that is NaN.
+            runs = [series.sort_index().reindex(times, method="ffill") for series in seeds]
+            has_begun = np.less_equal.outer([series.index.min() for series in seeds], times)
+            known = [row[flags] for row, flags in zip(np.array(runs).T, has_begun.T, strict=True)]
+            with np.errstate(invalid="ignore"):  # An infinite value has no interval.
+                points = [
+                    (time, mean_of(row, confidence), int(np.sum(~np.isnan(row))))
+                    for time, row in zip(times, known, strict=True)
+                ]
+            yield dict(labels_of_group), points
 
     def _title(self, labels: Row) -> str:
         """Name a setting by what sets it apart."""

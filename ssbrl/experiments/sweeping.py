@@ -5,20 +5,19 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from concurrent.futures.process import BrokenProcessPool
-from pathlib import Path
+from functools import partial
 
+from ssbrl.experiments.folder import Folder
 from ssbrl.experiments.jobs import (
     Experiment,
     Job,
     Report,
     Settings,
     attempt,
-    file_names,
     jobs_for,
     label_of,
 )
 from ssbrl.experiments.results import Failure, SweepResult
-from ssbrl.io import archive
 from ssbrl.io.archive import PathLike
 from ssbrl.training.progress import progress_bar
 
@@ -50,35 +49,29 @@ def sweep(
     """
     jobs = jobs_for(settings, seeds)
     _check_arguments(function, jobs)
-    paths: list[Path] = []
-    if checkpoint is not None:
-        paths = [Path(checkpoint, name) for name in file_names(function, jobs)]
-        Path(checkpoint).mkdir(parents=True, exist_ok=True)
-    kept = {number: archive.read(path) for number, path in enumerate(paths) if path.exists()}
-    reports = {number: Report(number, record["rows"]) for number, record in kept.items()}
+    folder = None if checkpoint is None else Folder(checkpoint, function, jobs)
+    reports = folder.read() if folder else {}
     waiting = {number: job for number, job in enumerate(jobs) if number not in reports}
     try:
         with progress_bar(progress, "runs", total=len(jobs), done=len(reports)) as bar:
             for report in _reports(function, waiting, n_jobs):
-                if paths and report.error is None:
-                    job = jobs[report.number]
-                    record = {"settings": job.labels, "seed": job.seed, "rows": report.rows}
-                    archive.write(paths[report.number], record)
+                if folder and report.error is None:
+                    folder.write(report)
                 reports[report.number] = report
                 bar.update()
     except KeyboardInterrupt:
         print(f"Interrupted after {len(reports):,} of {len(jobs):,} runs.", file=sys.stderr)
+    if folder and waiting:
+        folder.close(had_failures=any(report.error for report in reports.values()))
     return _result(jobs, reports)
 
 
 def _reports(function: Experiment, jobs: dict[int, Job], n_jobs: int | None) -> Iterator[Report]:
     """Yield each job's report as it finishes, even if some job kills its worker."""
-    from joblib import Parallel, delayed
-
     left = dict(jobs)
-    calls = [delayed(attempt)(function, job, number) for number, job in jobs.items()]
+    calls = [partial(attempt, function, job, number) for number, job in jobs.items()]
     try:
-        for report in Parallel(n_jobs, return_as="generator_unordered")(calls):
+        for report in _as_finished(calls, n_jobs):
             del left[report.number]
             yield report
     except BrokenProcessPool as error:
@@ -89,6 +82,22 @@ def _reports(function: Experiment, jobs: dict[int, Job], n_jobs: int | None) -> 
         suspects = list(left.items())
         for half in (suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]):
             yield from _reports(function, dict(half), n_jobs)
+
+
+def _as_finished(calls: list[partial[Report]], n_jobs: int | None) -> Iterator[Report]:
+    import joblib
+
+    # By default, joblib hands large arrays to its workers as read-only maps.
+    pool = partial(joblib.Parallel, n_jobs, max_nbytes=None)
+    if joblib.parallel.get_active_backend()[0].supports_return_generator:
+        yield from pool(return_as="generator_unordered")(joblib.delayed(call)() for call in calls)
+        return
+    # A backend such as multiprocessing answers only in whole batches, and cannot send a lambda.
+    size = 4 * joblib.effective_n_jobs(n_jobs)
+    with pool() as workers:
+        for at in range(0, len(calls), size):
+            batch = map(joblib.wrap_non_picklable_objects, calls[at : at + size])
+            yield from workers((call, (), {}) for call in batch)
 
 
 def _result(jobs: list[Job], reports: dict[int, Report]) -> SweepResult:

@@ -1,5 +1,6 @@
 """What every learner has: its problem's spaces, its randomness, its policies and a saved form."""
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable
@@ -54,6 +55,10 @@ class Agent(Savable):
     def __init_subclass__(cls) -> None:
         if not _is_ours(cls):
             cls.__init__ = _noting_arguments(cls.__init__)  # type: ignore[method-assign]
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        # joblib and Dask hand over read-only arrays, and a kernel that writes to one crashes.
+        vars(self).update(copy.deepcopy(state, {id(self): self}))
 
     @property
     def policy(self) -> Any:

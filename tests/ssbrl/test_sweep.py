@@ -1,15 +1,19 @@
 import os
 import signal
+import subprocess
+import sys
+from dataclasses import dataclass
 from functools import partial
 
 import gymnasium as gym
 import joblib
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_equal
 from scipy import stats
 
 import ssbrl
+from ssbrl.io import archive
 
 SETTINGS = {"agent": [ssbrl.LSPI, ssbrl.BRMPI], "features": {"few": 20, "many": 160}}
 
@@ -191,3 +195,133 @@ def test_a_summary_never_leaves_a_setting_out():
     rows["b"] = [{"iterations": 1, "x": 2}]
     with pytest.raises(ValueError, match="no common axis"):
         ssbrl.sweep(lambda seed, rows: rows, settings={"rows": rows}, seeds=1).summary()
+
+
+def kept_value(folder, function, **settings):
+    result = ssbrl.sweep(function, settings=settings, seeds=1, checkpoint=folder)
+    return result.to_frame()["value"].item()
+
+
+@dataclass
+class Config:
+    number: int
+
+
+class Experiment:
+    def __init__(self, number):
+        self.number = number
+
+    def run(self, seed):
+        return self.number
+
+
+def model_preferring(number):
+    return ssbrl.OutcomeMDP([[[0, 0.5, 0.5]]], ssbrl.Preference.expectation([number, 0]))
+
+
+def log_discounting(number):
+    return ssbrl.Transitions([0], [0], [1.0], [0], discount=number / 10)
+
+
+def pole_under(number):
+    env = gym.make("CartPole-v1")
+    env.unwrapped.gravity = number
+    return env
+
+
+HOLDERS = {
+    "a number": (lambda number: number, lambda held: held),
+    "a list": (lambda number: [number], lambda held: held[0]),
+    "a dataclass": (Config, lambda held: held.number),
+    "a closure": (lambda number: lambda: number, lambda held: held()),
+    "a default": (lambda number: lambda x=number: x, lambda held: held()),
+    "a method": (lambda number: Experiment(number).run, lambda held: held(0)),
+    "a model": (model_preferring, lambda held: held.preference.matrix[0, 1]),
+    "a log": (log_discounting, lambda held: held.discount * 10),
+    "an env": (pole_under, lambda held: held.unwrapped.gravity),
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize("way", ["closure", "labelled setting"])
+def test_a_kept_run_is_reused_only_for_the_same_contents(holder, way, tmp_path):
+    (hold, read), calls = HOLDERS[holder], []
+
+    def run(seed, x):
+        calls.append(seed)
+        return read(x)
+
+    def value(held):
+        if way == "closure":
+            return kept_value(tmp_path, lambda seed: run(seed, held))
+        return kept_value(tmp_path, run, x={"label": held})
+
+    for number, runs in (1, 1), (1, 1), (2, 2), (2, 2):
+        assert (value(hold(number)), len(calls)) == (number, runs)
+
+
+def test_a_change_to_code_a_global_or_a_dict_is_a_new_run(tmp_path):
+    script = {"__name__": "script", "rate": 1, "config": {"shift": 0}}
+    exec("def scaled(): return rate\ndef run(seed): return scaled() + config['shift']", script)
+    for change, value in ("", 1), ("rate = 2", 2), ("config['shift'] = 1", 3):
+        exec(change, script)
+        assert kept_value(tmp_path, script["run"]) == value
+    exec("def scaled(): return -rate", script)
+    assert kept_value(tmp_path, script["run"]) == -1
+
+
+def test_a_later_process_finds_the_kept_runs(tmp_path):
+    script = """
+import gymnasium as gym, pathlib, ssbrl
+judge = ssbrl.Judge(lambda x, y: x - y, labels=[0, 1])
+env = ssbrl.WithOutcomes(gym.make("FrozenLake-v1"), lambda e: e.total_reward, judge)
+held = [env, gym.make("ssbrl/Millionaire-v0"), {"a", "b", "c"}, pathlib.Path("notes")]
+def run(seed):
+    print("ran")
+    return len(held)
+ssbrl.sweep(run, seeds=1, checkpoint="runs")
+"""
+    command, options = [sys.executable, "-c", script], {"cwd": tmp_path, "text": True}
+    assert [subprocess.check_output(command, **options) for _ in "ab"] == ["ran\n", ""]
+
+
+def test_a_folder_of_the_first_release_is_still_used(tmp_path):
+    def run(seed, x):
+        pytest.fail("it ran")
+
+    run.__qualname__ = "run"
+    archive.write(tmp_path / "2c0cc205871eba37.ssbrl", {"rows": [{"value": 7}]})
+    assert kept_value(tmp_path, run, x=1) == 7
+
+
+def test_a_run_that_turns_nan_shows_in_the_summary(tmp_path):
+    def rows(seed):
+        return [{"steps": k, "loss": np.nan if seed and k > 1 else 1} for k in range(1, 4 - seed)]
+
+    result = ssbrl.sweep(rows, seeds=[0, 1])
+    assert_equal(result.summary()[["mean", "runs"]].to_numpy(), [[1, 2], [np.nan, 1], [np.nan, 1]])
+    assert "NaN" in result.plot(path=tmp_path / "curve.png").axes[0].get_title("left")
+
+
+@pytest.mark.parametrize(("backend", "n_jobs"), [("loky", 1), ("loky", 2), ("multiprocessing", 2)])
+def test_each_run_trains_its_own_copy_of_a_large_agent(backend, n_jobs):
+    env = gym.make("ssbrl/GarnetMDP-v0", states=10_000, actions=4, branching=1)
+    agent = ssbrl.QLearning(env)
+
+    def run(seed, agent):
+        ssbrl.train(agent, env, steps=500, seed=seed, eval_every=500)
+        return float(np.abs(agent.q).sum())
+
+    with joblib.parallel_config(backend=backend):
+        result = ssbrl.sweep(run, settings={"agent": agent}, seeds=2, n_jobs=n_jobs)
+    expected = [run(seed, ssbrl.QLearning(env)) for seed in (0, 1)]
+    assert result.to_frame()["value"].tolist() == expected
+
+
+def test_an_agent_that_arrives_as_read_only_maps_can_be_trained(tmp_path):
+    env = gym.make("ssbrl/GarnetMDP-v0")
+    joblib.dump(agent := ssbrl.QLearning(env), tmp_path / "agent")
+    mapped = joblib.load(tmp_path / "agent", mmap_mode="r")
+    for each in (agent, mapped):
+        ssbrl.train(each, env, steps=500, seed=0)
+    assert_equal(mapped.q, agent.q)
