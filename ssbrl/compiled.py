@@ -4,7 +4,8 @@ import hashlib
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from contextlib import suppress
+from functools import cache, wraps
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,12 @@ def kernel(function: Callable[..., Any]) -> Any:
     # numba's cache watches only the function's own file, and is filed under its name. A digest
     # in the name makes it notice changes to kernels in other files too.
     function.__qualname__ = f"{function.__name__}_{_imported_digest(function.__module__)}"
-    return _marked(numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    if not is_jitted(compiled):
+        return _marked(_interpreted(function))
+    with suppress(RuntimeError):  # No folder is writable, as in a read-only container.
+        compiled.enable_caching()
+    return _marked(compiled)
 
 
 def inline_kernel(function: Callable[..., Any]) -> Any:
@@ -44,6 +50,8 @@ def direct(function: Any) -> Callable[..., Any]:
     this does it on the first call only.
     """
     compiled = function if is_jitted(function) else kernel(function)
+    if not is_jitted(compiled):
+        return compiled
     entry_points: list[Any] = []
 
     def call(*arguments: Any) -> Any:
@@ -67,6 +75,27 @@ def in_threads(work: Callable[[slice], None], items: int, *, least: int) -> None
     edges = [items * k // threads for k in range(threads + 1)]
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(work, [slice(*pair) for pair in pairwise(edges)]))
+
+
+def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a kernel that numba was told to leave alone. Only some can run as plain Python."""
+
+    @wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return function(*arguments, **keywords)
+        except (
+            ArithmeticError,
+            AttributeError,
+            IndexError,
+            NotImplementedError,
+            TypeError,
+        ) as error:
+            raise RuntimeError(
+                f"{function.__name__} must be compiled, which NUMBA_DISABLE_JIT forbids. Unset it."
+            ) from error
+
+    return call
 
 
 def _marked(function: Any) -> Any:

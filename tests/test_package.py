@@ -7,6 +7,8 @@ import sys
 import tomllib
 from pathlib import Path
 
+import pytest
+
 import ssbrl
 
 ROOT = Path(__file__).parents[1]
@@ -93,3 +95,22 @@ def test_a_cached_kernel_notices_a_change_to_a_kernel_in_another_file(tmp_path):
         assert (
             python("import outer; print(outer.run())", PYTHONPATH=str(tmp_path)).strip() == answer
         )
+
+
+def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
+    (tmp_path / "sum.py").write_text(
+        "import ssbrl\n@ssbrl.compiled.kernel\ndef two(): return 1 + 1"
+    )
+    # A file in the place of each folder stops even the superuser.
+    (blocked := tmp_path / "__pycache__").touch()
+    places = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(blocked))
+    code = f"import sys; sys.path.append({str(tmp_path)!r}); import sum; print(sum.two())"
+    assert python(code, **places) == "2\n"
+
+
+def test_without_the_compiler_a_kernel_runs_as_python_or_names_the_variable():
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        lottery = "import ssbrl; print(ssbrl.Preference.dominance([0, 1]).maximal_lottery())"
+        python(lottery + WORK, NUMBA_DISABLE_JIT="1")
+    assert failure.value.stdout == "[0. 1.]\n"
+    assert "NUMBA_DISABLE_JIT forbids" in failure.value.stderr

@@ -15,7 +15,7 @@ from ssbrl.interaction.masks import MaskReader
 from ssbrl.interaction.seats import joint_action
 from ssbrl.interaction.signature import attribute, signature_of
 from ssbrl.models import MarkovGame
-from ssbrl.models.problems import tables_of
+from ssbrl.models.problems import tables_of, time_limit
 
 ParallelEnv: Any = checks.optional_library("pettingzoo", "pettingzoo").ParallelEnv
 
@@ -50,6 +50,15 @@ class ParallelGame(ParallelEnv):
         self.observation_spaces = {agent: copy.deepcopy(env.observation_space) for agent in AGENTS}
         self._env, self._read_mask, self._cycles = env, MaskReader(env), 0
 
+    @property
+    def max_cycles(self) -> int | None:
+        """The steps after which an episode is truncated, here or by the env's own time limit."""
+        return min(filter(None, (self._max_cycles, time_limit(self._env))), default=None)
+
+    @max_cycles.setter
+    def max_cycles(self, steps: int | None) -> None:
+        self._max_cycles = steps
+
     def observation_space(self, agent: str) -> Space:
         return self.observation_spaces[agent]
 
@@ -72,7 +81,7 @@ class ParallelGame(ParallelEnv):
         action = joint_action(self._env.action_space, (first, second)) if self._is_game else first
         observation, reward, terminated, truncated, info = self._env.step(action)
         self._cycles += 1
-        truncated = truncated or (self.max_cycles is not None and self._cycles >= self.max_cycles)
+        truncated = truncated or (self._max_cycles is not None and self._cycles >= self._max_cycles)
         if terminated or truncated:
             self.agents = []
         rewards = dict(zip(AGENTS, (float(reward), 0.0 - float(reward)), strict=True))

@@ -59,8 +59,9 @@ class MaskReader:
     """
 
     def __init__(self, env: Env | VectorEnv | Signature) -> None:
-        signature, method = signature_of(env), attribute(env, "action_masks")
-        self._method = method if callable(method) and not hasattr(env, "num_envs") else None
+        signature = signature_of(env)
+        method = None if hasattr(env, "num_envs") else attribute(env, "action_masks")
+        self._method = method if callable(method) else None
         self._first = MaskDecoder(signature.action_space)
         self._second = None if (other := signature.opponent_space) is None else MaskDecoder(other)
 

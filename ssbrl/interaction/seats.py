@@ -30,6 +30,11 @@ class JointEnv(gym.Env[Any, Any]):
         self.observation_space = observed["observation"] if self._mask_is_observed else observed
         self.action_space = spaces.Tuple([env.action_space(agent) for agent in self._agents])
 
+    @property
+    def max_episode_steps(self) -> int | None:
+        """The time limit that goes with `model`."""
+        return getattr(self._env, "max_cycles", None)
+
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         # A stream of its own, so that an opponent's draws do not mirror the env's.
         super().reset(seed=None if seed is None else seed + 2**32)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
+from weakref import WeakKeyDictionary
 
 import gymnasium as gym
 from gymnasium import spaces
@@ -12,6 +13,8 @@ from ssbrl.io.archive import Savable, Tree, digest
 from ssbrl.models import Model, Problem
 from ssbrl.preferences import Comparator, Preference
 from ssbrl.spaces import is_finite
+
+_local_preferences: WeakKeyDictionary[object, object] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -118,5 +121,26 @@ def attribute(env: Any, name: str) -> Any:
         # Asking a subprocess for an attribute that it lacks would shut it down.
         if hasattr(env, name) or not env.call("has_wrapper_attr", name)[0]:
             return getattr(env, name, None)
-        return env.call("get_wrapper_attr", name)[0]
+        return (
+            _shared_preference(env)
+            if name == "preference"
+            else env.call("get_wrapper_attr", name)[0]
+        )
     return getattr(env, name, None)
+
+
+def _shared_preference(env: gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv) -> object:
+    if isinstance(env, gym.vector.AsyncVectorEnv):
+        # A subprocess dies of sending a lambda, so a function is read from a copy built here.
+        if env not in _local_preferences:
+            with env.env_fns[0]() as copy:
+                _local_preferences[env] = attribute(copy, "preference")
+        if not isinstance(_local_preferences[env], Preference | None):
+            return _local_preferences[env]
+    first, *others = env.call("get_wrapper_attr", "preference")
+    if isinstance(first, Preference) and (odd := [each for each in others if each != first]):
+        raise ValueError(
+            f"The copies in a vector env must share one preference, labels in the same order, but "
+            f"have {first} and {odd[0]}. Build them all from one Preference."
+        )
+    return first

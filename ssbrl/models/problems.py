@@ -140,13 +140,15 @@ def _plain_arguments(arguments: dict[str, Any]) -> str:
 
 
 def time_limit(env: object) -> int | None:
-    """Return the tightest TimeLimit around an env."""
-    limits = []
+    """Return the tightest of the TimeLimits around an env and the limit of its model."""
+    limits: list[int | None] = []
     while isinstance(env, gym.Wrapper):
         if isinstance(env, gym.wrappers.TimeLimit):
             limits.append(_limit_of(env))
         env = env.env
-    return min(limits, default=None)
+    if isinstance(getattr(env, "model", None), OutcomeMDP | MarkovGame):
+        limits.append(getattr(env, "max_episode_steps", None))
+    return min(filter(None, limits), default=None)
 
 
 def _limit_of(wrapper: gym.wrappers.TimeLimit[Any, Any]) -> int:

@@ -149,3 +149,22 @@ def test_a_wrapper_that_forwards_the_model_is_not_seen_through():
     wrapped = BaseParallelWrapper(ssbrl.to_parallel_env(gym.make("ssbrl/GarnetMG-v0")))
     with pytest.raises(ssbrl.NoModelError, match="BaseParallelWrapper"):
         ssbrl.model_of(wrapped)
+
+
+@pytest.mark.parametrize("limited_by", ["max_cycles", "the env", "a later edit"])
+def test_the_time_limit_is_part_of_the_model(limited_by):
+    game = ssbrl.MarkovGame.from_step(
+        0, lambda *_: [(0.5, 0), (0.5, ssbrl.End())], 1, 0.9, opponent_actions=1
+    )
+    if limited_by == "the env":
+        parallel = ssbrl.to_parallel_env(
+            gym.wrappers.TimeLimit(ssbrl.ModelEnv(game), 2), max_cycles=9
+        )
+    else:
+        parallel = ssbrl.to_parallel_env(game, max_cycles=2 if limited_by == "max_cycles" else 3)
+    seat, preference = ssbrl.AgainstOpponent(parallel, None), ssbrl.Preference.dominance([0, 1])
+    env = ssbrl.WithOutcomes(seat, lambda episode: episode.truncated, preference, observe="time")
+    if limited_by == "a later edit":
+        parallel.max_cycles = 2
+    assert ssbrl.outcome_distribution(env, None)[1] == pytest.approx(0.25)
+    assert max(ssbrl.evaluate(env, None, episodes=50, seed=0).outcomes) == 1
