@@ -7,6 +7,7 @@ import os
 import sys
 from typing import Any
 
+from ssbrl import checks
 from ssbrl.interaction.signature import Source
 from ssbrl.training import Agent
 from ssbrl.training.registry import AGENTS
@@ -45,6 +46,15 @@ def build_agent(kind: type[Agent], source: Source, options: dict[str, Any]) -> A
         unknown = [f"has no {option}" for option in options if option not in known]
         raise ValueError(
             f"{kind.__name__} {unknown[0] if unknown else f'is {error}'}. Its options are "
-            f"{', '.join(known) or 'none'}."
+            f"{', '.join(known) or 'none'}." + _who_takes(set(options) - set(known))
         ) from None
     return kind(source, **options)
+
+
+def _who_takes(options: set[str]) -> str:
+    takers = [
+        name.lower()
+        for name, kind in AGENTS.items()
+        if options and options <= inspect.signature(kind).parameters.keys()
+    ]
+    return f" Or let --agent be one of {checks.listing(takers)}." if takers else ""

@@ -9,7 +9,7 @@ import pytest
 
 import ssbrl
 from ssbrl.cli import COMMANDS, main
-from ssbrl.cli.train import STEPS
+from ssbrl.training.registry import AGENTS
 
 
 @pytest.fixture
@@ -41,9 +41,9 @@ def test_the_main_job_sets_the_learner_beside_the_optimum_and_the_money_maker(ru
     assert (tmp_path / "millionaire-ssbqlearning.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("agent", ssbrl.agents.__all__)
+@pytest.mark.parametrize("agent", AGENTS)
 def test_every_agent_trains_and_is_saved(run, agent):
-    env = "GardnerDice" if STEPS[agent] > 10_000 else "GarnetMG"
+    env = "GarnetMG" if issubclass(AGENTS[agent], ssbrl.BatchAgent) else "GardnerDice"
     text = run(f"train {env} --agent {agent.lower()} --steps 1e3 --save out")
     assert type(ssbrl.load("out")).__name__ == agent
     assert ("uniform" in text) is (env == "GarnetMG")

@@ -93,7 +93,7 @@ def test_the_log_is_never_overwritten_under_any_name(option, link, capsys):
         (["--discount", "2"], "discount must be"),
         (["--iterations", "0"], "iterations must be"),
         (["--player", "1"], "needs a game"),
-        (["--features", "rbf"], "'lspi', 'brmpi'"),
+        (["--features", "rbf"], "'brmpi', 'lspi'"),
     ],
 )
 def test_bad_options_are_refused_and_nothing_is_written(options, message, capsys):
