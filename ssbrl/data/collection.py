@@ -74,7 +74,7 @@ def collect(
     # An env with labels reports an outcome's index.
     labels, (distinct, which) = labels_of(signature.preference), numbered(outcomes)
     named = [
-        labels[x] if labels and isinstance(x, Integral) and 0 <= int(x) < len(labels) else x
+        labels[int(x)] if labels and isinstance(x, Integral) and 0 <= int(x) < len(labels) else x
         for x in distinct
     ]
     ends = (np.flatnonzero(is_last), columns["terminated"])

@@ -84,6 +84,14 @@ MODELLED = {
     "toy text with masks": lambda: gym.make("Taxi-v4" if "Taxi-v4" in gym.registry else "Taxi-v3"),
     "wrapped": lambda: with_outcomes("FrozenLake-v1", horizon=6),
     "wrapped with masks": lambda: with_outcomes("ssbrl/Millionaire-v0", horizon=5, observe="time"),
+    "wrapped with the start": lambda: ssbrl.WithOutcomes(
+        ssbrl.ModelEnv(ssbrl.MarkovGame(small_game()[1][:, 0], np.zeros((3, 2)), 0.9)),
+        lambda end: end.observation,
+        ssbrl.Preference.dominance([0, 1, 2]),
+        horizon=3,
+        observe="start",
+        same_start=True,
+    ),
     "wrapped with the return": lambda: with_outcomes(
         "FrozenLake-v1", horizon=8, observe=("time", "return", "start"), returns=[0]
     ),
@@ -112,6 +120,7 @@ def test_compiled_play_gives_the_log_that_stepping_does(name, kind, monkeypatch)
     assert compiled_env.np_random.random() == stepped_env.np_random.random()
     for one, other in zip(stepped, compiled, strict=True):
         assert one.fingerprint() == other.fingerprint()
+        assert one.same_start == other.same_start == signature.same_start
         assert_array_equal(one.episodes, other.episodes)
         assert_array_equal(one.outcomes, other.outcomes)
         assert_allclose(one.probabilities, other.probabilities)
