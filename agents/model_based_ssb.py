@@ -2,11 +2,12 @@
 
 A policy's loss is what the best response to it gains. So the agent plays an optimistic best
 response to its current equilibrium, which leads it to whatever might still beat that equilibrium.
+Under `same_start` each start has an equilibrium of its own.
 """
 
-import numpy as np
+from collections.abc import Hashable, Sequence
 
-from ssbrl.agents.model_based.cautious_model import equilibrium, with_unknown
+from ssbrl.agents.model_based.cautious_model import CautiousModel
 from ssbrl.agents.model_based.explorer import (
     Explorer,
     aim,
@@ -19,31 +20,50 @@ from ssbrl.agents.model_based.explorer import (
     with_room,
 )
 from ssbrl.agents.tabular.agent import Move, TabularAgent, preference_for
-from ssbrl.aliases import Ints
+from ssbrl.agents.tabular.starts import row_of
+from ssbrl.aliases import Env, Ints, VectorEnv
 from ssbrl.compiled import direct, kernel
 from ssbrl.interaction.compiled_stream import World, begin_if_due, observation_of, take_action
 from ssbrl.interaction.pcg import borrowed, uniform
-from ssbrl.interaction.signature import Source
+from ssbrl.interaction.signature import Source, signature_of
+from ssbrl.interaction.stream import labels_of
 from ssbrl.io.archive import Tree
 from ssbrl.models.sampler import NO_OUTCOME
 from ssbrl.policies import TabularPolicy
-from ssbrl.preferences import Preference
+from ssbrl.preferences import Judge, Preference
+from ssbrl.training import Plan, Run
 from ssbrl.training.registry import built_in
 
 # The equilibrium is renewed after this many steps, and then whenever they have grown by this much.
 FIRST_PLAN, PLAN_GROWTH = 50, 1.3
+# The share of a judge's budget that is spent is that of the run to this power. Verdicts are worth
+# more once the model shows which outcomes can be reached.
+PACE = 2
 
 
 @kernel
-def play(explorer: Explorer, own_rng: Ints, world: World, rng: Ints, steps: int) -> None:
+def play(
+    explorer: Explorer,
+    origins: Ints,
+    start: int,
+    own_rng: Ints,
+    world: World,
+    rng: Ints,
+    steps: int,
+) -> int:
+    """Take the start of the episode in progress, and return that of the last one."""
+    states = len(explorer.mask)
+    outcomes = (len(explorer.values) - states) // max(len(origins), 1)
     for _ in range(steps):
         is_start = begin_if_due(world, rng)
-        state = np.int64(observation_of(world))
+        state = observation_of(world)
+        start = state if is_start else start
         action = pick(explorer, state, uniform(own_rng))
         move = take_action(world, action, rng)
-        is_live = move.outcome == NO_OUTCOME
-        successor = move.observation if is_live else len(explorer.mask) + move.outcome
+        ending = states + row_of(origins, state, start) * outcomes + move.outcome
+        successor = move.observation if move.outcome == NO_OUTCOME else ending
         record(explorer, state, action, successor, is_start)
+    return start
 
 
 _pick, _record = direct(pick), direct(record)
@@ -54,7 +74,8 @@ class ModelBasedSSB(TabularAgent):
     """Learns an unbeatable policy from far fewer samples than SSBQLearning, with nothing to tune.
 
     env: with finite observations and actions, and listed outcomes. It is not kept.
-    preference: over the env's outcomes, in place of the env's own.
+    preference: over the env's outcomes, in place of the env's own. A Judge with labels is asked
+        about the outcomes on which the policy turns, and its budget is spread over the run.
     seed: for its own draws, unless `train` is given one.
 
     `policy` is the exact equilibrium of the model estimated so far, solved when it is read. It
@@ -67,14 +88,14 @@ class ModelBasedSSB(TabularAgent):
     """
 
     def __init__(
-        self, env: Source, *, preference: Preference | None = None, seed: int | None = None
+        self, env: Source, *, preference: Preference | Judge | None = None, seed: int | None = None
     ) -> None:
         super().__init__(env, 1.0, seed)
-        self.preference: Preference = preference_for(self.signature, preference)
-        self._with_unknown = with_unknown(self.preference)
-        self._explorer = new_explorer(self._mask, len(self.preference))
+        self.preference: Preference | Judge = preference_for(self.signature, preference)
+        self._labels = labels_of(self.signature.preference) or self._estimate(None).labels
+        self._explorer = new_explorer(self._mask, self._starts.rows * len(self._labels))
         self._steps = self._next_plan = 0
-        self._lanes_under_way: set[int] = set()
+        self._run_start, self._run_length = 0, self.default_steps  # which pace a judge
 
     @property
     def visits(self) -> Ints:
@@ -88,50 +109,79 @@ class ModelBasedSSB(TabularAgent):
     def _learn(self, lane: int, state: int, action: int, move: Move) -> None:
         self._plan_if_due()
         self._explorer = with_room(self._explorer)
-        _, following, terminated, outcome = move
-        successor = len(self._mask) + outcome if terminated else following
-        _record(self._explorer, state, action, successor, lane not in self._lanes_under_way)
-        self._steps += 1
+        _, successor, terminated, outcome = move
+        is_start = lane not in self._starts.of_lane
+        row = self._starts.row(lane, state, terminated)
         if terminated:
-            self._lanes_under_way.discard(lane)
-        else:
-            self._lanes_under_way.add(lane)
+            successor = len(self._mask) + row * len(self._labels) + outcome
+        _record(self._explorer, state, action, successor, is_start)
+        self._steps += 1
 
     def _play(self, world: World, rng: Ints, steps: int) -> None:
-        end = self._steps + steps
+        end, origins = self._steps + steps, self._starts.origins
+        start = self._starts.of_lane.get(0, 0)
         with borrowed(self.rng) as own_rng:
             while self._steps < end:
                 self._plan_if_due()
                 self._explorer = with_room(self._explorer)
                 stretch = min(min(end, self._next_plan) - self._steps, room(self._explorer))
-                play(self._explorer, own_rng, world, rng, stretch)
+                start = play(self._explorer, origins, start, own_rng, world, rng, stretch)
                 self._steps += stretch
-        self._lanes_under_way = {0} if world.play["elapsed"][0] else set()
+        self._starts.of_lane = {0: start} if world.play["elapsed"][0] else {}
 
     def _plan_if_due(self) -> None:
         if self._steps < self._next_plan:
             return
-        payoffs = equilibrium(self._explorer, self._with_unknown).payoffs
+        model, next_plan = self._model(), max(FIRST_PLAN, int(PLAN_GROWTH * self._steps))
+        if isinstance(self.preference, Judge) and self._steps:
+            # Paid in advance, so that the run's last plan spends the last verdict.
+            share = min((next_plan - self._run_start) / self._run_length, 1.0) ** PACE
+            self.preference.spend_on_equilibrium(
+                lambda phi: model.equilibrium(phi).outcomes, share=share, labels=self._labels
+            )
+        found = model.equilibrium(self._estimate(self._labels).matrix)
         # Impatience fades, so that neither loops nor haste take a lasting share of the steps.
-        aim(self._explorer, payoffs, max(self._steps, FIRST_PLAN) ** -0.75)
-        self._next_plan = max(FIRST_PLAN, int(PLAN_GROWTH * self._steps))
+        aim(self._explorer, found.rows, found.payoffs, max(self._steps, FIRST_PLAN) ** -0.75)
+        self._next_plan = next_plan
 
-    def abandon_episodes(self) -> None:
-        self._lanes_under_way.clear()
+    def _model(self) -> CautiousModel:
+        return CautiousModel(self._explorer, len(self._labels), self.signature.same_start)
+
+    def _estimate(self, labels: Sequence[Hashable] | None) -> Preference:
+        given = self.preference
+        known = given.preference if isinstance(given, Judge) else given
+        return known.matched(labels) if labels else known
+
+    def run_on(self, env: Env | VectorEnv, plan: Plan) -> Run:
+        if isinstance(self.preference, Judge):
+            if labels_of(signature_of(env).preference) not in (None, self._labels):
+                raise ValueError(
+                    "This env lists its outcomes otherwise than the one that the agent was built "
+                    "for. Build an agent for it, with the same Judge."
+                )
+            self._run_length = plan.required_steps()
+            if plan.resumed is None:
+                self._run_start = self._next_plan = self._steps
+        return super().run_on(env, plan)
 
     def make_policy(self, player: int) -> TabularPolicy:
-        return self._policy_from(equilibrium(self._explorer, self._with_unknown).weights)
+        matrix = self._estimate(self._labels).matrix
+        return self._policy_from(self._model().equilibrium(matrix).weights)
 
     def get_settings(self) -> Tree:
         return {"env": self.signature, "preference": self.preference, "seed": self.seed}
 
     def get_state(self) -> Tree:
-        clock = {"steps": self._steps, "next_plan": self._next_plan}
-        lanes = {"lanes": sorted(self._lanes_under_way)}
-        return super().get_state() | explorer_state(self._explorer) | clock | lanes
+        state = super().get_state() | explorer_state(self._explorer)
+        if isinstance(self.preference, Judge):
+            state["verdicts"] = self.preference.get_state()
+            state["run"] = [self._run_start, self._run_length]
+        return state | {"steps": self._steps, "next_plan": self._next_plan}
 
     def set_state(self, state: Tree) -> None:
-        self._explorer = restored_explorer(state, self._mask, len(self.preference))
+        self._explorer = restored_explorer(state, self._mask, self._starts.rows * len(self._labels))
         self._steps, self._next_plan = state["steps"], state["next_plan"]
-        self._lanes_under_way = set(state["lanes"])
+        if isinstance(self.preference, Judge) and "verdicts" in state:
+            self.preference.set_state(state["verdicts"])
+            self._run_start, self._run_length = state["run"]
         super().set_state(state)

@@ -3,6 +3,7 @@
 It is Q-learning whose only reward is (phi p)_f on reaching outcome f, where p is the frequency of
 the outcomes so far. So it keeps best-responding to its own past, which is fictitious play. With
 probability epsilon a whole episode explores uniformly, and such an episode leaves p alone.
+Under `same_start` each start has a p of its own.
 """
 
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from ssbrl import checks
 from ssbrl.agents.tabular.agent import Move, preference_for
 from ssbrl.agents.tabular.q_learner import QLearner
 from ssbrl.agents.tabular.q_table import QTable, random_action, td_update
+from ssbrl.agents.tabular.starts import row_of
 from ssbrl.aliases import Floats, Ints
 from ssbrl.compiled import direct, inline_kernel, kernel
 from ssbrl.interaction.compiled_stream import World, begin_if_due, observation_of, take_action
@@ -21,23 +23,24 @@ from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
 from ssbrl.models.sampler import NO_OUTCOME
 from ssbrl.policies import TabularPolicy, normalised
-from ssbrl.preferences import Preference
+from ssbrl.preferences import Judge, Preference
 from ssbrl.training.registry import built_in
 
 
 class Past(NamedTuple):
-    """The agent's own outcomes, which are its opponent."""
+    """The agent's own outcomes, which are its opponent: one row, or one for each start."""
 
     against: Floats  # [F, F]; row f is what each outcome scores against f
-    scores: Floats  # [F], phi times the counts of the greedy episodes
-    counts: Ints  # [2, F], of the greedy and of the exploring episodes
-    greedy_episodes: Ints  # [1]
+    scores: Floats  # [rows, F], phi times the counts of the greedy episodes
+    counts: Ints  # [rows, 2, F], of the greedy and of the exploring episodes
+    greedy_episodes: Ints  # [rows]
 
 
 @inline_kernel
 def update(
     table: QTable,
     past: Past,
+    row: int,
     state: int,
     action: int,
     following: int,
@@ -48,34 +51,37 @@ def update(
     if outcome == NO_OUTCOME:
         td_update(table, state, action, table.states[np.uint64(following)].value)
         return
-    final = np.uint64(outcome)
-    td_update(table, state, action, past.scores[final] / max(past.greedy_episodes[0], 1))
-    past.counts[np.uint64(exploring), final] += 1
+    own, final = np.uint64(row), np.uint64(outcome)
+    td_update(table, state, action, past.scores[own, final] / max(past.greedy_episodes[own], 1))
+    past.counts[own, np.uint64(exploring), final] += 1
     if not exploring:
-        past.greedy_episodes[0] += 1
-        for other in range(len(past.scores)):
-            past.scores[other] += past.against[final, other]
+        past.greedy_episodes[own] += 1
+        for other in range(len(past.against)):
+            past.scores[own, other] += past.against[final, other]
 
 
 @kernel
 def play(
     table: QTable,
     past: Past,
+    origins: Ints,
     epsilon: float,
-    exploring: bool,
+    episode: tuple[int, bool],
     world: World,
     rng: Ints,
     steps: int,
-) -> bool:
-    """Return whether the episode in progress explores."""
+) -> tuple[int, bool]:
+    """Take and return the start of the episode in progress, and whether it explores."""
+    start, exploring = episode
     for _ in range(steps):
         if begin_if_due(world, rng):
-            exploring = uniform(table.stream) < epsilon
+            start, exploring = observation_of(world), uniform(table.stream) < epsilon
         state = observation_of(world)
         action = random_action(table, state) if exploring else table.states[np.uint64(state)].best
         move = take_action(world, action, rng)
-        update(table, past, state, action, move.observation, move.outcome, exploring)
-    return exploring
+        row = row_of(origins, state, start)
+        update(table, past, row, state, action, move.observation, move.outcome, exploring)
+    return start, exploring
 
 
 _uniform, _random_action, _update = direct(uniform), direct(random_action), direct(update)
@@ -112,21 +118,26 @@ class SSBQLearning(QLearner):
         if checks.number("epsilon", epsilon, low=0, high=1) == 1:
             raise ValueError("epsilon must be below 1: only the greedy episodes make the policy.")
         super().__init__(env, 1.0, epsilon, step_exponent, seed)
-        self.preference: Preference = preference_for(self.signature, preference)
-        outcomes = len(self.preference)
-        counts = (np.zeros((2, outcomes), np.int64), np.zeros(1, np.int64))
-        self._past = Past(self.preference.matrix.T.copy(), np.zeros(outcomes), *counts)
+        if isinstance(chosen := preference_for(self.signature, preference), Judge):
+            raise ValueError(
+                "SSBQLearning cannot learn from a Judge, since it never revises what past episodes "
+                "scored. Use ModelBasedSSB, or fix the estimate: preference=judge.preference."
+            )
+        self.preference: Preference = chosen
+        rows, outcomes = self._starts.rows, len(chosen)
+        counts = (np.zeros((rows, 2, outcomes), np.int64), np.zeros(rows, np.int64))
+        self._past = Past(chosen.matrix.T.copy(), np.zeros((rows, outcomes)), *counts)
         self._exploring: dict[int, bool] = {}
 
     @property
     def frequencies(self) -> Floats:
         """The paper's p_n: the outcomes of the greedy episodes. Uniform until there is one."""
-        return normalised(self._past.counts[0], 1.0)
+        return normalised(self._past.counts[:, 0].sum(axis=0), 1.0)
 
     @property
     def real_frequencies(self) -> Floats:
         """The outcomes of all episodes, the exploring ones included."""
-        return normalised(self._past.counts.sum(axis=0), 1.0)
+        return normalised(self._past.counts.sum(axis=(0, 1)), 1.0)
 
     def _choose(self, state: int, lane: int) -> int:
         if lane not in self._exploring:
@@ -138,17 +149,22 @@ class SSBQLearning(QLearner):
     def _learn(self, lane: int, state: int, action: int, move: Move) -> None:
         _, following, terminated, outcome = move
         exploring = self._exploring.get(lane, False)
-        _update(self._table, self._past, state, action, following, outcome, exploring)
+        row = self._starts.row(lane, state, terminated) if self._starts.rows > 1 else 0
+        _update(self._table, self._past, row, state, action, following, outcome, exploring)
         if terminated:
             self._exploring.pop(lane, None)
 
     def _play(self, world: World, rng: Ints, steps: int) -> None:
-        exploring = self._exploring.get(0, False)
-        exploring = play(self._table, self._past, self._epsilon, exploring, world, rng, steps)
-        self._exploring = {0: exploring} if world.play["elapsed"][0] else {}
+        episode = self._starts.of_lane.get(0, 0), bool(self._exploring.get(0))
+        tables = self._table, self._past, self._starts.origins
+        start, exploring = play(*tables, self._epsilon, episode, world, rng, steps)
+        self.abandon_episodes()
+        if world.play["elapsed"][0]:
+            self._starts.of_lane[0], self._exploring[0] = start, exploring
 
     def abandon_episodes(self) -> None:
         self._exploring.clear()
+        super().abandon_episodes()
 
     def make_policy(self, player: int) -> TabularPolicy:
         return self._policy_from(self._table.pairs["plays"])
@@ -162,6 +178,6 @@ class SSBQLearning(QLearner):
 
     def set_state(self, state: Tree) -> None:
         self._past.scores[:], self._past.counts[:] = state["scores"], state["counts"]
-        self._past.greedy_episodes[0] = self._past.counts[0].sum()
+        self._past.greedy_episodes[:] = self._past.counts[:, 0].sum(axis=1)
         self._exploring = dict(state["exploring"])
         super().set_state(state)

@@ -39,13 +39,13 @@ PERSISTENCE = 0.4
 
 
 class Explorer(NamedTuple):
-    """A successor is an observation, or S plus an outcome."""
+    """A successor is an observation, or S + row * F + outcome, with the row of its start."""
 
     pairs: Records  # [S, A] of PAIR
     edges: Records  # of EDGE: for each pair, a linked list of its successors
     starts: Ints  # [S], episodes begun
     known: Ints  # [S], of which the first summary.known are states, in the order of discovery
-    values: Floats  # [S+F]
+    values: Floats  # [S + rows * F]
     summary: Records  # [1] of SUMMARY
     mask: Bools  # [S, A]
 
@@ -111,15 +111,12 @@ def room(explorer: Explorer) -> int:
     return len(explorer.edges) - 1 - explorer.summary.item(0)[0]
 
 
-def aim(explorer: Explorer, payoffs: Floats, impatience: float) -> None:
-    """Pursue new payoffs [F] from now on."""
+def aim(explorer: Explorer, rows: Ints, payoffs: Floats, impatience: float) -> None:
+    """Pursue new payoffs [K, F] from now on, in the episodes of these rows [K]."""
     summary, states = explorer.summary, len(explorer.mask)
-    summary["best"], summary["worst"], summary["impatience"] = (
-        payoffs.max(),
-        payoffs.min(),
-        impatience,
-    )
-    explorer.values[states:] = payoffs
+    summary["best"], summary["worst"] = payoffs.max(), payoffs.min()
+    summary["impatience"] = impatience
+    explorer.values[states:].reshape(-1, payoffs.shape[1])[rows] = payoffs
     explorer.values[:states][~explorer.pairs["visits"].any(axis=1)] = payoffs.max()
     _sweep(explorer, summary["known"][0])
 

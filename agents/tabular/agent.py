@@ -6,18 +6,19 @@ from typing import TypeAlias
 import numpy as np
 
 from ssbrl.agents.tabular.compiled_run import CompiledRun, check_compilable
+from ssbrl.agents.tabular.starts import Starts
 from ssbrl.aliases import Bools, Element, Env, Floats, Info, Ints, VectorEnv
 from ssbrl.errors import NoModelError
 from ssbrl.interaction.compiled_stream import World
 from ssbrl.interaction.masks import MaskDecoder, Masks
 from ssbrl.interaction.signature import Signature, Source, signature_of
-from ssbrl.interaction.stream import outcome_of, outcome_order
+from ssbrl.interaction.stream import labels_of, outcome_of, outcome_order
 from ssbrl.io.archive import Tree
-from ssbrl.models.outcome_mdp import required_preference
+from ssbrl.models.outcome_mdp import OutcomeMDP, required_preference
 from ssbrl.models.problems import tables_of
 from ssbrl.models.sampler import NO_OUTCOME
 from ssbrl.policies import TabularPolicy, normalised
-from ssbrl.preferences import Preference
+from ssbrl.preferences import Judge, Preference
 from ssbrl.spaces import Index, table_shape
 from ssbrl.training import OnlineAgent, Plan, Run
 from ssbrl.training.online import measured_on
@@ -46,6 +47,7 @@ class TabularAgent(OnlineAgent):
         self._state_of, self._number_of = observations.__call__, self._actions.__call__
         self._decode_mask = MaskDecoder(self.action_space).decode
         self._seen_masks: dict[int, Ints | None] = {}
+        self._starts = Starts(len(self._mask), self.signature.same_start)
 
     def act(self, observation: Element, *, action_masks: Masks = None, lane: int = 0) -> Element:
         state = self._state_of(observation)
@@ -103,10 +105,15 @@ class TabularAgent(OnlineAgent):
         self._masks_changed(0, len(self._mask))
         self.forget_policies()
 
+    def abandon_episodes(self) -> None:
+        self._starts.of_lane.clear()
+
     def run_on(self, env: Env | VectorEnv, plan: Plan) -> Run:
         try:
             tables = tables_of(env)
-            measured_on(self, tables)
+            model = measured_on(self, tables)
+            if isinstance(model, OutcomeMDP) and isinstance(self.preference, Preference):
+                self._starts.vet(model)
             if plan.resumed is None:
                 self._set_masks(tables.model.by_observation(tables.model.mask, True))
             check_compilable(env, tables)
@@ -123,6 +130,7 @@ class TabularAgent(OnlineAgent):
 
     def _policy_from(self, weights: Floats) -> TabularPolicy:
         """Return the policy that plays available actions in proportion to weights [S, A]."""
+        self._starts.warn_if_forgotten(self._mask)
         return TabularPolicy(
             normalised(weights * self._mask, self._mask),
             observation_space=self.observation_space,
@@ -130,28 +138,32 @@ class TabularAgent(OnlineAgent):
         )
 
     def get_state(self) -> Tree:
-        return super().get_state() | {"mask": self._mask}
+        return super().get_state() | {"mask": self._mask} | self._starts.get_state()
 
     def set_state(self, state: Tree) -> None:
         """Subclasses restore their own tables first, since this announces the masks."""
         super().set_state(state)
+        self._starts.set_state(state)
         self._set_masks(state["mask"])
         if not self._mask.any(axis=1).all():
             raise ValueError("a mask allows no action")
 
 
-def preference_for(signature: Signature, preference: Preference | None) -> Preference:
-    """Return the finite preference that a tabular learner is to pursue."""
+def preference_for(signature: Signature, given: Preference | Judge | None) -> Preference | Judge:
+    """Return what a tabular learner is to pursue. A Preference is put in the env's order."""
     own = signature.preference
-    if preference is None and own is None:
+    if given is None and own is None:
         raise ValueError(
             "This env has no outcomes: it lacks a `preference` attribute. Wrap it in "
             "WithOutcomes(env, outcome, preference), or use QLearning to maximise its reward."
         )
-    if own is not None and not isinstance(own, Preference):
+    labels, chosen = labels_of(own), own if given is None else given
+    if own is not None and labels is None:
         raise ValueError(
             "A tabular agent needs a finite list of outcomes, but this env compares them with a "
-            "function. Use Preference.from_comparator(compare, labels), or DeepSSB."
+            "function. Use Preference.from_comparator(compare, labels), a Judge with labels, or "
+            "DeepSSB."
         )
-    chosen = required_preference(own if preference is None else preference)
-    return chosen if own is None else chosen.matched(own.labels)
+    listed = chosen.preference if isinstance(chosen, Judge) else required_preference(chosen)
+    matched = listed if labels is None else listed.matched(labels)
+    return chosen if isinstance(chosen, Judge) else matched

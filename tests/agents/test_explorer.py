@@ -18,7 +18,7 @@ def explored(*endings):
 
 @pytest.mark.parametrize("impatience", [0, 0.25])
 def test_the_optimistic_value(impatience):
-    aim(explorer := explored([0, 0, 0, 1]), np.array([-1.0, 1.0]), impatience)
+    aim(explorer := explored([0, 0, 0, 1]), [0], np.array([[-1.0, 1.0]]), impatience)
     q = (4 * (-0.5 + np.sqrt(0.75 / 4)) + 1) / 5
     assert explorer.values[0] == pytest.approx(q - impatience * (q + 1))
 
@@ -26,7 +26,7 @@ def test_the_optimistic_value(impatience):
 def test_an_action_that_had_bad_luck_is_tried_again_as_its_state_is():
     # Its q is -0.5 against 1, and the bonuses are 0.2 sqrt(n + 3) times 1/3 and 1/n.
     for tries, expected in [(400, 0), (600, 1)]:
-        aim(explorer := explored([1] * tries, [0] * 3), np.array([-1.0, 1.0]), 0)
+        aim(explorer := explored([1] * tries, [0] * 3), [0], np.array([[-1.0, 1.0]]), 0)
         assert pick(explorer, 0, 0.0) == expected
 
 
