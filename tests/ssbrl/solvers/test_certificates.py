@@ -109,6 +109,14 @@ def test_a_solver_stops_where_rounding_is_the_limit(discount, method):
     assert solution.iterations < 10
 
 
+@pytest.mark.parametrize("leak", [1e-6, 1e-9, 1e-12])
+def test_the_gap_holds_too_if_a_row_that_misses_one_is_taken_literally(leak):
+    game = ssbrl.MarkovGame([[[1 - leak, leak]], [[0, 1]]], [[1], [0]], 1, start=0)
+    solution = ssbrl.solve(game)
+    assert solution.value == pytest.approx(1 / leak, rel=1e-14)
+    assert abs(solution.value - 1 / (1 - Fraction(1 - leak))) <= solution.gap
+
+
 def slowly_absorbing(length):
     """Haddad and Monmege's chain: each step towards an end is as likely to start over."""
 

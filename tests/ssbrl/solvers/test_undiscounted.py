@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import ssbrl
 from ssbrl import End, MarkovGame, OutcomeMDP, Preference
+from ssbrl.solvers.strategy_iteration import strategy_iteration
 
 LOSE_WIN = Preference.dominance([0, 1])
 
@@ -72,6 +73,14 @@ def test_each_player_may_pass_or_settle(first, second, value):
     assert solution.value == pytest.approx(value, abs=1e-14)
     for player, policy in enumerate([solution.policy, solution.opponent_policy]):
         assert ssbrl.exploitability(game, policy, player=player) < 1e-14
+
+
+def test_a_player_who_is_behind_finds_the_way_to_stall():
+    # Under values of -1, settling ties with passing, and no single step improves on it.
+    game = turn_based({0: (0, [(1, End(), -1)], [(1, 1)]), 1: (1, [(1, End(), 1)], [(1, 0)])})
+    *_, last = strategy_iteration(game, np.full(2, -1.0))
+    assert last.row[0].tolist() == [0, 1]
+    assert_allclose([last.lower, last.upper], 0, atol=1e-14)
 
 
 def test_a_bait_that_only_a_deadline_would_reward_is_left():
