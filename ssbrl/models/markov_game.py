@@ -147,8 +147,7 @@ class MarkovGame(Model):
     @cached_property
     def reward_sizes(self) -> Floats:
         """[S, A, B]: the expected absolute rewards."""
-        paid = self.moves.probabilities * self.moves.rewards
-        return self.moves.totals(np.abs(paid, out=paid)).reshape(self.shape)
+        return self.moves.expected_rewards(absolute=True).reshape(self.shape)
 
     @cached_property
     def components(self) -> Components:

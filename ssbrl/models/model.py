@@ -117,7 +117,7 @@ class Model:
     @cached_property
     def rewards(self) -> Floats:
         """Expected rewards: [S, A], or [S, A, B] where there is an opponent."""
-        expected = self.moves.totals(self.moves.probabilities * self.moves.rewards)
+        expected = self.moves.expected_rewards()
         return _read_only(
             expected.reshape(self.shape[: 2 if self.view.opponent_space is None else 3])
         )

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from ssbrl import checks
 from ssbrl.aliases import Bools, DenseOrSparse, Floats, Ints, Sparse
+from ssbrl.compiled import kernel
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,12 @@ class Moves:
         totals[filled] = np.add.reduceat(per_entry, self.first[:-1][filled], dtype=float)
         return totals
 
+    def expected_rewards(self, *, absolute: bool = False) -> Floats:
+        """Return each row's mean reward, or the mean of its size."""
+        means = np.zeros(len(self.first) - 1)
+        _expect(self.first, self.probabilities, self.rewards, absolute, means)
+        return means
+
     def take(self, rows: Ints) -> "Moves":
         """Return the given rows, in that order."""
         lengths = self.first[rows + 1] - self.first[rows]
@@ -96,6 +103,13 @@ class Moves:
     def _entries(self, lengths: Ints, chosen: Ints | Bools) -> "Moves":
         columns = (self.successors, self.probabilities, self.ends, self.rewards)
         return Moves.from_lengths(lengths, *(column[chosen] for column in columns))
+
+
+@kernel
+def _expect(first: Ints, chances: Floats, rewards: Floats, absolute: bool, means: Floats) -> None:
+    for row in range(len(means)):
+        for entry in range(np.uint64(first[row]), np.uint64(first[row + 1])):
+            means[row] += chances[entry] * (abs(rewards[entry]) if absolute else rewards[entry])
 
 
 def read_moves(transitions: Floats | Sparse, shape: tuple[int, ...], columns: int) -> Moves:
