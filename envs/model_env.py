@@ -19,6 +19,7 @@ from ssbrl.spaces import Index
 class ModelEnv(Env):
     """Plays an OutcomeMDP or a MarkovGame. A game takes two actions and pays the first player.
 
+    In a game in turns, the player who waits has action 0 alone, and is ignored.
     Every info has an "action_mask", which in a game is a pair of masks. The last step of an
     episode with an outcome has its index as "outcome".
 
@@ -47,10 +48,10 @@ class ModelEnv(Env):
         self.observation_space = copy.deepcopy(model.observation_space)
         self.action_space = copy.deepcopy(model.action_space)
         if self.players == 2:
-            self.action_space = spaces.MultiDiscrete(list(model.shape[1:]))
+            self.action_space = spaces.MultiDiscrete([model.n_actions, len(model.opponent_mask[0])])
         self.observation_index = Index(self.observation_space)
         self.action_index = Index(self.action_space, role="action")
-        self._width = model.shape[1] * model.shape[2]
+        self._width, self._has_turns = model.shape[1] * model.shape[2], model.to_move is not None
         outcome_rows = ((0, model.n_columns - model.n_states), (0, 0))
         self.mask_tables = [
             np.pad(mask, outcome_rows, constant_values=True).astype(np.int8)
@@ -69,7 +70,10 @@ class ModelEnv(Env):
         """Return Gymnasium's five results for an action, which in a game is a pair."""
         if self._is_over:
             raise gym.error.ResetNeeded("No episode is in progress. Call reset() before step().")
-        row = self._state * self._width + self.action_index(action)
+        choice = self.action_index(action)
+        row = self._state * self._width + choice
+        if self._has_turns:
+            row = self.model.rows_of(self._state, choice)
         _, reward, self._state, observation, outcome, self._is_over = self._draw(row)
         info = self._info()
         if outcome != NO_OUTCOME:

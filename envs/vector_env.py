@@ -66,7 +66,7 @@ class ModelVectorEnv(VectorEnv):
         choices = self.single_env.action_index.numbers(actions)
         if choices.shape != (self.num_envs,):
             raise ValueError(f"Expected {self.num_envs} actions, but got {np.shape(actions)}.")
-        rows = np.where(self._ended, _START, self._states * self._sampler.width + choices)
+        rows = np.where(self._ended, _START, self.model.rows_of(self._states, choices))
         moves = draw_rows(self._sampler, rows, self.np_random.random(self.num_envs))
         self._states[:], self._seen[:] = moves["state"], moves["observation"]
         self._elapsed = np.where(self._ended, 0, self._elapsed + 1)

@@ -98,7 +98,7 @@ def sample(problem: Problem, n: int, *, seed: int | None = None) -> Transitions:
     rng = np.random.default_rng(checks.optional_seed(seed))
     rows = rng.choice(np.flatnonzero(model.playable), size=n)
     moves = draw_rows(sampler_of(model), rows, rng.random(n))
-    states, choices = np.divmod(rows, model.shape[1] * model.shape[2])
+    states, choices = model.pairs_of(rows)
     reached = np.where(moves["state"] < model.n_states, moves["state"], states)
     columns = _model_columns(model, states, choices, moves) | _model_masks(model, states, reached)
     return _log(columns | {"episodes": False}, signature_of(model))
@@ -117,7 +117,8 @@ def _model_columns(model: Model, states: Ints, choices: Ints, moves: Records) ->
         "terminated": moves["terminated"],
     }
     seats = (model.action_space, model.view.opponent_space)
-    for name, space, taken in zip(_ACTIONS, seats, np.divmod(choices, model.shape[2]), strict=True):
+    pairs = np.divmod(choices, model.opponent_mask.shape[1])
+    for name, space, taken in zip(_ACTIONS, seats, pairs, strict=True):
         if space is not None:
             columns[name] = as_column(Index(space), taken)
     return columns
@@ -142,7 +143,8 @@ def _compiled(
     played, inner, within = rollout(env, tables, chances, steps, seed)
     columns = _model_columns(model, played.states, played.choices, played.moves)
     columns |= _model_masks(inner, within.states, within.moves["state"])
-    columns["probabilities"] = chances[0][played.states, played.choices // model.shape[2]]
+    actions = played.choices // model.opponent_mask.shape[1]
+    columns["probabilities"] = chances[0][played.states, actions]
     is_last = np.append(played.is_first[1:], True)
     outcomes = played.moves["outcome"][is_last]
     return columns, is_last, [None if each == NO_OUTCOME else each for each in outcomes.tolist()]

@@ -76,7 +76,8 @@ def rollout(
     """
     played = _blank(steps)
     ladders = [np.cumsum(each, axis=1) for each in chances]
-    players = (ladders[0], ladders[-1], len(ladders) == 2, stream_of(players_rng(seed)))
+    to_move = np.zeros(0, np.int8) if tables.model.to_move is None else tables.model.to_move
+    players = (ladders[0], ladders[-1], len(ladders) == 2, to_move, stream_of(players_rng(seed)))
     gym.Env.reset(env.unwrapped, seed=seed)  # This only seeds it.
     with borrowed(env.unwrapped.np_random) as stream:
         draws = stream.copy()
@@ -125,6 +126,7 @@ def _play(
     own: Floats,
     other: Floats,
     is_game: bool,
+    to_move: Ints,
     rng: Ints,
     states: Ints,
     choices: Ints,
@@ -136,10 +138,13 @@ def _play(
         is_first[i] = elapsed == 0
         if is_first[i]:
             state = draw_start(sampler, uniform(env_rng)).state
-        choice = _choice(own, state, uniform(rng))
+        choice = played = action = _choice(own, state, uniform(rng))
         if is_game:
-            choice = choice * other.shape[1] + _choice(other, state, uniform(rng))
-        move = draw_move(sampler, state, choice, uniform(env_rng))
+            reply = _choice(other, state, uniform(rng))
+            choice = played = action * other.shape[1] + reply
+            if len(to_move):
+                played = reply if to_move[state] else action
+        move = draw_move(sampler, state, played, uniform(env_rng))
         states[i], choices[i], moves[i] = state, choice, move
         state, elapsed = move.state, 0 if move.terminated or elapsed + 1 == limit else elapsed + 1
 

@@ -140,10 +140,11 @@ def exact_tally(game: MarkovGame) -> Tally:
     state, choice = np.nonzero(game.playable[owners[observed]].reshape(len(observed), width))
     source = owners[observed][state] * width + choice
     onward = game.continuation[source].tocoo()
+    shape = (size, game.n_actions, game.n_opponent_actions)
     entries = (onward.data, (onward.row, game.observations[onward.col]))
     return Tally(
-        (size, *game.shape[1:]),
-        observed[state] * width + choice,
+        shape,
+        observed[state] * shape[1] * shape[2] + game.pairs_of(source)[1],
         np.ones(len(source)),
         game.rewards.ravel()[source],
         sparse.csr_array(entries, shape=(len(source), size)),

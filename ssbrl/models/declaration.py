@@ -1,23 +1,27 @@
 """Turning a start state and a step function into tables."""
 
 from array import array
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product, starmap, zip_longest
+from operator import itemgetter, sub
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Floats
+from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.errors import NoModelError
 from ssbrl.models.moves import Moves
 
-MAX_STATES = 500_000
+MAX_STATES = 500_000  # of a model that is found behind an env, often unasked
+MAX_DECLARED = 2_000_000
+_BATCH = 32  # states whose entries stay in the processor's cache
 
 Step: TypeAlias = Callable[..., Iterable[Sequence[Any]] | None]
 Start: TypeAlias = Hashable | Mapping[Any, float]
 Available: TypeAlias = Callable[[Any], Iterable[int]] | None
+ToMove: TypeAlias = Callable[[Any], int] | None
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,28 @@ class Explored(NamedTuple):
     states: list[Hashable]
     start: Floats
     moves: Moves
-    masks: list[Bools]
+    masks: list[Bools]  # each player's; in a game in turns, the mover's alone
+    to_move: Ints | None
+
+
+class Numbering(dict[Hashable, int]):
+    """Numbers states as they are first looked up, and an End as -1 less what `ending` gives it."""
+
+    def __init__(self, ending: Callable[[Hashable], int], max_states: int) -> None:
+        self.states: list[Hashable] = []
+        self._ending, self._max_states = ending, checks.whole_number("max_states", max_states)
+
+    def __missing__(self, state: Hashable) -> int:
+        if isinstance(state, End):
+            number = -1 - self._ending(state.outcome)
+        elif state is End:
+            raise ValueError("To end an episode give End() or End(label), not the class End.")
+        else:
+            if (number := len(self.states)) >= self._max_states:
+                check_size(number + 1, self._max_states)
+            self.states.append(state)
+        self[state] = number
+        return number
 
 
 def explore(
@@ -46,9 +71,10 @@ def explore(
     available: Sequence[Available],
     ending: Callable[[Hashable], int],
     max_states: int,
+    to_move: ToMove = None,
 ) -> Explored:
     """Enumerate breadth first. `sizes` and `available` have one entry for each player."""
-    max_states = checks.whole_number("max_states", max_states)
+    numbers = Numbering(ending, max_states)
     try:
         chances = dict(start) if isinstance(start, Mapping) and start else {start: 1.0}
     except TypeError:
@@ -56,56 +82,132 @@ def explore(
             "start must be a hashable state, like a tuple, or a dict of states and their chances, "
             f"but got {start!r}."
         ) from None
-    states = list(chances)
-    numbers = {state: number for number, state in enumerate(states)}
-    lengths, successors, probabilities, rewards = array("q"), array("i"), array("d"), array("d")
-    masks = [array("b") for _ in sizes]
+    states, movers, table = numbers.states, array("b"), _Table(numbers)
+    states += chances
+    numbers.update(zip(chances, range(len(chances)), strict=True))
+    if to_move is not None:
+        numbers.setdefault(None, -1)
+    done, pairs = 0, list(product(*map(range, sizes)))
+    while batch := states[done : done + _BATCH]:
+        if to_move is None:
+            table.add(batch, len(pairs), (step(s, *pair) for s in batch for pair in pairs))
+        else:
+            movers.extend(players := _movers(batch, to_move))
+            table.add(batch, max(sizes), _turns(batch, players, step, sizes, available))
+        done += len(batch)
 
-    def number_of(successor: Hashable) -> int:
-        if isinstance(successor, End):
-            return -1 - ending(successor.outcome)
-        try:
-            number = numbers.setdefault(successor, len(states))
-        except TypeError:
-            raise ValueError(f"States must be hashable, like tuples: not {successor!r}.") from None
-        if number == len(states):
-            if successor is End:
-                raise ValueError("To end an episode give End() or End(label), not the class End.")
-            states.append(successor)
-            check_size(len(states), max_states)
-        return number
-
-    for state in states:
-        for mask, size, offer in zip(masks, sizes, available, strict=True):
-            mask.extend(_flags(state, size, offer))
-        for actions in product(*map(range, sizes)):
-            before = len(successors)
-            entries = step(state, *actions)
-            if not hasattr(entries, "__iter__") and entries is not None:
-                raise _malformed(entries, state)
-            for entry in entries or ():
-                if not isinstance(entry, tuple | list) or len(entry) not in (2, 3):
-                    raise _malformed(entry, state)
-                if entry[0] != 0:
-                    try:
-                        probabilities.append(entry[0])
-                        rewards.append(entry[2] if len(entry) == 3 else 0.0)
-                    except TypeError:
-                        raise _malformed(entry, state) from None
-                    successors.append(number_of(entry[1]))
-            lengths.append(len(successors) - before)
-
-    moves = Moves.from_lengths(
-        lengths, successors, probabilities, np.asarray(successors) < 0, rewards
-    )
-    filled = (moves.lengths > 0).reshape(len(states), sizes[0], -1)
-    offered: list[Bools] = [np.asarray(mask, dtype=bool).reshape(len(states), -1) for mask in masks]
-    offered = [
-        filled.any(axis=2 - player) if offer is None else mask
-        for player, (mask, offer) in enumerate(zip(offered, available, strict=True))
-    ]
+    moves = table.moves()
     distribution = np.pad(list(chances.values()), (0, len(states) - len(chances)))
-    return Explored(states, distribution, moves, offered)
+    if to_move is not None:
+        offered = [(moves.lengths > 0).reshape(len(states), -1)]
+        return Explored(states, distribution, moves, offered, np.asarray(movers))
+    filled = (moves.lengths > 0).reshape(len(states), sizes[0], -1)
+    offered = [
+        filled.any(axis=2 - player)
+        if offer is None
+        else np.array([_flags(state, size, offer) for state in states])
+        for player, (size, offer) in enumerate(zip(sizes, available, strict=True))
+    ]
+    return Explored(states, distribution, moves, offered, None)
+
+
+class _Table:
+    """Takes in what `step` gives, a batch at a time, so that no Python code runs for each entry."""
+
+    def __init__(self, numbers: Numbering) -> None:
+        self._numbers = numbers
+        self._lengths, self._successors = array("i"), array("i")
+        self._probabilities, self._rewards = array("d"), array("d")
+
+    def add(self, batch: list[Hashable], width: int, results: Iterable[Any]) -> None:
+        """Append `width` rows for each state of a batch."""
+        entries: list[Any] = []
+        first = [0]
+        for result in results:
+            if result is not None:
+                if type(result) is not list and not hasattr(result, "__iter__"):
+                    raise _malformed(result, batch[(len(first) - 1) // width])
+                entries.extend(result)
+            first.append(len(entries))
+        size = len(self._rewards)
+        try:
+            if not self._add_plain(entries, first):
+                self._add_checked(entries, first, batch, width)
+        except TypeError:
+            del self._probabilities[size:], self._rewards[size:]
+            self._add_checked(entries, first, batch, width)
+
+    def moves(self) -> Moves:
+        ends = np.asarray(self._successors) < 0
+        return Moves.from_lengths(
+            self._lengths, self._successors, self._probabilities, ends, self._rewards
+        )
+
+    def _add_plain(self, entries: list[Any], first: list[int]) -> bool:
+        """Append entries that are all of one size and all possible. Say whether they were."""
+        if not set(map(type, entries)) <= {tuple, list}:
+            return False
+        if (sizes := set(map(len, entries))) not in ({2}, {3}):
+            return False
+        if 0 in (chances := [entry[0] for entry in entries]):
+            return False
+        self._probabilities.fromlist(chances)
+        self._rewards.fromlist([x[2] for x in entries] if sizes == {3} else [0.0] * len(entries))
+        self._successors.fromlist(list(map(self._numbers.__getitem__, map(itemgetter(1), entries))))
+        self._lengths.fromlist(list(map(sub, first[1:], first)))
+        return True
+
+    def _add_checked(
+        self, entries: list[Any], first: list[int], batch: list[Hashable], width: int
+    ) -> None:
+        for row, (begin, end) in enumerate(pairwise(first)):
+            before = len(self._successors)
+            for entry in entries[begin:end]:
+                if not isinstance(entry, tuple | list) or len(entry) not in (2, 3):
+                    raise _malformed(entry, batch[row // width])
+                if entry[0] == 0:
+                    continue
+                try:
+                    self._probabilities.append(entry[0])
+                    self._rewards.append(entry[2] if len(entry) == 3 else 0.0)
+                except TypeError:
+                    raise _malformed(entry, batch[row // width]) from None
+                try:
+                    self._successors.append(self._numbers[entry[1]])
+                except TypeError:
+                    raise ValueError(
+                        f"States must be hashable, like tuples: not {entry[1]!r}."
+                    ) from None
+            self._lengths.append(len(self._successors) - before)
+
+
+def _movers(batch: list[Hashable], to_move: Callable[[Any], int]) -> list[int]:
+    players = list(map(to_move, batch))
+    if players.count(0) + players.count(1) < len(players):
+        at = next(at for at, player in enumerate(players) if player not in (0, 1))
+        raise ValueError(
+            f"to_move must give 0 or 1, but gave {players[at]!r} in state {batch[at]!r}. Chance "
+            "has no turns: list its results, with their probabilities, in what step gives."
+        )
+    return list(map(int, players))
+
+
+def _turns(
+    batch: list[Hashable],
+    players: list[int],
+    step: Step,
+    sizes: Sequence[int],
+    available: Sequence[Available],
+) -> Iterator[Any]:
+    """Yield what `step` gives for each action of the mover, asking only about available ones."""
+    actions = range(max(sizes))
+    if sizes[0] == sizes[1] and not any(available):
+        yield from starmap(step, product(batch, actions))
+        return
+    for state, player in zip(batch, players, strict=True):
+        flags = _flags(state, sizes[player], available[player])
+        for action, is_offered in zip_longest(actions, flags):
+            yield step(state, action) if is_offered else None
 
 
 def check_size(states: int, max_states: int) -> None:

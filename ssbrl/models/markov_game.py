@@ -14,9 +14,10 @@ from ssbrl.aliases import Bools, DenseOrSparse, Floats, Sparse
 from ssbrl.io.archive import Tree
 from ssbrl.linalg import Components
 from ssbrl.matrix_games import without_forbidden
-from ssbrl.models.declaration import MAX_STATES, Available, Start, Step, explore
+from ssbrl.models.declaration import MAX_DECLARED, Available, Start, Step, ToMove, explore
 from ssbrl.models.model import Model, View, numbered_view
 from ssbrl.models.moves import Moves, dense_or_sparse, per_entry, read_moves
+from ssbrl.models.turns import left_to
 
 
 class MarkovGame(Model):
@@ -83,7 +84,8 @@ class MarkovGame(Model):
         opponent_actions: int | None = None,
         available: Available = None,
         opponent_available: Available = None,
-        max_states: int = MAX_STATES,
+        to_move: ToMove = None,
+        max_states: int = MAX_DECLARED,
     ) -> Self:
         """Return the game whose states are all that can follow a start.
 
@@ -93,6 +95,9 @@ class MarkovGame(Model):
         actions, opponent_actions: how many each player has. Without the second it is an MDP.
         discount: in [0, 1].
         available, opponent_available: functions from a state to that player's action numbers.
+        to_move: for a game in turns, a function from a state to the player who moves, 0 or 1. Then
+            step(state, action) takes that player's action, and may give None for End(). Rewards
+            are still the first player's. The second has `actions` and `available` too by default.
         max_states: the most states to enumerate before raising NoModelError.
 
         >>> def pennies(state, mine, theirs):
@@ -100,15 +105,25 @@ class MarkovGame(Model):
         >>> game = ssbrl.MarkovGame.from_step("table", pennies, 2, 1, opponent_actions=2)
         >>> round(ssbrl.solve(game).value, 6)
         1.0
+        >>> def take(state, action):  # one stone or two; the last one wins
+        ...     player, left = state[0], state[1] - 1 - action
+        ...     return [(1, (1 - player, left), 0) if left > 0 else (1, None, 1 - 2 * player)]
+        >>> nim = ssbrl.MarkovGame.from_step((0, 6), take, 2, 1, to_move=lambda state: state[0])
+        >>> ssbrl.solve(nim).value
+        -1.0
         """
         sizes = [checks.whole_number("actions", actions)]
+        if to_move is not None:
+            opponent_actions = actions if opponent_actions is None else opponent_actions
+            opponent_available = opponent_available or available
         if opponent_actions is not None:
             sizes.append(checks.whole_number("opponent_actions", opponent_actions))
         offers = [available, opponent_available][: len(sizes)]
-        found = explore(start, step, sizes, offers, lambda _: 0, max_states)
+        found = explore(start, step, sizes, offers, lambda _: 0, max_states, to_move)
         states, replies = len(found.states), sizes[1] if len(sizes) == 2 else None
         view = numbered_view(states, sizes[0], replies=replies, states=found.states)
-        masks = (found.masks[0], found.masks[1] if replies else None)
+        view = replace(view, to_move=found.to_move)
+        masks = (found.masks[0], found.masks[1] if len(found.masks) == 2 else None)
         game = cls.from_moves(ending_in_place(found.moves, states), view, found.start, masks)
         return game.discounted(discount)
 
@@ -121,7 +136,7 @@ class MarkovGame(Model):
         moves: a row for each state, action and opponent action.
         view: its spaces and observations.
         start: [S], a distribution.
-        masks: [S, A] and [S, B]; the second may be None.
+        masks: [S, A] and [S, B]; the second may be None. With view.to_move, [S, W] and None.
         """
         game = cls.__new__(cls)
         states, actions = masks[0].shape
@@ -137,7 +152,7 @@ class MarkovGame(Model):
     @property
     def n_opponent_actions(self) -> int:
         """B, which is 1 in an MDP."""
-        return self.shape[2]
+        return int(self.opponent_mask.shape[1])
 
     @cached_property
     def continuation(self) -> Sparse:
@@ -152,6 +167,8 @@ class MarkovGame(Model):
     @cached_property
     def components(self) -> Components:
         """The strongly connected components of the states."""
+        if self.to_move is not None:  # Only available actions have rows.
+            return self.graph.components()
         return self.graph.components(self.playable.ravel()[self.graph.entry_rows])
 
     @property
@@ -175,7 +192,7 @@ class MarkovGame(Model):
         self._discount = discount
 
     def q(self, values: Floats) -> Floats:
-        """Return [S, A, B]: the reward, and the discounted value of what follows.
+        """Return for each row, in the tables' `shape`, the reward and the discounted value to come.
 
         values: [S].
         """
@@ -214,19 +231,23 @@ class MarkovGame(Model):
         strategy: [S, actions], the other player's probabilities.
         player: who is left to choose, 0 or 1. The second player's rewards change sign.
         """
-        moves, view, mask = self.moves, self.view, self.mask
+        moves, view, mask = self.moves, self.view, self.opponent_mask if player else self.mask
+        if self.to_move is not None:
+            moves = left_to(player, self.to_move, moves, strategy, self.playable, mask.shape[1])
+            view = replace(view, to_move=np.zeros_like(self.to_move))
+        else:
+            if player == 1:
+                rows = np.arange(math.prod(self.shape)).reshape(self.shape)
+                moves = moves.take(rows.transpose(0, 2, 1).ravel())
+            moves = moves.mixed(np.repeat(strategy, mask.shape[1], axis=0))
         if player == 1:
-            rows = np.arange(math.prod(self.shape)).reshape(self.shape)
-            moves = moves.take(rows.transpose(0, 2, 1).ravel())
             moves = replace(moves, rewards=-moves.rewards)
-            mask = self.opponent_mask
             view = replace(
                 view, action_space=view.opponent_space or numbered_view(1, 1).action_space
             )
-        weights = np.repeat(strategy, mask.shape[1], axis=0)
         view = replace(view, opponent_space=None)
         mdp, shape = copy.copy(self), (self.n_states, mask.shape[1], 1)
-        Model.__init__(mdp, moves.mixed(weights), shape, view, self.start, (mask, None))
+        Model.__init__(mdp, moves, shape, view, self.start, (mask, None))
         return mdp
 
     def _goal(self) -> Tree:
@@ -239,12 +260,14 @@ class MarkovGame(Model):
         signs = moves.totals(np.where(is_infinite, np.sign(moves.rewards), 0.0)).reshape(self.shape)
         is_void = moves.totals(is_infinite) > 0
         is_empty = (moves.lengths == 0).reshape(self.shape)
-        if self.players == 2 or (signs <= 0).all():
+        if self.to_move is not None:
+            signs *= (1 - 2 * self.to_move)[:, None, None]
+        if self._has_pairs or (signs <= 0).all():
             wrong = without_forbidden(signs < 0, signs > 0, is_empty, *masks)
         else:
             wrong = signs > 0
         if wrong.any():
-            at = list(checks.first_true(wrong)[: 1 + self.players])
+            at = list(checks.first_true(wrong)[: 2 + self._has_pairs])
             raise ValueError(
                 f"Rewards must be finite, but rewards{at} is not, in "
                 f"{self._name_row(int(wrong.argmax()))}. To forbid an action, make it pay -inf "
@@ -253,8 +276,11 @@ class MarkovGame(Model):
         return moves.keep(~moves.spread(is_void))
 
     def __repr__(self) -> str:
-        actions = " x ".join(str(size) for size in self.shape[1 : 1 + self.players])
-        return f"MarkovGame({self.n_states} states, {actions} actions, discount {self.discount:g})"
+        sizes = (self.n_actions, self.n_opponent_actions)[: self.players]
+        actions = f"{' x '.join(map(str, sizes))} actions"
+        if self.players == 2 and self.to_move is not None:
+            actions = f"{' or '.join(map(str, dict.fromkeys(sizes)))} actions in turns"
+        return f"MarkovGame({self.n_states} states, {actions}, discount {self.discount:g})"
 
 
 def ending_in_place(moves: Moves, states: int) -> Moves:

@@ -1,6 +1,7 @@
 """What outcome models and Markov games have in common.
 
 There are S states, A actions for the player and B for the opponent; B is 1 where there is none.
+The tables have `shape` (S, A, B), or in a game in turns (S, W, 1): see `turns`.
 """
 
 import copy
@@ -19,6 +20,7 @@ from ssbrl.io import archive
 from ssbrl.io.archive import Tree
 from ssbrl.models.graphs import Graph, reachable
 from ssbrl.models.moves import Moves
+from ssbrl.models.turns import by_mover, by_seat
 from ssbrl.spaces import Index
 
 
@@ -31,6 +33,7 @@ class View:
     action_space: Space
     opponent_space: Space | None = None
     states: Sequence[Hashable] | None = None
+    to_move: Ints | None = None  # [S], in a game in turns
 
 
 class Model:
@@ -52,7 +55,7 @@ class Model:
         start: ArrayLike | None,
         masks: tuple[ArrayLike | None, ArrayLike | None],
     ) -> None:
-        """Check and store the tables, and give every unavailable action a row to follow."""
+        """Check and store the tables. `masks` are for the last two axes of `shape`."""
         if 0 in shape:
             raise ValueError("A model needs at least one state and one action.")
         self._forget()
@@ -67,12 +70,20 @@ class Model:
         moves = self._normalised(self._without_forbidden(moves, offered))
         vars(self).update(mask=offered[0], opponent_mask=offered[1])
         vars(self).update(start=_start_distribution(start, self.n_states))
-        if (missing := self.playable & ~filled).any():
+        if (missing := offered[0][:, :, None] & offered[1][:, None, :] & ~filled).any():
             raise ValueError(
                 f"The transitions must sum to 1, but {self._name_row(int(missing.argmax()))} is "
                 "available and has none. Fill in its row, or mask it."
             )
-        vars(self).update(moves=self._with_stand_ins(self._without_dead_ends(moves)))
+        moves = self._without_dead_ends(moves)
+        if self.to_move is None:
+            moves = self.with_stand_ins(moves)
+        else:
+            self.n_actions = Index(view.action_space).size
+            replies = 1 if view.opponent_space is None else Index(view.opponent_space).size
+            own, other = by_seat(self.to_move, self.mask, self.n_actions, replies)
+            vars(self).update(mask=own, opponent_mask=other)
+        vars(self).update(moves=moves)
         self._freeze()
         self._check_endings()
 
@@ -81,7 +92,7 @@ class Model:
         if name in ("mask", "opponent_mask", "moves", "rewards", "transitions"):
             raise AttributeError(f"A model's {name} cannot be changed. Build a new model.")
         if name == "start":
-            twin, masks = copy.copy(self), (self.mask, self.opponent_mask)
+            twin, masks = copy.copy(self), self._table_masks()
             Model.__init__(twin, self.moves, self.shape, self.view, value, masks)
             self.__dict__ = twin.__dict__
         else:
@@ -106,9 +117,17 @@ class Model:
         """The states as they were declared to `from_step`; otherwise their indices."""
         return range(self.n_states) if self.view.states is None else self.view.states
 
+    @property
+    def to_move(self) -> Ints | None:
+        """[S]: whose turn it is, 0 or 1. None unless the game was declared with turns."""
+        return self.view.to_move
+
     @cached_property
     def transitions(self) -> Sparse:
-        """The probabilities as CSR. An unavailable action has the row that it would follow."""
+        """The probabilities as CSR. An unavailable action has the row that it would follow.
+
+        In a game in turns there is a row for each action of the mover, empty if it is unavailable.
+        """
         table = self.moves.matrix(self.n_columns).copy()
         table.sum_duplicates()
         _read_only(table.data)
@@ -116,16 +135,15 @@ class Model:
 
     @cached_property
     def rewards(self) -> Floats:
-        """Expected rewards: [S, A], or [S, A, B] where there is an opponent."""
+        """Expected rewards: [S, A], or [S, A, B] where two players move at once."""
         expected = self.moves.expected_rewards()
-        return _read_only(
-            expected.reshape(self.shape[: 2 if self.view.opponent_space is None else 3])
-        )
+        return _read_only(expected.reshape(self.shape[: 2 + self._has_pairs]))
 
     @property
     def playable(self) -> Bools:
-        """[S, A, B]: whether both actions are available."""
-        return self.mask[:, :, None] & self.opponent_mask[:, None, :]
+        """Flags in the tables' `shape`: whether the actions of a row are available."""
+        own, other = self._table_masks()
+        return own[:, :, None] & other[:, None, :]
 
     @property
     def observations(self) -> Ints:
@@ -169,9 +187,39 @@ class Model:
         complete: whether to cover its spaces and what it asks for too, such as the discount.
         """
         tables = [vars(self.moves), self.start, self.mask, self.opponent_mask]
-        view = self.view
+        view, tables = self.view, tables if self.to_move is None else [*tables, self.to_move]
         spaces = [view.observation_space, view.action_space, view.opponent_space]
         return archive.digest([*tables, view.observations, *[[spaces, self._goal()]] * complete])
+
+    def rows_of(self, states: Ints, pairs: Ints) -> Ints:
+        """Return the rows of the tables that some choices follow.
+
+        states, pairs: each a number or [n]. A pair is action * B + opponent action.
+        """
+        if self.to_move is not None:
+            actions, replies = divmod(pairs, self.opponent_mask.shape[1])
+            pairs = actions + (replies - actions) * self.to_move[states].astype(np.int64)
+        return states * self.shape[1] * self.shape[2] + pairs
+
+    def pairs_of(self, rows: Ints) -> tuple[Ints, Ints]:
+        """Return the states and pairs of actions that `rows_of` turns into some rows.
+
+        rows: [n].
+        """
+        states, choices = np.divmod(rows, self.shape[1] * self.shape[2])
+        if self.to_move is None:
+            return states, choices
+        return states, choices * np.where(self.to_move[states], 1, self.opponent_mask.shape[1])
+
+    @property
+    def _has_pairs(self) -> bool:
+        return self.view.opponent_space is not None and self.to_move is None
+
+    def _table_masks(self) -> tuple[Bools, Bools]:
+        if self.to_move is None:
+            return self.mask, self.opponent_mask
+        movers = by_mover(self.to_move, self.mask, self.opponent_mask)
+        return movers, np.ones((self.n_states, 1), bool)
 
     def _goal(self) -> Tree:
         """Return what, beside the tables, decides which policy is best."""
@@ -197,7 +245,7 @@ class Model:
 
     def _name_row(self, row: int) -> str:
         state, action, reply = np.unravel_index(row, self.shape)
-        opponent = "" if self.view.opponent_space is None else f", opponent action {reply}"
+        opponent = f", opponent action {reply}" if self._has_pairs else ""
         return f"state {self.states[int(state)]!r}, action {action}{opponent}"
 
     def _normalised(self, moves: Moves) -> Moves:
@@ -235,13 +283,17 @@ class Model:
         rows = np.repeat(dead, every_row.shape[1])
         return moves.ended(rows, np.full(len(rows), self.n_columns - 1))
 
-    def _with_stand_ins(self, moves: Moves) -> Moves:
+    def with_stand_ins(self, moves: Moves) -> Moves:
+        """Return a table in which an action without a row follows the first available one.
+
+        moves: a table in this model's `shape`.
+        """
         empty = (moves.lengths == 0).reshape(self.shape)
         if not empty.any():
             return moves
         actions, replies = (
             np.where(mask, np.arange(mask.shape[1]), mask.argmax(axis=1, keepdims=True))
-            for mask in (self.mask, self.opponent_mask)
+            for mask in self._table_masks()
         )
         rows = np.arange(empty.size).reshape(self.shape)
         states = np.arange(self.n_states)[:, None, None]

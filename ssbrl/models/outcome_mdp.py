@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ssbrl import checks
 from ssbrl.aliases import Bools, DenseOrSparse, Floats, Ints
 from ssbrl.io.archive import Tree
-from ssbrl.models.declaration import MAX_STATES, Available, Start, Step, explore
+from ssbrl.models.declaration import MAX_DECLARED, Available, Start, Step, explore
 from ssbrl.models.graphs import endless, forward_order
 from ssbrl.models.markov_game import MarkovGame, ending_in_place
 from ssbrl.models.model import Model, View, numbered_view
@@ -78,7 +78,7 @@ class OutcomeMDP(Model):
         preference: Preference,
         *,
         available: Available = None,
-        max_states: int = MAX_STATES,
+        max_states: int = MAX_DECLARED,
         same_start: bool = False,
     ) -> Self:
         """Return the model whose states are all that can follow a start.

@@ -97,7 +97,7 @@ def _draw_rows(sampler: Sampler, rows: Ints, uniforms: Floats, moves: Records) -
 
 
 def _build(model: Model) -> Sampler:
-    table, starts = model.moves, np.flatnonzero(model.start)
+    table, starts = model.with_stand_ins(model.moves), np.flatnonzero(model.start)
     first = np.append(table.first, table.first[-1] + len(starts))
     moves = np.zeros(first[-1], MOVE)
     steps = moves[: table.first[-1]]

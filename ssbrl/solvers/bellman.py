@@ -14,10 +14,10 @@ from ssbrl.aliases import Floats, Ints
 from ssbrl.compiled import kernel
 from ssbrl.errors import ConvergenceError
 from ssbrl.linalg import DENSE_SIZE, EPSILON, solve_sparse
-from ssbrl.matrix_games import equilibria
 from ssbrl.models import MarkovGame
 from ssbrl.solvers.howard import Mdp
 from ssbrl.solvers.total_reward import bounded_optimum
+from ssbrl.solvers.turns import on_rows, stage_equilibria
 
 MAX_SWEEPS = 300
 # A reward that is this many times larger than others is of another order, like a penalty.
@@ -63,6 +63,8 @@ class Bellman:
     def contested_reward(self, backup: Backup) -> float:
         """Return the largest reward against either strategy, but for plainly losing replies."""
         game, largest = self.game, 0.0
+        if game.to_move is not None:
+            return self.largest_reward
         huge = 8 * (np.abs(backup.values).max() + np.abs(backup.residual).max())
         for product, strategy, sign, mask in (
             ("sa,sab->sb", backup.row, 1, game.opponent_mask),
@@ -86,6 +88,7 @@ class Bellman:
         Both are the largest reward, unless it dwarfs those. Then a penalty that is never paid, or
         that is paid only in a trap, leaves the other states their precision.
         """
+        row, column = on_rows(self.game, row, column)
         paid = np.einsum("sa,sa->s", row, np.einsum("sab,sb->sa", self.game.reward_sizes, column))
         if not paid.any():
             sizes = self.game.reward_sizes
@@ -95,9 +98,7 @@ class Bellman:
         return float(overall), float(overall if overall <= 10 * OUTLIER * small else small)
 
     def __call__(self, values: Floats) -> Backup:
-        games = equilibria(
-            self.game.q(values), mask=self.game.mask, opponent_mask=self.game.opponent_mask
-        )
+        games = stage_equilibria(self.game, self.game.q(values))
         below, above = games.lower - values, games.upper - values
         low, high = self.extremes(below.min(), above.max())
         duality_gap = float((above - below).max())
@@ -120,7 +121,8 @@ class Bellman:
         # Only the pages that are written to take up memory.
         successors, chances = np.empty(table.nnz, table.indices.dtype), np.empty(table.nnz)
         source = (table.indptr, table.indices, table.data)
-        _mix(source, backup.row, backup.column, slots, (first, successors, chances))
+        strategies = on_rows(self.game, backup.row, backup.column)
+        _mix(source, *strategies, slots, (first, successors, chances))
         arrays = (self.game.discount * chances[: first[-1]], successors[: first[-1]], first)
         return sparse.csr_array(arrays, shape=(states, states))
 

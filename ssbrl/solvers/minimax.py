@@ -12,6 +12,7 @@ from ssbrl.models import MarkovGame
 from ssbrl.solvers.bellman import Backup, Bellman
 from ssbrl.solvers.strategy_iteration import LATER_SWEEPS, strategy_iteration
 from ssbrl.solvers.sweeps import swept
+from ssbrl.solvers.turns import proven_by_tolls
 
 Method: TypeAlias = Callable[[Bellman], Iterator[Backup]]
 
@@ -134,6 +135,10 @@ def optimum(
     An MDP's values may be infinite. A game's must not be.
     """
     bellman, is_default = Bellman(game), method is safeguarded_newton
+    if is_default and game.to_move is not None and (solved := proven_by_tolls(game)):
+        scale, fine_scale = bellman.scales(solved.row, solved.column)
+        if solved.error <= max(tol, enough) * fine_scale:
+            return Optimum(*solved, 0.0, scale, 1, False)
     if game.discount == 1 and ((is_default and game.is_turn_based) or bellman.future == np.inf):
         guess = np.zeros(game.n_states)
         if game.n_opponent_actions > 1:

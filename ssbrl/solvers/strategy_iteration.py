@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ssbrl.aliases import Bools, Floats
-from ssbrl.matrix_games import equilibria
 from ssbrl.models import MarkovGame
 from ssbrl.policies import one_hot
 from ssbrl.solvers.howard import Mdp
 from ssbrl.solvers.sweeps import swept
 from ssbrl.solvers.total_reward import Bounds, bounded_optimum
+from ssbrl.solvers.turns import on_rows, stage_equilibria
 
 LATER_SWEEPS = 20
 TIE = 1e-13
@@ -86,24 +86,25 @@ def _greedy(game: MarkovGame, values: Floats, player: int) -> Floats:
     progress, and one who is behind should stall for ever if that is possible.
     """
     q = game.q(values)
-    games = equilibria(q, mask=game.mask, opponent_mask=game.opponent_mask)
+    games = stage_equilibria(game, q)
     strategy = games.column if player else games.row
     if game.discount < 1:
         return strategy
-    graph, states = game.graph, np.arange(game.n_states)
+    graph = game.graph
     choices = [mask.sum(axis=1) > 1 for mask in (game.mask, game.opponent_mask)]
     own, theirs = choices[player] & ~choices[1 - player], choices[1 - player] & ~choices[player]
     sizes = (graph.onward @ np.abs(values)).reshape(q.shape) + game.reward_sizes
     tied: Bools = game.playable & (np.abs(q - games.lower[:, None, None]) <= TIE * sizes)
-    played = games.row[:, :, None] * games.column[:, None, :] > 0
+    row, column = on_rows(game, games.row, games.column)
+    played = row[:, :, None] * column[:, None, :] > 0
     tied = (played | (tied & (own | theirs)[:, None, None])).ravel()
 
     ahead, behind = (values < 0, values > 0) if player else (values > 0, values < 0)
     progress = graph.heading(tied, graph.distances(tied, ~ahead, theirs))
     is_safe = np.isinf(graph.distances(tied, ~behind, own))
     stalling = graph.best(1.0 * (tied & ~graph.leaves(is_safe)))
-    rows = np.where(is_safe, stalling, progress) - states * q[0].size
-    actions = np.divmod(rows, game.n_opponent_actions)[player]
+    rows = np.where(is_safe, stalling, progress)
+    actions = np.divmod(game.pairs_of(rows)[1], game.n_opponent_actions)[player]
     return np.where(
         (own & (ahead | is_safe))[:, None], one_hot(actions, strategy.shape[1]), strategy
     )

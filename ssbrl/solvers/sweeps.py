@@ -7,12 +7,15 @@ from ssbrl.compiled import inline_kernel, kernel
 from ssbrl.linalg import Components, Rows, row_product, swept_state
 from ssbrl.matrix_games.simplex import Answers, Scratch, scratch_for, solve_any
 from ssbrl.models import MarkovGame
+from ssbrl.solvers.turns import swept_in_turns
 
 ACCURACY = 1e-14
 
 
 def swept(game: MarkovGame, values: Floats, most: int) -> Floats:
     """Return values [S] after up to `most` sweeps of each component: v*, if play cannot loop."""
+    if game.to_move is not None:
+        return swept_in_turns(game, values, most, 0.0).values
     values, (_, rows, columns) = values.copy(), game.shape
     out = Answers(np.zeros((1, rows)), np.zeros((1, columns)), *np.empty((3, 1)))
     tables = (game.graph.rows, game.rewards.ravel(), game.discount)

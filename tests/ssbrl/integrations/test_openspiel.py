@@ -80,7 +80,7 @@ def test_the_clock_makes_a_short_horizon_exact():
         ("oshi_zumo(coins=3)", {}, "discount below 1.*clock=True"),
         ("oshi_zumo(coins=6,min_bid=1,horizon=5)", {}, "clock=True"),
         ("markov_soccer(horizon=4)", {"discount": 0.9}, "runs out of time"),
-        ("tic_tac_toe", {}, "simultaneous moves"),
+        ("kuhn_poker", {}, "no hidden information"),
         ("matrix_pd", {}, "zero-sum"),
         ("matching_pennies_3p", {}, "two players"),
         ("goofspiel(num_cards=3,imp_info=True)", {}, "no hidden information"),
