@@ -1,0 +1,75 @@
+"""A judge's chosen verdicts against random ones, and how often a lottery's intervals hold."""
+
+import numpy as np
+
+import ssbrl
+from benchmarks.harness import Result
+from ssbrl.preferences.posterior import Results
+from ssbrl.preferences.uncertainty import uncertainty
+
+SEEDS = range(1_000, 1_100)
+# The standard deviations, in log odds, of skills, of a cycle of styles, and of single pairs.
+KINDS = {
+    "skills and cycles": (1, 1, 0),
+    "skills and upsets": (1, 0, 1.4),
+    "skills only": (1, 0, 0),
+    "no skills": (0, 0, 1.4),
+}
+FILES = ((5, 100), (5, 5_000), (12, 600), (30, 1_000), (20, 20_000))  # labels, comparisons
+
+
+def tournament(kind, size, rng):
+    """Return the true margins, each the chance of a win less that of a loss."""
+    skill, style, pair = KINDS[kind]
+    skills, attack, defence = rng.normal(size=(3, size))
+    odds = skill * skills[:, None] + style * np.outer(attack, defence)
+    odds += pair * rng.normal(size=(size, size)) / 2**0.5
+    return np.tanh((odds - odds.T) / 2)
+
+
+def random_results(phi, verdicts, rng):
+    left = rng.integers(len(phi), size=verdicts)
+    right = (left + rng.integers(1, len(phi), size=verdicts)) % len(phi)
+    signs = np.where(rng.random(verdicts) < (1 + phi[left, right]) / 2, 1, -1)
+    return Results.of(len(phi), left, right, signs)
+
+
+def losses(kind, seed):
+    """Return the true loss of 1,000 chosen verdicts, and of 4,000 random ones read two ways."""
+    rng = np.random.default_rng(seed)
+    phi = tournament(kind, 30, rng)
+    wins = random_results(phi, 4_000, rng).wins
+    judge = ssbrl.Judge(
+        lambda x, y: rng.random() < (1 + phi[x, y]) / 2, labels=range(30), budget=1_000, seed=seed
+    )
+    found = [judge, *(ssbrl.Preference.from_wins(wins, margin=m) for m in ("rate", "shrunk"))]
+    return [(phi @ each.maximal_lottery()).max() for each in found]
+
+
+def coverage(kind, size, verdicts, seed):
+    """Return whether the intervals hold the weights, those that are not 0, and the loss."""
+    rng = np.random.default_rng(seed)
+    phi = tournament(kind, size, rng)
+    results = random_results(phi, verdicts, rng)
+    lottery = ssbrl.Preference.from_wins(results.wins).maximal_lottery()
+    sure, truth = uncertainty(results, lottery, rng), ssbrl.Preference(phi).maximal_lottery()
+    holds = (sure.weights[:, 0] - 1e-9 <= truth) & (truth <= sure.weights[:, 1] + 1e-9)
+    loss = (phi @ lottery).max()
+    return holds.mean(), holds[truth > 0].mean(), sure.loss[0] - 1e-9 <= loss <= sure.loss[1] + 1e-9
+
+
+def run(seeds=SEEDS):
+    for kind in KINDS:
+        chosen, rate, shrunk = np.mean([losses(kind, seed) for seed in seeds], axis=0)
+        name = f"{kind}: loss, 1,000 chosen / 4,000 random"
+        detail = f"{chosen:.3f} against {rate:.3f} ({shrunk:.3f} if shrunk)"
+        aim = 0.5 if kind == "skills and cycles" else None
+        yield Result(name, chosen / rate, "x", detail, at_most=aim)
+    for kind in KINDS:
+        held = np.mean(
+            [coverage(kind, *file, seed) for file in FILES for seed in seeds[:30]], axis=0
+        )
+        detail = f"{held[1]:.0%} of those above 0, and {held[2]:.0%} of losses"
+        yield Result(
+            f"{kind}: weights in their 95% interval", 100 * held[0], "%", detail, at_least=95
+        )
