@@ -13,7 +13,7 @@ KINDS = {
     "skills and cycles": (1, 1, 0),
     "skills and upsets": (1, 0, 1.4),
     "skills only": (1, 0, 0),
-    "no skills": (0, 0, 1.4),
+    "upsets only": (0, 0, 1.4),
 }
 FILES = ((5, 100), (5, 5_000), (12, 600), (30, 1_000), (20, 20_000))  # labels, comparisons
 
