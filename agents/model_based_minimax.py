@@ -1,43 +1,49 @@
-"""A policy from a small log: solve many games that could have produced it, and hedge over them.
+"""A policy from a log that leaves the logged play only as far as the evidence supports.
 
-The greedy policy of one estimate trusts its errors, and the opponent exploits them. This learner
-draws games k from a posterior, solves each for Q_k, and in each state plays the x that minimises
-the mean regret V_k(s) - min_b x' Q_k(s, ., b).
+The greedy policy of the counted model trusts its errors, and forgets that whoever wrote the log
+knew something. This learner fits a prior to the log, under which the logger may have known best,
+and improves on the logged behaviour by policy iteration on the posterior.
 """
 
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import count
 
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.agents.linear.least_regret import least_regret
-from ssbrl.agents.model_based.posterior import Posterior
+from ssbrl.agents.model_based.edges import Edges
+from ssbrl.agents.model_based.improvement import Improvement
+from ssbrl.agents.model_based.loops import endings_of, refuse_unbounded
 from ssbrl.aliases import Floats
+from ssbrl.data import Transitions
 from ssbrl.data.tally import Tally
 from ssbrl.interaction.signature import Source, signature_of
 from ssbrl.io.archive import Tree
+from ssbrl.models import MarkovGame
+from ssbrl.models.model import numbered_view
+from ssbrl.models.moves import Moves
 from ssbrl.policies import TabularPolicy, normalised
 from ssbrl.solvers.minimax import optimum
 from ssbrl.spaces import is_finite
-from ssbrl.training.batch import Batch, BatchAgent, choice_shape, table_policy
+from ssbrl.training.batch import FIT_STACKLEVEL, Batch, BatchAgent, choice_shape, table_policy
 from ssbrl.training.registry import built_in
 from ssbrl.training.run import Row
-
-TOLERANCE, MAX_BACKUPS = 1e-8, 2_000
 
 
 @built_in(steps=10_000)
 class ModelBasedMinimax(BatchAgent):
-    """Learns a minimax policy from a log over finite states, hedging over what it leaves uncertain.
+    """Learns a policy from a log of an MDP or a game over finite states, with nothing to tune.
 
     source: an env, a model or Transitions, which gives the spaces and perhaps the discount.
-    discount: by default the source's. It may be 1 only if every policy ends.
-    unseen: "avoid" keeps both players off the actions that a state's log never shows. With "allow"
-        such an action is expected to behave like the logged ones.
-    seed: fixes the games that are drawn.
+    discount: by default the source's. It may be 1 if episodes end and no loop pays for ever.
+    unseen: "avoid" keeps each player off the actions that a state's log never shows, but does not
+        count on the other keeping off them. With "allow" they are expected to be like the rest.
+    seed: fixes the plausible games that a mixed policy is hedged over.
 
-    Each iteration draws and solves one game. Each call of `train` fits its own log afresh.
+    Each iteration is a step of policy iteration. The history's "value" is the learner's own
+    opinion, as a mean over the logged states: for a number to trust, use `cross_validate`.
 
     >>> log = ssbrl.Transitions([0] * 20, [0, 1] * 10, [0.0, 1.0] * 10, [0] * 20, discount=0.5)
     >>> history = ssbrl.train(agent := ssbrl.ModelBasedMinimax(log), log, seed=0)
@@ -64,27 +70,56 @@ class ModelBasedMinimax(BatchAgent):
         super().__init__(source, discount=discount, seed=seed)
         states, *widths = choice_shape(self.signature)
         self._strategies = [np.full((states, width), 1 / width) for width in widths]
-        self._hedge: Callable[[int], Floats] | None = None  # works out a strategy during a run
+        # A mixed strategy is costly, so during a run it is worked out only when it is read.
+        self._pending: dict[int, Callable[[], Floats]] = {}
+
+    def check_endings(self, log: Transitions) -> None:
+        if not log.terminated.any():
+            raise ValueError(
+                "With a discount of 1 every policy must end, or its value may be unbounded, but no "
+                "step of this log is terminated. Mark the last steps, or use a discount below 1."
+            )
 
     def fit(self, log: Batch) -> Iterator[Row]:
-        """Yield a row of the history for each game drawn from `log`. `train` calls this."""
+        """Yield a row of the history for each iteration on `log`. `train` calls this."""
+        if isinstance(log, Tally):
+            solution = optimum(_game_of(log).discounted(self.discount))
+            self._strategies = [solution.row, solution.column]
+            value = solution.values[log.table().any(axis=(1, 2))].mean()
+            yield {"value": float(value), "status": "converged"}
+            return
+        if log.outcome_labels and not log.rewards.any():
+            advice = "This log has outcomes but no rewards. Use ModelBasedSSB(log, preference=...)."
+            warnings.warn(advice, stacklevel=FIT_STACKLEVEL)
         if not (kept := self.fit_state):
-            kept |= {"seed": int(self.rng.integers(2**63)), "q": []}
-        posterior = Posterior(log, self.discount, self._unseen)
-        tally = log if isinstance(log, Tally) else log.tally
+            kept["seed"] = int(self.rng.integers(2**63))
+        # The first release kept a table for each iteration.
+        replayed = kept.get("iterations", len(kept.pop("q", ())))
+        endings = endings_of(log, log.terminated - 1, self.discount)
+        seats = [
+            Improvement(Edges(log, endings, player), self.discount, self._unseen, kept["seed"])
+            for player in range(1 if self.opponent_space is None else 2)
+        ]
         try:
-            while True:
-                game = posterior.draw(kept["seed"], len(kept["q"]))
-                solution = optimum(game, tol=TOLERANCE, most=MAX_BACKUPS)
-                kept["q"].append(game.q(solution.values)[:-1])
-                self._hedge = partial(_hedged, posterior, tally, kept["q"])
-                value = float(solution.values[:-1].mean() * posterior.scale)
-                yield {"value": value, "status": "converged" if posterior.is_certain else "running"}
+            for iteration in count(1):
+                for player, seat in enumerate(seats):
+                    if not seat.is_settled:
+                        seat.step()
+                        self._pending[player] = partial(_table, seat, log.tally, player)
+                        if self.discount == 1:
+                            refuse_unbounded(seat, log)
+                if iteration > replayed:
+                    kept["iterations"] = iteration
+                    value = float(seats[0].values.clip(*seats[0].limits(0.0)).mean())
+                    is_exact = all(seat.is_settled and seat.is_certain for seat in seats)
+                    yield {"value": value, "status": "converged" if is_exact else "running"}
         finally:
-            self._strategies, self._hedge = [self._strategy(0), self._strategy(1)], None
+            self._strategies = [self._strategy(0), self._strategy(1)]
 
     def _strategy(self, player: int) -> Floats:
-        return self._strategies[player] if self._hedge is None else self._hedge(player)
+        if player in self._pending:
+            self._strategies[player] = self._pending.pop(player)()
+        return self._strategies[player]
 
     def make_policy(self, player: int) -> TabularPolicy:
         return table_policy(self.signature, self._strategy(player), player)
@@ -98,15 +133,28 @@ class ModelBasedMinimax(BatchAgent):
     def set_state(self, state: Tree) -> None:
         for table, saved in zip(self._strategies, state["strategies"], strict=True):
             table[:] = saved
-        self._hedge = None
+        self._pending.clear()
         super().set_state(state)
 
 
-def _hedged(posterior: Posterior, tally: Tally, drawn: list[Floats], player: int) -> Floats:
-    """Return [observations, actions] from each game's Q. It is uniform in unlogged states."""
-    q, masks = np.stack(drawn, axis=1), [mask[:-1] for mask in posterior.masks]
-    if player == 1:
-        q, masks = np.negative(q, out=q).swapaxes(2, 3), masks[::-1]
+def _table(seat: Improvement, tally: Tally, player: int) -> Floats:
+    """Return a strategy over all observations, which is uniform where the log never acts."""
     table = normalised(tally.choices("allow")[player].astype(float), True)
-    table[posterior.logged] = least_regret(q, *masks)
+    table[seat.edges.states] = seat.strategy()
     return table
+
+
+def _game_of(tally: Tally) -> MarkovGame:
+    """Return the known model that a tally stands for. Its other rows end at once."""
+    onward, size = tally.continuation.tocoo(), np.prod(tally.shape)
+    ending, rewards = np.ones(size), np.zeros(size)
+    ending[tally.rows], rewards[tally.rows] = 1 - tally.continuation.sum(axis=1), tally.rewards
+    ended = np.flatnonzero(ending > 1e-12)
+    rows = np.concatenate([tally.rows[onward.row], ended])
+    successors, chances = np.append(onward.col, 0 * ended), np.append(onward.data, ending[ended])
+    entries = (successors, chances, np.arange(len(rows)) >= onward.nnz, rewards[rows])
+    order = np.argsort(rows, kind="stable")
+    moves = Moves.from_lengths(np.bincount(rows), *(column[order] for column in entries))
+    states, actions, replies = tally.shape
+    view, start = numbered_view(states, actions, replies=replies), np.full(states, 1 / states)
+    return MarkovGame.from_moves(moves, view, start, (tally.mask, tally.opponent_mask))

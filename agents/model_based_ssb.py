@@ -5,7 +5,7 @@ response to its current equilibrium, which leads it to whatever might still beat
 Under `same_start` each start has an equilibrium of its own.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from ssbrl.agents.model_based.cautious_model import CautiousModel
 from ssbrl.agents.model_based.explorer import (
@@ -19,10 +19,12 @@ from ssbrl.agents.model_based.explorer import (
     room,
     with_room,
 )
+from ssbrl.agents.model_based.logged_ssb import RIVALS, Rivalry
 from ssbrl.agents.tabular.agent import Move, TabularAgent, preference_for
 from ssbrl.agents.tabular.starts import row_of
-from ssbrl.aliases import Env, Ints, VectorEnv
+from ssbrl.aliases import Env, Floats, Ints, VectorEnv
 from ssbrl.compiled import direct, kernel
+from ssbrl.data import Transitions
 from ssbrl.interaction.compiled_stream import World, begin_if_due, observation_of, take_action
 from ssbrl.interaction.pcg import borrowed, uniform
 from ssbrl.interaction.signature import Source, signature_of
@@ -32,7 +34,9 @@ from ssbrl.models.sampler import NO_OUTCOME
 from ssbrl.policies import TabularPolicy
 from ssbrl.preferences import Judge, Preference
 from ssbrl.training import Plan, Run
+from ssbrl.training.batch import BatchRun
 from ssbrl.training.registry import built_in
+from ssbrl.training.run import Row
 
 # The equilibrium is renewed after this many steps, and then whenever they have grown by this much.
 FIRST_PLAN, PLAN_GROWTH = 50, 1.3
@@ -73,13 +77,15 @@ _pick, _record = direct(pick), direct(record)
 class ModelBasedSSB(TabularAgent):
     """Learns an unbeatable policy from far fewer samples than SSBQLearning, with nothing to tune.
 
-    env: with finite observations and actions, and listed outcomes. It is not kept.
-    preference: over the env's outcomes, in place of the env's own. A Judge with labels is asked
-        about the outcomes on which the policy turns, and its budget is spread over the run.
+    env: an env with finite observations and actions, and listed outcomes; or Transitions with
+        outcomes. It is not kept.
+    preference: over the env's outcomes, in place of the env's own; a log has none. A Judge with
+        labels is asked about the outcomes on which the policy turns, all through the run.
     seed: for its own draws, unless `train` is given one.
 
     `policy` is the exact equilibrium of the model estimated so far, solved when it is read. It
     never takes an untried action where another has been tried. `act` explores instead.
+    `train(agent, log)` fits that log afresh, with the caution of ModelBasedMinimax.
 
     >>> env = gym.make("ssbrl/Millionaire-v0")
     >>> history = ssbrl.train(agent := ssbrl.ModelBasedSSB(env), env, steps=100_000, seed=0)
@@ -91,16 +97,40 @@ class ModelBasedSSB(TabularAgent):
         self, env: Source, *, preference: Preference | Judge | None = None, seed: int | None = None
     ) -> None:
         super().__init__(env, 1.0, seed)
+        if isinstance(env, Transitions):
+            preference = _preference_over(env, preference)
         self.preference: Preference | Judge = preference_for(self.signature, preference)
         self._labels = labels_of(self.signature.preference) or self._estimate(None).labels
         self._explorer = new_explorer(self._mask, self._starts.rows * len(self._labels))
         self._steps = self._next_plan = 0
         self._run_start, self._run_length = 0, self.default_steps  # which pace a judge
+        self._fitted: Floats | None = None  # the weights from a log, until the agent plays
+        self.kept_by_run: Tree | None = None
 
     @property
     def visits(self) -> Ints:
         """[observations, actions]: how often each has been tried."""
         return self._explorer.pairs["visits"].copy()
+
+    def fit(self, log: Transitions) -> Iterator[Row]:
+        """Yield a row of the history for each rival met in `log`. `train` calls this."""
+        rivalry = Rivalry(log, self._labels, self._estimate(self._labels).matrix)
+        for rival in range(1, RIVALS + 1):
+            model = rivalry.model()
+            self._ask(model, rival / RIVALS)
+            change = rivalry.add(model, self._estimate(self._labels).matrix)
+            self._fitted, self._next_plan = rivalry.weights, self._steps
+            self._set_masks(log.tally.mask)
+            yield {"change": change}
+
+    def start_run(self, source: Source, plan: Plan) -> Run:
+        if not isinstance(source, Transitions):
+            return super().start_run(source, plan)
+        if plan.steps is not None or plan.compiled:
+            raise ValueError("steps and compiled are for playing an env. On a log, leave them out.")
+        log = source.within(self.signature)
+        self.signature.check_spaces(signature_of(log))
+        return BatchRun(self, log, plan, None)
 
     def _choose(self, state: int, lane: int) -> int:
         self._plan_if_due()
@@ -132,20 +162,24 @@ class ModelBasedSSB(TabularAgent):
     def _plan_if_due(self) -> None:
         if self._steps < self._next_plan:
             return
+        self._fitted = None
         model, next_plan = self._model(), max(FIRST_PLAN, int(PLAN_GROWTH * self._steps))
-        if isinstance(self.preference, Judge) and self._steps:
+        if self._steps:
             # Paid in advance, so that the run's last plan spends the last verdict.
-            share = min((next_plan - self._run_start) / self._run_length, 1.0) ** PACE
-            self.preference.spend_on_equilibrium(
-                lambda phi: model.equilibrium(phi).outcomes, share=share, labels=self._labels
-            )
+            self._ask(model, min((next_plan - self._run_start) / self._run_length, 1.0) ** PACE)
         found = model.equilibrium(self._estimate(self._labels).matrix)
         # Impatience fades, so that neither loops nor haste take a lasting share of the steps.
         aim(self._explorer, found.rows, found.payoffs, max(self._steps, FIRST_PLAN) ** -0.75)
         self._next_plan = next_plan
 
+    def _ask(self, model: CautiousModel, share: float) -> None:
+        if isinstance(self.preference, Judge):
+            self.preference.spend_on_equilibrium(
+                lambda phi: model.equilibrium(phi).outcomes, share=share, labels=self._labels
+            )
+
     def _model(self) -> CautiousModel:
-        return CautiousModel(self._explorer, len(self._labels), self.signature.same_start)
+        return CautiousModel.explored(self._explorer, len(self._labels), self.signature.same_start)
 
     def _estimate(self, labels: Sequence[Hashable] | None) -> Preference:
         given = self.preference
@@ -165,6 +199,8 @@ class ModelBasedSSB(TabularAgent):
         return super().run_on(env, plan)
 
     def make_policy(self, player: int) -> TabularPolicy:
+        if self._fitted is not None:
+            return self._policy_from(self._fitted)
         matrix = self._estimate(self._labels).matrix
         return self._policy_from(self._model().equilibrium(matrix).weights)
 
@@ -176,12 +212,26 @@ class ModelBasedSSB(TabularAgent):
         if isinstance(self.preference, Judge):
             state["verdicts"] = self.preference.get_state()
             state["run"] = [self._run_start, self._run_length]
+        if self._fitted is not None:
+            state["fitted"] = self._fitted
         return state | {"steps": self._steps, "next_plan": self._next_plan}
 
     def set_state(self, state: Tree) -> None:
         self._explorer = restored_explorer(state, self._mask, self._starts.rows * len(self._labels))
         self._steps, self._next_plan = state["steps"], state["next_plan"]
+        self._fitted = state.get("fitted")
         if isinstance(self.preference, Judge) and "verdicts" in state:
             self.preference.set_state(state["verdicts"])
             self._run_start, self._run_length = state["run"]
         super().set_state(state)
+
+
+def _preference_over(log: Transitions, given: Preference | Judge | None) -> Preference | Judge:
+    if given is None:
+        raise ValueError(
+            "A log does not say which of its outcomes beats which. Pass preference=, or use "
+            "ModelBasedMinimax to maximise its rewards."
+        )
+    if isinstance(given, Preference | Judge) or not callable(given) or not log.outcome_labels:
+        return given
+    return Preference.from_comparator(given, log.outcome_labels)

@@ -7,7 +7,16 @@ import warnings
 
 TIMINGS = ("waiting", "training", "outcomes", "games", "batch", "collecting", "openspiel")
 # These train many agents on every core, and take about 40 minutes between them.
-LONG = ("reproduce", "few_samples", "judged_play", "small_logs", "deep", "investment", "tournament")
+LONG = (
+    "reproduce",
+    "few_samples",
+    "judged_play",
+    "from_logs",
+    "small_logs",
+    "deep",
+    "investment",
+    "tournament",
+)
 
 
 def main() -> int:

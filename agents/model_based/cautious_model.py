@@ -5,7 +5,7 @@ worse than any real one. That discounts a lucky few samples. It also makes every
 model can be solved whatever loops the counts hold.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -35,16 +35,22 @@ class Equilibrium(NamedTuple):
 
 
 class CautiousModel:
-    """Its states are those that were acted in, numbered in order of discovery."""
+    """A model whose last outcome is the unknown, or None if nothing has been seen.
 
-    def __init__(self, explorer: Explorer, outcomes: int, same_start: bool) -> None:
-        self._known = known = explorer.known[: explorer.summary["known"][0]].copy()
-        self._shape, self._rows = explorer.mask.shape, np.zeros(1, int)
-        self._contests: list[Contest] = []
-        if len(known):
-            model = _model(explorer, known, outcomes, same_start)
-            self._contests = list(contests(model))
-            self._rows = known[model.start > 0] if same_start else self._rows
+    known: for each of its states, the row of the weights, which have `shape`.
+    """
+
+    def __init__(self, model: OutcomeMDP | None, known: Ints, shape: tuple[int, ...]) -> None:
+        self._known, self._shape = known, shape
+        self._contests: list[Contest] = [] if model is None else list(contests(model))
+        self._rows = known[model.start > 0] if model and model.same_start else np.zeros(1, int)
+
+    @classmethod
+    def explored(cls, explorer: Explorer, outcomes: int, same_start: bool) -> Self:
+        """Return the model over the states that were acted in, in order of discovery."""
+        known = explorer.known[: explorer.summary["known"][0]].copy()
+        model = _model(explorer, known, outcomes, same_start) if len(known) else None
+        return cls(model, known, explorer.mask.shape)
 
     def equilibrium(self, matrix: Floats) -> Equilibrium:
         """Solve it under a preference matrix [F, F]."""

@@ -1,204 +1,182 @@
-"""What a log leaves plausible: a posterior over Markov games, whose prior is fitted to the log.
+"""What a log leaves plausible of each state's table of values, given the values that follow.
 
-A row is a state with an action for each player. Its successors have a Dirichlet-process prior
-(Ferguson, 1973), and its mean reward is Gaussian around its state's, as that is around the log's.
+A table is a level, an effect for each player's action, and an interaction. Effects are taken
+against the other player's logged mix. So where the log shows none, the logged play is the
+equilibrium, and the policy leaves it only as far as the evidence supports.
 """
 
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from ssbrl.agents.model_based.edges import ratio
+from ssbrl.agents.model_based.effects import Effects, Habits, Measured, effects_of
+from ssbrl.agents.model_based.targets import Targets, per_state
 from ssbrl.aliases import Floats, Ints
-from ssbrl.data import Transitions
-from ssbrl.data.tally import Tally
-from ssbrl.models import MarkovGame
-from ssbrl.models.model import numbered_view
-from ssbrl.models.moves import Moves
+from ssbrl.compiled import inline_kernel, kernel
 
-END = -1  # the successor of a transition that terminates
-SURPRISES = 4  # how many successors beyond the logged ones a draw gives each row
-CONCENTRATIONS = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
-BREADTHS = (0.3, 1.0, 3.0, 10.0, 100.0, 1e4)
+LEAST_INTERACTION = 0.25  # Where the log cannot tell, it matters what the opponent does.
+LEAST_LEVEL_VARIANCE = 0.02  # as a share of the variance of the levels' estimates
+FITTING_PASSES, ENTRIES_AT_ONCE = 3, 2_000_000
 
 
-class Edges(NamedTuple):
-    """The distinct transitions of a log, in the order of their rows."""
+class Tables(NamedTuple):
+    """A Gaussian belief about cells [S, A, B], and about their means in each row and column."""
 
-    rows: Ints
-    successors: Ints
-    counts: Floats
+    cells: Floats
+    doubt: Floats  # 1 less the weight of a cell's own measurement
+    cell_deviations: Floats
+    rows: Floats
+    row_deviations: Floats
+    columns: Floats
+    column_deviations: Floats
+    mix: Floats
+    opponent_mix: Floats
 
 
 class Posterior:
-    """Its states are those that the log acts in, `logged`, and then one for all the others.
+    """All in the units of the targets' scores.
 
-    Nothing tells those others apart, so drawing them apart would only add noise. Rewards are scaled
-    to at most 1. A Tally is a known model, of which nothing is uncertain.
+    `own` and `other` are the effects of each player's actions, for that player. An estimate takes
+    `trust` [S, A, B] from its own row. Of the rest, `borrowing` [S] comes from the other states.
     """
 
-    def __init__(self, batch: Transitions | Tally, discount: float, unseen: str) -> None:
-        tally = batch if isinstance(batch, Tally) else batch.tally
-        self._width = width = tally.shape[1] * tally.shape[2]
-        self.logged, owners = np.unique(tally.rows // width, return_inverse=True)
-        self.masks = [
-            np.vstack([mask[self.logged], np.arange(mask.shape[1]) == 0])
-            for mask in tally.choices(unseen)
-        ]
-        rows = owners * width + tally.rows % width
-        self._edges = _edges(tally, rows, self.logged)
-        self._is_known = batch is tally
-        self.discount = discount
-        if discount == 1 and not self._is_known:
-            self.discount -= 1 / (10_000 + len(batch))  # A drawn game may have loops.
+    def __init__(self, targets: Targets, habits: Habits, opponent_habits: Habits) -> None:
+        self._targets, self._habits = targets, (habits, opponent_habits)
+        scores, errors, known = targets.scores, targets.errors, targets.known
+        flat = [each.reshape(len(scores), -1) for each in (scores, errors, known, 0 * known)]
+        spread = effects_of(Measured(*flat, *np.zeros((4, len(scores)))), 0.0).spread
+        self._level, self._level_precision, self.borrowing = _levels(targets, spread)
+        self._interaction = (spread + LEAST_INTERACTION**2)[:, None, None]
+        self.trust = self._interaction / (self._interaction + errors)
+        self.own = self._effects(0)
+        self.other = self._effects(1) if scores.shape[2] > 1 else None
 
-        self.scale = scale = np.abs(tally.rewards).max() or 1.0
-        noise = 0.0 if isinstance(batch, Tally) else _noise(batch, scale)
-        self._rewards = RewardBelief(
-            rows, tally.rewards / scale, noise / tally.counts, (len(self.logged) + 1, width)
+    def draws(self, states: Ints, count: int, seed: int) -> Iterator[tuple[Ints, Floats]]:
+        """Yield some of the states at a time, with `count` plausible tables: [states, K, A, B]."""
+        assert self.other is not None
+        (mix, *_), (opponent_mix, *_) = self._habits
+        doubt, rows, columns = 1 - self.trust, self.own.means, -self.other.means
+        level = ((mix * rows).sum(axis=1) + (opponent_mix * columns).sum(axis=1))[:, None, None] / 2
+        known = self._targets.known
+        known = known - per_state(known * mix[:, :, None] * opponent_mix[:, None])
+        tables = Tables(
+            self.trust * self._targets.scores + doubt * (level + known),
+            doubt,
+            np.sqrt(doubt * self._interaction),
+            rows,
+            np.sqrt(self.own.variances),
+            columns,
+            np.sqrt(self.other.variances),
+            mix,
+            opponent_mix,
         )
-        self._prior = SuccessorPrior(self._edges, len(self.logged), width)
+        shocks = _shocks(count, *doubt.shape[1:], seed)
+        size = max(ENTRIES_AT_ONCE // shocks.size, 1)
+        for first in range(0, len(states), size):
+            some = states[first : first + size]
+            drawn = np.empty((len(some), count, *doubt.shape[1:]))
+            _draw(tables, some, shocks, np.empty(sum(doubt.shape[1:])), drawn)
+            yield some, drawn
 
-        playable = (self.masks[0][:, :, None] & self.masks[1][:, None, :]).ravel()
-        playable[-width:] &= (self._edges.successors == len(self.logged)).any()
-        is_complete = np.isin(np.flatnonzero(playable), rows).all()
-        is_deterministic = len(self._edges.rows) == len(rows) and self._prior.concentration == 0
-        self.is_certain = bool(self._is_known or (is_complete and is_deterministic and not noise))
-
-    def draw(self, seed: int, number: int) -> MarkovGame:
-        """Return a game. Draws 2k and 2k + 1 mirror each other's rewards, to cancel noise."""
-        rng = np.random.default_rng([seed, number])
-        rewards = self._rewards.draw(np.random.default_rng([seed, number // 2, 1]), (-1) ** number)
-        states, logged = len(self.logged) + 1, self._edges
-        concentration = 0.0 if self._is_known else self._prior.concentration
-
-        owners = np.repeat(np.arange(states * self._width), SURPRISES)
-        surprises = rng.gamma(concentration / SURPRISES, size=len(owners))
-        is_logged = np.bincount(logged.rows, minlength=states * self._width) > 0
-        # Where a row has no data and all its weights underflow, one successor takes it all.
-        surprises[::SURPRISES][~is_logged] += 1e-200
-        rows = np.concatenate([logged.rows, owners])
-        successors = np.concatenate(
-            [logged.successors, self._prior.draw(owners // self._width, rng)]
+    def _effects(self, player: int) -> Effects:
+        """Measure each action against the other's logged mix, and shrink those measurements."""
+        own, other = self._habits[:: -1 if player else 1]
+        targets, sign = self._targets, -1 if player else 1
+        tables = (targets.scores - targets.known, targets.errors, targets.known, self.trust)
+        unknown, errors, known, trust = (each.swapaxes(1, 2) if player else each for each in tables)
+        mix = other.mix[:, None]
+        # What a cell's own samples are not trusted for is taken from the action's other cells.
+        weights = mix * trust
+        weights += (1 - weights.sum(2, keepdims=True)) * ratio(trust, trust.sum(2, keepdims=True))
+        variances = weights**2 * np.where(trust > 0, errors, 0.0)
+        variances += (weights - mix) ** 2 * self._interaction
+        known, interaction = (mix * known).sum(axis=2), self._interaction.ravel()
+        mixing = (other.mix**2).sum(axis=1) * (other.variance > 0)
+        measured = Measured(
+            np.ascontiguousarray(sign * ((weights * unknown).sum(axis=2) + known)),
+            np.ascontiguousarray(np.where(trust.any(axis=2), variances.sum(axis=2), np.inf)),
+            np.ascontiguousarray(sign * known),
+            own.rarity,
+            interaction * other.variance,
+            interaction * (other.variance + mixing),
+            sign * self._level,
+            self._level_precision,
         )
-        weights = logged.counts if self._is_known else rng.gamma(logged.counts)
-        chances = np.concatenate([weights, surprises])
-        chances /= np.bincount(rows, weights=chances)[rows]
-
-        kept = np.flatnonzero(chances > 0)
-        kept = kept[np.argsort(rows[kept], kind="stable")]
-        rows, successors = rows[kept], successors[kept]
-        entries = (successors.clip(min=0), chances[kept], successors == END, rewards[rows])
-        moves = Moves.from_lengths(np.bincount(rows), *entries)
-        view = numbered_view(states, self.masks[0].shape[1], replies=self.masks[1].shape[1])
-        start = np.full(states, 1 / states)
-        game = MarkovGame.from_moves(moves, view, start, (self.masks[0], self.masks[1]))
-        return game.discounted(self.discount)
+        return effects_of(measured, own.has_favourites)
 
 
-class SuccessorPrior:
-    """Where a row may lead that it has not been seen to.
-
-    After n transitions, the next is a surprise with chance concentration / (n + concentration). It
-    copies one of the k edges that leave the same state, with chance k / (k + breadth), or else
-    goes anywhere. Both numbers are the likeliest given the log.
-    """
-
-    def __init__(self, edges: Edges, states: int, width: int) -> None:
-        from scipy.special import gammaln
-
-        self._successors, owners = edges.successors, edges.rows // width
-        self._degrees = np.bincount(owners, minlength=states + 1)
-        self._first = np.cumsum(self._degrees) - self._degrees
-        # Anywhere is any logged state alike, or the end as often as the log's edges end.
-        self._states, self._ending = states, np.mean(edges.successors == END)
-
-        anywhere = np.where(edges.successors == END, self._ending, (1 - self._ending) / states)
-        alike = _occurrences(owners * (states + 2) + edges.successors - END) - 1
-        siblings = self._degrees[owners] - _occurrences(edges.rows)
-        totals = np.bincount(edges.rows, weights=edges.counts)
-
-        def evidence(pair: tuple[float, float]) -> float:
-            concentration, breadth = max(pair[0], 1e-9), pair[1]
-            shares = concentration * (alike + breadth * anywhere) / (siblings + breadth)
-            gains = gammaln(shares + edges.counts) - gammaln(shares)
-            costs = gammaln(concentration + totals) - gammaln(concentration)
-            # The penalty takes a log at its word until repeats show that it is random.
-            return gains.sum() - costs.sum() - np.log1p(concentration)
-
-        pairs = [(each, breadth) for each in CONCENTRATIONS for breadth in BREADTHS]
-        self.concentration, self._breadth = max(pairs, key=evidence)
-
-    def draw(self, states: Ints, rng: np.random.Generator) -> Ints:
-        """Return a surprise for each of the given states."""
-        successors = rng.integers(self._states, size=len(states))
-        successors[rng.random(len(states)) < self._ending] = END
-        degrees = self._degrees[states]
-        positions = (rng.random(len(states)) * (degrees + self._breadth)).astype(int)
-        copies = positions < degrees
-        successors[copies] = self._successors[(self._first[states] + positions)[copies]]
-        return successors
+def _levels(targets: Targets, spread: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the level that all states suggest for each, its precision, and its weight."""
+    weights = 1 / (spread[:, None, None] + targets.errors)
+    precisions, scale = per_state(weights).ravel(), targets.scale.ravel()
+    offsets = (targets.centre - targets.known_centre).ravel()
+    unknown = per_state(weights * (targets.scores - targets.known)).ravel()
+    levels, errors = offsets + scale * unknown / precisions, scale**2 / precisions
+    shares = (levels.var() + errors.min()) / (levels.var() + errors)
+    mean = np.average(levels, weights=shares)
+    variance = np.average((levels - mean) ** 2 - errors, weights=shares**2)
+    # Few states cannot show that their levels are equal.
+    least = max(np.sqrt(2 / len(levels)), LEAST_LEVEL_VARIANCE) * max(levels.var(), errors.mean())
+    outside = scale**2 / max(variance, least)
+    return (mean - offsets) / scale, outside, outside / (outside + precisions)
 
 
-class RewardBelief:
-    """Mean rewards, given logged `means` of some rows, with sampling variances `errors`.
-
-    The variances within and between states are estimated by moments. So where the log shows that
-    rewards depend on the state alone, an unlogged action is known to pay what the others did.
-    """
-
-    def __init__(self, rows: Ints, means: Floats, errors: Floats, shape: tuple[int, int]) -> None:
-        states, owners = shape[0], rows // shape[1]
-        sizes = np.bincount(owners)
-        deviations = means - (np.bincount(owners, weights=means) / sizes)[owners]
-        freedom = len(rows) - len(sizes)
-        spread = deviations @ deviations / freedom if freedom else means.var()
-        # However noisy the rewards, a little of each action's own mean is kept.
-        within = max(spread - errors.mean(), errors.mean() / 10, 1e-30)
-        between = max(means.var() - spread, 1e-30)
-
-        precisions = 1 / (within + errors)
-        state_variances = 1 / (np.bincount(owners, precisions, states) + 1 / between)
-        pulls = np.bincount(owners, precisions * (means - means.mean()), states)
-        state_means = means.mean() + state_variances * pulls
-
-        trust, logged = np.zeros(shape), np.zeros(shape)
-        trust.flat[rows], logged.flat[rows] = within / (within + errors), means
-        self._centres = trust * logged + (1 - trust) * state_means[:, None]
-        self._shared = (1 - trust) * np.sqrt(state_variances)[:, None]
-        self._own = np.sqrt((1 - trust) * within)
-
-    def draw(self, rng: np.random.Generator, sign: int) -> Floats:
-        """Return a reward for each row."""
-        shocks = self._shared * rng.normal(size=(len(self._own), 1)) + rng.normal(scale=self._own)
-        return (self._centres + sign * shocks).ravel()
+@lru_cache(maxsize=4)
+def _shocks(count: int, rows: int, columns: int, seed: int) -> Floats:
+    """Return [K, A, B], mirrored and decorrelated, so that few draws do the work of many."""
+    normal = np.random.default_rng(seed).normal(size=(count // 2, rows * columns))
+    left, _, right = np.linalg.svd(normal, full_matrices=False)
+    half = left @ right
+    half /= np.sqrt((half**2).mean(axis=0))
+    return np.concatenate([half, -half]).reshape(count, rows, columns)
 
 
-def _edges(tally: Tally, rows: Ints, logged: Ints) -> Edges:
-    """Return a tally's transitions, given the new numbers of its rows."""
-    numbers = np.full(tally.shape[0], len(logged))
-    numbers[logged] = np.arange(len(logged))
-    onward, ending = tally.continuation.tocoo(), 1 - tally.continuation.sum(axis=1)
-    ended = np.flatnonzero(ending > 1e-12)
-    positions = np.concatenate([onward.row, ended])
-    successors = np.concatenate([numbers[onward.col], np.full(len(ended), END)])
-    counts = np.concatenate([onward.data, ending[ended]]) * tally.counts[positions]
-    order = np.argsort(positions, kind="stable")
-    return Edges(rows[positions[order]], successors[order], counts[order])
+@kernel
+def _draw(tables: Tables, states: Ints, shocks: Floats, means: Floats, out: Floats) -> None:
+    """Draw the cells, and with them the means [A + B]. Move the doubtful cells until they agree."""
+    _, count, rows, columns = out.shape
+    for position, s in enumerate(states):
+        x, y, doubt = tables.mix[s], tables.opponent_mix[s], tables.doubt[s]
+        deviations = tables.cell_deviations[s]
+        for k in range(count):
+            table, excess = out[position, k], 0.0
+            for a in range(rows):
+                shock = _shock_of_mean(deviations[a], shocks[k, a], y)
+                means[a] = tables.rows[s, a] + tables.row_deviations[s, a] * shock
+                excess += x[a] * means[a] / 2
+                for b in range(columns):
+                    table[a, b] = tables.cells[s, a, b] + deviations[a, b] * shocks[k, a, b]
+            for b in range(columns):
+                shock = _shock_of_mean(deviations[:, b], shocks[k, :, b], x)
+                means[rows + b] = tables.columns[s, b] + tables.column_deviations[s, b] * shock
+                excess -= y[b] * means[rows + b] / 2
+            # Both sets of means must average to one level.
+            for _ in range(FITTING_PASSES):
+                for a in range(rows):
+                    _move(table[a], doubt[a], y, means[a] - excess)
+                for b in range(columns):
+                    _move(table[:, b], doubt[:, b], x, means[rows + b] + excess)
 
 
-def _noise(log: Transitions, scale: float) -> float:
-    """Return the variance of the scaled rewards among the repeats of a row."""
-    tally = log.tally
-    flat = np.ravel_multi_index(
-        (log.state_numbers, log.action_numbers, log.reply_numbers), tally.shape
-    )
-    deviations = (log.rewards - tally.rewards[np.searchsorted(tally.rows, flat)]) / scale
-    if np.abs(deviations).max() < 1e-10:
-        return 0.0  # Only the rounding of the means.
-    return float(deviations @ deviations) / (len(log) - len(tally.rows))
+@inline_kernel
+def _shock_of_mean(deviations: Floats, shocks: Floats, mix: Floats) -> float:
+    """Return the standard normal variable by which some cells' shocks move their mean."""
+    total, variance = 0.0, 1e-300
+    for i in range(len(mix)):
+        total += mix[i] * deviations[i] * shocks[i]
+        variance += (mix[i] * deviations[i]) ** 2
+    return total / np.sqrt(variance)
 
 
-def _occurrences(keys: Ints) -> Ints:
-    """Return how many of the keys equal each."""
-    _, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    return counts[inverse]
+@inline_kernel
+def _move(cells: Floats, doubt: Floats, mix: Floats, mean: float) -> None:
+    """Give cells a mean under a mix, moving each in proportion to its doubt."""
+    slack = 1e-6
+    for i in range(len(cells)):
+        mean, slack = mean - mix[i] * cells[i], slack + mix[i] * doubt[i]
+    step = mean / slack
+    for i in range(len(cells)):
+        cells[i] += doubt[i] * step

@@ -66,8 +66,10 @@ class BatchAgent(Agent):
             raise ValueError(
                 "This source has no discount of its own. Pass one, as in discount=0.95."
             )
-        if self.discount == 1:
-            _check_endings(source if isinstance(source, Transitions) else self.model_behind(source))
+        if self.discount == 1 and isinstance(source, Transitions):
+            self.check_endings(source)
+        elif self.discount == 1:
+            self.model_behind(source)
         self.preference = None
         self.signature = replace(self.signature, preference=None, discount=self.discount)
 
@@ -93,6 +95,22 @@ class BatchAgent(Agent):
             model = model_of(source, discount=self.discount)
             return model if isinstance(model, MarkovGame) else None
         return None
+
+    def check_endings(self, log: Transitions) -> None:
+        """Refuse a discount of 1 unless every policy ends, as far as a log shows."""
+        if is_finite(log.observation_space):
+            tally = log.tally
+            states, onward = tally.shape[0], tally.continuation
+            lengths, ending = np.zeros(np.prod(tally.shape), int), onward.sum(axis=1) < 1 - 1e-9
+            lengths[tally.rows] = np.diff(onward.indptr)
+            ends = np.repeat(ending, np.diff(onward.indptr))
+            moves = Moves.from_lengths(lengths, onward.indices, onward.data, ends, onward.data)
+            if not endless(moves, (lengths > 0).reshape(states, -1)).any():
+                return
+        raise ValueError(
+            "With a discount of 1 every policy must end, which this log does not show. "
+            "Use a discount below 1."
+        )
 
     def start_run(self, source: Source, plan: Plan) -> Run:
         if isinstance(source, Transitions):
@@ -123,22 +141,22 @@ class BatchAgent(Agent):
         elif isinstance(source, Model) and model is not None:
             batch = exact_tally(model)
         if self.learns_values and self.discount == 1 and model is None:
-            _check_endings(batch)
+            self.check_endings(batch)
         return BatchRun(self, batch, plan, model)
 
 
 class BatchRun(Run):
     unit = "iterations"
-    agent: BatchAgent
+    agent: Any  # a BatchAgent, or another with `fit` and `kept_by_run`
     model: MarkovGame | None
 
-    def __init__(self, agent: BatchAgent, log: Batch, plan: Plan, model: MarkovGame | None) -> None:
+    def __init__(self, agent: Any, log: Batch, plan: Plan, model: MarkovGame | None) -> None:
         super().__init__(agent, plan.iterations or DEFAULT_ITERATIONS, model)
         self.evaluations, self.steps = self.budget, plan.steps
         self.columns: Row = {}
         self.status = "running"
         saved = plan.resumed or {}
-        agent.kept_by_run = saved.get("iteration", {})
+        self.kept = agent.kept_by_run = saved.get("iteration", {})
         self.origin: Tree = saved.get("origin", {})
         if plan.resumable and not saved:
             self.origin = copy.deepcopy(agent.get_state())
@@ -161,8 +179,8 @@ class BatchRun(Run):
         return self.columns | game_measures(self.model, policy)
 
     def state(self) -> Tree:
-        kept = self.agent.fit_state
-        return {"steps": self.steps, "iteration": kept, "origin": {} if kept else self.origin}
+        origin = {} if self.kept else self.origin
+        return {"steps": self.steps, "iteration": self.kept, "origin": origin}
 
     def close(self) -> None:
         self.iterations.close()
@@ -170,7 +188,7 @@ class BatchRun(Run):
 
     def _fitted(self, log: Any) -> Generator[bool, None, None]:
         """Yield after each iteration of one call of `fit` that is still to come."""
-        replayed = 0 if self.agent.fit_state else self.done
+        replayed = 0 if self.kept else self.done
         if replayed:
             self.agent.set_state(copy.deepcopy(self.origin))
         rows = self.agent.fit(log)
@@ -201,22 +219,3 @@ def table_policy(signature: Signature, chances: Floats, player: int) -> TabularP
     """Return one player's chances, [S, actions], as a policy in a problem's spaces."""
     acted = signature.opponent_space if player else signature.action_space
     return TabularPolicy(chances, observation_space=signature.observation_space, action_space=acted)
-
-
-def _check_endings(log: object) -> None:
-    """Refuse a discount of 1 unless every policy ends, as far as a log shows."""
-    if not isinstance(log, Transitions):
-        return
-    if is_finite(log.observation_space):
-        tally = log.tally
-        states, onward = tally.shape[0], tally.continuation
-        lengths, ending = np.zeros(np.prod(tally.shape), int), onward.sum(axis=1) < 1 - 1e-9
-        lengths[tally.rows] = np.diff(onward.indptr)
-        ends = np.repeat(ending, np.diff(onward.indptr))
-        moves = Moves.from_lengths(lengths, onward.indices, onward.data, ends, onward.data)
-        if not endless(moves, (lengths > 0).reshape(states, -1)).any():
-            return
-    raise ValueError(
-        "With a discount of 1 every policy must end, which this log does not show. "
-        "Use a discount below 1."
-    )

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
 import ssbrl
-from ssbrl.agents.linear.least_regret import least_regret
+from ssbrl.agents.model_based.least_regret import least_regret
 
 
 # `rival` is SSB Q-learning's mean loss after 10^7 steps. Each row has the seeds and the

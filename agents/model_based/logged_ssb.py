@@ -1,0 +1,109 @@
+"""An unbeatable policy from a log with outcomes.
+
+Against a fixed rival, outcomes are plain rewards, and the posterior of a learner from rewards says
+how far to trust each action's own record. That makes a cautious model, whose equilibrium is the
+next rival. The policy is the mean of those equilibria.
+"""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+from scipy import sparse
+
+from ssbrl.agents.model_based.cautious_model import CautiousModel
+from ssbrl.agents.model_based.edges import Edges, ratio
+from ssbrl.agents.model_based.improvement import PESSIMISM, Improvement
+from ssbrl.agents.model_based.loops import endings_of, sure_to_end
+from ssbrl.aliases import Floats
+from ssbrl.data import Transitions
+from ssbrl.models import OutcomeMDP
+from ssbrl.preferences import Preference
+
+STEPS_PER_RIVAL, RIVALS = 2, 8
+LEAST_LEAK, MOST_LEAK = 1e-6, 0.5  # The least makes every policy end.
+
+
+class Rivalry:
+    """A log, and the mean `weights` [observations, A] of the equilibria found in it so far.
+
+    labels, matrix: the outcomes, and a first preference between them.
+    """
+
+    def __init__(self, log: Transitions, labels: Sequence[Hashable], matrix: Floats) -> None:
+        if not log.outcome_labels:
+            raise ValueError(
+                "This log has no outcomes. Give it the column `outcome`, or pass outcomes= to "
+                "Transitions. To maximise its rewards, use ModelBasedMinimax."
+            )
+        episodes, self.same_start, self.outcomes = log.by_episode, log.same_start, len(labels)
+        endings = np.append(log.outcome_positions(labels), -1)[log.outcome_numbers]
+        self.edges = Edges(log, endings_of(log, endings, 1.0), 0)
+        starts = np.searchsorted(self.edges.states, log.state_numbers[episodes.first])
+        self.start = np.bincount(starts, minlength=2 * self.edges.size) / len(starts)
+        self.weights, self.rivals = np.zeros(log.tally.mask.shape), 0
+        self.occupancy = np.zeros(self.edges.mask.shape)
+
+        # Each last step has a contest, of the episodes that are compared, and an outcome.
+        self.last = np.flatnonzero(endings >= 0)
+        contests = np.unique(starts * log.same_start, return_inverse=True)[1]
+        self.results = (contests[episodes.numbers[self.last]], endings[self.last])
+        shape = (contests.max() + 1, len(labels))
+        counts = sparse.csr_array((np.ones(len(self.last)), self.results), shape=shape)
+        payoffs = ratio(counts @ matrix.T, counts.sum(axis=1)[:, None] * matrix.max())
+        self.rewards = np.zeros(len(log))
+        self.rewards[self.last] = payoffs[self.results]
+        self.edges.pay(self.rewards)
+        self.learner = Improvement(self.edges, 1.0, "avoid", 0)
+
+    def model(self) -> CautiousModel:
+        """Return the cautious model for what outcomes now pay. The first rival is the logger."""
+        for _ in range(STEPS_PER_RIVAL):
+            self.learner.step()
+        model = _shrunk(self.learner, self.outcomes, self.start, self.same_start)
+        return CautiousModel(model, np.arange(model.n_states), model.mask.shape)
+
+    def add(self, model: CautiousModel, matrix: Floats) -> float:
+        """Take in a model's equilibrium. Return the most by which it changes what a step pays."""
+        found, states = model.equilibrium(matrix), self.edges.states
+        self.rivals += 1
+        share = 2 / (self.rivals + 1)  # Later rivals count for more.
+        self.occupancy += share * (found.weights[: len(states)] - self.occupancy)
+        self.weights[states] = sure_to_end(self.edges, self.occupancy)
+        change = share * (found.payoffs[self.results] - self.rewards[self.last])
+        self.rewards[self.last] += change
+        self.edges.pay(self.rewards)
+        return float(np.abs(change).max())
+
+
+def _shrunk(learner: Improvement, outcomes: int, start: Floats, same_start: bool) -> OutcomeMDP:
+    """Return the model whose rows are worth what the learner's posterior says.
+
+    An action follows its own record as far as that is trusted, and otherwise goes to a further
+    state, which follows the record of all its state's actions. What it is still worth less than
+    that is a chance of the unknown outcome.
+    """
+    edges, effects, targets = learner.edges, learner.posterior.own, learner.targets
+    (states, actions, _), means = edges.shape, targets.means[:, :, 0]
+    pooled = (effects.pooling * means).sum(axis=1, keepdims=True)
+    blend = effects.trust * means + (1 - effects.trust) * pooled
+    scores = effects.means - PESSIMISM * np.sqrt(effects.variances)
+    losses = blend - targets.centre[:, 0] - targets.scale[:, 0] * scores
+    losses -= np.where(learner.allowed, losses, 0.0).min(axis=1, keepdims=True).clip(max=0)
+    # The unknown loses to the rival by about as much as one outcome can lose to another.
+    leaks = ratio(losses, blend + 1).clip(LEAST_LEAK, MOST_LEAK).ravel()
+
+    unknown, rows = 2 * states + outcomes, np.arange(states * actions)
+    columns = np.where(edges.ends, edges.successors + states - 1, edges.successors)
+    columns[edges.successors == states] = unknown
+    trust, pooling = effects.trust.ravel(), effects.pooling.ravel()
+    parts = [
+        (edges.chances * (trust * (1 - leaks))[edges.rows], edges.rows, columns),
+        ((1 - trust).clip(min=0) * (1 - leaks), rows, states + rows // actions),
+        (leaks, rows, np.full(len(rows), unknown)),
+        (edges.chances * pooling[edges.rows], (states + edges.owners) * actions, columns),
+    ]
+    chances, *indices = map(np.concatenate, zip(*parts, strict=True))
+    table = sparse.csr_array((chances, indices), shape=(2 * len(rows), unknown + 1))
+    mask = np.vstack([learner.allowed, np.tile(np.arange(actions) == 0, (states, 1))])
+    undecided = Preference(np.zeros((outcomes + 1, outcomes + 1)))
+    return OutcomeMDP(table, undecided, start=start, mask=mask, same_start=same_start)

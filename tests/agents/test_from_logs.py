@@ -1,0 +1,215 @@
+"""The two model-based learners on logs, against exact answers and the plain alternatives."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.spaces import Discrete
+from numpy.testing import assert_allclose
+
+import ssbrl
+from benchmarks import from_logs
+from benchmarks import logged_problems as problems
+
+MACHINE = [
+    ("new", "run", 5, "worn", False),
+    ("worn", "run", 1, "worn", False),
+    ("worn", "run", -20, "worn", True),
+    ("worn", "fix", -1, "new", False),
+]
+CYCLE = ssbrl.Preference([[0, -1, 2], [1, 0, -1], [-2, 1, 0]], labels=["rock", "paper", "blade"])
+
+
+def log_of(rows, **options):
+    *columns, terminated = zip(*rows, strict=True)
+    if len(columns) == 5:
+        options["opponent_actions"] = columns.pop(2)
+    return ssbrl.Transitions(*columns, terminated=terminated, **options)
+
+
+def fitted(log, **options):
+    agent = ssbrl.ModelBasedMinimax(log, **options)
+    return agent, ssbrl.train(agent, log, seed=0)
+
+
+def unbeaten(log, preference, **options):
+    ssbrl.train(agent := ssbrl.ModelBasedSSB(log, preference=preference), log, **options)
+    return agent
+
+
+def throws(outcomes, actions, starts=None, **options):
+    starts = starts or [0] * len(actions)
+    ends = {"terminated": [True] * len(actions), "outcomes": outcomes}
+    return ssbrl.Transitions(starts, actions, None, starts, **ends, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "errors", "most"),
+    [
+        ("wandering MDP", 0.1, 0.7),
+        ("staged MDP", 0.1, 0.7),
+        ("staged MDP", 1.0, 1.1),
+        ("tennis", 0.1, 1.5),
+        ("staged game", 1.0, 1.0),
+    ],
+)
+def test_a_small_log_gives_about_the_better_of_copying_and_counting(name, errors, most):
+    rows = []
+    for seed in range(5):
+        model = from_logs.PROBLEMS[name](seed)
+        log = problems.logged(model, 300, *problems.players(model, errors), seed=seed)
+        rows.append(from_logs.losses(model, log))
+    ours, *rivals = np.mean(rows, axis=0)
+    assert ours < most * min(rivals)
+
+
+def test_caution_yields_to_plain_evidence():
+    agent, _ = fitted(log_of(MACHINE), discount=0.95)
+    assert_allclose(agent.policy.distribution("worn"), [1, 0])  # fix, run
+    # The logger knows best in 30 states, and is plainly wrong in one.
+    rng, rows = np.random.default_rng(0), []
+    for state in range(31):
+        for action, tries in enumerate((90, 10)):
+            mean = 3.0 * action if state == 30 else -1.0 * action
+            rows += [(state, action, reward, 0, True) for reward in rng.normal(mean, 1, tries)]
+    agent, _ = fitted(log_of(rows), discount=1)
+    assert agent.policy.probabilities.argmax(axis=1).tolist() == [0] * 30 + [1]
+
+
+def test_a_lucky_try_does_not_unseat_an_experts_choice():
+    rows = [(state, 0, float(k < 8), 0, True) for state in range(20) for k in range(10)] * 3
+    rows += [(state, 1, float(state < 6), 0, True) for state in range(20)]
+    assert problems.counted(log := log_of(rows, discount=1))[:, 1].sum() == 6
+    assert not fitted(log)[0].policy.probabilities[:, 1].any()
+
+
+def test_a_distant_prize_is_found_though_most_states_are_seen_once():
+    # Action 1 leads along a corridor to the prize. Action 0 leaves for a state never acted in.
+    rows = [(k, 1, 1e3 * (k == 149), k + 1, k == 149) for k in range(150)]
+    rows += [(k, 0, 0.0, 151 + k, False) for k in range(150)]
+    rows += [(140, 1, 0.0, 141, False)] * 20 + [(140, 1, 0.0, 139, False)]
+    assert fitted(log_of(rows), discount=0.9)[0].policy.probabilities[:150, 1].all()
+
+
+def test_the_offset_of_rewards_changes_nothing():
+    log, tables = ssbrl.sample(gym.make("ssbrl/GarnetMG-v0", states=10), 200, seed=0), []
+    for offset in (0, 1e5):
+        columns = (log.observations, log.actions, log.rewards + offset, log.next_observations)
+        shifted = ssbrl.Transitions(*columns, opponent_actions=log.opponent_actions, discount=0.9)
+        tables.append(fitted(shifted)[0].policy.probabilities)
+    assert_allclose(*tables, atol=1e-4)
+
+
+@pytest.mark.parametrize("replies", [1, 3])
+@pytest.mark.parametrize("episodes", [3, 40])
+def test_at_a_discount_of_1_values_stay_within_the_payoffs(episodes, replies):
+    for seed in range(4):
+        model = problems.wandering(seed, states=12, replies=replies)
+        log = problems.logged(model, episodes, *problems.players(model, 0.2), seed=seed)
+        values = np.array(fitted(log)[1]["value"])
+        assert ((values >= 0) & (values <= 1)).all()
+
+
+@pytest.mark.parametrize("discount", [1, 0.99])
+def test_a_loop_that_pays_nothing_is_left_though_the_logger_favours_it(discount):
+    rows = [(0, "wait", 0, 0, False)] * 50 + [(0, "bet", k % 2, 0, True) for k in range(10)]
+    assert fitted(log_of(rows), discount=discount)[0].policy.distribution(0)[0] > 0.1
+    log = log_of(rows, outcomes=[row[2] if row[-1] else None for row in rows])
+    assert unbeaten(log, ssbrl.Preference.dominance([0, 1])).policy.distribution(0)[0] > 0.1
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("a", "spin", 1, "a", False), ("a", "quit", 0, "a", True)],
+        [("a", "spin", 1, "a", False)] * 200 + [("a", "quit", k % 2, "a", True) for k in range(50)],
+        [("b", "go", 0, "a", False), ("b", "go", 0, "b", True), *[("a", "go", -1, "a", False)] * 9],
+        [("a", 0, "spin", -1, "a", False), ("a", 0, "quit", 0, "a", True)],
+    ],
+)
+def test_an_unbounded_value_is_refused(rows):
+    with pytest.raises(ValueError, match="unbounded.*state 'a'.*discount below 1"):
+        fitted(log_of(rows), discount=1)
+    fitted(log_of(rows), discount=0.9)
+
+
+def test_a_loop_that_may_be_luck_is_not_taken_for_an_unbounded_value():
+    rows = [(0, 0, 1, 0, k % 4 == 0) for k in range(200)] + [(0, 1, 1, 0, False)]
+    rows += [(0, 0, 1, 1, False), (1, 0, -1, 1, False)]  # An episode is cut off in a new state.
+    assert fitted(log_of(rows), discount=1)[1]["value"][-1] < 10
+
+
+@pytest.mark.parametrize("player", [0, 1])
+def test_it_does_not_count_on_the_opponent_avoiding_what_the_log_lacks(player):
+    rows = [(0, 0, reply, 0, 0, True) for reply in (0, 1)] * 10
+    rows += [(0, 1, reply, 0, 1, False) for reply in (0, 1)] * 10
+    rows += [(1, action, 0, 1, 0, True) for action in (0, 1)] * 10
+    if player:
+        rows = [(state, b, a, -reward, *rest) for state, a, b, reward, *rest in rows]
+    log = log_of(rows, action_space=Discrete(2), opponent_space=Discrete(2), discount=1)
+    for unseen, action in (("avoid", 0), ("allow", 1)):
+        agent, history = fitted(log, unseen=unseen)
+        assert (agent.opponent_policy if player else agent.policy).probabilities[0, action] == 1
+        assert history.status == "finished"
+
+
+def test_a_log_of_outcomes_alone_points_to_the_other_learner():
+    with pytest.warns(UserWarning, match="ModelBasedSSB"):
+        fitted(throws(["rock", "paper"], [0, 1]), discount=1)
+
+
+def test_ssb_from_a_log_loses_a_quarter_of_what_the_logger_does():
+    assert not next(from_logs.outcomes(range(4))).is_short
+
+
+def test_ssb_from_a_log_finds_the_known_mix_and_keeps_it(tmp_path):
+    log = throws(["blade", "paper", "rock"] * 5, [0, 1, 2] * 5)
+    agent = unbeaten(log, CYCLE)
+    assert_allclose(agent.policy.probabilities, [[0.25, 0.5, 0.25]], atol=1e-4)
+    ssbrl.save(agent, tmp_path / "agent")
+    assert (ssbrl.load(tmp_path / "agent").policy.probabilities == agent.policy.probabilities).all()
+    by_length = unbeaten(log, lambda x, y: np.sign(len(y) - len(x)))
+    assert by_length.policy.predict(0)[0] == 2
+
+
+def test_ssb_from_a_log_resumes(tmp_path):
+    log = problems.logged(model := problems.cyclic_outcomes(0), 200, seed=0)
+    unbeaten(log, model.preference, iterations=2, checkpoint=tmp_path / "run")
+    resumed = unbeaten(log, model.preference, iterations=4, checkpoint=tmp_path / "run")
+    whole = unbeaten(log, model.preference, iterations=4)
+    assert_allclose(resumed.policy.probabilities, whole.policy.probabilities)
+
+
+def test_ssb_from_a_log_stays_with_an_expert_against_a_lucky_try():
+    starts = [state for state in range(20) for _ in range(31)]
+    wins = [k < 24 or (k == 30 and state < 6) for state in range(20) for k in range(31)]
+    log = throws(wins, ([0] * 30 + [1]) * 20, starts)
+    agent = unbeaten(log, ssbrl.Preference.dominance([0, 1], labels=[False, True]))
+    assert agent.policy.probabilities[:, 1].max() < 1e-6
+
+
+def test_ssb_from_a_log_compares_like_with_like():
+    # Among severe cases, a sure rank 1 beats 0 or 4. Against the mild cases' 2, only 4 can win.
+    starts = ["mild"] * 400 + ["severe"] * 400
+    ranks = [2] * 400 + [1, 0] * 120 + [1, 4] * 80
+    for same_start, best in ((True, "A"), (False, "B")):
+        log = throws(ranks, ["A", "B"] * 400, starts, same_start=same_start)
+        policy = unbeaten(log, ssbrl.Preference.dominance(range(5))).policy
+        assert policy.distribution("severe")["AB".index(best)] > 0.99
+
+
+def test_ssb_from_a_log_asks_a_judge():
+    judge = ssbrl.Judge(lambda x, y: x - y, labels=[0, 1, 2], budget=40, seed=0)
+    agent = unbeaten(throws([1, 2, 0] * 5, [0, 1, 2] * 5), judge)
+    assert (agent.policy.probabilities.argmax(), judge.asked) == (1, 40)
+
+
+def test_ssb_from_a_log_names_what_is_missing():
+    log = throws(["rock", "lizard"], [0, 1])
+    with pytest.raises(ValueError, match="Pass preference="):
+        ssbrl.ModelBasedSSB(log)
+    with pytest.raises(ValueError, match="lizard"):
+        unbeaten(log, CYCLE)
+    with pytest.raises(ValueError, match="On a log, leave them out"):
+        unbeaten(log, CYCLE, steps=10)
+    with pytest.raises(ValueError, match="no outcomes.*column `outcome`"):
+        unbeaten(log_of(MACHINE), CYCLE)
