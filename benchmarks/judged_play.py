@@ -27,9 +27,9 @@ def loss(seed, name, pairs, budget):
 
 
 def run():
-    for label, name in DOMAINS.items():
+    for label in ("Millionaire", "grid"):
         for pairs, budget in (("chosen", VERDICTS), ("random", VERDICTS), ("random", 4 * VERDICTS)):
-            settings = {"name": name, "pairs": pairs, "budget": budget}
+            settings = {"name": DOMAINS[label], "pairs": pairs, "budget": budget}
             found = ssbrl.sweep(loss, settings=settings, seeds=SEEDS, n_jobs=-1).summary()
             aim = 0.05 if (label, pairs) == ("Millionaire", "chosen") else None
             yield Result(

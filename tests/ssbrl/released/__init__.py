@@ -61,7 +61,18 @@ def hidden():
     return ssbrl.best_response(env, None)
 
 
+def two_starts(kind):
+    ends = np.dstack([np.zeros((2, 2, 2)), [np.eye(2), np.eye(2)[::-1]]])
+    model = ssbrl.OutcomeMDP(
+        ends, ssbrl.Preference.dominance([0, 1]), start=[0.5] * 2, same_start=True
+    )
+    return learnt(kind, ssbrl.ModelEnv(model), {"steps": 200})
+
+
 OBJECTS = {
+    "same-start-q-learning": lambda: two_starts(ssbrl.SSBQLearning),
+    "same-start-model-based": lambda: two_starts(ssbrl.ModelBasedSSB),
+    "lspi-fitted-grid": lambda: on_cartpole(ssbrl.RBFFeatures(centers=2)),
     "preference": lambda: ssbrl.Preference.dominance([1, 3, 2], labels=["a", 7, ("b", 1.5)]),
     "named-policy": named,
     "log": ward,
