@@ -1,4 +1,4 @@
-"""A pytest plugin for the oldest base install: it skips the tests that need an extra."""
+"""A pytest plugin that skips the tests which need an extra, or an env of a newer Gymnasium."""
 
 import dataclasses
 import re
@@ -7,6 +7,11 @@ import gymnasium as gym
 import pytest
 
 EXTRAS = "distributed|minari|pettingzoo|pyarrow|pyspiel|sb3_contrib|stable_baselines3|torch"
+LACKS = [
+    f"(No module named '|optional dependency '|This needs )({EXTRAS})",
+    "`CliffWalkingSlippery` doesn't exist",
+    "TaxiEnv.* unexpected keyword argument",
+]
 
 # Older releases of Gymnasium have the same tables under earlier names.
 for new, old in {"Taxi-v4": "Taxi-v3", "CliffWalking-v1": "CliffWalking-v0"}.items():
@@ -17,7 +22,8 @@ for new, old in {"Taxi-v4": "Taxi-v3", "CliffWalking-v1": "CliffWalking-v0"}.ite
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
-    if report.failed and (lack := re.search(f"No module named '({EXTRAS})'", report.longreprtext)):
+    said = report.longreprtext + report.capstdout + report.capstderr
+    if report.failed and (lack := re.search("|".join(LACKS), said)):
         report.outcome, report.longrepr = "skipped", (report.fspath, 0, lack[0])
     return report
 
