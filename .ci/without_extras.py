@@ -9,7 +9,7 @@ import pytest
 EXTRAS = "distributed|minari|pettingzoo|pyarrow|pyspiel|sb3_contrib|stable_baselines3|torch"
 LACKS = [
     f"(No module named '|optional dependency '|This needs )({EXTRAS})",
-    "`CliffWalkingSlippery` doesn't exist",
+    "`(CliffWalkingSlippery|Taxi)` doesn't exist",
     "TaxiEnv.* unexpected keyword argument",
 ]
 
