@@ -86,9 +86,8 @@ def test_a_mix_that_rests_on_luck_is_shown_to_lose_on_held_out_rows(report):
         return float(re.search(r"loses about (\S+)", "\n".join(report(text)))[1])
 
     assert held_out(cycle(1000)) < 0.04
-    # Every label but the first two has met nobody but the last, whom it beat.
-    luck = "".join(f"{label},last,left,2\n" for label in "abcdef")
-    assert held_out(f"left,right,winner,count\ntop,last,left,50\nlast,top,tie,1\n{luck}") > 0.04
+    # Whoever leads one half of an even record trails in the other, by sqrt(2 / 40 pi) on average.
+    assert 0.04 < held_out("winner,loser,count\na,b,20\nb,a,20") < 0.25
 
 
 def test_the_next_pairs_are_those_in_doubt_and_their_sheet_joins_the_file(report, tmp_path):
