@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -19,6 +19,7 @@ from ssbrl.training.agent import Agent
 from ssbrl.training.checkpoint import Checkpoint
 from ssbrl.training.history import History, headline
 from ssbrl.training.progress import progress_bar
+from ssbrl.training.rounds import RoundsRun
 from ssbrl.training.run import Plan, Row, Run
 
 Callback: TypeAlias = Callable[[Any, Row], object]
@@ -33,6 +34,7 @@ def train(
     *,
     steps: int | None = None,
     iterations: int | None = None,
+    rounds: int = 1,
     seed: int | None = None,
     compiled: bool | None = None,
     progress: bool | None = None,
@@ -47,6 +49,8 @@ def train(
     source: an env or vector env; for a batch agent also Transitions or a model.
     steps: how many real transitions to play. A batch agent collects them first.
     iterations: a batch agent's cap, 30 by default.
+    rounds: a batch agent collects its steps in this many. Each plays what it has learnt so far, in
+        both seats and with exploration, and then fits the whole log. Rows and checkpoints count them.
     seed: reseeds the env and the agent. It never clears what was learnt.
     compiled: whether to sample the env's model in compiled code; by default, wherever it can.
     progress: whether to show a bar; by default, only on a terminal.
@@ -67,6 +71,7 @@ def train(
     steps, iterations = _count("steps", steps), _count("iterations", iterations)
     eval_every = _count("eval_every", eval_every)
     checkpoint_every = _count("checkpoint_every", checkpoint_every)
+    rounds = checks.whole_number("rounds", rounds)
     seed = checks.optional_seed(seed)
     checks.one_of("compiled", compiled, (None, True, False))
     callbacks = [callbacks] if callable(callbacks) else list(callbacks)
@@ -80,7 +85,9 @@ def train(
     if resumed is None and seed is not None:
         agent.reseed(seed)
     plan = Plan(steps, iterations, keeper.seed if keeper else seed, compiled, bool(keeper), resumed)
-    with closing(agent.start_run(source, plan)) as run, reserved(source):
+    run = agent.start_run(source, plan) if rounds == 1 else RoundsRun(agent, source, plan, rounds)
+    # Rounds keep no episode open, so a callback may play in their env.
+    with closing(run), reserved(source) if rounds == 1 else nullcontext():
         agent.checkpoint_paths.append(keeper.path.resolve() if keeper else None)
         history = History(run.unit, compiled=run.compiled)
         if keeper:

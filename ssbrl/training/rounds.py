@@ -1,0 +1,84 @@
+"""Self-play: a batch agent collects its steps in rounds, and fits the whole log after each."""
+
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ssbrl.interaction.signature import Source, signature_of
+from ssbrl.models import Model
+from ssbrl.training.agent import Agent
+from ssbrl.data import Transitions, collect
+from ssbrl.io.archive import Tree
+from ssbrl.policies import as_policy
+from ssbrl.training.batch import BatchAgent
+from ssbrl.training.exploration import exploring
+from ssbrl.training.run import Plan, Row, Run
+
+# A round is played in this many parts. The seats take turns to explore, each from the latest log.
+PARTS = 4
+
+
+class RoundsRun(Run):
+    unit = "rounds"
+    agent: BatchAgent
+
+    def __init__(self, agent: Agent, env: Source, plan: Plan, rounds: int) -> None:
+        if not isinstance(agent, BatchAgent):
+            raise ValueError(
+                f"rounds is for a BatchAgent. {type(agent).__name__} learns as it plays."
+            )
+        if isinstance(env, Transitions | Model) or plan.steps is None or plan.steps < rounds:
+            raise ValueError(
+                f"rounds={rounds} needs an env to play in, and at least as many steps, as in "
+                "train(agent, env, steps=100_000, rounds=10)."
+            )
+        agent.signature.check_spaces(signature_of(env))
+        super().__init__(agent, rounds, agent.model_behind(env))
+        self.evaluations, self.plan = rounds, plan
+        self.env: Any = env
+        self.per_round = plan.steps / rounds
+        self.log: Transitions | None = None
+        if plan.resumed is not None:
+            if plan.resumed.get("per_round") != self.per_round:
+                raise ValueError(
+                    "The checkpoint is from a run with other settings (steps for each round). It "
+                    "was left as it is. Raise steps and rounds alike, or choose another path."
+                )
+            self.log = plan.resumed["log"]
+
+    def advance(self, until: int) -> None:
+        while self.done < until:
+            once = replace(self.plan, steps=None, resumable=False, resumed=None)
+            with closing(self.agent.start_run(self._grown(), once)) as fit:
+                fit.advance(fit.budget)
+            self.agent.forget_policies()
+            fit.model = self.model
+            self.fit, self.done = fit, self.done + 1
+
+    def measure(self) -> Row:
+        return {"steps": len(self.log or ()), "iterations": self.fit.done, **self.fit.measure()}
+
+    def state(self) -> Tree:
+        return {"steps": None, "per_round": self.per_round, "log": self.log}
+
+    def _grown(self) -> Transitions:
+        """Play one round, and return the log. The first is uniform, since nothing is learnt yet."""
+        agent, log = self.agent, self.log
+        seeds = np.random.SeedSequence(self.plan.seed, spawn_key=(3, self.done)).generate_state(
+            PARTS
+        )
+        target = round((self.done + 1) * self.per_round)
+        if log is None:
+            log = collect(self.env, steps=target, seed=int(seeds[0]))
+        else:
+            learnt = [agent.policy, *([agent.opponent_policy] if agent.opponent_space else [])]
+            policies = [as_policy(each, self.env, seat) for seat, each in enumerate(learnt)]
+            for part, seed in enumerate(seeds.tolist()):
+                if steps := (target - len(log)) // (PARTS - part):
+                    seated = exploring(log, policies, part % len(policies), agent.discount)
+                    players = dict(zip(("policy", "opponent"), seated, strict=False))
+                    log += collect(self.env, steps=steps, seed=seed, **players)
+        self.log = log
+        return log
