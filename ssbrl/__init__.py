@@ -30,6 +30,7 @@ from ssbrl.integrations.openspiel import from_openspiel
 from ssbrl.matrix_games import solve_matrix_games
 from ssbrl.metrics import (
     Comparison,
+    CrossValidation,
     Estimate,
     Evaluation,
     best_response,
@@ -46,6 +47,7 @@ from ssbrl.solvers import GameSolution, OutcomeSolution, solve
 from ssbrl.training import Agent, History, OnlineAgent, train
 from ssbrl.training.batch import BatchAgent
 from ssbrl.training.registry import AGENTS as _AGENTS
+from ssbrl.training.validation import cross_validate
 
 if TYPE_CHECKING:
     from ssbrl.integrations.sb3 import SSBCallback as SSBCallback
@@ -59,6 +61,7 @@ __all__ = [
     "Comparison",
     "ConvergenceError",
     "Coverage",
+    "CrossValidation",
     "End",
     "Episode",
     "Estimate",
@@ -89,6 +92,7 @@ __all__ = [
     "check_agent",
     "collect",
     "compare",
+    "cross_validate",
     "evaluate",
     "exploitability",
     "from_openspiel",

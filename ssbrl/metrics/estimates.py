@@ -1,81 +1,26 @@
-"""Measures of a policy that need no model: play episodes, and give confidence intervals."""
+"""Measures of a policy that need no model: from played or logged episodes, with intervals."""
 
 import itertools
 from collections import defaultdict, deque
-from collections.abc import Hashable
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from ssbrl import checks
 from ssbrl.aliases import Env, Floats
+from ssbrl.data import Transitions
 from ssbrl.interaction.signature import signature_of
 from ssbrl.interaction.stream import check_single, labels_of
 from ssbrl.io.archive import digest
+from ssbrl.metrics.off_policy.measures import compare_log, evaluate_log
+from ssbrl.metrics.results import Comparison, Estimate, Evaluation
 from ssbrl.policies import PolicyLike
 from ssbrl.policies.playing import play
 from ssbrl.preferences import Outcome, PreferenceLike, as_relation
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """A mean and its confidence interval.
-
-    mean: the estimate, which `float` gives too.
-    low, high: the ends of the interval.
-    """
-
-    mean: float
-    low: float
-    high: float
-
-    def __float__(self) -> float:
-        return self.mean
-
-    def __str__(self) -> str:
-        return f"{self.mean:.4g} [{self.low:.4g}, {self.high:.4g}]"
-
-
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    """What a policy did.
-
-    reward: its undiscounted return.
-    length: the steps in an episode.
-    chances: of each outcome, by label. It is empty unless the outcomes are listed.
-    returns: [episodes], of each episode that was played.
-    outcomes: each one's info["outcome"], if the env has a preference.
-    """
-
-    reward: Estimate
-    length: Estimate
-    chances: dict[Hashable, Estimate]
-    returns: Floats = field(repr=False)
-    outcomes: list[Outcome] = field(repr=False)
-
-    @property
-    def distribution(self) -> Floats:
-        """The share of episodes that ended in each outcome."""
-        return np.array([chance.mean for chance in self.chances.values()])
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """One policy against another.
-
-    margin: the mean preference for the first's outcome over the second's. Above 0 it is better.
-    win, tie, loss: the chance of each, for the first.
-    """
-
-    margin: Estimate
-    win: Estimate
-    tie: Estimate
-    loss: Estimate
-
-
 def evaluate(
-    env: Env,
+    env: Env | Transitions,
     policy: PolicyLike,
     *,
     episodes: int = 1_000,
@@ -84,12 +29,13 @@ def evaluate(
     confidence: float = 0.95,
     seed: int | None = None,
 ) -> Evaluation:
-    """Return estimates of a policy's undiscounted return, episode length and outcomes, by play.
+    """Return estimates of a policy's undiscounted return, episode length and outcomes.
 
-    env: a single env, or a two-player ParallelEnv.
+    env: a single env or a two-player ParallelEnv, to play in. Or a log with episodes, which alone
+        is then used; if it cannot support an answer, a ValueError says why.
     policy: a policy, an array [S, A], an SB3 model, or None for uniform play.
-    episodes: how many to play.
-    opponent: in a game, who plays the other seat. None is uniform.
+    episodes: how many to play. A log is used whole.
+    opponent: in a game, who plays the other seat. None is uniform, or on a log the logged one.
     player: the policy's seat, 0 or 1. The return is that player's.
     confidence: the level of the intervals.
     seed: for the env and the policies' draws.
@@ -99,6 +45,8 @@ def evaluate(
     True
     """
     confidence = checks.number("confidence", confidence, low=0, high=1 - 1e-12, above=True)
+    if isinstance(env, Transitions):
+        return evaluate_log(env, policy, opponent, player, confidence)
     played = _played(env, policy, opponent, player, episodes, checks.optional_seed(seed))
     chances = {}
     if (labels := labels_of(signature_of(env).preference)) is not None:
@@ -109,10 +57,11 @@ def evaluate(
 
 
 def compare(
-    env: Env,
+    env: Env | Transitions,
     policy: PolicyLike,
     other: PolicyLike,
     *,
+    preference: PreferenceLike | None = None,
     episodes: int = 1_000,
     opponent: PolicyLike = None,
     player: int = 0,
@@ -122,8 +71,9 @@ def compare(
     """Return how one policy does against another, from independent pairs of episodes.
 
     env: its preference judges each pair. If it has none, the higher return wins. With
-        same_start, both episodes of a pair begin alike.
+        same_start, both episodes of a pair begin alike. Or a log, as `evaluate` takes one.
     policy, other: as `evaluate` takes them.
+    preference: judges the outcomes of a log, which has none of its own.
     episodes: how many each policy plays.
     opponent, player, confidence, seed: as in `evaluate`.
 
@@ -132,6 +82,10 @@ def compare(
     True
     """
     confidence = checks.number("confidence", confidence, low=0, high=1 - 1e-12, above=True)
+    if isinstance(env, Transitions):
+        return compare_log(env, (policy, other), opponent, player, preference, confidence)
+    if preference is not None:
+        raise ValueError("preference is for a log. Give an env one with WithOutcomes.")
     *seeds, shared = np.random.SeedSequence(checks.optional_seed(seed)).generate_state(3).tolist()
     signature = signature_of(env)
     first, second = (

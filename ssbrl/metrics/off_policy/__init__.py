@@ -1,0 +1,1 @@
+"""Estimates of a policy from a log that another policy wrote."""

@@ -1,0 +1,102 @@
+"""Scoring policies on the folds of a log that they were not learnt from.
+
+A fold's states are its own, so nothing that chose a policy is ever used to value it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ssbrl.aliases import Floats, Ints
+from ssbrl.metrics.off_policy.choices import chances_at, members
+from ssbrl.metrics.off_policy.estimators import Tables, estimators
+from ssbrl.metrics.off_policy.intervals import SHARES, Linearised
+from ssbrl.metrics.off_policy.margins import Endings
+from ssbrl.metrics.off_policy.steps import Steps
+from ssbrl.metrics.results import CrossValidation
+from ssbrl.policies import Policy, PolicyLike
+from ssbrl.preferences import PreferenceLike
+
+SAMPLED_STEPS = 20_000
+# An episode's luck counts twice: in its own score, and through the policies that it trained. That
+# adds about this share to the variance in the worst case, a choice between two equal actions.
+SHARED_LUCK = 0.7
+
+
+def score_folds(
+    steps: Steps,
+    learnt: Sequence[PolicyLike],
+    preference: PreferenceLike | None,
+    confidence: float,
+) -> CrossValidation:
+    """Return the scores of a policy for each group of some steps, as one for the whole log's."""
+    mixtures = [members(steps.log, each, steps.player) for each in learnt]
+    if max(map(len, mixtures)) > 1:
+        raise ValueError("cross_validate cannot score an agent whose policy is a MixturePolicy.")
+    policies, folds = [each[0][1] for each in mixtures], steps.groups[steps.episode]
+
+    played, logger = estimators(steps, _held_out(steps, folds, policies))
+    # While the folds' policies still differ, the gain may grow in proportion to the data.
+    growth = _instability(steps, policies, played.weights) / (len(policies) - 1)
+    widened = partial(_for_whole_log, growth=growth)
+    value, logged = played.mean(steps.rewards), logger.mean(steps.rewards)
+    value, gain = widened(value, value - logged)
+    bounds = steps.possible_returns()
+    most, chances = bounds[1] - bounds[0], {}
+    if preference is not None:
+        endings = Endings.of(replace(steps, discount=1.0), preference)
+        if steps.discount < 1 or steps.log.same_start:
+            played, logger = estimators(endings.steps, _held_out(endings.steps, folds, policies))
+        margin, most = endings.margin(played, logger), endings.largest
+        gain = widened(margin, margin)[1]
+        for label, flags in steps.outcome_flags().items():
+            own, usual = played.mean(1.0 * flags), logger.mean(1.0 * flags)
+            own = widened(own, own - usual, way=(1, 1))[0]
+            chances[label] = (own.estimate(confidence, SHARES), usual.estimate(confidence, SHARES))
+    return CrossValidation(
+        value.estimate(confidence, bounds),
+        gain.estimate(confidence, (-most, most)),
+        logged.estimate(confidence, bounds),
+        chances,
+        "return" if preference is None else "margin",
+        None if steps.log.opponent_space is None else "the logged opponent",
+        played.support,
+        played.effective_episodes,
+    )
+
+
+def _held_out(steps: Steps, folds: Ints, policies: Sequence[Policy]) -> dict[str, Tables]:
+    owners = folds[steps.examples]
+    parts = [
+        chances_at(steps.log, steps.examples[owners == fold], policy, steps.player)
+        for fold, policy in enumerate(policies)
+    ]
+    table: Floats = np.empty((len(owners), parts[0].shape[1]))
+    table[np.argsort(owners, kind="stable")] = np.concatenate(parts)
+    return {"the learnt policy": [(1.0, table)], "the logger": [(1.0, None)]}
+
+
+def _for_whole_log(
+    value: Linearised, gain: Linearised, *, growth: float, way: tuple[int, int] = (0, 1)
+) -> list[Linearised]:
+    """Widen estimates of the folds' policies, to stand for the policy of the whole log."""
+    luck = SHARED_LUCK * min(float(each.influence @ each.influence) for each in (value, gain))
+    bias = growth * abs(gain.value) * np.array(way)
+    return [each.widened(bias=bias, variance=luck) for each in (value, gain)]
+
+
+def _instability(steps: Steps, policies: Sequence[Policy], weights: Floats) -> float:
+    """Return how much the policies differ, from 0 to 1, which is as much as from the logger."""
+    shares = np.abs(weights).cumsum()
+    rows = np.searchsorted(shares, shares[-1] * (np.arange(SAMPLED_STEPS) + 0.5) / SAMPLED_STEPS)
+    rows, repeats = np.unique(rows, return_counts=True)
+    places, log = np.arange(len(rows)), steps.log
+    taken = (places, steps.actions[rows])
+    chances = np.array([chances_at(log, rows, each, steps.player)[taken] for each in policies])
+    own = chances[steps.groups[steps.episode[rows]], places]
+    logged = steps.frequencies() if steps.is_tabular else log.probabilities
+    assert logged is not None
+    apart = np.abs(chances - own).sum(axis=0) @ repeats / (len(policies) - 1)
+    return float(min(apart / max(np.abs(own - logged[rows]) @ repeats, 1e-12), 1))

@@ -1,0 +1,115 @@
+"""What the estimates return."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ssbrl.aliases import Floats
+from ssbrl.preferences import Outcome
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean and its confidence interval.
+
+    mean: the estimate, which `float` gives too.
+    low, high: the ends of the interval.
+
+    >>> print(ssbrl.Estimate(0.5, 0.25, 0.75))
+    0.5 [0.25, 0.75]
+    """
+
+    mean: float
+    low: float
+    high: float
+
+    def __float__(self) -> float:
+        return self.mean
+
+    def __str__(self) -> str:
+        return f"{self.mean:.4g} [{self.low:.4g}, {self.high:.4g}]"
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """What a policy does.
+
+    reward, length: an episode's undiscounted return, and its number of steps.
+    chances: of each outcome, by label. Empty unless the env lists its outcomes, or the log has any.
+    returns, outcomes: each played episode's, the latter from info["outcome"]. Empty for a log.
+    support: the share of the policy's play about which a log has evidence; 1 if it was played.
+    effective_episodes: about how many played episodes a log is worth; None if it was played.
+    """
+
+    reward: Estimate
+    length: Estimate
+    chances: dict[Hashable, Estimate]
+    returns: Floats = field(repr=False)
+    outcomes: list[Outcome] = field(repr=False)
+    support: float = field(default=1.0, kw_only=True)
+    effective_episodes: float | None = field(default=None, kw_only=True)
+
+    @property
+    def distribution(self) -> Floats:
+        """The share of episodes that end in each outcome."""
+        return np.array([chance.mean for chance in self.chances.values()])
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One policy against another.
+
+    margin: the mean verdict on a pair of episodes. Above 0, it favours the first.
+    win, tie, loss: the chance of each, for the first.
+    support, effective_episodes: as in an Evaluation, for whichever policy has less.
+    """
+
+    margin: Estimate
+    win: Estimate
+    tie: Estimate
+    loss: Estimate
+    support: float = field(default=1.0, kw_only=True)
+    effective_episodes: float | None = field(default=None, kw_only=True)
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """What an agent learns from a log, scored on episodes that it did not learn from.
+
+    value: the learnt policy's return, at the agent's discount.
+    gain: how far it beats the logged behaviour, in `measure`.
+    logged: the logged behaviour's return.
+    chances: under a preference, each outcome's for the policy and for the logged behaviour.
+    measure: "return", or "margin" for an agent with a preference.
+    against: "the logged opponent" in a game, and otherwise None.
+    support, effective_episodes: as in an Evaluation.
+    """
+
+    value: Estimate
+    gain: Estimate
+    logged: Estimate
+    chances: dict[Hashable, tuple[Estimate, Estimate]]
+    measure: str
+    against: str | None
+    support: float
+    effective_episodes: float
+
+    @property
+    def verdict(self) -> str:
+        """A sentence on whether the log shows an improvement."""
+        against = f" against {self.against}" if self.against else ""
+        if self.gain.low > 0:
+            return f"The log shows an improvement on the logged behaviour{against}."
+        if self.gain.high < 0:
+            return f"The log shows that the policy is worse than the logged behaviour{against}."
+        return (
+            f"The log does not show an improvement on the logged behaviour{against}: the policy "
+            "may be better or worse."
+        )
+
+    def __str__(self) -> str:
+        return (
+            f"Return {self.value}, where the logged behaviour has {self.logged}.\n"
+            f"Gain in {self.measure} {self.gain}.\n{self.verdict}"
+        )

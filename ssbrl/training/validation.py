@@ -1,0 +1,68 @@
+"""Scoring what an agent learns from a log, on episodes that it has not seen."""
+
+import numpy as np
+
+from ssbrl import checks
+from ssbrl.data import Transitions
+from ssbrl.metrics.off_policy.estimators import check_estimable
+from ssbrl.metrics.off_policy.folds import score_folds
+from ssbrl.metrics.off_policy.steps import Steps
+from ssbrl.metrics.results import CrossValidation
+from ssbrl.training.agent import Agent
+from ssbrl.training.loop import train
+
+
+def cross_validate(
+    agent: Agent,
+    log: Transitions,
+    *,
+    folds: int = 5,
+    confidence: float = 0.95,
+    seed: int | None = None,
+    iterations: int | None = None,
+    player: int = 0,
+) -> CrossValidation:
+    """Return estimates of the policy that an agent learns from a log, and of its gain over the log.
+
+    agent: one that learns from logs. Fresh copies are trained, and it is left as it is.
+    log: Transitions with episodes. Continuous observations need `probabilities`.
+    folds: into how many parts to deal the episodes. Each scores a copy trained on the others.
+    confidence: the chance that an interval holds the truth.
+    seed: fixes the folds and the training.
+    iterations: as in `train`.
+    player: 1 scores `opponent_policy`. In a game, either plays against the logged opponent.
+
+    A log that cannot support an answer raises ValueError, which says why.
+
+    >>> rng = np.random.default_rng(0)
+    >>> doses, ward = rng.integers(2, size=1_000), np.zeros(1_000, int)
+    >>> cured = rng.random(1_000) < np.where(doses, 0.7, 0.3)
+    >>> log = ssbrl.Transitions(ward, doses, cured, ward, terminated=np.ones(1_000))
+    >>> result = ssbrl.cross_validate(ssbrl.ModelBasedMinimax(log, discount=1), log, seed=0)
+    >>> result.value.low < 0.7 < result.value.high, result.verdict
+    (True, 'The log shows an improvement on the logged behaviour.')
+    """
+    if not (isinstance(agent, Agent) and isinstance(log, Transitions)):
+        raise ValueError(
+            "cross_validate takes an ssbrl agent and then Transitions, but got a "
+            f"{type(agent).__name__} and a {type(log).__name__}. For a fixed policy, use "
+            "evaluate(log, policy); for an env, first collect a log."
+        )
+    folds = checks.whole_number("folds", folds, least=2)
+    confidence = checks.number("confidence", confidence, low=0, high=1 - 1e-12, above=True)
+    discount = 1.0 if agent.discount is None else agent.discount
+    steps = Steps.of(log.within(agent.signature), player, discount)
+    check_estimable(steps)
+    if folds > (count := len(steps.groups)):
+        raise ValueError(f"folds can be at most the log's {count} episodes, but got {folds}.")
+
+    rng = np.random.default_rng(checks.optional_seed(seed))
+    dealt, policies = rng.permutation(count) % folds, []
+    for fold, own_seed in enumerate(rng.integers(2**32, size=folds).tolist()):
+        others = steps.log.of_episodes(np.flatnonzero(dealt != fold))
+        learner = agent.fresh(others, seed=own_seed)
+        history = train(learner, others, iterations=iterations, seed=own_seed, progress=False)
+        if history.status == "interrupted":
+            raise KeyboardInterrupt
+        policies.append(learner.opponent_policy if player else learner.policy)
+    return score_folds(steps.split_by(dealt), policies, agent.preference, confidence)

@@ -1,0 +1,359 @@
+"""Estimates from a log, against closed forms and small linear systems."""
+
+from dataclasses import astuple
+from types import SimpleNamespace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from scipy import stats
+
+import ssbrl
+from ssbrl import Preference, Transitions, compare, cross_validate, evaluate
+
+STATES, ACTIONS = 6, 3
+
+
+def covers(estimate, truth):
+    return estimate.low <= truth <= estimate.high
+
+
+def width(estimate):
+    return estimate.high - estimate.low
+
+
+def bandit(actions, rewards, *, states=None, **more):
+    states = np.zeros(len(actions), int) if states is None else states
+    return Transitions(states, actions, rewards, states, terminated=np.ones(len(actions)), **more)
+
+
+class Problem:
+    """Random moves among STATES states, and into three endings that pay 0, 1 and 2."""
+
+    def __init__(self, seed, *, ending=0.2, cost=0.0):
+        rng, self.cost = np.random.default_rng(seed), cost
+        parts = [rng.dirichlet(np.full(size, 0.4), (STATES, ACTIONS)) for size in (STATES, 3)]
+        self.moves = np.concatenate([(1 - ending) * parts[0], ending * parts[1]], axis=2)
+        self.costs = cost * rng.random((STATES, ACTIONS))
+        self.policy = rng.dirichlet(np.full(ACTIONS, 0.5), STATES)
+
+    def value(self, policy, *, discount=1.0, limit=2_000):
+        values = np.zeros(STATES)
+        for _ in range(limit):
+            q = self.moves @ np.r_[discount * values, 0, 1, 2] - self.costs
+            values = (policy[:STATES] * q).sum(axis=1)
+        return values[0]
+
+    def chances(self, policy):
+        step = np.einsum("sa,sat->st", policy[:STATES], self.moves)
+        return np.linalg.solve(np.eye(STATES) - step[:, :STATES], step[:, STATES:])[0]
+
+    def log(self, episodes, seed, *, limit=10**6, flags_limit=False):
+        rng, rows = np.random.default_rng(seed), []
+        live, state = np.arange(episodes), np.zeros(episodes, int)
+        while len(live) and len(rows) < limit:
+            action = rng.integers(ACTIONS, size=len(live))
+            ladder = self.moves[state, action].cumsum(axis=1)
+            after = (ladder < rng.random((len(live), 1))).sum(axis=1)
+            ends = (after >= STATES) | (flags_limit and len(rows) == limit - 1)
+            rows.append([live, state, action, after, ends])
+            live, state = live[~ends], after[~ends]
+        ids, state, action, after, ends = map(np.concatenate, zip(*rows, strict=True))
+        rewards = (after - STATES).clip(0) - self.costs[state, action]
+        outcomes = None if flags_limit else np.where(ends, after - STATES, None)
+        return Transitions(
+            state, action, rewards, after, terminated=ends, episodes=ids, outcomes=outcomes
+        )
+
+
+class Counting(ssbrl.BatchAgent):
+    """Trusts the counted model, and so is fooled by every lucky episode."""
+
+    def __init__(self, source, *, discount=None, preference=None):
+        super().__init__(source, discount=discount)
+        self.preference, self.table = preference, None
+
+    def fit(self, log):
+        shape = (log.observation_space.n, log.action_space.n)
+        cells, values = log.state_numbers * shape[1] + log.action_numbers, np.zeros(shape[0])
+        counts = np.bincount(cells, minlength=np.prod(shape))
+        for _ in range(20):
+            later = np.where(log.terminated, 0, self.discount * values[log.next_state_numbers])
+            q = np.bincount(cells, log.rewards + later, len(counts)) / counts.clip(1)
+            q = np.where(counts, q, -9).reshape(shape)
+            values = q.max(axis=1)
+        self.table = np.eye(shape[1])[q.argmax(axis=1)]
+
+    @property
+    def policy(self):
+        return ssbrl.TabularPolicy(self.table)
+
+
+def test_one_step_weights_each_actions_mean_and_its_error():
+    rng = np.random.default_rng(0)
+    samples = [rng.normal(1, 1, 4_000), rng.normal(3, 2, 1_000)]
+    found = evaluate(bandit(np.repeat([0, 1], [4_000, 1_000]), np.hstack(samples)), [[0.25, 0.75]])
+    assert found.reward.mean == pytest.approx(0.25 * samples[0].mean() + 0.75 * samples[1].mean())
+    error = np.hypot(0.25 * stats.sem(samples[0]), 0.75 * stats.sem(samples[1]))
+    assert 1 <= width(found.reward) / (2 * 1.96 * error) < 1.1
+    assert found.effective_episodes == pytest.approx(1 / (0.25**2 / 4_000 + 0.75**2 / 1_000), 1e-3)
+    assert (found.support, len(found.returns), found.outcomes) == (1, 0, [])
+
+
+def test_an_unbroken_run_of_successes_gets_wilsons_interval():
+    log = bandit(np.arange(400) % 2, np.arange(400) % 2)
+    wilson = stats.binomtest(200, 200).proportion_ci(method="wilson")
+    assert astuple(evaluate(log, [[0, 1]]).reward) == pytest.approx((1, wilson.low, 1), abs=5e-4)
+
+
+def test_a_prize_seen_once_leaves_room_for_five():
+    rewards = 1_000.0 * (np.arange(1_000) == 0)
+    assert 5 < evaluate(bandit(np.zeros(1_000, int), rewards), None).reward.high < 6.5
+
+
+@pytest.mark.parametrize(("ending", "episodes"), [(0.3, 150), (0.02, 60)])
+def test_intervals_cover_without_being_loose_however_long_the_episodes(ending, episodes):
+    problem = Problem(1, ending=ending, cost=0.2)
+    found = [evaluate(problem.log(episodes, seed), problem.policy).reward for seed in range(40)]
+    truth = problem.value(problem.policy)
+    assert sum(covers(each, truth) for each in found) >= 35
+    assert np.mean(list(map(width, found))) < 7 * np.std(list(map(float, found)))
+
+
+def test_outcomes_margins_and_returns_match_the_linear_system():
+    problem, phi = Problem(2), np.array([[0, 1, -0.5], [-1, 0, 1], [0.5, -1, 0]])
+    log, uniform = problem.log(20_000, 0), np.full((STATES, ACTIONS), 1 / 3)
+    p, q = problem.chances(problem.policy), problem.chances(uniform)
+    assert evaluate(log, problem.policy).distribution == pytest.approx(p, abs=0.02)
+    by_return = np.sign(np.arange(3)[:, None] - np.arange(3))
+    backwards = Preference(phi[::-1, ::-1], labels=["2", "1", "0"])
+    for given, matrix in [(backwards, phi), (lambda x, y: phi[x, y], phi), (None, by_return)]:
+        found = compare(log, problem.policy, None, preference=given)
+        truths = [p @ each @ q for each in (matrix, matrix > 0, matrix == 0, matrix < 0)]
+        assert [each[0] for each in astuple(found)[:4]] == pytest.approx(truths, abs=0.02)
+        assert 0.005 < width(found.margin) < 0.06
+
+
+def test_the_higher_return_counts_what_was_paid_on_the_way():
+    # The first step pays 0 or 3 by action, and the second a coin's 0 or 2.
+    rng = np.random.default_rng(0)
+    first, coin = rng.integers(2, size=(2, 2_000))
+    actions, rewards = np.c_[first, 0 * first].ravel(), np.c_[3 * first, 2 * coin].ravel()
+    states = np.tile([0, 1], 2_000)
+    log = Transitions(states, actions, rewards, 1 - states, terminated=states)
+    found = compare(log, [[0, 1], [1, 0]], [[0.5, 0.5], [1, 0]])
+    means = [found.win.mean, found.tie.mean, found.loss.mean]
+    assert means == pytest.approx([5 / 8, 1 / 4, 1 / 8], abs=0.01)
+
+
+@pytest.mark.parametrize(("same_start", "margin"), [(True, 0.1), (False, -0.15)])
+def test_like_is_compared_with_like(same_start, margin):
+    # A mild case ends at 2. A severe one ends at 1 under A, and at 0 or 4 under B.
+    severe, treated = np.repeat([0, 1], 1_000), np.tile([0, 1], 1_000)
+    ranks = np.where(severe, np.where(treated, 4 * (np.arange(2_000) % 5 < 2), 1), 2)
+    log = bandit(treated, None, states=severe, outcomes=ranks, same_start=same_start)
+    asked = set()
+    found = compare(
+        log, [[1, 0]] * 2, [[0, 1]] * 2, preference=lambda x, y: asked.add(x) or np.sign(x - y)
+    )
+    assert found.margin.mean == pytest.approx(margin, abs=1e-3)
+    assert (2 in asked) != same_start
+
+
+@pytest.mark.parametrize("flags_limit", [False, True])
+def test_a_time_limit_ends_the_return_whether_or_not_it_is_flagged(flags_limit):
+    problem = Problem(3, ending=0.05, cost=1.0)
+    found = evaluate(problem.log(5_000, 0, limit=6, flags_limit=flags_limit), problem.policy)
+    assert found.reward.mean == pytest.approx(problem.value(problem.policy, limit=6), abs=0.08)
+    assert found.length.mean == pytest.approx((1 - 0.95**6) / 0.05, abs=0.1)
+
+
+def test_a_flagged_time_limit_is_not_taken_for_a_chance_of_ending():
+    # Action 1 moves on to a state that pays 1 a step. Every episode is flagged after 3 steps.
+    actions = np.random.default_rng(0).integers(2, size=(400, 3))
+    after = np.maximum.accumulate(actions, axis=1)
+    states, ends = np.c_[np.zeros(400, int), after[:, :2]].ravel(), np.tile([0, 0, 1], 400)
+    log = Transitions(states, actions.ravel(), states, after.ravel(), terminated=ends)
+    assert evaluate(log, [[0, 1]] * 2).reward.mean == pytest.approx(2, abs=1e-3)
+
+
+def test_an_interval_allows_for_a_time_limit_that_the_logger_never_met():
+    # Action 1 pays 1, and goes on with chance 0.95. The logger soon stops, by action 0.
+    rng = np.random.default_rng(0)
+    actions, zeros = rng.integers(2, size=8_000), np.zeros(8_000, int)
+    ends = (actions == 0) | (rng.random(8_000) < 0.05)
+    found = evaluate(Transitions(zeros, actions, actions, zeros, terminated=ends), [[0, 1]]).reward
+    assert found.mean == pytest.approx(20, rel=0.15)
+    assert covers(found, (1 - 0.95**20) / 0.05)
+
+
+def test_choices_that_chance_left_out_are_valued_like_those_logged_once():
+    # In each of many states, four actions pay 0. The logger mostly takes a fifth, which pays 1.
+    rng = np.random.default_rng(0)
+    actions = rng.choice(5, 4_000, p=[0.6, 0.1, 0.1, 0.1, 0.1])
+    log = bandit(actions, actions == 0, states=np.arange(4_000) % 500)
+    found = evaluate(log, np.tile([0.2] * 5, (500, 1))).reward
+    assert found.mean == pytest.approx(0.2, abs=0.04)
+    assert covers(found, 0.2)
+
+
+def test_an_action_that_the_logger_avoids_widens_warns_and_then_refuses():
+    log = bandit(np.arange(2_000) % 2, np.arange(2_000) % 4 < 2)
+    with pytest.warns(UserWarning, match="supports 90%.* above all 2 in state 0"):
+        found = evaluate(log, [[0.45, 0.45, 0.1]])
+    assert found.support == pytest.approx(0.9)
+    assert found.reward.low < 0.44 < 0.56 < found.reward.high
+    with pytest.raises(ValueError, match="supports 50%.* above all 2 in state 0"):
+        evaluate(log, [[0.25, 0.25, 0.5]])
+
+
+def test_a_policy_that_never_ends_is_refused():
+    zeros, stops = np.zeros(400, int), np.arange(400) % 2
+    with pytest.raises(ValueError, match="does not show its episodes ending.* state 0"):
+        evaluate(Transitions(zeros, stops, zeros - 1, zeros, terminated=stops), [[1, 0]])
+
+
+def test_a_game_is_against_the_logged_opponent_or_a_given_one():
+    rows, columns = np.repeat([0, 1], 400), np.tile([0, 0, 0, 1], 200)
+    log = bandit(rows, np.array([[3, -1], [-2, 1]])[rows, columns], opponent_actions=columns)
+    for options, value in [
+        ({}, 2),
+        ({"opponent": [[0, 1]]}, -1),
+        ({"player": 1}, -0.5),
+        ({"player": 1, "opponent": [[0, 1]]}, 2),
+    ]:
+        assert evaluate(log, [[1, 0]], **options).reward.mean == pytest.approx(value)
+
+
+def test_every_form_of_policy_is_read():
+    problem = Problem(4, cost=0.5)
+    log, tables = problem.log(500, 0), [np.eye(ACTIONS)[[each] * STATES] for each in (0, 2)]
+    first, second = (evaluate(log, table).reward.mean for table in tables)
+    mixture = ssbrl.MixturePolicy(map(ssbrl.TabularPolicy, tables), [0.25, 0.75])
+    assert evaluate(log, mixture).reward.mean == pytest.approx(0.25 * first + 0.75 * second)
+    for same in (np.eye(ACTIONS)[[0] * 20], SimpleNamespace(predict=lambda x: (0, None))):
+        assert evaluate(log, same).reward.mean == pytest.approx(first)
+    rng = np.random.default_rng(0)
+    with pytest.raises(ValueError, match="needs a policy's probabilities"):
+        evaluate(log, SimpleNamespace(predict=lambda x: (rng.integers(3), None)))
+
+
+def test_names_and_masks_are_followed():
+    masks = np.tile([[True, True, False]], (90, 1))
+    log = bandit(np.arange(90) % 2, np.arange(90) % 2, states=["ward"] * 90, masks=masks)
+    assert evaluate(log, None).reward.mean == pytest.approx(0.5)
+    assert evaluate(log, log.behaviour()).reward.mean == pytest.approx(0.5)
+
+
+def guessing(episodes, seed, *, length=3, right=0.5, logged=True, bonus=0):
+    """Each step pays 1 for naming the sign of a new number, and twice the number in any case."""
+    rng = np.random.default_rng(seed)
+    x, is_right = rng.normal(size=(episodes, length + 1)), rng.random(episodes * length) < right
+    now, ends = x[:, :-1].ravel(), np.arange(episodes * length) % length == length - 1
+    chances = np.where(is_right, right, 1 - right) if logged else None
+    actions, after = 1 * ((now > 0) == is_right), x[:, 1:].ravel()
+    rewards = is_right + 2 * now + bonus
+    return Transitions(now, actions, rewards, after, terminated=ends, probabilities=chances)
+
+
+KNOWING = SimpleNamespace(predict=lambda x: (int(x[0] > 0), None))
+
+
+def test_continuous_states_are_weighted_by_the_logged_probabilities():
+    found = [evaluate(guessing(150, seed, right=0.7, length=2), None) for seed in range(40)]
+    assert sum(covers(each.reward, 1) for each in found) >= 35
+    log = guessing(1_500, 0, right=0.8, length=2)
+    found = evaluate(log, KNOWING)
+    assert found.reward.mean == pytest.approx(2, abs=0.3)
+    assert found.effective_episodes == pytest.approx(1_500 * 0.64, rel=0.2)
+
+
+def test_features_take_out_the_noise_of_the_weights():
+    # Plain weights of 4 on a quarter of the episodes would give an error of about 0.9.
+    found = evaluate(guessing(500, 0, length=2, bonus=10), KNOWING).reward
+    assert covers(found, 22)
+    assert width(found) < 2
+
+
+def test_probabilities_serve_finite_states_that_never_repeat():
+    actions = np.random.default_rng(0).integers(2, size=1_000)
+    unique, policy = {"states": np.arange(1_000)}, np.tile([0, 1], (1_000, 1))
+    with pytest.raises(ValueError, match="the log lacks choices"):
+        evaluate(bandit(actions, actions, **unique), policy)
+    found = evaluate(bandit(actions, actions, **unique, probabilities=[0.5] * 1_000), policy)
+    assert found.reward.mean == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda: evaluate(guessing(50, 0, logged=False), None), "no `probabilities`"),
+        (lambda: evaluate(guessing(50, 0, length=20), KNOWING), "seldom or never took"),
+        (lambda: evaluate(guessing(50, 0, right=1), None), "seldom or never took"),
+        (lambda: evaluate(bandit([0] * 9, [0] * 9), None), "at least 10 episodes.* has 9"),
+        (lambda: evaluate(bandit([0] * 95 + [1] * 5, [0] * 100), [[0, 1]]), "only 5.. effective"),
+        (lambda: evaluate(ssbrl.sample(gym.make("ssbrl/GarnetMDP-v0"), 99), None), "no episodes"),
+        (lambda: evaluate(bandit([0] * 20, [0] * 20), None, opponent=[[1]]), "needs a game"),
+        (lambda: evaluate(bandit([0] * 20, [0] * 20), None, player=1), "player must be"),
+        (lambda: compare(bandit([0] * 20, None, outcomes=[0] * 20), None, None), "preference="),
+        (lambda: compare(bandit([0] * 20, [0] * 20), None, None, preference=max), "`outcomes`"),
+        (lambda: compare(gym.make("FrozenLake-v1"), None, None, preference=max), "WithOutcomes"),
+        (lambda: cross_validate(None, bandit([0], [0])), "takes an ssbrl agent"),
+        (lambda: cross_validate(Counting(log := bandit([0] * 20, [0] * 20)), log, folds=21), "20"),
+    ],
+)
+def test_what_cannot_be_answered_is_refused_by_name(ask, message):
+    with pytest.raises(ValueError, match=message):
+        ask()
+
+
+def test_no_luck_that_chose_a_policy_reaches_its_score():
+    # The first action only picks a state, where a fair coin decides. Counting claims about 0.6.
+    results = []
+    for seed in range(30):
+        rng, zeros = np.random.default_rng(seed), np.zeros(600, int)
+        door, coin = rng.integers(10, size=600), rng.integers(2, size=600)
+        columns = [(zeros, 1 + door), (door, zeros), (zeros, coin), (1 + door, zeros)]
+        log = Transitions(*(np.c_[pair].ravel() for pair in columns), terminated=[0, 1] * 600)
+        results.append(cross_validate(Counting(log, discount=1), log, seed=seed))
+    assert np.mean([each.value.mean for each in results]) == pytest.approx(0.5, abs=0.05)
+    assert sum(covers(each.value, 0.5) for each in results) >= 26
+    assert sum("does not show an improvement" in each.verdict for each in results) >= 26
+
+
+def test_cross_validation_values_what_is_learnt_at_the_agents_discount():
+    problem = Problem(5, ending=0.1, cost=1.0)
+    log, uniform = problem.log(2_000, 0, limit=8), np.full((STATES, ACTIONS), 1 / 3)
+    agent = Counting(log, discount=0.8)
+    result = cross_validate(agent, log, seed=0)
+    assert agent.table is None
+    assert result == cross_validate(agent, log, seed=0)
+    ssbrl.train(agent, log)
+    value, logged = (problem.value(each, discount=0.8) for each in (agent.table, uniform))
+    means = [result.value.mean, result.logged.mean, result.gain.mean]
+    assert means == pytest.approx([value, logged, value - logged], abs=0.08)
+    assert (result.measure, result.against, result.chances) == ("return", None, {})
+    assert str(result).endswith("The log shows an improvement on the logged behaviour.")
+
+
+def test_under_a_preference_the_gain_is_a_margin():
+    # The agent seeks the high endings, which this preference ranks lowest.
+    problem, preference = Problem(6), Preference.dominance([2, 1, 0])
+    log = problem.log(4_000, 0)
+    agent = Counting(log, discount=1, preference=preference)
+    result = cross_validate(agent, log, seed=0)
+    ssbrl.train(agent, log)
+    p, q = problem.chances(agent.table), problem.chances(np.full((STATES, ACTIONS), 1 / 3))
+    assert result.gain.mean == pytest.approx(p @ preference.matrix @ q, abs=0.05)
+    means = [[each.mean for each in pair] for pair in result.chances.values()]
+    assert means == pytest.approx(np.c_[p, q], abs=0.04)
+    assert result.measure == "margin"
+    assert "is worse than the logged behaviour" in result.verdict
+
+
+def test_in_a_game_the_result_names_the_opponent():
+    rows, columns = np.repeat([0, 1], 400), np.tile([0, 0, 0, 1], 200)
+    log = bandit(rows, np.array([[3, 2], [-2, 1]])[rows, columns], opponent_actions=columns)
+    result = cross_validate(Counting(log, discount=1), log, seed=0)
+    assert [result.value.mean, result.gain.mean] == pytest.approx([2.75, 2], abs=0.02)
+    assert result.verdict.endswith("against the logged opponent.")
