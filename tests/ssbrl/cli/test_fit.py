@@ -92,6 +92,9 @@ def test_the_log_is_never_overwritten_under_any_name(option, link, capsys):
         (["--column", "reward=pay"], "no column 'pay'"),
         (["--discount", "2"], "discount must be"),
         (["--iterations", "0"], "iterations must be"),
+        (["--plot", "out.txt"], "suffix must be"),
+        (["--folds", "1"], "--folds"),
+        (["--ranking", "bad,good"], "needs a log with outcomes"),
         (["--player", "1"], "needs a game"),
         (["--features", "rbf"], "'brmpi', 'lspi'"),
     ],
@@ -113,3 +116,75 @@ def test_continuous_states_without_features_get_the_remedy(capsys):
     Path("log.csv").write_text(f"{HEADER}\n0.5,go,1,0.25")
     assert main(["fit", "log.csv"]) == 1
     assert "--agent lspi --features rbf" in capsys.readouterr().err
+
+
+def ward(cures):
+    """Return 100 one-step episodes for each (state, action), of which so many pay 1."""
+    rows = [
+        f"{state},{action},{int(number < count)},,true"
+        for (state, action), count in cures.items()
+        for number in range(100)
+    ]
+    return "\n".join([f"{HEADER},terminated", *rows])
+
+
+CURES = {("mild", "rest"): 90, ("mild", "$dose$"): 90, ("ill", "rest"): 20, ("ill", "$dose$"): 80}
+
+
+def test_the_report_gives_the_evidence_and_ends_with_the_gain(capsys):
+    table(text=ward(CURES))
+    lines = capsys.readouterr().out.splitlines()
+    ill = next(at for at, line in enumerate(lines) if line.startswith("ill") and "%" in line)
+    assert [lines[ill].split()[at] for at in (1, 2, 4, 5)] == ["$dose$", "50%", "100", "0.80"]
+    assert lines[ill + 1].split()[3:] == ["100", "0.20", "[0.12,", "0.28]"]
+    gain = next(line for line in lines if line.startswith("gain in return"))
+    assert float(gain.split()[3]) == pytest.approx(0.85 - 0.7, abs=0.04)
+    assert lines[-1] == "The log shows an improvement on the logged behaviour."
+    assert Path("log-policy.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_with_too_few_episodes_the_policy_is_saved_without_an_estimate(capsys):
+    assert table("--plot", "picture.svg")
+    assert "Cannot estimate the policy's value. An estimate needs" in capsys.readouterr().out
+    assert Path("picture.svg").exists()
+
+
+def test_no_folds_leave_out_the_estimate_and_its_picture(capsys):
+    table("--folds", "0", text=ward(CURES))
+    assert "Cross-validated" not in capsys.readouterr().out
+    assert not Path("log-policy.png").exists()
+
+
+# Surgery cures 40 of 100 and kills the rest. Rest leaves everyone lame.
+ENDINGS = "\n".join(
+    ["episode,observation,action,outcome"]
+    + [f"{at},ill,surgery,{'cured' if at < 40 else 'died'}" for at in range(100)]
+    + [f"{at},ill,rest,lame" for at in range(100, 200)]
+)
+
+
+@pytest.mark.parametrize(
+    ("options", "action"),
+    [
+        (["--ranking", "lame, died,cured"], "surgery"),
+        (["--ranking", "died,cured,lame", "--same-start"], "rest"),
+        (["--preference", "votes.csv"], "surgery"),
+        (["--preference", "saved.ssbrl"], "rest"),
+    ],
+)
+def test_a_log_of_outcomes_is_learnt_under_a_preference(options, action, capsys):
+    Path("votes.csv").write_text("winner,loser\ncured,lame\ndied,lame\ncured,died")
+    ssbrl.save(
+        ssbrl.Preference.dominance([0, 1, 2], labels=["died", "cured", "lame"]), "saved.ssbrl"
+    )
+    assert max(table(*options, text=ENDINGS), key=lambda row: row[2])[1] == action
+    lines = capsys.readouterr().out.splitlines()
+    gain = next(line for line in lines if line.startswith("gain in margin"))
+    assert float(gain.split()[3]) == pytest.approx(0.5, abs=0.06)
+    assert not any(line.startswith("value") for line in lines)
+
+
+def test_a_log_of_outcomes_alone_asks_for_a_preference(capsys):
+    Path("log.csv").write_text(ENDINGS)
+    assert main(["fit", "log.csv"]) == 1
+    assert "'cured', 'died', 'lame'. Pass --ranking" in capsys.readouterr().err
