@@ -13,6 +13,7 @@ LONG = (
     "judged_play",
     "from_logs",
     "small_logs",
+    "log_estimates",
     "deep",
     "investment",
     "tournament",

@@ -1,0 +1,140 @@
+"""How often the 95% intervals from a log hold the truth, how wide they are, and what they cost."""
+
+import warnings
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+
+import ssbrl
+from benchmarks import logged_problems as problems
+from benchmarks.harness import Result, timed
+
+SEEDS = range(60_000, 60_100)
+# A problem, the share of uniform steps in its logger's play, the episodes, and their time limit.
+CASES = {
+    "sepsis": (lambda: problems.sepsis()[0], None, 2_000, None),
+    "wandering MDP, uniform": (partial(problems.wandering, 1), 1.0, 500, None),
+    "wandering MDP, near-expert": (partial(problems.wandering, 2), 0.1, 500, None),
+    "wandering MDP, tiny log": (partial(problems.wandering, 3, states=5), 0.5, 30, None),
+    "40 stages": (partial(problems.staged, 4, stages=40, width=3, actions=2), 0.5, 500, None),
+    "discounted, masked, cut off": (partial(problems.paying, 5), 0.5, 300, 8),
+    "tennis": (partial(problems.tennis, 6), 0.3, 500, None),
+}
+
+
+def value(model, policy, opponent, *, discount=1.0, limit=None):
+    """Return the exact return of two tables, from a dense linear system."""
+    states = model.n_states
+    joint = (policy[:states, :, None] * opponent[:states, None]).reshape(states, -1)
+    moves = model.continuation.tocoo()
+    step, paid = np.zeros((states, states)), (joint * model.rewards.reshape(states, -1)).sum(axis=1)
+    weights = discount * joint.ravel()[moves.row] * moves.data
+    np.add.at(step, (moves.row // joint.shape[1], moves.col), weights)
+    if limit is not None:
+        paid = paid - np.linalg.matrix_power(step, limit) @ paid
+    return model.start @ np.linalg.solve(np.eye(states) - step, paid)
+
+
+def attempt(estimate):
+    """Return an estimate, or None if the log cannot support one."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        try:
+            return estimate()
+        except ValueError:
+            return None
+
+
+def trained(agent, log):
+    ssbrl.train(agent, log, seed=0, progress=False)
+    return agent.policy.probabilities
+
+
+def rewards_trial(name, seeds):
+    build, errors, episodes, limit = CASES[name]
+    model, rows = build(), []
+    seats = [problems.sepsis()[1]] if errors is None else problems.players(model, errors)
+    logger, opponent = [*seats, np.ones((model.n_states, 1))][:2]
+    best = problems.players(model, 0)[0]
+    fixed = {"near the logger": 0.7 * logger + 0.3 * best, "optimal": best}
+    truths = {kind: value(model, each, opponent, limit=limit) for kind, each in fixed.items()}
+    worth = partial(value, model, opponent=opponent, discount=model.discount)
+    for seed in seeds:
+        log, row = problems.logged(model, episodes, *seats, seed=seed, horizon=limit), {}
+        for kind, policy in fixed.items():
+            found = attempt(partial(ssbrl.evaluate, log, policy))
+            row[kind] = (found and found.reward, truths[kind])
+        agent = ssbrl.ModelBasedMinimax(log)
+        found = attempt(partial(ssbrl.cross_validate, agent, log, seed=seed))
+        truth = worth(trained(agent, log))
+        row["learnt"] = (found and found.value, truth)
+        rows.append(row | {"gain": (found and found.gain, truth - worth(logger))})
+    return rows
+
+
+def outcomes_trial(seeds):
+    model, rows = problems.cyclic_outcomes(7), []
+    best, preference = ssbrl.solve(model).policy, model.preference
+    against = preference.matrix @ ssbrl.outcome_distribution(model, None)
+    for seed in seeds:
+        log = problems.logged(model, 2_000, seed=seed)
+        agent = ssbrl.ModelBasedSSB(log, preference=preference)
+        fixed = attempt(partial(ssbrl.compare, log, best, None, preference=preference))
+        learnt = attempt(partial(ssbrl.cross_validate, agent, log, seed=seed))
+        own, other = (ssbrl.outcome_distribution(model, p) for p in (best, trained(agent, log)))
+        margins = (fixed and fixed.margin, own @ against), (learnt and learnt.gain, other @ against)
+        rows.append(dict(zip(("optimal", "gain"), margins, strict=True)))
+    return rows
+
+
+class Leaning:
+    """Pushes a cart towards where its pole is falling."""
+
+    def predict(self, observation):
+        return int(observation[2] + observation[3] > 0), None
+
+
+def continuous_trial(seeds):
+    """Log 5 steps of uniform play at a time, which cost the square of the pole's speed."""
+    env = gym.make("CartPole-v1", max_episode_steps=5)
+    env = gym.wrappers.TransformReward(env, lambda _: -(env.unwrapped.state[3] ** 2))
+    truth = ssbrl.evaluate(env, Leaning(), episodes=20_000, seed=0).reward.mean
+    logs = (ssbrl.collect(env, steps=5_000, seed=seed) for seed in seeds)
+    found = (attempt(partial(ssbrl.evaluate, log, Leaning())) for log in logs)
+    return [{"deterministic": (each and each.reward, truth)} for each in found]
+
+
+def coverage(name, trial, seeds):
+    rows = trial(seeds)
+    for kind in rows[0]:
+        answers = [row[kind] for row in rows if row[kind][0]]
+        held = sum(found.low - 1e-9 <= truth <= found.high + 1e-9 for found, truth in answers)
+        radius = np.mean([(found.high - found.low) / 2 for found, _ in answers] or [np.nan])
+        detail = f"{held} of {len(answers)} answers to {len(rows)} logs, half-width {radius:.3g}"
+        # A refusal is no wrong answer, but refusing most logs must not pass.
+        covered = 100 * held / max(len(answers), len(rows) / 2)
+        yield Result(f"{name}, {kind}: coverage", covered, "%", detail, at_least=90)
+        if name == "sepsis" and kind != "gain":
+            yield Result(f"{name}, {kind}: half-width", radius, "", at_most=0.06)
+
+
+def speed():
+    model, clinicians = problems.sepsis()
+    log = ssbrl.collect(ssbrl.ModelEnv(model), steps=10**6, policy=clinicians, seed=0)
+    agent = ssbrl.ModelBasedMinimax(log)
+    fitting, _ = timed(lambda: trained(agent, log))
+    for name, work in [
+        ("evaluate", lambda: ssbrl.evaluate(log, clinicians)),
+        ("cross_validate", lambda: ssbrl.cross_validate(agent, log, seed=0)),
+    ]:
+        seconds, _ = timed(work)
+        detail = f"{seconds:.2f} s against {fitting:.2f} s"
+        yield Result(f"{name} on 10^6 steps / training", seconds / fitting, "x", detail)
+
+
+def run(seeds=SEEDS):
+    for name in CASES:
+        yield from coverage(name, partial(rewards_trial, name), seeds)
+    yield from coverage("cyclic outcomes", outcomes_trial, seeds)
+    yield from coverage("CartPole", continuous_trial, seeds)
+    yield from speed()
