@@ -44,8 +44,9 @@ class Rows(NamedTuple):
 
 def components(first: Ints, targets: Ints) -> Components:
     """Return those of the graph in which state s leads to targets[first[s]:first[s + 1]]."""
-    labels, finished, *scratch = np.full((7, len(first) - 1), -1)
+    labels, finished, *scratch = (np.full(len(first) - 1, -1) for _ in range(7))
     _tarjan(first.astype(np.int64), np.asarray(targets, np.int32), labels, finished, *scratch)
+    del scratch
     order = finished[np.argsort(labels[finished], kind="stable")]
     return Components(labels, order, np.append(0, np.bincount(labels).cumsum()))
 

@@ -64,7 +64,8 @@ def from_openspiel(
                 f"history is a state. {error}"
             ) from None
     model, limit = walk.model().discounted(0.0), game.max_game_length()
-    is_timed = not clock and discount == 1 and can_outlast(model, limit)
+    # Where play was seen to go on past it, the longest game is only misstated.
+    is_timed = not clock and discount == 1 and walk.depth < limit and can_outlast(model, limit)
     if is_timed and not (walk.has_turns and settles_within(model, limit)):
         raise NoModelError(
             f"Play in {game} can last until its time limit, which str(state) leaves out. Pass a "
@@ -103,12 +104,14 @@ class _Walk:
 
         start = _after([0], [game.new_initial_state()], 0.0)
         self._start = (self._numbered(start, 0), start.chances)
+        if min(self._start[0]) < 0:
+            raise NoModelError(f"{game} can be over before anyone has moved.")
         while self._waiting:
-            state, moves = self._waiting.popleft()
+            state, self.depth = self._waiting.popleft()
             if self._twins.get(number := len(self._first) - 1) is state:
                 del self._twins[number]
             entries = self._entries(state)
-            self._successors.fromlist(self._numbered(entries, moves + 1))
+            self._successors.fromlist(self._numbered(entries, self.depth + 1))
             self._rows.fromlist(entries.rows)
             self._chances.fromlist(entries.chances)
             self._rewards.fromlist(entries.rewards)
@@ -159,9 +162,8 @@ class _Walk:
                 f"In {self._game} the players do not always move at once: {str(state)!r}."
             )
         pairs = list(product(sorted(state.legal_actions(0)), sorted(state.legal_actions(1))))
-        children = [state.clone() for _ in pairs]
-        for child, pair in zip(children, pairs, strict=True):
-            child.apply_actions(pair)
+        children = list(map(type(state).clone, repeat(state, len(pairs))))
+        deque(map(type(state).apply_actions, children, pairs), maxlen=0)
         return _after([action * self._actions + reply for action, reply in pairs], children, paid)
 
     def _keys(self, entries: _Entries, moves: int) -> list[tuple[str, int, int]]:
@@ -209,13 +211,14 @@ class _Walk:
 
 def _after(rows: list[int], states: list["State"], paid: float) -> _Entries:
     """Return the entries of rows that lead to some states, once chance has moved."""
-    chances, players = [1.0] * len(rows), [state.current_player() for state in states]
+    kind = type(states[0])  # Binding a method to each state would take as long as calling it.
+    chances, players = [1.0] * len(rows), list(map(kind.current_player, states))
     if _CHANCE in players:
         pairs = zip(rows, states, strict=True)
         settled = [(row, *each) for row, state in pairs for each in _settled(state, 1.0)]
         rows, chances, states = map(list, zip(*settled, strict=True))
-        players = [state.current_player() for state in states]
-    rewards = [state.player_return(0) - paid for state in states]
+        players = list(map(kind.current_player, states))
+    rewards = [total - paid for total in map(kind.player_return, states, repeat(0))]
     return _Entries(rows, chances, states, players, rewards)
 
 

@@ -118,7 +118,7 @@ def game_measures(game: MarkovGame, policy: PolicyLike) -> dict[str, float]:
 def _shortfall(game: MarkovGame, values: Floats, player: int) -> float:
     starts = game.start > 0
     shortfall = game.start[starts] @ (_optimum(game).values - values)[starts]
-    return max(float(-shortfall if player else shortfall), 0.0)
+    return max(float(0.0 - shortfall if player else shortfall), 0.0)
 
 
 def _q_error(game: MarkovGame, values: Floats) -> float:

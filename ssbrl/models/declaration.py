@@ -1,5 +1,6 @@
 """Turning a start state and a step function into tables."""
 
+import math
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from ssbrl.models.moves import Moves
 
 MAX_STATES = 500_000  # of a model that is found behind an env, often unasked
 MAX_DECLARED = 2_000_000
-_BATCH = 32  # states whose entries stay in the processor's cache
+_BATCH = 64  # rows: few enough that their entries are gone before Python looks for garbage
 
 Step: TypeAlias = Callable[..., Iterable[Sequence[Any]] | None]
 Start: TypeAlias = Hashable | Mapping[Any, float]
@@ -44,7 +45,7 @@ class Explored(NamedTuple):
     to_move: Ints | None
 
 
-class Numbering(dict[Hashable, int]):
+class _Numbering(dict[Hashable, int]):
     """Numbers states as they are first looked up, and an End as -1 less what `ending` gives it."""
 
     def __init__(self, ending: Callable[[Hashable], int], max_states: int) -> None:
@@ -74,7 +75,7 @@ def explore(
     to_move: ToMove = None,
 ) -> Explored:
     """Enumerate breadth first. `sizes` and `available` have one entry for each player."""
-    numbers = Numbering(ending, max_states)
+    numbers = _Numbering(ending, max_states)
     try:
         chances = dict(start) if isinstance(start, Mapping) and start else {start: 1.0}
     except TypeError:
@@ -87,15 +88,16 @@ def explore(
     numbers.update(zip(chances, range(len(chances)), strict=True))
     if to_move is not None:
         numbers.setdefault(None, -1)
-    done, pairs = 0, list(product(*map(range, sizes)))
-    while batch := states[done : done + _BATCH]:
+    done, width = 0, math.prod(sizes) if to_move is None else max(sizes)
+    while batch := states[done : done + 1 + _BATCH // width]:
         if to_move is None:
-            table.add(batch, len(pairs), (step(s, *pair) for s in batch for pair in pairs))
+            table.add(batch, width, starmap(step, product(batch, *map(range, sizes))))
         else:
             movers.extend(players := _movers(batch, to_move))
-            table.add(batch, max(sizes), _turns(batch, players, step, sizes, available))
+            table.add(batch, width, _turns(batch, players, step, sizes, available))
         done += len(batch)
 
+    numbers.clear()  # It is as large as the tables.
     moves = table.moves()
     distribution = np.pad(list(chances.values()), (0, len(states) - len(chances)))
     if to_move is not None:
@@ -114,7 +116,7 @@ def explore(
 class _Table:
     """Takes in what `step` gives, a batch at a time, so that no Python code runs for each entry."""
 
-    def __init__(self, numbers: Numbering) -> None:
+    def __init__(self, numbers: _Numbering) -> None:
         self._numbers = numbers
         self._lengths, self._successors = array("i"), array("i")
         self._probabilities, self._rewards = array("d"), array("d")

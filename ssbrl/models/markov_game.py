@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ssbrl import checks
 from ssbrl.aliases import Bools, DenseOrSparse, Floats, Sparse
 from ssbrl.io.archive import Tree
-from ssbrl.linalg import Components
+from ssbrl.linalg import Components, components
 from ssbrl.matrix_games import without_forbidden
 from ssbrl.models.declaration import MAX_DECLARED, Available, Start, Step, ToMove, explore
 from ssbrl.models.model import Model, View, numbered_view
@@ -167,8 +167,8 @@ class MarkovGame(Model):
     @cached_property
     def components(self) -> Components:
         """The strongly connected components of the states."""
-        if self.to_move is not None:  # Only available actions have rows.
-            return self.graph.components()
+        if self.to_move is not None:  # Only available actions have rows, and endings stay put.
+            return components(self.moves.first[:: self.shape[1]], self.moves.successors)
         return self.graph.components(self.playable.ravel()[self.graph.entry_rows])
 
     @property
@@ -184,7 +184,7 @@ class MarkovGame(Model):
     @discount.setter
     def discount(self, discount: float) -> None:
         discount = checks.number("discount", discount, low=0, high=1)
-        if discount == 1:
+        if discount == 1 and self._may_pay_for_ever():
             rows = (self.playable.ravel(), self.rewards.ravel(), self.reward_sizes.ravel() == 0)
             gaining, restless = self.graph.unbounded(*rows)
             # In a game it takes solving to see whether the opponent can prevent a gaining loop.
@@ -250,12 +250,18 @@ class MarkovGame(Model):
         Model.__init__(mdp, moves, shape, view, self.start, (mask, None))
         return mdp
 
+    def _may_pay_for_ever(self) -> bool:
+        """Say whether a row pays and is sure to go on. In most games only endings pay."""
+        paying = np.searchsorted(self.moves.first, np.flatnonzero(self.moves.rewards), "right")
+        ending = np.searchsorted(self.moves.first, np.flatnonzero(self.moves.ends), "right")
+        return not np.isin(paying, ending, kind="table").all()
+
     def _goal(self) -> Tree:
         return {"discount": repr(self.discount)}
 
     def _without_forbidden(self, moves: Moves, masks: list[Bools]) -> Moves:
         # The largest floats stand for infinity too, as after numpy.nan_to_num.
-        if not (is_infinite := np.abs(moves.rewards) > 1e300).any():
+        if not (is_infinite := (moves.rewards > 1e300) | (moves.rewards < -1e300)).any():
             return moves
         signs = moves.totals(np.where(is_infinite, np.sign(moves.rewards), 0.0)).reshape(self.shape)
         is_void = moves.totals(is_infinite) > 0
@@ -285,10 +291,10 @@ class MarkovGame(Model):
 
 def ending_in_place(moves: Moves, states: int) -> Moves:
     """Point each ending entry at the state that it leaves, for want of a final state."""
-    owners = np.repeat(np.arange(states), np.diff(moves.first[:: (len(moves.first) - 1) // states]))
-    return replace(
-        moves, successors=np.where(moves.ends, owners, moves.successors).astype(np.int32)
-    )
+    lengths = np.diff(moves.first[:: (len(moves.first) - 1) // states])
+    successors = np.repeat(np.arange(states, dtype=np.int32), lengths)
+    np.copyto(successors, moves.successors, where=~moves.ends)
+    return replace(moves, successors=successors)
 
 
 def _open_at(final: Bools, mask: ArrayLike | None) -> ArrayLike | None:

@@ -266,7 +266,8 @@ class Model:
                 f"Each row of transitions must sum to 1, but {self._name_row(row)} sums to "
                 f"{totals[row]:.9g}. Correct it, or leave it all zero if it is unavailable."
             )
-        return replace(moves, probabilities=moves.probabilities / moves.spread(totals))
+        shares = moves.spread(totals)
+        return replace(moves, probabilities=np.divide(moves.probabilities, shares, out=shares))
 
     def _without_dead_ends(self, moves: Moves) -> Moves:
         """Refuse a state that is entered but has no action. Let the others end at once."""

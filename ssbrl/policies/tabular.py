@@ -154,7 +154,7 @@ def observation_names(problem: object) -> list[Hashable] | None:
         return None
     names = [*model.states, *(model.preference.labels if isinstance(model, OutcomeMDP) else ())]
     is_shown = signature_of(problem).observation_space == spaces.Discrete(len(names))
-    return names if is_shown and (model.view.observations == range(len(names))).all() else None
+    return names if is_shown and (model.view.observations == np.arange(len(names))).all() else None
 
 
 def _is_numbered(space: Space) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.compiled import kernel
-from ssbrl.linalg import EPSILON, Components, Rows, row_product, swept_state
+from ssbrl.linalg import EPSILON, Components, Rows, swept_state
 from ssbrl.matrix_games import equilibria
 from ssbrl.matrix_games.simplex import Answers
 from ssbrl.models import MarkovGame
@@ -100,9 +100,10 @@ def swept_in_turns(
     toll: what the first player pays on every step.
     hasty: whether to give up at the first component that does not settle.
     """
-    values, choices = values.copy(), np.zeros(game.n_states, np.int64)
-    rewards = game.rewards.reshape(game.shape[:2]) - toll
-    tables = (game.graph.rows, rewards, game.playable[:, :, 0], game.to_move, game.discount)
+    values, choices = values.copy(), np.zeros(game.n_states, np.int32)
+    rewards = game.rewards.reshape(game.shape[:2])
+    rows = Rows(game.moves.first, game.moves.successors, game.moves.probabilities)
+    tables = (rows, game.moves.ends, rewards, game.to_move, game.discount, toll)
     is_settled = _sweep_turns(game.components, *tables, most, accuracy, hasty, values, choices)
     return Swept(values, choices, is_settled)
 
@@ -116,17 +117,18 @@ def _strategies(game: MarkovGame, choices: Ints) -> tuple[Floats, Floats]:
 def _sweep_turns(
     parts: Components,
     rows: Rows,
+    ends: Bools,
     rewards: Floats,
-    playable: Bools,
     to_move: Ints,
     discount: float,
+    toll: float,
     most: int,
     accuracy: float,
     hasty: bool,
     values: Floats,
     choices: Ints,
 ) -> bool:
-    is_settled, width = True, playable.shape[1]
+    is_settled, width = True, rewards.shape[1]
     for part in range(len(parts.bounds) - 1):
         for turn in range(most):
             change = 0.0
@@ -134,10 +136,14 @@ def _sweep_turns(
                 s = swept_state(parts, part, turn, step)
                 sign, best = 1.0 - 2 * to_move[s], -np.inf
                 for a in range(width):
-                    if playable[s, a]:
-                        q = rewards[s, a] + discount * row_product(rows, s * width + a, values)
-                        if sign * q > best:
-                            best, choices[s] = sign * q, a
+                    begin, end = rows.first[s * width + a], rows.first[s * width + a + 1]
+                    onward = 0.0
+                    for entry in range(np.uint64(begin), np.uint64(end)):
+                        if not ends[entry]:
+                            onward += rows.chances[entry] * values[np.uint64(rows.targets[entry])]
+                    q = sign * (rewards[s, a] + discount * onward - toll)
+                    if begin < end and q > best:
+                        best, choices[s] = q, a
                 change, values[s] = max(change, abs(sign * best - values[s])), sign * best
             if change <= accuracy:
                 break
