@@ -9,6 +9,7 @@ from ssbrl.aliases import Bools, Floats
 from ssbrl.checks import finite_array, first_true, float_array
 from ssbrl.compiled import in_threads
 from ssbrl.errors import ConvergenceError
+from ssbrl.matrix_games.interior import solve_inside
 from ssbrl.matrix_games.rational import solve_exactly
 from ssbrl.matrix_games.simplex import (
     TRUSTED_GAP,
@@ -18,9 +19,11 @@ from ssbrl.matrix_games.simplex import (
     solve_two_by_two,
 )
 
-# The duality gap, as a share of a game's range, past which not even HiGHS has an answer.
+# The duality gap, as a share of a game's range, past which there is no answer.
 CERTIFIED_GAP = 1e-8
 MOST_EXACT_ENTRIES = 400
+# Past this many actions a side, the simplex method is the slower one, and loses its precision.
+LARGEST_TABLEAU = 250
 
 HIGHS_OPTIONS = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 _ENTRIES_PER_THREAD = 200_000
@@ -99,7 +102,10 @@ def equilibria(
             scratch = scratch_for(rows, columns)
             solve_any(payoffs[part], masks[0][part], masks[1][part], scratch, out)
 
-    in_threads(work, games, least=_ENTRIES_PER_THREAD // (rows * columns))
+    if min(rows, columns) <= LARGEST_TABLEAU:
+        in_threads(work, games, least=_ENTRIES_PER_THREAD // (rows * columns))
+    else:
+        answers.lower[:], answers.upper[:], answers.relative_gap[:] = -np.inf, np.inf, np.inf
     if not answers.relative_gap.max(initial=0.0) <= TRUSTED_GAP:
         for game in np.flatnonzero(~(answers.relative_gap <= TRUSTED_GAP)).tolist():
             kept_rows = masks[0][game] if masks[0].size else np.ones(rows, dtype=bool)
@@ -123,37 +129,45 @@ def without_forbidden(
 
 
 def _solve_again(payoffs: Floats, rows: Bools, columns: Bools, answers: Answers, game: int) -> None:
-    """Replace one doubtful answer: by the exact one, or in a large game by HiGHS's if better."""
-    from scipy.optimize import linprog
-
-    def keep(lower: float, upper: float, row: Floats, column: Floats) -> None:
-        answers.row[game], answers.column[game] = 0.0, 0.0
-        answers.row[game, rows], answers.column[game, columns] = row, column
-        answers.lower[game], answers.upper[game] = lower, upper
-
-    part = payoffs[np.ix_(rows, columns)]
+    """Replace one doubtful answer: by the exact one, or in a large game by a better one."""
+    part = payoffs if rows.all() and columns.all() else payoffs[np.ix_(rows, columns)]
     if part.size <= MOST_EXACT_ENTRIES:
-        value, row, column = solve_exactly(part)
-        keep(value, value, row, column)
-        return
-    # Halved, so that the range of the largest floats does not overflow.
-    low, spread = part.min() / 2, np.ptp(part / 2)
-    scaled, ones = (part / 2 - low) / spread, np.ones(len(part))
-    gap = abs(answers.upper[game] / 2 - answers.lower[game] / 2) / spread
-    found = linprog(-np.ones(scaled.shape[1]), A_ub=scaled + 1, b_ub=ones, options=HIGHS_OPTIONS)
-    if found.success:
-        row, column = (-found.ineqlin.marginals).clip(min=0), found.x.clip(min=0)
-        row, column = row / row.sum(), column / column.sum()
-        lower, upper = (row @ scaled).min(), (scaled @ column).max()
-        if not gap <= upper - lower:
-            keep(2 * (low + lower * spread), 2 * (low + upper * spread), row, column)
-            gap = upper - lower
+        lower, row, column = solve_exactly(part)
+        upper, gap = lower, 0.0
+    else:
+        lower, upper, row, column, gap = _solve_large(part)
+        # Halved, so that the range of the largest floats does not overflow.
+        before = abs(answers.upper[game] / 2 - answers.lower[game] / 2) / (np.ptp(part / 2) or 1.0)
+        if before <= min(gap, CERTIFIED_GAP):
+            return
+    answers.row[game], answers.column[game] = 0.0, 0.0
+    answers.row[game, rows], answers.column[game, columns] = row, column
+    answers.lower[game], answers.upper[game] = lower, upper
     if not gap <= CERTIFIED_GAP:
         raise ConvergenceError(
             f"Matrix game {game} is too ill-conditioned to certify: its duality gap is "
             f"{gap:.1e} of its range. Round its payoffs to fewer digits.",
-            solution=(answers.lower[game], answers.row[game], answers.column[game]),
+            solution=(lower, answers.row[game], answers.column[game]),
         )
+
+
+def _solve_large(payoffs: Floats) -> tuple[float, float, Floats, Floats, float]:
+    """Return what two strategies guarantee, those, and their gap as a share of the range."""
+    floors, ceilings = payoffs.min(axis=1), payoffs.max(axis=0)
+    maximin, minimax = floors.max(), ceilings.min()
+    if maximin == minimax:
+        row, column = np.zeros(len(floors)), np.zeros(len(ceilings))
+        row[floors.argmax()] = column[ceilings.argmin()] = 1.0
+        return maximin, minimax, row, column, 0.0
+    middle, spread = maximin / 2 + minimax / 2, ceilings.max() / 2 - floors.min() / 2
+    centred = payoffs / 2 - middle / 2
+    # Penalties are first cut down to size, which is right if they are never paid.
+    for unit in sorted({min(spread, 1e3 * (minimax / 2 - maximin / 2)), spread}):
+        row, column = solve_inside(centred.clip(-unit, unit) / unit)
+        lower, upper = (row @ centred).min(), (centred @ column).max()
+        if upper - lower <= TRUSTED_GAP * unit:
+            break
+    return middle + 2 * lower, middle + 2 * upper, row, column, (upper - lower) / spread
 
 
 def _flat_mask(name: str, mask: ArrayLike | None, shape: tuple[int, ...]) -> Bools:

@@ -90,8 +90,18 @@ def _optimal_face(phi: Floats, lottery: Floats) -> tuple[Ints, Floats]:
     candidates = np.flatnonzero(phi @ lottery > -NEGLIGIBLE)
     # Every maximal lottery ties with each outcome that this one uses.
     tight = np.vstack([phi[lottery > NEGLIGIBLE][:, candidates], np.ones(len(candidates))])
+    if len(tight) >= len(candidates) and _is_well_conditioned(tight):
+        return candidates, np.empty((len(candidates), 0))
     _, strengths, axes = np.linalg.svd(tight)
     return candidates, axes[np.count_nonzero(strengths > 1e-11) :].T
+
+
+def _is_well_conditioned(matrix: Floats) -> bool:
+    """Say so for a tall matrix, in a tenth of the time that its singular values take."""
+    from scipy.linalg import lapack
+
+    triangle = np.linalg.qr(matrix, mode="r")
+    return bool(lapack.dgecon(triangle, np.abs(triangle).sum(axis=0).max())[0] > 1e-9)
 
 
 def _scaled(phi: Floats) -> Floats:

@@ -127,3 +127,22 @@ def test_scattered_penalties_give_the_value_that_fractions_do(size):
 def test_the_simplex_method_in_whole_numbers_solves_degenerate_games():
     games = np.round(np.random.default_rng(6).normal(size=(100, 5, 4))) / 3
     assert_equilibria(games, *map(np.array, zip(*map(solve_exactly, games), strict=True)))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_interior_point_method_solves_awkward_games(family, monkeypatch):
+    monkeypatch.setattr(batch, "LARGEST_TABLEAU", 0)
+    rng = np.random.default_rng(7)
+    for shape in [(25, 25), (21, 60), (200, 3)]:
+        games = FAMILIES[family](rng.normal(size=(3, *shape)), rng)
+        assert_equilibria(games, *solve_matrix_games(games))
+
+
+def test_a_large_tournament_has_a_lottery_of_odd_support_beside_a_penalty():
+    upper = np.triu(np.random.default_rng(8).choice([-1.0, 1.0], (400, 400)), 1)
+    games = (upper - upper.T)[None]
+    values, row, column = solve_matrix_games(
+        np.pad(games, [(0, 0), (0, 1), (0, 0)], constant_values=-1e12)
+    )
+    assert_equilibria(games, values, row[:, :-1], column)
+    assert np.count_nonzero(row) % 2 == 1
