@@ -11,7 +11,7 @@ from benchmarks.harness import Result, in_fresh_process, raced, timed
 ACTIONS, SUCCESSORS = 4, 3
 
 
-def layered_model(states, layers, outcomes, seed):
+def layered_model(states, layers, outcomes, seed, *, tournament=False):
     """A start state, then equal layers. Each action leads to 3 states of the next, or outcomes."""
     rng, width = np.random.default_rng(seed), states // layers
     following = np.repeat(
@@ -22,13 +22,14 @@ def layered_model(states, layers, outcomes, seed):
     chances = rng.dirichlet(np.ones(SUCCESSORS), size=rows[-1] + 1).ravel()
     table = sparse.csr_array((chances, (rows, columns)), (rows[-1] + 1, 1 + states + outcomes))
     upper = np.triu(rng.uniform(-1, 1, (outcomes, outcomes)), 1)
+    upper = np.sign(upper) if tournament else upper
     return ssbrl.OutcomeMDP(table, ssbrl.Preference(upper - upper.T))
 
 
-def solve_large(states):
+def solve_large(states, seed=0, tournament=False):
     """Return the seconds to solve, and the seconds of one product with the transition matrix."""
     ssbrl.solve(layered_model(100, 10, 5, 0))
-    model = layered_model(states, 20, 30, 0)
+    model = layered_model(states, 20, 30, seed, tournament=tournament)
     seconds, solution = timed(lambda: ssbrl.solve(model), repeats=1)
     assert ssbrl.exploitability(model, solution.policy) <= 1e-8
     table, vector = model.transitions, np.ones(model.transitions.shape[1])
@@ -75,6 +76,9 @@ def run():
     name = "10^5 states: time, in products with the transition matrix"
     yield Result(name, seconds / product, "", f"{seconds:.2f} s", at_most=1_500)
     yield Result("10^5 states: peak memory", peak, "MB", at_most=1_000)
+    products = [np.divide(*solve_large(10**5, seed, True)) for seed in range(10)]
+    name = "10^5 states, the worst of ten tournaments: time, in products"
+    yield Result(name, max(products), "", f"the best: {min(products):.0f}", at_most=1_500)
     (seconds, product), peak = in_fresh_process(solve_large, 10**6)
     yield Result(
         "10^6 states: time", seconds, "s", f"{seconds / product:.0f} products, {peak:.0f} MB"

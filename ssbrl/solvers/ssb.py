@@ -22,6 +22,8 @@ from ssbrl.solvers.responses import ResponseOracle
 OutcomeMethod: TypeAlias = Callable[[ResponseOracle, Floats, float, int], tuple[Floats, int]]
 
 IDLE_ROUNDS = 15
+PLAIN_ROUNDS = 15
+PULL = 0.6
 
 
 def each_start(
@@ -53,15 +55,27 @@ def double_oracle(
     members = [oracle.respond(phi.mean(axis=1))[0]]
     outcomes, last_used = oracle.outcomes(members[0])[None], np.zeros(1)
     weights, best_gap, best = np.ones(1), np.inf, (members, np.ones(1))
+    anchor, anchor_gap, pull = outcomes[0], np.inf, 0.0
     for iteration in range(1, max_iterations + 1):
-        response, gap = oracle.respond(phi @ (weights @ outcomes))
-        if gap < best_gap:
+        mixed = weights @ outcomes
+        rival = mixed + pull * (anchor - mixed)
+        response, gap = oracle.respond(phi @ rival)
+        if gap < anchor_gap:
+            anchor, anchor_gap = rival, gap
+        if pull == 0 and gap < best_gap:
             best_gap, best = gap, (members, weights)
-        if gap <= tol and gap <= tol * stakes(phi, weights @ outcomes):
+        if pull == 0 and gap <= tol and gap <= tol * stakes(phi, mixed):
             break
-        reached = oracle.outcomes(response)
+        reached, was_pulled = oracle.outcomes(response), pull > 0
+        # The equilibrium of a few policies swings about. Responding to a point that is nearer the
+        # best so far finds better ones (Wentges, 1997), for as long as they beat the equilibrium.
+        is_worth = anchor_gap > tol and reached @ phi @ mixed > tol
+        pull = PULL if is_worth and PLAIN_ROUNDS <= iteration < max_iterations - 1 else 0.0
         if (outcomes == reached).all(axis=1).any():
-            break  # Only rounding keeps the gap open.
+            if not was_pulled:
+                break  # Only rounding keeps the gap open.
+            pull = 0.0
+            continue
         # Idle policies slow the small game down. Patience grows, so that none is dropped for ever.
         last_used[weights > 0] = iteration
         kept = np.flatnonzero(last_used > iteration - IDLE_ROUNDS - iteration // 25)

@@ -4,7 +4,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ssbrl
+from benchmarks.outcomes import layered_model
 from ssbrl import End, OutcomeMDP, Preference
+from ssbrl.solvers import ssb
 from tests.oracles import random_outcome_problem
 
 METHODS = {"double_oracle": 1e-8, "lp": 1e-8, "fictitious_play": 3e-2}
@@ -107,3 +109,10 @@ def test_merely_long_episodes_give_a_distribution():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         ssbrl.solve(menu([[0]]), **arguments)
+
+
+def test_a_model_that_takes_many_responses_agrees_with_the_lp():
+    model = layered_model(200, 5, 20, 0)
+    solution, other = ssbrl.solve(model), ssbrl.solve(model, method="lp", tol=1e-6)
+    assert solution.iterations > ssb.PLAIN_ROUNDS
+    assert_allclose(solution.outcomes, other.outcomes, atol=1e-5)
