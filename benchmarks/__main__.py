@@ -5,7 +5,18 @@ import importlib
 import os
 import warnings
 
-TIMINGS = ("waiting", "training", "outcomes", "games", "batch", "collecting", "openspiel", "turns")
+TIMINGS = (
+    "waiting",
+    "training",
+    "outcomes",
+    "games",
+    "families",
+    "lottery",
+    "batch",
+    "collecting",
+    "openspiel",
+    "turns",
+)
 # These train many agents on every core, and take about 40 minutes between them.
 LONG = (
     "reproduce",

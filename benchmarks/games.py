@@ -1,5 +1,8 @@
 """Matrix games and MDPs against QuantEcon, and Markov games against Shapley's iteration."""
 
+import os
+from unittest import mock
+
 import gymnasium as gym
 import numba
 import numpy as np
@@ -65,6 +68,21 @@ def large_mdp(kind):
     return Result(name, theirs / ours, detail=f"{ours:.2f} s", at_least=1)
 
 
+def on_every_core(name, states):
+    model, cores = garnet(name, states, 1), os.cpu_count()
+
+    def solve(threads):
+        with mock.patch.object(numba.config, "NUMBA_NUM_THREADS", threads):
+            return ssbrl.solve(model).values
+
+    (alone, expected), (together, values) = raced(lambda: solve(1), lambda: solve(cores), repeats=3)
+    np.testing.assert_array_equal(values, expected)
+    detail = f"{together:.2f} s against {alone:.2f} s"
+    return Result(
+        f"{name}, {states:,} states: {cores} cores / one", alone / together, detail=detail
+    )
+
+
 def undiscounted_chain(states):
     def step(cell, action):
         return [(1, ssbrl.End() if cell == states - 1 else cell + 1, action)]
@@ -90,4 +108,7 @@ def run():
         yield Result(f"{name} / plain Shapley", theirs / ours, detail=detail, at_least=8)
         yield Result(f"{name}: peak memory", peak, "MB", at_most=2_000)
     (seconds, _), peak = in_fresh_process(solve_game, 10**6, 1, None)
-    yield Result("10^6-state game, kind 1: time", seconds, "s", f"{peak:,.0f} MB")
+    yield Result("10^6-state game, kind 1: time", seconds, "s")
+    yield Result("10^6-state game, kind 1: peak memory", peak, "MB", at_most=4_100)
+    for name, states in (("GarnetMG", 10**5), ("GarnetMDP", 10**6)):
+        yield on_every_core(name, states)

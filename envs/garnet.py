@@ -13,6 +13,7 @@ from ssbrl.models.model import numbered_view
 from ssbrl.models.moves import Moves
 
 MAX_TRANSITIONS = 200_000_000
+BLOCK_ENTRIES = 1_000_000
 
 
 class Garnet(ModelEnv):
@@ -55,23 +56,24 @@ class Garnet(ModelEnv):
             )
         rng = np.random.default_rng(checks.whole_number("instance", instance, least=0))
 
-        owners = np.repeat(np.arange(states), width)
-        reach = states if kind == 1 else branching
-        low, high = np.maximum(owners - reach, 0), np.minimum(owners + reach + 1, states)
-        successors = low[:, None] + _distinct(rng, high - low, branching)
-        cuts = np.sort(rng.random((len(owners), branching - 1)), axis=1)
-        probabilities = np.diff(cuts, axis=1, prepend=0.0, append=1.0)
+        successors = _successors(rng, states, width, branching, states if kind == 1 else branching)
+        probabilities = np.empty(successors.shape)
+        for block in np.array_split(probabilities, 1 + probabilities.size // BLOCK_ENTRIES):
+            cuts = np.sort(rng.random((len(block), branching - 1)), axis=1)
+            block[:] = np.diff(cuts, axis=1, prepend=0.0, append=1.0)
 
-        rewards = np.zeros(states if players == 2 else len(owners))
+        rewards = np.zeros(states if players == 2 else len(successors))
         paid = rng.choice(len(rewards), math.floor(sparsity * len(rewards) + 0.5), replace=False)
         rewards[paid] = rng.standard_normal(len(paid))
 
+        first = np.arange(0, successors.size + 1, branching)
         columns = (successors.ravel(), probabilities.ravel(), np.zeros(successors.size, dtype=bool))
-        per_entry = np.repeat(rewards, successors.size // len(rewards))
-        moves = Moves.from_lengths(np.full(len(owners), branching), *columns, per_entry)
+        moves = Moves(first, *columns, np.repeat(rewards, successors.size // len(rewards)))
         view = numbered_view(states, actions, replies=actions if players == 2 else None)
         everything = np.ones((states, actions), dtype=bool)
-        game = MarkovGame.from_moves(moves, view, np.full(states, 1 / states), (everything, None))
+        game = MarkovGame.from_moves(
+            moves, view, np.full(states, 1 / states), (everything, None), is_own=True
+        )
         super().__init__(game.discounted(discount), render_mode=render_mode)
 
 
@@ -91,6 +93,15 @@ class GarnetMG(Garnet):
     )
 
 
+def _successors(rng: np.random.Generator, states: int, width: int, count: int, reach: int) -> Ints:
+    """Return [states * width, count]: for each row, distinct states within reach of its own."""
+    low = np.maximum(np.arange(states, dtype=np.int32) - reach, 0)
+    sizes = np.minimum(np.arange(states) + reach + 1, states) - low
+    chosen = _distinct(rng, np.repeat(sizes, width), count)
+    chosen += np.repeat(low, width)[:, None]
+    return chosen
+
+
 def _distinct(rng: np.random.Generator, sizes: Ints, count: int) -> Ints:
     """Draw `count` distinct numbers below each size, by Floyd's algorithm."""
     chosen = np.empty((count, len(sizes)), dtype=np.int32)
@@ -98,4 +109,6 @@ def _distinct(rng: np.random.Generator, sizes: Ints, count: int) -> Ints:
         ceiling = sizes - count + k
         drawn = rng.integers(ceiling + 1)
         chosen[k] = np.where((chosen[:k] == drawn).any(axis=0), ceiling, drawn)
-    return np.sort(chosen.T, axis=1)
+    chosen = np.ascontiguousarray(chosen.T)
+    chosen.sort(axis=1)
+    return chosen

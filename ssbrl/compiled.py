@@ -68,13 +68,19 @@ def in_threads(work: Callable[[slice], None], items: int, *, least: int) -> None
     Plain threads survive a fork and nest inside Dask's workers, unlike numba's own pools.
     NUMBA_NUM_THREADS still sets their number.
     """
-    threads = min(getattr(numba.config, "NUMBA_NUM_THREADS", 1), items // max(least, 1))
-    if threads <= 1:
-        work(slice(0, items))
+    if len(parts := thread_slices(items, least=least)) == 1:
+        work(parts[0])
         return
-    edges = [items * k // threads for k in range(threads + 1)]
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(work, [slice(*pair) for pair in pairwise(edges)]))
+    with ThreadPoolExecutor(len(parts) - 1) as pool:
+        others = pool.map(work, parts[1:])
+        work(parts[0])
+        list(others)
+
+
+def thread_slices(items: int, *, least: int) -> list[slice]:
+    """Return the slices that in_threads would use."""
+    threads = max(min(getattr(numba.config, "NUMBA_NUM_THREADS", 1), items // max(least, 1)), 1)
+    return [slice(*pair) for pair in pairwise(items * k // threads for k in range(threads + 1))]
 
 
 def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:

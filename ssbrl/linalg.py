@@ -12,6 +12,7 @@ from ssbrl.compiled import inline_kernel, kernel
 
 EPSILON = float(np.finfo(float).eps)
 DENSE_SIZE = 200
+ENTRIES_PER_THREAD = 400_000
 KRYLOV_STEPS = 400
 CHAIN_SWEEPS = 60
 SWEEP_ACCURACY = 1e-6
@@ -40,6 +41,14 @@ class Rows(NamedTuple):
         return cls(
             matrix.indptr.astype(np.int64), np.asarray(matrix.indices, np.int32), matrix.data
         )
+
+    def after(self, row: int) -> "Rows":
+        """Return the rows from this one on."""
+        return self._replace(first=self.first[row:])
+
+    def share(self, items: int) -> int:
+        """Return how many of the items that these rows belong to are worth a thread."""
+        return ENTRIES_PER_THREAD * items // max(len(self.targets), 1)
 
 
 def components(first: Ints, targets: Ints) -> Components:
@@ -132,8 +141,8 @@ def swept_state(parts: Components, part: int, turn: int, step: int) -> int:
 
 @inline_kernel
 def row_product(rows: Rows, row: int, values: Floats) -> float:
-    total = 0.0
-    for entry in range(np.uint64(rows.first[row]), np.uint64(rows.first[row + 1])):
+    total, at = 0.0, np.uint64(row)
+    for entry in range(np.uint64(rows.first[at]), np.uint64(rows.first[at + np.uint64(1)])):
         total += rows.chances[entry] * values[np.uint64(rows.targets[entry])]
     return total
 

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 
 from ssbrl import checks
 from ssbrl.aliases import Bools, DenseOrSparse, Floats, Sparse
+from ssbrl.compiled import in_threads, kernel
 from ssbrl.io.archive import Tree
-from ssbrl.linalg import Components, components
+from ssbrl.linalg import Components, Rows, components, row_product
 from ssbrl.matrix_games import without_forbidden
 from ssbrl.models.declaration import MAX_DECLARED, Available, Start, Step, ToMove, explore
 from ssbrl.models.model import Model, View, numbered_view
@@ -69,7 +70,12 @@ class MarkovGame(Model):
             moves = replace(moves, ends=ends)
         view = numbered_view(states, shape[1], replies=shape[2] if len(shape) == 3 else None)
         super().__init__(
-            moves, (states, shape[1], math.prod(shape[2:])), view, start, (mask, opponent_mask)
+            moves,
+            (states, shape[1], math.prod(shape[2:])),
+            view,
+            start,
+            (mask, opponent_mask),
+            is_own=True,
         )
         self.discount = discount
 
@@ -129,7 +135,13 @@ class MarkovGame(Model):
 
     @classmethod
     def from_moves(
-        cls, moves: Moves, view: View, start: Floats, masks: tuple[Bools, Bools | None]
+        cls,
+        moves: Moves,
+        view: View,
+        start: Floats,
+        masks: tuple[Bools, Bools | None],
+        *,
+        is_own: bool = False,
     ) -> Self:
         """Return a game over the package's own tables. `discounted` then gives it a discount.
 
@@ -137,11 +149,12 @@ class MarkovGame(Model):
         view: its spaces and observations.
         start: [S], a distribution.
         masks: [S, A] and [S, B]; the second may be None. With view.to_move, [S, W] and None.
+        is_own: whether nothing else uses `moves`, which then need not be copied.
         """
         game = cls.__new__(cls)
         states, actions = masks[0].shape
         shape = (states, actions, (len(moves.first) - 1) // (states * actions))
-        Model.__init__(game, moves, shape, view, start, masks)
+        Model.__init__(game, moves, shape, view, start, masks, is_own=is_own)
         return game
 
     @property
@@ -155,9 +168,30 @@ class MarkovGame(Model):
         return int(self.opponent_mask.shape[1])
 
     @cached_property
+    def onward(self) -> Rows:
+        """The rows without the transitions that terminate."""
+        moves = self.moves.keep(~self.moves.ends)
+        return Rows(moves.first, moves.successors, moves.probabilities)
+
+    @cached_property
     def continuation(self) -> Sparse:
-        """CSR [S*A*B, S] without the transitions that terminate: Q = r + discount * this @ v."""
+        """The same as CSR [S*A*B, S]: Q = r + discount * this @ v."""
         return self.moves.keep(~self.moves.ends).matrix(self.n_states)
+
+    @cached_property
+    def largest_reward(self) -> float:
+        """The largest expected absolute reward of the available actions."""
+        return float(self.reward_sizes.max(where=self.playable, initial=0.0))
+
+    @cached_property
+    def can_terminate(self) -> bool:
+        """Whether any transition ends the episode."""
+        return bool(self.moves.ends.any())
+
+    @cached_property
+    def longest_row(self) -> int:
+        """The most transitions that follow one choice."""
+        return int(self.moves.lengths.max())
 
     @cached_property
     def reward_sizes(self) -> Floats:
@@ -196,8 +230,15 @@ class MarkovGame(Model):
 
         values: [S].
         """
-        q = self.continuation @ (self.discount * values)
-        q += self.rewards.ravel()
+        q, rewards = np.empty(self.rewards.size), self.rewards.ravel()
+        values = self.discount * np.asarray(values, dtype=float)
+        if values.shape != (self.n_states,):
+            raise ValueError(f"values must have shape ({self.n_states},), not {values.shape}.")
+
+        def work(part: slice) -> None:
+            _back_up(self.onward.after(part.start), rewards[part], values, q[part])
+
+        in_threads(work, len(q), least=self.onward.share(len(q)))
         return q.reshape(self.shape)
 
     def discounted(self, discount: float) -> Self:
@@ -261,8 +302,9 @@ class MarkovGame(Model):
 
     def _without_forbidden(self, moves: Moves, masks: list[Bools]) -> Moves:
         # The largest floats stand for infinity too, as after numpy.nan_to_num.
-        if not (is_infinite := (moves.rewards > 1e300) | (moves.rewards < -1e300)).any():
+        if not max(moves.rewards.max(initial=0), -moves.rewards.min(initial=0)) > 1e300:
             return moves
+        is_infinite = np.abs(moves.rewards) > 1e300
         signs = moves.totals(np.where(is_infinite, np.sign(moves.rewards), 0.0)).reshape(self.shape)
         is_void = moves.totals(is_infinite) > 0
         is_empty = (moves.lengths == 0).reshape(self.shape)
@@ -287,6 +329,12 @@ class MarkovGame(Model):
         if self.players == 2 and self.to_move is not None:
             actions = f"{' or '.join(map(str, dict.fromkeys(sizes)))} actions in turns"
         return f"MarkovGame({self.n_states} states, {actions}, discount {self.discount:g})"
+
+
+@kernel
+def _back_up(rows: Rows, rewards: Floats, values: Floats, q: Floats) -> None:
+    for row in range(len(q)):
+        q[row] = rewards[row] + row_product(rows, row, values)
 
 
 def ending_in_place(moves: Moves, states: int) -> Moves:

@@ -6,7 +6,7 @@ The tables have `shape` (S, A, B), or in a game in turns (S, W, 1): see `turns`.
 
 import copy
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -54,8 +54,13 @@ class Model:
         view: View,
         start: ArrayLike | None,
         masks: tuple[ArrayLike | None, ArrayLike | None],
+        *,
+        is_own: bool = False,
     ) -> None:
-        """Check and store the tables. `masks` are for the last two axes of `shape`."""
+        """Check and store the tables. `masks` are for the last two axes of `shape`.
+
+        is_own: whether nothing else uses `moves`, which then need not be copied.
+        """
         if 0 in shape:
             raise ValueError("A model needs at least one state and one action.")
         self._forget()
@@ -67,7 +72,7 @@ class Model:
             _mask("mask", masks[0], filled.any(axis=2)),
             _mask("opponent_mask", masks[1], filled.any(axis=1)),
         ]
-        moves = self._normalised(self._without_forbidden(moves, offered))
+        moves = self._normalised(self._without_forbidden(moves, offered), is_own)
         vars(self).update(mask=offered[0], opponent_mask=offered[1])
         vars(self).update(start=_start_distribution(start, self.n_states))
         if (missing := offered[0][:, :, None] & offered[1][:, None, :] & ~filled).any():
@@ -248,26 +253,29 @@ class Model:
         opponent = f", opponent action {reply}" if self._has_pairs else ""
         return f"state {self.states[int(state)]!r}, action {action}{opponent}"
 
-    def _normalised(self, moves: Moves) -> Moves:
-        for wrong, values, rule in (
-            (~(moves.probabilities >= 0), moves.probabilities, "Probabilities cannot be negative"),
-            (~np.isfinite(moves.rewards), moves.rewards, "Rewards cannot be infinite"),
+    def _normalised(self, moves: Moves, is_own: bool) -> Moves:
+        for is_right, values, rule in (
+            (lambda each: each >= 0, moves.probabilities, "Probabilities cannot be negative"),
+            (np.isfinite, moves.rewards, "Rewards cannot be infinite"),
         ):
-            if wrong.any():
-                row = int(np.searchsorted(moves.first, wrong.argmax(), side="right")) - 1
+            if not is_right(values).all():
+                entry = is_right(values).argmin()
+                row = int(np.searchsorted(moves.first, entry, side="right")) - 1
                 raise ValueError(
-                    f"{rule} or NaN, but {self._name_row(row)} has {values[wrong.argmax()]}. "
+                    f"{rule} or NaN, but {self._name_row(row)} has {values[entry]}. "
                     "Correct that entry."
                 )
         totals = moves.totals(moves.probabilities)
-        if (wrong := (np.abs(totals - 1) > checks.SUM_TOLERANCE) & (totals > 0)).any():
+        if (
+            wrong := ((totals < 1 - checks.SUM_TOLERANCE) & (totals > 0))
+            | (totals > 1 + checks.SUM_TOLERANCE)
+        ).any():
             row = int(wrong.argmax())
             raise ValueError(
                 f"Each row of transitions must sum to 1, but {self._name_row(row)} sums to "
                 f"{totals[row]:.9g}. Correct it, or leave it all zero if it is unavailable."
             )
-        shares = moves.spread(totals)
-        return replace(moves, probabilities=np.divide(moves.probabilities, shares, out=shares))
+        return moves.divided(totals, in_place=is_own)
 
     def _without_dead_ends(self, moves: Moves) -> Moves:
         """Refuse a state that is entered but has no action. Let the others end at once."""

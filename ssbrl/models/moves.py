@@ -54,7 +54,9 @@ class Moves:
 
     def totals(self, per_entry: Floats) -> Floats:
         """Add up each row's entries."""
-        totals, filled = np.zeros(len(self.first) - 1), self.lengths > 0
+        if (filled := self.first[1:] > self.first[:-1]).all() and len(filled):
+            return np.add.reduceat(per_entry, self.first[:-1], dtype=float)
+        totals = np.zeros(len(filled))
         totals[filled] = np.add.reduceat(per_entry, self.first[:-1][filled], dtype=float)
         return totals
 
@@ -63,6 +65,12 @@ class Moves:
         means = np.zeros(len(self.first) - 1)
         _expect(self.first, self.probabilities, self.rewards, absolute, means)
         return means
+
+    def divided(self, per_row: Floats, *, in_place: bool = False) -> "Moves":
+        """Return the rows with each one's probabilities divided by its value."""
+        probabilities = self.probabilities if in_place else self.probabilities.copy()
+        _divide(self.first, per_row, probabilities)
+        return replace(self, probabilities=probabilities)
 
     def take(self, rows: Ints) -> "Moves":
         """Return the given rows, in that order."""
@@ -110,6 +118,13 @@ def _expect(first: Ints, chances: Floats, rewards: Floats, absolute: bool, means
     for row in range(len(means)):
         for entry in range(np.uint64(first[row]), np.uint64(first[row + 1])):
             means[row] += chances[entry] * (abs(rewards[entry]) if absolute else rewards[entry])
+
+
+@kernel
+def _divide(first: Ints, per_row: Floats, chances: Floats) -> None:
+    for row in range(len(per_row)):
+        for entry in range(np.uint64(first[row]), np.uint64(first[row + 1])):
+            chances[entry] /= per_row[row]
 
 
 def read_moves(transitions: Floats | Sparse, shape: tuple[int, ...], columns: int) -> Moves:

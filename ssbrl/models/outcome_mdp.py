@@ -67,7 +67,7 @@ class OutcomeMDP(Model):
             numbered_view(columns, shape[1]),
         )
         self.preference, self.same_start = preference, _flag(same_start)
-        super().__init__(moves, (*shape, 1), view, start, (mask, None))
+        super().__init__(moves, (*shape, 1), view, start, (mask, None), is_own=True)
 
     @classmethod
     def from_step(

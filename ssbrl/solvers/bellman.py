@@ -8,18 +8,20 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from ssbrl.aliases import Floats, Ints
-from ssbrl.compiled import kernel
+from ssbrl.aliases import Floats
 from ssbrl.errors import ConvergenceError
 from ssbrl.linalg import DENSE_SIZE, EPSILON, solve_sparse
 from ssbrl.models import MarkovGame
+from ssbrl.solvers.chains import Chain, reach_of
+from ssbrl.solvers.greedy import Greedy
 from ssbrl.solvers.howard import Mdp
 from ssbrl.solvers.total_reward import bounded_optimum
 from ssbrl.solvers.turns import on_rows, stage_equilibria
 
 MAX_SWEEPS = 300
+SLOW_RATE = 0.93
+WIDEST_BAND = 24
 # A reward that is this many times larger than others is of another order, like a penalty.
 OUTLIER = 100
 
@@ -42,9 +44,12 @@ class Backup(NamedTuple):
 class Bellman:
     def __init__(self, game: MarkovGame) -> None:
         self.game = game
-        self.terminates = bool(game.moves.ends.any())
-        self.largest_reward = float(game.reward_sizes.max(where=game.playable, initial=0.0))
-        self._longest_row = int(game.moves.lengths.max())
+        self.terminates = game.can_terminate
+        self.largest_reward, self._longest_row = game.largest_reward, game.longest_row
+        self.is_slow = False  # whether values have been seen to travel slowly
+        self.aim = 0.0  # a gap past which more accuracy may be wasted
+        self._scaled: tuple[Floats, Floats, tuple[float, float]] | None = None
+        self._greedy = Greedy(game) if Greedy.suits(game) else None
 
     @cached_property
     def future(self) -> float:
@@ -88,8 +93,12 @@ class Bellman:
         Both are the largest reward, unless it dwarfs those. Then a penalty that is never paid, or
         that is paid only in a trap, leaves the other states their precision.
         """
-        row, column = on_rows(self.game, row, column)
-        paid = np.einsum("sa,sa->s", row, np.einsum("sab,sb->sa", self.game.reward_sizes, column))
+        if self._scaled is None or self._scaled[0] is not row or self._scaled[1] is not column:
+            self._scaled = (row, column, self._scales(*on_rows(self.game, row, column)))
+        return self._scaled[2]
+
+    def _scales(self, row: Floats, column: Floats) -> tuple[float, float]:
+        paid = np.einsum("sa,sab,sb->s", row, self.game.reward_sizes, column)
         if not paid.any():
             sizes = self.game.reward_sizes
             return (float(sizes.min(where=sizes > 0, initial=self.largest_reward or 1.0)),) * 2
@@ -98,13 +107,19 @@ class Bellman:
         return float(overall), float(overall if overall <= 10 * OUTLIER * small else small)
 
     def __call__(self, values: Floats) -> Backup:
-        games = stage_equilibria(self.game, self.game.q(values))
-        below, above = games.lower - values, games.upper - values
-        low, high = self.extremes(below.min(), above.max())
-        duality_gap = float((above - below).max())
-        gap = self.future * (high - low) + duality_gap
-        shift = self.future * (high + low) / 2
-        return Backup(values, (below + above) / 2, games.row, games.column, shift, gap)
+        game = self.game
+        if self._greedy:
+            residual = self._greedy.back_up(values) - values
+            row, column = self._greedy.row, np.ones((len(values), 1))
+            low, high, duality_gap = residual.min(), residual.max(), 0.0
+        else:
+            row, column, lower, upper, _ = stage_equilibria(game, game.q(values))
+            below, above = lower - values, upper - values
+            low, high, duality_gap = below.min(), above.max(), float((above - below).max())
+            residual = (below + above) / 2
+        low, high = self.extremes(low, high)
+        gap, shift = self.future * (high - low) + duality_gap, self.future * (high + low) / 2
+        return Backup(values, residual, row, column, shift, gap)
 
     def extremes(self, low: float, high: float) -> tuple[float, float]:
         """Widen a residual's range to take in the terminal state, whose residual is 0."""
@@ -114,34 +129,53 @@ class Bellman:
         """Drop the constant part, which changes no strategy unless play can terminate."""
         return vector if self.terminates else vector - vector.mean()
 
-    def chain(self, backup: Backup) -> sparse.csr_array:
-        """Return discount * P [S, S] when both players are greedy."""
-        table, states = self.game.continuation, self.game.n_states
-        first, slots = np.zeros(states + 1, table.indptr.dtype), np.full(states, -1, np.int64)
-        # Only the pages that are written to take up memory.
-        successors, chances = np.empty(table.nnz, table.indices.dtype), np.empty(table.nnz)
-        source = (table.indptr, table.indices, table.data)
+    def chain(self, backup: Backup, *, precision: type = float) -> Chain:
+        """Return discount * P when both players are greedy."""
+        if self._greedy and self._greedy.row is backup.row:
+            return self._greedy.chain(precision)
         strategies = on_rows(self.game, backup.row, backup.column)
-        _mix(source, *strategies, slots, (first, successors, chances))
-        arrays = (self.game.discount * chances[: first[-1]], successors[: first[-1]], first)
-        return sparse.csr_array(arrays, shape=(states, states))
+        return Chain.of(self.game.onward, *strategies, self.game.discount, precision)
 
     def newton_step(self, backup: Backup, residual: Floats, *, accuracy: float = 0.0) -> Floats:
         """Return x with (I - discount * P) x = residual, for the greedy pair of strategies.
 
-        With `accuracy`, stop once the span of what is left has shrunk by that factor.
+        With `accuracy`, stop once the span of what is left has shrunk by that factor. If that goes
+        slowly and the model is not banded, stop early the first time, and set `is_slow`.
         """
-        chain = self.chain(backup)
-        step = np.zeros(len(residual))
-        if accuracy > 0 and len(step) > DENSE_SIZE:
-            enough = accuracy * self._span(residual)
-            for _ in range(MAX_SWEEPS):
-                step += residual
-                residual = chain @ residual
-                if self._span(residual) <= enough:
-                    return step + residual
-            residual = self.centred(residual)
-        return step + solve_sparse(sparse.eye_array(len(step), format="csr") - chain, residual)
+        if len(residual) <= DENSE_SIZE:
+            return np.linalg.solve(self.chain(backup).dense_system(), residual)
+        if accuracy > 0 and not (self.is_slow and self.is_banded):
+            step = self._summed(self.chain(backup, precision=np.float32), residual, accuracy)
+            if step is not None:
+                return step
+        if self.is_banded:
+            return self.chain(backup).solve_banded(residual, self._reach)
+        return solve_sparse(self.chain(backup).system(), residual)
+
+    def _summed(self, chain: Chain, residual: Floats, accuracy: float) -> Floats | None:
+        """Return the sum of P^k residual, or None if solving for it would be quicker."""
+        unit = np.abs(residual).max() or 1.0
+        term = (residual / unit).astype(np.float32)
+        total, spans = term.copy(), [self._span(term)]
+        while spans[-1] > accuracy * spans[0]:
+            term = chain.advance(term, total)
+            spans.append(self._span(term))
+            if not self.is_slow and len(spans) > 8 and spans[-1] > SLOW_RATE**4 * spans[-5]:
+                self.is_slow = True
+                if not self.is_banded:
+                    break
+            if len(spans) > MAX_SWEEPS or (self.is_slow and self.is_banded):
+                return None
+        return unit * total.astype(float)
+
+    @property
+    def is_banded(self) -> bool:
+        """Whether moves stay among nearby numbers, as in a queue, so that solving is cheap."""
+        return self._reach <= WIDEST_BAND
+
+    @cached_property
+    def _reach(self) -> int:
+        return reach_of(self.game.onward, math.prod(self.game.shape[1:]), WIDEST_BAND)
 
     def _span(self, residual: Floats) -> float:
         low, high = self.extremes(residual.min(), residual.max())
@@ -157,36 +191,3 @@ def _lifetime(game: MarkovGame) -> float:
         return float(bounded_optimum(Mdp.of(game)._replace(rewards=steps, sizes=steps)).upper.max())
     except ConvergenceError:
         return math.inf
-
-
-@kernel
-def _mix(
-    source: tuple[Ints, Ints, Floats],
-    row: Floats,
-    column: Floats,
-    slots: Ints,
-    target: tuple[Ints, Ints, Floats],
-) -> None:
-    """Average each state's CSR rows. `slots` remembers where a successor was last written."""
-    first, successors, chances = source
-    new_first, new_successors, new_chances = target
-    size = 0
-    for state in range(len(row)):
-        begin = size
-        for a in range(row.shape[1]):
-            if row[state, a] == 0:
-                continue
-            for b in range(column.shape[1]):
-                weight = row[state, a] * column[state, b]
-                if weight == 0:
-                    continue
-                at = (state * row.shape[1] + a) * column.shape[1] + b
-                for entry in range(np.uint64(first[at]), np.uint64(first[at + 1])):
-                    successor = np.uint64(successors[entry])
-                    if slots[successor] < begin:
-                        slots[successor] = size
-                        new_successors[size], new_chances[size] = successor, weight * chances[entry]
-                        size += 1
-                    else:
-                        new_chances[slots[successor]] += weight * chances[entry]
-        new_first[state + 1] = size

@@ -18,6 +18,9 @@ Method: TypeAlias = Callable[[Bellman], Iterator[Backup]]
 
 ARMIJO = 1e-4
 EVALUATION_ACCURACY = 0.1
+FINEST_ACCURACY = 1e-5
+RELAXATIONS = 32
+SWEEPS = 3
 PATIENCE = 12
 CHEAP_STEPS = 100
 FIRST_SWEEPS = 200
@@ -53,22 +56,28 @@ def safeguarded_newton(bellman: Bellman) -> Iterator[Backup]:
     best point until it has. So the gap keeps halving, or it stops for `optimum` to finish.
     """
     # Against one opponent action Newton's method is policy iteration, and needs no damping.
-    step_sizes = (1.0, 0.5, 0.25) if bellman.game.n_opponent_actions > 1 else ()
+    sizes = (1.0, 0.5, 0.25) if bellman.game.n_opponent_actions > 1 else ()
     values = np.zeros(bellman.game.n_states)
     if bellman.game.discount == 1:
         values = swept(bellman.game, values, LATER_SWEEPS)
     best = backup = bellman(values)
     yield backup
+    accuracy = EVALUATION_ACCURACY
     while True:
         goal = best.gap / 2
         for _ in range(PATIENCE):
-            residual = bellman.centred(backup.residual)
-            step = bellman.centred(
-                bellman.newton_step(backup, residual, accuracy=EVALUATION_ACCURACY)
-            )
-            backup = _damped(bellman, backup, step, step_sizes, best.gap)
-            best = min(best, backup, key=lambda each: each.gap)
-            yield backup
+            before, was_slow = backup, bellman.is_slow
+            needed = min(max(accuracy, bellman.aim / (3 * before.gap or 1)), EVALUATION_ACCURACY)
+            step = bellman.newton_step(before, bellman.centred(before.residual), accuracy=needed)
+            if bellman.is_slow and not (was_slow or bellman.is_banded):
+                steps = _swept_steps(bellman, best)
+            else:
+                steps = iter([_damped(bellman, before, bellman.centred(step), sizes, best.gap)])
+            for backup in steps:
+                best = min(best, backup, key=lambda each: each.gap)
+                yield backup
+            # As the strategies settle, a step gains more, and the next deserves more accuracy.
+            accuracy = max((backup.gap / (before.gap or 1)) ** 2, FINEST_ACCURACY)
             if best.gap <= goal:
                 break
         else:
@@ -166,6 +175,7 @@ def optimum(
 
 def iterate(bellman: Bellman, method: Method, tol: float, most: int) -> tuple[Backup, int]:
     """Run a method to a relative gap of tol, or to rounding. Return its best backup and count."""
+    bellman.aim = tol * bellman.largest_reward
     backups = method(bellman)
     best, iterations = next(backups), 1
     with suppress(np.linalg.LinAlgError):  # The discount is all but 1.
@@ -205,6 +215,19 @@ def _bracketed(bellman: Bellman, guess: Floats, tol: float, done: int, most: int
         gave_up = game.discount == 1 and not game.is_turn_based and bellman.future == np.inf
     game.refuse_unbounded(is_infinite & (error == np.inf))
     return Optimum(bracket.values, *bracket[:2], error, bracket.drift, scale, iterations, gave_up)
+
+
+def _swept_steps(bellman: Bellman, backup: Backup) -> Iterator[Backup]:
+    """Yield backups of values that rise from below by sweeps in place, while those do well.
+
+    From below, good news crosses a whole model in one sweep. From above it takes a step at a time.
+    """
+    values = backup.values + (1 + bellman.future) * min(backup.residual.min(), 0.0)
+    gaps: list[float] = []
+    while len(gaps) < 2 * PATIENCE or gaps[-1] < gaps[-5] / 4:
+        yield (backup := bellman(swept(bellman.game, values, SWEEPS, whole=True)))
+        values = backup.values + bellman.chain(backup).relax(backup.residual, RELAXATIONS)
+        gaps.append(backup.gap)
 
 
 def _sure_steps(bellman: Bellman, backup: Backup) -> Iterator[Backup]:

@@ -12,16 +12,21 @@ from ssbrl.solvers.turns import swept_in_turns
 ACCURACY = 1e-14
 
 
-def swept(game: MarkovGame, values: Floats, most: int) -> Floats:
-    """Return values [S] after up to `most` sweeps of each component: v*, if play cannot loop."""
+def swept(game: MarkovGame, values: Floats, most: int, *, whole: bool = False) -> Floats:
+    """Return values [S] after up to `most` sweeps of each component: v*, if play cannot loop.
+
+    whole: whether to sweep all states together instead, in the order of their numbers.
+    """
     if game.to_move is not None:
         return swept_in_turns(game, values, most, 0.0).values
     values, (_, rows, columns) = values.copy(), game.shape
     out = Answers(np.zeros((1, rows)), np.zeros((1, columns)), *np.empty((3, 1)))
-    tables = (game.graph.rows, game.rewards.ravel(), game.discount)
+    tables = (game.onward, game.rewards.ravel(), game.discount)
     masks = (game.mask.copy(), game.opponent_mask.copy())
     scratch = (np.zeros((1, rows, columns)), scratch_for(rows, columns), out)
-    _sweep(game.components, *tables, *masks, most, values, *scratch)
+    states = np.arange(game.n_states)
+    parts = Components(0 * states, states, np.array([0, len(states)])) if whole else game.components
+    _sweep(parts, *tables, *masks, most, values, *scratch)
     return values
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ssbrl.interaction.signature import Source, signature_of
-from ssbrl.models import Model
-from ssbrl.training.agent import Agent
 from ssbrl.data import Transitions, collect
+from ssbrl.interaction.signature import Source, signature_of
 from ssbrl.io.archive import Tree
+from ssbrl.models import Model
 from ssbrl.policies import as_policy
+from ssbrl.training.agent import Agent
 from ssbrl.training.batch import BatchAgent
 from ssbrl.training.exploration import exploring
 from ssbrl.training.run import Plan, Row, Run

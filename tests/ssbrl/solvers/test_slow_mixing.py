@@ -1,0 +1,77 @@
+"""Large models, each of which takes another way to evaluate a policy."""
+
+import numba
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import ssbrl
+from benchmarks import families
+from ssbrl import linalg
+from ssbrl.solvers.bellman import Bellman
+
+
+def ring():
+    """A slow walk that never ends, numbered at random: neither sweeps nor bands help."""
+    rng = np.random.default_rng(0)
+    names = rng.permutation(400)
+    successors = np.empty((400, 2, 2), int)
+    successors[names] = names[(np.arange(400)[:, None, None] + [[-1, 1], [-2, 2]]) % 400]
+    return families.model(successors, [0.5, 0.5], rng.normal(size=(400, 2)), 0.999)
+
+
+def masked_and_ending():
+    rng, game = np.random.default_rng(1), families.garnet(0.99, 500)
+    mask = (rng.random(game.mask.shape) < 0.6) | (np.arange(5) == 4)
+    ends = rng.random(game.mask.shape) < 0.05
+    return ssbrl.MarkovGame(game.transitions, game.rewards - 1, 0.99, mask=mask, terminated=ends)
+
+
+MODELS = {
+    "garnet": (lambda: families.garnet(0.999, 500), 12),
+    "masked and ending": (masked_and_ending, 20),
+    "grid": (lambda: families.grid(40), 10),
+    "windy grid": (lambda: families.grid(30, windy=True), 15),
+    "queue": (lambda: families.queue(1_000), 20),
+    "contested queue": (lambda: families.queue(500, contested=True), 20),
+    "ring": (ring, 60),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_values_solve_both_policies_and_neither_can_be_improved(name):
+    build, most = MODELS[name]
+    game = build()
+    solution = ssbrl.solve(game, max_iterations=most)
+    row, column = solution.policy.probabilities, solution.opponent_policy.probabilities
+    weights = (row[:, :, None] * column[:, None]).reshape(game.n_states, -1)
+    mixing = sparse.block_diag(list(weights[:, None]))
+    chain = game.discount * (mixing @ game.continuation).toarray()
+    values = np.linalg.solve(np.eye(game.n_states) - chain, mixing @ game.rewards.ravel())
+    assert np.abs(solution.values - values).max() <= solution.gap + 1e-9
+
+    q = (game.rewards.ravel() + game.discount * game.continuation @ values).reshape(game.shape)
+    gains = np.einsum("sab,sb->sa", q, column) - values[:, None]
+    losses = values[:, None] - np.einsum("sab,sa->sb", q, row)
+    assert max(gains[game.mask].max(), losses.max()) <= 2 * solution.gap + 1e-9
+
+
+@pytest.mark.parametrize("name", ["garnet", "masked and ending"])
+def test_a_backup_that_skips_settled_states_is_the_full_one(name):
+    game, rng = MODELS[name][0](), np.random.default_rng(2)
+    bellman, values = Bellman(game), np.zeros(game.n_states)
+    for size in (0, 1, 0.1, 0.1, 1e-3, 0.03, 3, 1e-2):
+        for change in (size * rng.normal(size=len(values)), 20 * size):
+            backup, q = bellman(values := values + change), game.q(values)[:, :, 0]
+            q[~game.mask] = -np.inf
+            assert_array_equal(backup.row.argmax(axis=1), q.argmax(axis=1))
+            assert_allclose(backup.residual, q.max(axis=1) - values, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_threads_change_nothing(name, monkeypatch):
+    alone = ssbrl.solve(MODELS[name][0]())
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 3)
+    monkeypatch.setattr(linalg, "ENTRIES_PER_THREAD", 100)
+    assert_array_equal(ssbrl.solve(MODELS[name][0]()).values, alone.values)
