@@ -28,6 +28,7 @@ from ssbrl.interaction.signature import signature_of
 from ssbrl.models import model_of
 from ssbrl.preferences import Preference
 from ssbrl.solvers import solve
+from ssbrl.spaces import is_finite
 from ssbrl.training import Agent, History, train
 from ssbrl.training.batch import BatchAgent
 from ssbrl.training.registry import AGENTS
@@ -38,10 +39,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_env_arguments(parser)
     add = parser.add_argument
     defaults = "SSBQLearning for listed outcomes, DeepSSB for others, LSPI for a game, or QLearning"
+    defaults += "; in rounds, ModelBasedMinimax"
     add("--agent", type=agent_class, help=f"{agent_names(Agent)} (default: {defaults})")
     add_assignments(parser, "--option", "an argument for the agent, such as epsilon=0.05")
     add("--steps", type=float, help="transitions to play, such as 1e6 (default: the agent's own)")
     add("--iterations", type=int, help="for an agent that learns from a log (default: 30)")
+    add("--rounds", type=int, default=1, help="of self-play, for such an agent (default: 1)")
     kinds = f"{', '.join(FEATURES)}, or a number of random Gaussian ones"
     add("--features", help=f"for LSPI or BRMPI: {kinds} (default: one-hot)")
     add("--seed", type=int, default=0, help="default: 0")
@@ -52,7 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     env = make_env(arguments)
-    kind = arguments.agent or AGENTS[_default_agent(env)]
+    kind = arguments.agent or AGENTS[_default_agent(env, arguments.rounds)]
     name, agent = kind.__name__, build_agent(kind, env, _options(kind, arguments))
     title = env.spec.name if env.spec else "env"
     stem = f"{title}-{name}".lower()
@@ -67,7 +70,7 @@ def run(arguments: argparse.Namespace) -> None:
     steps = kind.default_steps if arguments.steps is None else arguments.steps
     print(f"Training {name} on {title} for {steps:,.0f} steps.", flush=True)
     began = time.perf_counter()
-    budget: Any = {"steps": steps, "iterations": arguments.iterations}
+    budget: Any = {"steps": steps, "iterations": arguments.iterations, "rounds": arguments.rounds}
     history = train(agent, env, **budget, seed=arguments.seed, checkpoint=arguments.checkpoint)
     save(agent, saved)
     print(f"{_ending(history)} in {time.perf_counter() - began:.1f} s.\n")
@@ -82,8 +85,10 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"Drew the learning curve in {picture}.")
 
 
-def _default_agent(env: Env) -> str:
+def _default_agent(env: Env, rounds: int) -> str:
     signature = signature_of(env)
+    if rounds > 1 and is_finite(signature.observation_space):
+        return "ModelBasedMinimax"
     if signature.preference is not None:
         return "SSBQLearning" if isinstance(signature.preference, Preference) else "DeepSSB"
     return "QLearning" if signature.opponent_space is None else "LSPI"
@@ -116,8 +121,8 @@ def _unused(stem: str, suffix: str) -> Path:
 
 
 def _ending(history: History) -> str:
-    if history.unit == "iterations":
-        return f"{history.status.capitalize()} after {len(history)} iterations"
+    if history.unit != "steps":
+        return f"{history.status.capitalize()} after {len(history)} {history.unit}"
     return history.status.capitalize() + (" on the compiled path" if history.compiled else "")
 
 

@@ -1,8 +1,8 @@
 """What to play in a round of self-play, given the policies learnt so far and the log behind them.
 
 A policy's loss is what the best response to it gains. So over finite observations each seat's
-policy faces an optimistic best response, which values whatever the log lacks as highly as anything
-that it holds. That leads play to whatever might still beat the policy, however far away it is.
+policy meets a best response in the counted model, which hopes for the best of whatever the log
+lacks. With little hope it presses the weaknesses that are known, and with much it seeks new ones.
 """
 
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
-from ssbrl.aliases import Bools, Element, Floats
+from ssbrl.aliases import Bools, Element, Floats, Ints
 from ssbrl.data import Transitions
 from ssbrl.data.tally import Tally
 from ssbrl.policies import CategoricalPolicy, Policy, normalised
@@ -19,68 +19,77 @@ from ssbrl.policies.policy import Memory, Prediction
 from ssbrl.spaces import Index, is_finite
 from ssbrl.training.batch import table_policy
 
-RANDOM_SHARE = 0.4  # of the steps, where nothing better than chance can explore
-NOISE = 0.2  # and beside an optimist
-PRIOR_COUNT = 0.5  # tries that are imagined to have gone as well as can be
-TEMPERATURE = 0.05  # as a share of the values' range; it spreads play over near-best actions
+# The parts of a round: which seat responds, and how far it takes the unknown to be the best.
+PARTS = ((0, 0.1), (1, 0.1), (0, 1.0), (1, 1.0))
+NOISE = 0.3  # the share of steps taken at random beside a best response
+NOISE_ALONE = 0.4  # and where there is none
+TEMPERATURE = 0.005  # as a share of the values' range; it spreads play over near-best actions
 PATIENCE, SWEEPS = 0.99, 200
 
 
 def exploring(
-    log: Transitions, policies: Sequence[Policy], responder: int, discount: float | None
+    log: Transitions, policies: Sequence[Policy], part: int, discount: float | None
 ) -> list[Policy]:
-    """Return a policy for each seat. `responder` is the one that looks for something better."""
-    are_tables = all(isinstance(each, CategoricalPolicy) for each in policies)
-    if not (are_tables and is_finite(log.observation_space)):
+    """Return a policy for each seat, to play one of the PARTS of a round."""
+    tables = [each for each in policies if isinstance(each, CategoricalPolicy)]
+    if len(tables) < len(policies) or not is_finite(log.observation_space):
         return [Noisy(each) for each in policies]
-    tally = log.tally
-    masks = (tally.mask, tally.opponent_mask)
-    tables = [np.ones(mask.shape) for mask in masks]
-    shown = Index(log.observation_space).elements(np.arange(tally.shape[0]))
-    for seat, policy in enumerate(policies):
-        assert isinstance(policy, CategoricalPolicy)
-        chances = policy.distribution(shown, action_masks=masks[seat])
-        tables[seat] = (1 - NOISE) * chances + NOISE * normalised(1.0 * masks[seat], True)
-    patience = min(1.0 if discount is None else discount, PATIENCE)
-    tables[responder] = optimistic_response(tally, tables[1 - responder], responder, patience)
-    return [table_policy(log.signature, tables[seat], seat) for seat in range(len(policies))]
+    tally, acted = log.tally, np.unique(log.state_numbers)
+    masks, shown = (tally.mask, tally.opponent_mask), Index(log.observation_space).elements(acted)
+    strategies = [normalised(1.0 * mask, True) for mask in masks]
+
+    def blend(seat: int, chances: Floats) -> None:
+        strategies[seat][acted] = (1 - NOISE) * chances + NOISE * strategies[seat][acted]
+
+    responder, optimism = PARTS[part][0] % len(tables), PARTS[part][1]
+    if (seat := 1 - responder) < len(tables):
+        blend(seat, tables[seat].distribution(shown, action_masks=masks[seat][acted]))
+    patience = min(PATIENCE if discount is None else discount, PATIENCE)
+    response = CountedResponse(tally, acted, strategies[seat], responder, patience)
+    blend(responder, response.strategy(optimism))
+    return [table_policy(log.signature, strategies[seat], seat) for seat in range(len(tables))]
 
 
-def optimistic_response(tally: Tally, other: Floats, player: int, discount: float) -> Floats:
-    """Return a player's softened best response [S, A] to `other` [S, B] in the counted model."""
-    mask = tally.opponent_mask if player else tally.mask
-    states, *choices = np.unravel_index(tally.rows, tally.shape)
-    acted, owners = np.unique(states, return_inverse=True)
-    cells = owners * mask.shape[1] + choices[player]
-    rewards = -tally.rewards if player else tally.rewards
-    trust = other[states, choices[1 - player]] * tally.counts / (tally.counts + PRIOR_COUNT)
-    barred = np.where(mask[acted], 0.0, -np.inf)
+class CountedResponse:
+    """A player's problem in the states `acted` [n] of a tally, against `other` [S, B]."""
 
-    def swept(unknown: float) -> tuple[Floats, Floats]:
-        """Return Q and V, if whatever the log lacks is worth `unknown`."""
-        values = np.full(len(mask), unknown)
+    def __init__(
+        self, tally: Tally, acted: Ints, other: Floats, player: int, discount: float
+    ) -> None:
+        states, *choices = np.unravel_index(tally.rows, tally.shape)
+        self.mask = (tally.opponent_mask if player else tally.mask)[acted]
+        self.owners = np.searchsorted(acted, states)
+        self.cells = self.owners * self.mask.shape[1] + choices[player]
+        self.rewards = -tally.rewards if player else tally.rewards
+        self.onward = discount * tally.continuation[:, acted]
+        self.unvisited = discount * tally.continuation.sum(axis=1) - self.onward.sum(axis=1)
+        self.chances = other[states, choices[1 - player]]
+        self.covered = self._per_action(self.chances)  # the share of `other` that each has met
+
+    def strategy(self, optimism: float) -> Floats:
+        """Return a softened best response, [n, A]."""
+        known = np.append(self._q(0.0, 0.0).max(axis=1), self.rewards)
+        spread = np.ptp(known) or 1.0
+        q = self._q(known.max() + spread / 10, optimism)
+        return normalised(np.exp((q - q.max(axis=1)[:, None]) / (TEMPERATURE * spread)), True)
+
+    def _q(self, hope: float, optimism: float) -> Floats:
+        """Value what the log lacks like its neighbours, moved that far towards `hope`."""
+        values = np.full(len(self.mask), hope)
         for _ in range(SWEEPS):
-            surplus = rewards + discount * (tally.continuation @ values) - unknown
-            q = (
-                unknown
-                + barred
-                + np.bincount(cells, trust * surplus, barred.size).reshape(barred.shape)
-            )
-            change = np.abs(q.max(axis=1) - values[acted]).max()
-            values[acted] = q.max(axis=1)
-            if change <= 1e-3 * np.ptp(values):
+            elsewhere = values.mean() + optimism * (hope - values.mean())
+            targets = self.rewards + self.onward @ values + self.unvisited * elsewhere
+            usual = np.bincount(self.owners, targets) / np.bincount(self.owners)
+            means = self._per_action(self.chances * targets) / self.covered.clip(min=1e-300)
+            means = np.where(self.covered > 0, means, usual[:, None])
+            q = np.where(self.mask, means + optimism * (1 - self.covered) * (hope - means), -np.inf)
+            before, values = values, q.max(axis=1)
+            if np.abs(values - before).max() <= 1e-3 * np.ptp(values):
                 break
-        return q, values
+        return q
 
-    known = np.append(swept(0.0)[1], rewards)
-    spread = np.ptp(known) or 1.0
-    q, _ = swept(known.max() + OPTIMISM * spread)
-    weights = 1.0 * mask
-    weights[acted] = np.exp((q - q.max(axis=1, keepdims=True)) / (TEMPERATURE * spread))
-    return (1 - OWN_NOISE) * normalised(weights, True) + OWN_NOISE * normalised(1.0 * mask, True)
-
-
-OPTIMISM, OWN_NOISE = 0.1, 0.1
+    def _per_action(self, per_row: Floats) -> Floats:
+        return np.bincount(self.cells, per_row, self.mask.size).reshape(self.mask.shape)
 
 
 class Noisy(Policy):
@@ -95,6 +104,6 @@ class Noisy(Policy):
         self, observation: Element, state: Memory, is_first: Bools, masks: Bools, rng: Generator
     ) -> Prediction:
         action, state = self._policy.sample(observation, state, is_first, masks, rng)
-        if rng.random() < RANDOM_SHARE:
+        if rng.random() < NOISE_ALONE:
             action, _ = self._uniform.sample(observation, None, is_first, masks, rng)
         return action, state

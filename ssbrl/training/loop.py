@@ -50,7 +50,7 @@ def train(
     steps: how many real transitions to play. A batch agent collects them first.
     iterations: a batch agent's cap, 30 by default.
     rounds: a batch agent collects its steps in this many. Each plays what it has learnt so far, in
-        both seats and with exploration, and then fits the whole log. Rows and checkpoints count them.
+        both seats and with exploration, and fits the whole log. Rows and checkpoints count them.
     seed: reseeds the env and the agent. It never clears what was learnt.
     compiled: whether to sample the env's model in compiled code; by default, wherever it can.
     progress: whether to show a bar; by default, only on a terminal.

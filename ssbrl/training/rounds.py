@@ -1,23 +1,25 @@
 """Self-play: a batch agent collects its steps in rounds, and fits the whole log after each."""
 
+import math
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from gymnasium.wrappers import TimeLimit
 
 from ssbrl.data import Transitions, collect
+from ssbrl.interaction.seats import as_gymnasium
 from ssbrl.interaction.signature import Source, signature_of
 from ssbrl.io.archive import Tree
 from ssbrl.models import Model
 from ssbrl.policies import as_policy
 from ssbrl.training.agent import Agent
 from ssbrl.training.batch import BatchAgent
-from ssbrl.training.exploration import exploring
+from ssbrl.training.exploration import PARTS, exploring
 from ssbrl.training.run import Plan, Row, Run
 
-# A round is played in this many parts. The seats take turns to explore, each from the latest log.
-PARTS = 4
+HORIZONS = 10  # An episode is cut after this many times 1 / (1 - discount) steps.
 
 
 class RoundsRun(Run):
@@ -38,6 +40,9 @@ class RoundsRun(Run):
         super().__init__(agent, rounds, agent.model_behind(env))
         self.evaluations, self.plan = rounds, plan
         self.env: Any = env
+        if agent.discount is not None and agent.discount < 1:
+            # Later steps hardly count, and two cautious players may never end an episode.
+            self.env = TimeLimit(as_gymnasium(env), math.ceil(HORIZONS / (1 - agent.discount)))
         self.per_round = plan.steps / rounds
         self.log: Transitions | None = None
         if plan.resumed is not None:
@@ -66,9 +71,8 @@ class RoundsRun(Run):
     def _grown(self) -> Transitions:
         """Play one round, and return the log. The first is uniform, since nothing is learnt yet."""
         agent, log = self.agent, self.log
-        seeds = np.random.SeedSequence(self.plan.seed, spawn_key=(3, self.done)).generate_state(
-            PARTS
-        )
+        entropy = np.random.SeedSequence(self.plan.seed, spawn_key=(3, self.done))
+        seeds = entropy.generate_state(len(PARTS))
         target = round((self.done + 1) * self.per_round)
         if log is None:
             log = collect(self.env, steps=target, seed=int(seeds[0]))
@@ -76,8 +80,8 @@ class RoundsRun(Run):
             learnt = [agent.policy, *([agent.opponent_policy] if agent.opponent_space else [])]
             policies = [as_policy(each, self.env, seat) for seat, each in enumerate(learnt)]
             for part, seed in enumerate(seeds.tolist()):
-                if steps := (target - len(log)) // (PARTS - part):
-                    seated = exploring(log, policies, part % len(policies), agent.discount)
+                if steps := (target - len(log)) // (len(PARTS) - part):
+                    seated = exploring(log, policies, part, agent.discount)
                     players = dict(zip(("policy", "opponent"), seated, strict=False))
                     log += collect(self.env, steps=steps, seed=seed, **players)
         self.log = log
