@@ -7,7 +7,7 @@ is paid phi(outcome, mixture w) at the end of its episodes, and snapshots of it 
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -21,10 +21,11 @@ from ssbrl.agents.deep.running_stats import RunningStats
 from ssbrl.agents.tabular.agent import preference_for
 from ssbrl.interaction.seats import as_gymnasium
 from ssbrl.interaction.signature import Signature, Source, signature_of
+from ssbrl.interaction.stream import labels_of
 from ssbrl.io.archive import Tree
 from ssbrl.policies import MixturePolicy, Policy
 from ssbrl.policies.network import BoxNetworkPolicy, Network, SoftmaxNetworkPolicy, output_size
-from ssbrl.preferences import Preference, PreferenceLike
+from ssbrl.preferences import Judge, Preference, PreferenceLike
 from ssbrl.spaces import is_finite
 from ssbrl.training import Agent, Plan, Run
 from ssbrl.training.registry import built_in
@@ -39,6 +40,8 @@ _EPISODES_PER_LANE = 2
 _EVALUATION_SHARE, _REEVALUATIONS = 0.05, 6
 # The last round is up to this much longer than its turn, and learns for this share of it.
 _LAST_STRETCH, _LAST_LEARNING = 2.2, 0.6
+# A judge's budget is spent as this power of the steps: early verdicts serve more rounds.
+_PACE = 0.7
 
 
 @built_in(steps=200_000)
@@ -49,7 +52,8 @@ class DeepSSB(Agent):
     algorithm: PPO, MaskablePPO, A2C, DQN, SAC, TD3 or DDPG, as a name, a class or a subclass.
         By default MaskablePPO where the env has action masks, and otherwise PPO.
     algorithm_kwargs: arguments for the algorithm, which override DeepSSB's choices.
-    preference: a Preference, or compare(x, y) over each info["outcome"], in place of the env's.
+    preference: a Preference, a Judge, or compare(x, y) over each info["outcome"], in place of the
+        env's. A Judge's budget is spread over the first call of `train`.
     n_envs: how many copies of the env to play side by side.
     seed: seeds the networks and the agent's draws.
 
@@ -73,8 +77,14 @@ class DeepSSB(Agent):
         population, rng, stats = self.population, self.rng, self.stats
 
         def evaluate(member: Member, steps: float) -> Iterator[int]:
-            if outcomes := (yield from lanes.evaluate(member, _EVALUATION_SHARE * steps)):
-                population.record(member, outcomes, rng)
+            played = population.payoffs.episodes(member)
+            if endings := (yield from lanes.evaluate(member, played, _EVALUATION_SHARE * steps)):
+                population.record(member, endings)
+
+        def consult(is_last: bool) -> None:
+            if isinstance(self.preference, Judge):
+                share = 1.0 if is_last else (1 - lanes.left / lanes.budget) ** _PACE
+                population.consult(self.preference, share, rng)
 
         def round_steps() -> float:
             fewest = max(
@@ -84,6 +94,7 @@ class DeepSSB(Agent):
 
         while lanes.left and (untried := population.untried()):
             yield from evaluate(untried[0], round_steps())
+        consult(is_last=False)
         while lanes.left:
             steps = round_steps()
             is_last = lanes.left < _LAST_STRETCH * steps
@@ -91,12 +102,14 @@ class DeepSSB(Agent):
             # Respond to the equilibrium, and add the response to the population.
             if rollouts := int(learning // oracle.rollout_steps):
                 mixture = population.weights
-                yield from oracle.respond(population.payoffs.reward(mixture, rng), rollouts)
+                reward = population.payoffs.reward(mixture, rng)
+                yield from oracle.respond(reward, population.start_numbers(rng), rollouts)
                 self.oracle_weights = oracle.weights()
                 for member in oracle.snapshots():
                     yield from evaluate(member, learning)
                     if member.is_greedy:
-                        self.response_gain = population.margin(member, mixture, rng)
+                        self.response_gain = population.margin(member, mixture)
+            consult(is_last)
             # Firm up the estimates that the new equilibrium rests on.
             done = 0
             while lanes.left and (is_last or done < _REEVALUATIONS):
@@ -130,7 +143,7 @@ class DeepSSB(Agent):
         outputs = output_size(self.action_space)
         blank = (np.zeros((self.stats.size, outputs)), np.zeros(outputs), "Identity")
         initial = Member(Network(self.stats.scaling(), [blank])._asdict(), is_greedy=False)
-        self.population = Population(self.preference, initial)
+        self.population = Population(self.preference, self.signature.same_start, initial)
 
     def start_run(self, source: Source, plan: Plan) -> Run:
         env = as_gymnasium(source)
@@ -163,10 +176,14 @@ class DeepSSB(Agent):
         }
 
     def get_state(self) -> Tree:
-        learnt = {"population": self.population.state(), "survey": self.stats.state()}
+        learnt: Tree = {"population": self.population.state(), "survey": self.stats.state()}
+        if isinstance(self.preference, Judge):
+            learnt["verdicts"] = self.preference.get_state()
         return super().get_state() | learnt | {"learner": self.oracle_weights}
 
     def set_state(self, state: Tree) -> None:
+        if isinstance(self.preference, Judge) and "verdicts" in state:
+            self.preference.set_state(state["verdicts"])
         self.population.set_state(state["population"])
         self.stats.set_state(state["survey"])
         self.oracle_weights = state["learner"]
@@ -183,10 +200,11 @@ def _preference_for(signature: Signature, given: PreferenceLike | None) -> Prefe
             "AgainstOpponent, and wrap that in WithOutcomes."
         )
     preference = signature.preference if given is None else given
-    if callable(preference) and not isinstance(preference, Preference):
+    if callable(preference) and labels_of(preference) is None:
         return preference
-    if not isinstance(signature.preference, Preference | None):
+    if signature.preference is not None and labels_of(signature.preference) is None:
         raise ValueError(
-            "This env's outcomes are not listed, so preference must be a function compare(x, y)."
+            "This env's outcomes are not listed, so preference must be a function compare(x, y) "
+            "or a Judge with features."
         )
-    return preference_for(signature, preference)
+    return preference_for(signature, cast(Preference | Judge | None, given))

@@ -27,6 +27,7 @@ LONG = (
     "log_estimates",
     "deep",
     "investment",
+    "dosing",
     "tournament",
 )
 

@@ -57,12 +57,14 @@ def checked(algorithm: Algorithm | None, action_space: Space) -> Algorithm | Non
     return family if class_of(family) is algorithm else algorithm
 
 
-def defaults(family: str, lanes: int) -> dict[str, Any]:
+def defaults(family: str, lanes: int, observed: Space, acted: Space) -> dict[str, Any]:
     """Return settings for small networks, rewards of about 1, and many short rounds."""
     per_lane = -(-ROLLOUT_STEPS // lanes)
     settings = {"gamma": 1.0, "learning_rate": 3e-3, "device": "cpu"}
     if family in ("PPO", "MaskablePPO", "A2C"):
-        settings |= {"n_steps": per_lane, "gae_lambda": 0.8, "ent_coef": 0.05}
+        # Among continuous states, a larger bonus keeps a softmax from settling a long plan.
+        bonus = 0.01 if is_finite(acted) and not is_finite(observed) else 0.05
+        settings |= {"n_steps": per_lane, "gae_lambda": 0.8, "ent_coef": bonus}
         settings |= {"normalize_advantage": True}
         return settings if family == "A2C" else settings | {"batch_size": per_lane * lanes}
     settings |= {"train_freq": per_lane, "batch_size": 256}

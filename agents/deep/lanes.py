@@ -1,7 +1,8 @@
 """Copies of an env that are stepped side by side, within a budget."""
 
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from itertools import chain, count, cycle, islice, repeat
 from typing import Any
 
 import gymnasium as gym
@@ -9,17 +10,17 @@ import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 from gymnasium.wrappers import TimeLimit
 
-from ssbrl.agents.deep.payoffs import Member
+from ssbrl.agents.deep.payoffs import Ending, Member
 from ssbrl.agents.deep.running_stats import RunningStats
 from ssbrl.aliases import Bools, Env, Floats, VectorEnv
 from ssbrl.interaction.copies import copy_of
 from ssbrl.interaction.signature import attribute
 from ssbrl.interaction.stream import Stream
 from ssbrl.policies.network import Network, features_of, stretched
-from ssbrl.preferences import Outcome
 from ssbrl.spaces import Index, is_finite
 
 _FEWEST_EPISODES = 4
+_START_TRIES = 200
 
 
 class Lanes:
@@ -32,12 +33,17 @@ class Lanes:
         self, stream: Stream, stats: RunningStats, budget: int, left: int, rng: np.random.Generator
     ) -> None:
         self._stream, self.stats, self.left, self.rng = stream, stats, left, rng
-        self.budget = budget
+        self.budget, self.same_start = budget, stream.signature.same_start
+        self.observation_space = stream.signature.observation_space
         self.action_space = stream.signature.action_space
         self.actions = Index(self.action_space) if is_finite(self.action_space) else None
         for lane in range(len(self)):
             stream.reset(lane, seed=int(rng.integers(2**31)))
         self.has_masks = stream.lanes[0].masks is not None
+        self._starts: list[int | None] = [None] * len(self)
+        self._start_numbers: Iterator[int] = repeat(0)
+        if self.same_start:
+            self._check_starts_repeat()
 
     def __len__(self) -> int:
         return len(self._stream.lanes)
@@ -46,14 +52,16 @@ class Lanes:
         """Return the length of the longest episode in progress."""
         return max(lane.length for lane in self._stream.lanes)
 
-    def abandon_episodes(self) -> None:
+    def begin(self, start_numbers: Iterator[int]) -> None:
+        """Abandon the episodes in progress. Under same_start, the numbers name the next starts."""
+        self._start_numbers = start_numbers
         for number, lane in enumerate(self._stream.lanes):
-            if lane.length:
-                self._stream.reset(number)
+            if lane.length or self.same_start:
+                self._restart(number)
 
     def look(self, numbers: Sequence[int]) -> tuple[Floats, Bools | None]:
         """Return the features [n, d] and the masks [n, A] of some lanes."""
-        space = self._stream.signature.observation_space
+        space = self.observation_space
         lanes = [self._stream.lanes[number] for number in numbers]
         batch: Any = create_empty_array(space, len(lanes))
         observations = concatenate(space, [lane.observation for lane in lanes], batch)
@@ -65,49 +73,78 @@ class Lanes:
         self.stats.note_masks(observations, masks)
         return features, masks
 
-    def step(self, numbers: Sequence[int], choices: Floats) -> dict[int, Outcome]:
-        """Act in some lanes. Return the outcomes of those that end, and restart them."""
+    def step(self, numbers: Sequence[int], choices: Floats) -> dict[int, Ending]:
+        """Act in some lanes. Return the endings of those that end, and restart them."""
         if self.actions is None:
             actions: Any = stretched(choices, self.action_space)
         else:
             actions = map(self.actions.element, choices.tolist())
-        outcomes = {}
+        endings = {}
         for number, action in zip(numbers, actions, strict=True):
             self.left -= 1
             self.stats.steps += 1
             step = self._stream.step(number, action)
             if step.terminated or step.truncated:
-                outcomes[number] = step.info["outcome"]
+                endings[number] = Ending(step.info["outcome"], self._starts[number])
                 self.stats.note_length(self._stream.lanes[number].length)
-                self._stream.reset(number)
-        return outcomes
+                self._restart(number)
+        return endings
 
-    def evaluate(self, member: Member, steps: float) -> Generator[int, None, list[Outcome]]:
-        """Start episodes for about `steps` steps, play them out, and return their outcomes.
+    def evaluate(
+        self, member: Member, played: int, steps: float
+    ) -> Generator[int, None, list[Ending]]:
+        """Start episodes for about `steps` steps, play them out, and return their endings.
 
         It yields how many steps it is about to take. The episodes that happen to end first are
         the short ones, so when the budget runs out only those before the first gap count.
+
+        played: how many the member has. Under same_start, everyone's k-th episode has start k.
         """
-        self.abandon_episodes()
         stats, last_start, network = self.stats, self.left - steps, Network(**member.network)
         expected = steps / stats.typical_length if stats.episodes else 0
         started = min(max(int(expected / 2), _FEWEST_EPISODES), len(self))
+        # The lanes that stay idle take numbers too, which are then given out again.
+        self.begin(chain(range(played, played + len(self)), count(played + started)))
         episode_in = {lane: lane for lane in range(started)}
         # A greedy network can walk in circles where the learner's noise got it out.
         patience = 10 * stats.longest + 100 if stats.episodes else math.inf
-        outcomes = {}
+        endings = {}
         while episode_in and self.left:
             if self.longest_episode() > patience:
                 return []
             lanes = list(episode_in)[: self.left]
             yield len(lanes)
             choices = self._choose(network, member.is_greedy, lanes)
-            for lane, outcome in self.step(lanes, choices).items():
-                outcomes[episode_in.pop(lane)] = outcome
+            for lane, ending in self.step(lanes, choices).items():
+                endings[episode_in.pop(lane)] = ending
                 if self.left > last_start or started < _FEWEST_EPISODES:
                     episode_in[lane] = started
                     started += 1
-        return [outcomes[number] for number in range(min(episode_in.values(), default=started))]
+        return [endings[number] for number in range(min(episode_in.values(), default=started))]
+
+    def _restart(self, number: int) -> None:
+        if not self.same_start:
+            self._stream.reset(number)
+            return
+        seeds, at = self.stats.start_seeds, next(self._start_numbers)
+        while len(seeds) <= at:
+            seeds.append(int(self.rng.integers(2**31)))
+        self._stream.reset(number, seed=int(self.rng.integers(2**63)), start_seed=seeds[at])
+        start = features_of(self.observation_space, self._stream.lanes[number].observation)
+        self._starts[number] = hash(start.tobytes())
+
+    def _check_starts_repeat(self) -> None:
+        seen = set()
+        for number in islice(cycle(range(len(self))), _START_TRIES):
+            self._restart(number)
+            if self._starts[number] in seen:
+                return
+            seen.add(self._starts[number])
+        raise ValueError(
+            f"same_start needs episodes that begin alike, but {_START_TRIES} resets with one seed "
+            "all began differently. Draw the start from the env's np_random, after "
+            "super().reset(seed=seed)."
+        )
 
     def _choose(self, network: Network, is_greedy: bool, lanes: Sequence[int]) -> Floats:
         features, masks = self.look(lanes)

@@ -32,7 +32,7 @@ class NeuralOracle:
     def __init__(self, algorithm: Algorithm, overrides: Tree, lanes: Lanes, weights: Tree) -> None:
         env, rng = ResponseEnv(lanes), lanes.rng
         self._env, self._lanes, self._family = env, lanes, family_of(algorithm)
-        settings = defaults(self._family, env.num_envs)
+        settings = defaults(self._family, len(lanes), lanes.observation_space, lanes.action_space)
         network = {"net_arch": [64]} | (overrides.get("policy_kwargs") or {})
         if self._family in ("TD3", "DDPG"):
             zeros = np.zeros(env.action_space.shape or ())
@@ -50,9 +50,10 @@ class NeuralOracle:
         if weights:
             self._policy.load_state_dict({key: torch.tensor(x) for key, x in weights.items()})
 
-    def respond(self, reward: Reward, rollouts: int) -> Iterator[int]:
+    def respond(self, reward: Reward, start_numbers: Iterator[int], rollouts: int) -> Iterator[int]:
         """Learn to earn a reward for outcomes. It yields how many steps it is about to take."""
         self._env.reward, self._env.scaling = reward, self._lanes.stats.scaling()
+        self._env.start_numbers = start_numbers
         self._restore_exploration()
         if self._picks_epochs:
             epochs = np.clip(_PASSES_PER_ROUND // rollouts, _FEWEST_EPOCHS, _MOST_EPOCHS)

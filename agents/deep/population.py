@@ -1,16 +1,17 @@
 """DeepSSB's members, and the equilibrium of the game between them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.random import Generator
 
-from ssbrl.agents.deep.payoffs import CountedPayoffs, Member, SampledPayoffs
+from ssbrl.agents.deep.payoffs import CountedPayoffs, Ending, Member, SampledPayoffs, Weights
 from ssbrl.aliases import Floats
 from ssbrl.io.archive import Tree
 from ssbrl.matrix_games import equilibria
-from ssbrl.preferences import Comparator, Outcome, Preference
+from ssbrl.preferences import Judge, Preference, PreferenceLike
 
-MOST_MEMBERS = 32
+_CANDIDATES_PER_VERDICT = 10
 
 
 class Population:
@@ -19,46 +20,51 @@ class Population:
     `weights` is replaced whole and last, so an interrupt never leaves it out of step.
     """
 
-    def __init__(self, preference: Preference | Comparator, initial: Member) -> None:
-        self.payoffs = (
-            CountedPayoffs(preference)
-            if isinstance(preference, Preference)
-            else SampledPayoffs(preference)
-        )
+    def __init__(self, preference: PreferenceLike, same_start: bool, initial: Member) -> None:
+        self.payoffs: CountedPayoffs | SampledPayoffs = SampledPayoffs(preference)
+        if isinstance(preference, Preference | Judge) and preference.labels and not same_start:
+            self.payoffs = CountedPayoffs(preference)
         self.weights = {initial: 1.0}
 
     def untried(self) -> list[Member]:
         """Return the members without an outcome. The weights stand still while there are any."""
         return [member for member in self.weights if not self.payoffs.episodes(member)]
 
-    def record(self, member: Member, outcomes: Sequence[Outcome], rng: np.random.Generator) -> None:
-        """Take in the outcomes of a member, new or old, and find the equilibrium again."""
-        self.payoffs.record(member, outcomes)
-        if self.untried():
-            return
-        members = list(self.weights | {member: 0.0})
-        table = self.payoffs.payoff_table(members, rng)
-        weights = _equilibrium(table)
-        weighted = dict(zip(members, weights.tolist(), strict=True))
-        weakest = members[int(np.argmin(table @ weights + weights))]
-        if len(members) > MOST_MEMBERS and weighted[weakest] == 0:
-            del weighted[weakest]
-        self.weights = weighted
-        if weakest not in weighted:
-            self.payoffs.forget(weakest)
+    def record(self, member: Member, endings: Sequence[Ending]) -> None:
+        """Take in the episodes of a member, new or old, and find the equilibrium again."""
+        self.payoffs.record(member, endings)
+        if not self.untried():
+            self._solve(list(self.weights | {member: 0.0}))
 
-    def margin(
-        self, member: Member, mixture: dict[Member, float], rng: np.random.Generator
-    ) -> float:
+    def consult(self, judge: Judge, share: float, rng: Generator) -> None:
+        """Spend up to a share of a judge's budget, on the newest members against the mixture."""
+        if (due := round(share * judge.budget) - judge.asked) > 0 and not self.untried():
+            newest = list(self.weights)[-2:]
+            challengers = {
+                member: weight / 2 + (member in newest) / len(newest) / 2
+                for member, weight in self.weights.items()
+            }
+            pairs = self.payoffs.pairs(
+                challengers, self.weights, _CANDIDATES_PER_VERDICT * due, rng
+            )
+            judge.spend_on_pairs(*pairs, share=share)
+            self._solve(list(self.weights))
+
+    def margin(self, member: Member, mixture: Weights) -> float:
         """Return a member's estimated margin over earlier weights; NaN if any has been dropped."""
         rivals = {rival: weight for rival, weight in mixture.items() if weight > 0}
         if not {member, *rivals} <= self.weights.keys():
             return np.nan
-        return float(
-            self.payoffs.payoff_table([*rivals, member], rng)[-1, :-1] @ list(rivals.values())
-        )
+        return float(self.payoffs.payoff_table([*rivals, member])[-1, :-1] @ list(rivals.values()))
 
-    def least_known(self, rng: np.random.Generator) -> Member:
+    def start_numbers(self, rng: Generator) -> Iterator[int]:
+        """Yield the numbers of random episodes of the mixture, at whose starts it has a rival."""
+        episodes = [self.payoffs.episodes(member) for member in self.weights]
+        chances = list(self.weights.values())
+        while True:
+            yield from rng.integers(rng.choice(episodes, 256, p=chances)).tolist()
+
+    def least_known(self, rng: Generator) -> Member:
         """Return the member whose further episodes would steady the mixture most.
 
         The mixture's error has variance sum_i w_i^2 / n_i, so n_i should follow w_i. The table is
@@ -66,8 +72,8 @@ class Population:
         """
         members = list(self.weights)
         episodes = np.array([self.payoffs.episodes(member) for member in members])
-        table = self.payoffs.payoff_table(members, rng)
-        noise = rng.normal(size=len(members)) * np.abs(table).max() / np.sqrt(episodes)
+        table = self.payoffs.payoff_table(members)
+        noise = rng.normal(size=len(members)) * self.payoffs.deviation(table) / np.sqrt(episodes)
         return members[int(np.argmax(_equilibrium(table + noise[:, None] - noise) / episodes))]
 
     def state(self) -> list[Tree]:
@@ -84,6 +90,17 @@ class Population:
             self.weights[member] = entry["weight"]
             if entry["counts"] is not None and isinstance(self.payoffs, CountedPayoffs):
                 self.payoffs.restore(member, entry["counts"])
+
+    def _solve(self, members: list[Member]) -> None:
+        table = self.payoffs.payoff_table(members)
+        weights = _equilibrium(table)
+        weighted = dict(zip(members, weights.tolist(), strict=True))
+        weakest = members[int(np.argmin(table @ weights + weights))]
+        if self.payoffs.is_crowded(weights) and weighted[weakest] == 0:
+            del weighted[weakest]
+        self.weights = weighted
+        if weakest not in weighted:
+            self.payoffs.forget(weakest)
 
 
 def _equilibrium(table: Floats) -> Floats:

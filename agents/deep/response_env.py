@@ -1,5 +1,6 @@
 """DeepSSB's lanes as a Stable-Baselines3 VecEnv, which pays for beating the mixture."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,12 @@ from ssbrl.policies.network import MOST_DEVIATIONS, Scaling, output_size
 class ResponseEnv(VecEnv):
     """Shows scaled features, and takes Discrete actions or a Box from -1 to 1, whatever the env's.
 
-    Every ending is a termination. `reward` and `scaling` are set before each round.
+    Every ending is a termination. The three attributes are set before each round.
     """
 
     reward: Reward
     scaling: Scaling
+    start_numbers: Iterator[int]
 
     def __init__(self, lanes: Lanes) -> None:
         self._lanes, self._all, outputs = lanes, range(len(lanes)), output_size(lanes.action_space)
@@ -31,7 +33,7 @@ class ResponseEnv(VecEnv):
         super().__init__(len(lanes), observed, acted)
 
     def reset(self) -> Floats:
-        self._lanes.abandon_episodes()
+        self._lanes.begin(self.start_numbers)
         return self._inputs()
 
     def step_async(self, actions: Floats) -> None:
@@ -43,8 +45,8 @@ class ResponseEnv(VecEnv):
             # A random stand-in is no better than the best action, so the learner drops the habit.
             choices = np.where(allowed, choices, draw(self._masks, self._lanes.rng))
         rewards, ended = np.zeros(self.num_envs, np.float32), np.zeros(self.num_envs, bool)
-        for lane, outcome in self._lanes.step(self._all, choices).items():
-            rewards[lane], ended[lane] = self.reward(outcome), True
+        if endings := self._lanes.step(self._all, choices):
+            rewards[list(endings)], ended[list(endings)] = self.reward(list(endings.values())), True
         return self._inputs(), rewards, ended, [{} for _ in self._all]
 
     def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> Any:

@@ -13,7 +13,7 @@ from ssbrl.errors import NoModelError
 from ssbrl.interaction.stream import Stream, check_length
 from ssbrl.io.archive import Tree
 from ssbrl.models.problems import tables_of
-from ssbrl.preferences import Preference
+from ssbrl.preferences import Judge, Preference
 from ssbrl.training import Plan, Run
 from ssbrl.training.online import SUSPICIOUS_STEPS, measured_on
 from ssbrl.training.run import Row
@@ -34,7 +34,10 @@ class DeepRun(Run):
         from ssbrl.agents.deep.oracle import NeuralOracle
 
         super().__init__(agent, plan.required_steps(), None)
-        if isinstance(agent.preference, Preference):
+        preference = agent.preference
+        if isinstance(preference, Judge) and preference.labels:
+            preference = preference.preference  # The stream needs no more than its labels.
+        if isinstance(preference, Preference):
             with suppress(NoModelError):
                 self.model = measured_on(agent, tables_of(env))
         # How many generators a copy holds depends on the env's past, which must not shift rng.
@@ -44,7 +47,7 @@ class DeepRun(Run):
         with ExitStack() as stack:
             for each in made:
                 stack.callback(each.close)
-            stream = Stream(given + made, preference=agent.signature.preference or agent.preference)
+            stream = Stream(given + made, preference=preference)
             self._lanes = lanes = Lanes(stream, agent.stats, self.budget, left, agent.rng)
             algorithm = agent.algorithm or ("MaskablePPO" if lanes.has_masks else "PPO")
             self._oracle = NeuralOracle(

@@ -24,6 +24,7 @@ class RunningStats:
         self._moments = np.zeros((3, self.size))
         self.masks: Bools | None = None
         self.steps = 0
+        self.start_seeds: list[int] = []  # under same_start, of every member's episodes in turn
         self.episodes = 0
         self.typical_length = 0.0
         self.longest = 0

@@ -163,7 +163,7 @@ def outcome_order(shown: PreferenceLike | None, own: PreferenceLike | None) -> l
     if not isinstance(own, Preference) or (labels := labels_of(shown)) is None:
         return None
     order = own.positions(labels).tolist()
-    return None if order == sorted(order) else order
+    return None if order == list(range(len(order))) else order
 
 
 def outcome_of(info: Info, preference: PreferenceLike) -> Outcome:

@@ -3,6 +3,7 @@
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
@@ -32,35 +33,37 @@ class FunctionRelation:
         self._known: OrderedDict[tuple[Outcome, Outcome], float] = OrderedDict()
 
     def margins(self, first: Sequence[Outcome], second: Sequence[Outcome]) -> Floats:
-        return np.array([self.margin(x, y) for x, y in zip(first, second, strict=True)])
+        pairs = zip(first, second, strict=True)
+        return np.array([(self.ask(x, y) - self.ask(y, x)) / 2 for x, y in pairs])
 
-    def margin(self, x: Outcome, y: Outcome) -> float:
+    def ask(self, x: Outcome, y: Outcome) -> float:
+        """Return compare(x, y) in that order alone, with any bias for a position still in it."""
         try:
             distinct = len({x, y})
         except TypeError:
             distinct = None
         if distinct != 2:
-            return 0.0 if distinct else asked_both_ways(self.compare, x, y)
-        pair, sign = ((y, x), -1) if (y, x) in self._known else ((x, y), 1)
-        if pair in self._known:
-            self._known.move_to_end(pair)
+            return 0.0 if distinct else _answer(self.compare, x, y)
+        if (x, y) in self._known:
+            self._known.move_to_end((x, y))
         else:
-            self._known[pair] = asked_both_ways(self.compare, x, y)
-            if len(self._known) > REMEMBERED_PAIRS:
+            self._known[x, y] = _answer(self.compare, x, y)
+            if len(self._known) > 2 * REMEMBERED_PAIRS:  # Each has two orders.
                 self._known.popitem(last=False)
-        return sign * self._known[pair]
+        return self._known[x, y]
 
 
 def asked_both_ways(compare: Comparator, x: Outcome, y: Outcome) -> float:
     """Return the margin of x over y, from which a bias for either position has cancelled."""
-    forward, backward = compare(x, y), compare(y, x)
-    try:
-        margin = (float(forward) - float(backward)) / 2
-    except (TypeError, ValueError):
-        margin = math.nan
-    if not math.isfinite(margin):
-        raise ValueError(f"compare must return finite numbers, not NaN, but fails on {x!r}, {y!r}.")
-    return margin
+    return (_answer(compare, x, y) - _answer(compare, y, x)) / 2
+
+
+def _answer(compare: Comparator, x: Outcome, y: Outcome) -> float:
+    answer = compare(x, y)
+    with suppress(TypeError, ValueError):
+        if math.isfinite(number := float(answer)):
+            return number
+    raise ValueError(f"compare must return finite numbers, not NaN, but fails on {x!r}, {y!r}.")
 
 
 def as_relation(preference: Relation | Comparator) -> Relation:

@@ -18,7 +18,7 @@ from ssbrl.interaction.vector_stream import VectorStream
 from ssbrl.io.archive import Tree, digest
 from ssbrl.models import MarkovGame, OutcomeMDP
 from ssbrl.models.problems import Tables, finished, tables_of
-from ssbrl.preferences import Judge, Preference
+from ssbrl.preferences import Preference
 from ssbrl.spaces import Index, is_finite
 from ssbrl.training.agent import Agent
 from ssbrl.training.run import Plan, Row, Run
@@ -125,10 +125,6 @@ class OnlineRun(Run):
         episodes, earned = (now - before for now, before in zip(totals, self.reported, strict=True))
         self.reported = totals
         row = {"episodes": totals[0], "mean_return": earned / episodes if episodes else np.nan}
-        if isinstance(judge := self.agent.preference, Judge):
-            row["asked"] = judge.asked
-            if isinstance(model := self.model, OutcomeMDP):
-                self.model = model.preferring(judge.preference.matched(model.preference.labels))
         return row | super().measure()
 
     def state(self) -> Tree:

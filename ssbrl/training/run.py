@@ -7,6 +7,7 @@ from ssbrl.io.archive import Tree
 from ssbrl.metrics import exploitability
 from ssbrl.models import MarkovGame, OutcomeMDP
 from ssbrl.policies import Policy
+from ssbrl.preferences import Judge
 
 if TYPE_CHECKING:
     from ssbrl.training.agent import Agent
@@ -57,9 +58,14 @@ class Run:
 
     def measure(self) -> Row:
         """Return the columns of a row of the history."""
-        if self.model is None or not is_measurable(self.agent.policy):
-            return {}
-        return {"exploitability": exploitability(self.model, self.agent.policy)}
+        row: Row = {}
+        if isinstance(judge := self.agent.preference, Judge):
+            row["asked"] = judge.asked
+            if isinstance(model := self.model, OutcomeMDP):
+                self.model = model.preferring(judge.preference.matched(model.preference.labels))
+        if self.model is not None and is_measurable(self.agent.policy):
+            row["exploitability"] = exploitability(self.model, self.agent.policy)
+        return row
 
     def state(self) -> Tree:
         """Return what a later Run needs, beside the agent's own state and `done`, to go on."""

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import ssbrl
 from ssbrl.agents.deep.lanes import Lanes
 from ssbrl.agents.deep.oracle import NeuralOracle
-from ssbrl.agents.deep.payoffs import Member
+from ssbrl.agents.deep.payoffs import Ending, Member, Rivals, SampledPayoffs
 from ssbrl.agents.deep.population import Population
 from ssbrl.agents.deep.running_stats import RunningStats
 from ssbrl.interaction.stream import Stream
@@ -29,12 +29,12 @@ def finished(pieces):
             return stop.value
 
 
-def population_of(preference, episodes, rng):
+def population_of(preference, episodes):
     """Return a population whose i-th member has reached outcome i, episodes[i] times."""
     members = [Member({}, is_greedy=True) for _ in episodes]
-    population = Population(preference, members[0])
+    population = Population(preference, False, members[0])
     for outcome, (member, n) in enumerate(zip(members, episodes, strict=True)):
-        population.record(member, [outcome] * n, rng)
+        population.record(member, [Ending(outcome) for _ in range(n)])
     return population, members
 
 
@@ -45,11 +45,12 @@ def lanes_of(envs, steps):
 
 @either_form
 def test_the_weights_are_the_equilibrium_and_the_reward_is_the_margin_over_it(preference):
-    population, members = population_of(preference, [9] * 4, rng := np.random.default_rng(0))
+    population, members = population_of(preference, [9] * 4)
+    rng = np.random.default_rng(0)
     assert_allclose(list(population.weights.values()), [1 / 2, 1 / 3, 1 / 6, 0], atol=1e-9)
-    assert population.margin(members[3], population.weights, rng) == pytest.approx(-7 / 6)
+    assert population.margin(members[3], population.weights) == pytest.approx(-7 / 6)
     reward = population.payoffs.reward(dict(zip(members, [0.5, 0.5, 0, 0], strict=True)), rng)
-    paid = [np.mean([reward(outcome) for _ in range(50)]) for outcome in range(4)]
+    paid = [reward([Ending(outcome) for _ in range(50)]).mean() for outcome in range(4)]
     assert_allclose(np.divide(paid, abs(paid[0])), [1, -1, -1, -3], atol=0.05)
     assert 0.3 < np.abs(paid).max() < 1.01
 
@@ -57,8 +58,8 @@ def test_the_weights_are_the_equilibrium_and_the_reward_is_the_margin_over_it(pr
 @either_form
 def test_further_episodes_go_to_the_member_with_the_fewest_for_its_weight(preference):
     episodes = [900, 400, 300, 100]
-    population, members = population_of(preference, episodes, rng := np.random.default_rng(0))
-    assert population.least_known(rng) is members[1]
+    population, members = population_of(preference, episodes)
+    assert population.least_known(np.random.default_rng(0)) is members[1]
 
 
 class Countdown(gym.Env):
@@ -81,7 +82,7 @@ class Countdown(gym.Env):
 def test_an_evaluation_cut_short_does_not_favour_short_episodes():
     lanes = lanes_of([Countdown(length) for length in (2, 50, 1, 1)], 40)
     blank = {"scaling": (0, 1), "layers": [(np.zeros((1, 2)), np.zeros(2), "Identity")]}
-    assert finished(lanes.evaluate(Member(blank, is_greedy=True), 40)) == [2]
+    assert finished(lanes.evaluate(Member(blank, is_greedy=True), 0, 40)) == [Ending(2)]
     assert lanes.left == 0
 
 
@@ -98,7 +99,7 @@ def test_a_snapshot_acts_as_the_network_that_it_was_taken_of(algorithm):
     name = "ssbrl/IntransitiveGrid-v0" if algorithm == "DQN" else "ssbrl/Investment-v0"
     lanes = lanes_of([gym.make(name) for _ in range(8)], 1_000)
     oracle = NeuralOracle(algorithm, {}, lanes, {})
-    finished(oracle.respond(lambda outcome: 1.0, 1))
+    finished(oracle.respond(lambda endings: np.ones(len(endings)), iter(()), 1))
     network = Network(**oracle.snapshots()[0].network)
     features = np.random.default_rng(0).normal(size=(20, lanes.stats.size))
     expected, _ = oracle._model.predict(Scaling(*network.scaling)(features), deterministic=True)
@@ -106,3 +107,29 @@ def test_a_snapshot_acts_as_the_network_that_it_was_taken_of(algorithm):
     assert_allclose(
         scores.argmax(axis=1) if lanes.actions else scores.clip(-1, 1), expected, 0, 1e-5
     )
+
+
+def test_a_functions_bias_for_the_first_position_cancels_though_it_is_asked_one_way():
+    asked = []
+
+    def compare(x, y):
+        asked.append((x, y))
+        return 7 + np.sign(x[0] - y[0])
+
+    payoffs, rng = SampledPayoffs(compare), np.random.default_rng(0)
+    weak, strong = members = [Member({}, is_greedy=True) for _ in range(2)]
+    payoffs.record(weak, [Ending([0]) for _ in range(30)])
+    payoffs.record(strong, [Ending([1]) for _ in range(10)])
+    assert_allclose(payoffs.payoff_table(members), [[0, -1], [1, 0]])
+    assert_allclose(payoffs.payoff_table(members[::-1]), [[0, 1], [-1, 0]])
+    assert len(asked) == 2 * 10
+    paid = payoffs.reward({weak: 0.5, strong: 0.5}, rng)([Ending([x]) for x in (-1, 0, 1, 2)])
+    assert_allclose(paid / paid[-1], [-1, -0.5, 0.5, 1])
+    assert len(asked) == 2 * 10 + 6 * 4
+
+
+def test_rivals_are_drawn_evenly_from_weak_to_strong_and_from_one_start():
+    member, strengths = Member({}, is_greedy=True), np.random.default_rng(0).permutation(60)
+    endings = [Ending(x, start, x, 1) for x in strengths for start in (0, 1)]
+    rivals = Rivals({member: 1}, {member: endings}).rivals(1, 6, np.random.default_rng(0))
+    assert [(each.start, each.outcome // 10) for each in rivals] == [(1, k) for k in range(6)]
