@@ -6,6 +6,7 @@ The names below are the whole public interface. The modules that they come from 
 from typing import TYPE_CHECKING, Any
 
 from ssbrl.agents.brmpi import BRMPI as BRMPI
+from ssbrl.agents.deep_minimax import DeepMinimax as DeepMinimax
 from ssbrl.agents.deep_ssb import DeepSSB as DeepSSB
 from ssbrl.agents.lspi import LSPI as LSPI
 from ssbrl.agents.model_based_minimax import ModelBasedMinimax as ModelBasedMinimax

@@ -1,1 +1,1 @@
-"""The parts of DeepSSB. Only `arena` and `responder` import Stable-Baselines3 and torch."""
+"""The parts of DeepSSB and DeepMinimax. `oracle`, `response_env` and `regression` import torch."""

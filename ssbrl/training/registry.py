@@ -8,6 +8,7 @@ from ssbrl.data import Transitions
 from ssbrl.interaction.signature import Signature
 from ssbrl.io.archive import Savable
 from ssbrl.policies.linear import LinearPolicy
+from ssbrl.policies.minimax_network import MinimaxNetworkPolicy
 from ssbrl.policies.network import BoxNetworkPolicy, SoftmaxNetworkPolicy
 from ssbrl.policies.tabular import HiddenStatePolicy
 from ssbrl.preferences import Preference
@@ -22,6 +23,7 @@ KINDS: dict[str, type[Savable]] = {
         BoxNetworkPolicy,
         HiddenStatePolicy,
         LinearPolicy,
+        MinimaxNetworkPolicy,
         Preference,
         Signature,
         SoftmaxNetworkPolicy,

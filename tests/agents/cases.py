@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import gymnasium as gym
@@ -47,6 +48,7 @@ CASES = {
     "QLearning-Blackjack": Case("Blackjack-v1", ssbrl.QLearning, STEPPED),
     "ModelBasedSSB": Case(RACE, ssbrl.ModelBasedSSB, {"steps": 4_000}),
     "DeepSSB": Case("ssbrl/IntransitiveGrid-v0", ssbrl.DeepSSB, {"steps": 2_000}),
+    "DeepMinimax": Case(GAME, partial(ssbrl.DeepMinimax, hidden=(8,), updates=4), LOGGED),
     "LSPI-CartPole": Case("CartPole-v1", balancer, LOGGED),
     "BRMPI": Case(GAME, hedged, LOGGED),
 }

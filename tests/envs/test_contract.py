@@ -41,7 +41,7 @@ def assert_follows_model(model, observations, actions, rewards, following):
 
 
 def test_the_suite_sees_every_env():
-    assert (len(NAMES), len(FINITE)) == (7, 6)
+    assert (len(NAMES), len(FINITE)) == (8, 6)
 
 
 @every_env

@@ -1,0 +1,85 @@
+"""Fitting a QNetwork to targets, on PyTorch. It draws nothing from torch's own generator."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from ssbrl.agents.deep.q_network import QNetwork, summed
+from ssbrl.aliases import Bools, Floats, Ints
+
+WEIGHT_DECAY = 0.1
+MASK_WEIGHT = 0.3
+WARM_UP = 0.1  # of the updates
+
+
+class Regression:
+    """Adam, at a rate that rises and then falls to 0 over `updates`, so that it ends at rest."""
+
+    def __init__(
+        self, network: QNetwork, sizes: tuple[int, int], rate: float, updates: int
+    ) -> None:
+        self._start, self._sizes = network, sizes
+        self._layers = [
+            [torch.tensor(part, dtype=torch.float32, requires_grad=True) for part in layer]
+            for layer in network.layers
+        ]
+        weights, biases = zip(*self._layers, strict=True)
+        groups = [{"params": weights}, {"params": biases, "weight_decay": 0.0}]
+        self._adam = torch.optim.AdamW(
+            groups, betas=(0.9, 0.99), weight_decay=WEIGHT_DECAY, fused=True
+        )
+        done = (np.arange(updates) + 0.5) / updates
+        self._rates = iter(rate * np.minimum(done / WARM_UP, (1 - done) / (1 - WARM_UP)))
+
+    def update(
+        self, inputs: Floats, cells: Ints, targets: Floats, weights: Floats, masks: Bools | None
+    ) -> float:
+        """Take one step on the weighted squared error, and return that error.
+
+        inputs: [n, d], scaled.
+        cells, targets, weights: [rows]; each cell is a place in Q, [n, A * B], flattened.
+        masks: [n, A + B], which the scores learn to predict, if any action is ever masked.
+        """
+        *hidden, last = self._layers
+        x = torch.from_numpy(inputs)
+        for matrix, bias in hidden:
+            x = torch.addmm(bias, x, matrix).relu_()
+        q, scores = summed(torch.addmm(last[1], x, last[0]), self._sizes)
+        errors = q.take(torch.from_numpy(cells)) - _tensor(targets / self._start.unit)
+        loss = errors.square() @ _tensor(weights)
+        error = loss.item() * self._start.unit**2
+        if masks is not None:
+            loss += MASK_WEIGHT * functional.binary_cross_entropy_with_logits(
+                scores, _tensor(masks)
+            )
+        rate = next(self._rates)
+        for group in self._adam.param_groups:
+            group["lr"] = rate
+        self._adam.zero_grad()
+        loss.backward()
+        self._adam.step()
+        return error
+
+    def network(self) -> QNetwork:
+        """Return a copy of the network as it stands."""
+        layers = [(w.detach().numpy().copy(), b.detach().numpy().copy()) for w, b in self._layers]
+        return self._start._replace(layers=layers)
+
+
+@contextmanager
+def learning_on_one_thread() -> Iterator[None]:
+    """On networks this small further threads only wait, and they would change the rounding."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _tensor(array: Floats | Bools) -> torch.Tensor:
+    return torch.from_numpy(array.astype(np.float32))

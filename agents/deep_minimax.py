@@ -1,0 +1,207 @@
+"""Fitted minimax-Q with a neural network (Littman 1994; Riedmiller 2005; Fan et al. 2020).
+
+A backup solves the matrix game Q(s', ., .) in logged next states, for its value v(s'), and then
+regresses Q(s, a, b) on r + gamma v(s'). In an MDP the value is a maximum: fitted Q-iteration.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from gymnasium import spaces
+
+from ssbrl import checks
+from ssbrl.agents.deep.merged_log import MergedLog
+from ssbrl.agents.deep.q_network import QNetwork
+from ssbrl.aliases import Floats, Ints
+from ssbrl.data.columns import check_loggable
+from ssbrl.data.tally import Tally
+from ssbrl.interaction.signature import Source
+from ssbrl.io.archive import Tree
+from ssbrl.policies import Policy
+from ssbrl.policies.linear import minimax
+from ssbrl.policies.minimax_network import (
+    FeatureFunction,
+    MinimaxNetworkPolicy,
+    action_counts,
+    check_width,
+    encoded,
+    split_outputs,
+)
+from ssbrl.policies.network import Scaling
+from ssbrl.spaces import digits, is_finite
+from ssbrl.training.batch import Batch, BatchAgent
+from ssbrl.training.registry import built_in
+from ssbrl.training.run import Row
+
+BACKUPS = 4  # in an iteration
+BATCH_STATES = 256
+COUNT_POWER = 0.5
+MOST_ONE_HOT, MOST_PAIRS = 10_000, 10_000
+
+
+@built_in(steps=50_000)
+class DeepMinimax(BatchAgent):
+    """Learns a neural Q of a zero-sum game or an MDP, from a log, a model or rounds of self-play.
+
+    source: an env, a model or Transitions, whose observations are finite or a Box.
+    features: a function from one observation to a vector. By default a Box is flattened, and each
+        component of a finite space is one-hot.
+    discount: gamma, by default the source's. It may be 1 only if every policy ends.
+    hidden: the widths of the hidden layers.
+    learning_rate: Adam's, at its peak in each iteration.
+    updates: the gradient steps in an iteration, each on up to 256 distinct states.
+    seed: fixes the first weights and the batches.
+
+    Training needs PyTorch, and goes on from the weights that it has. Its policies need only NumPy.
+
+    >>> log = ssbrl.Transitions(
+    ...     [0] * 4, [0, 0, 1, 1], [3, -1, -1, 1], [0] * 4, opponent_actions=[0, 1, 0, 1]
+    ... )
+    >>> agent = ssbrl.DeepMinimax(log, discount=0.5)
+    >>> history = ssbrl.train(agent, log, iterations=5, seed=0)
+    >>> agent.policy.distribution(0).round(2)
+    array([0.33, 0.67])
+    """
+
+    learns_values = True
+
+    def __init__(
+        self,
+        source: Source,
+        *,
+        features: FeatureFunction | None = None,
+        discount: float | None = None,
+        hidden: Sequence[int] = (128, 128),
+        learning_rate: float = 3e-3,
+        updates: int = 64,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(source, discount=discount, seed=seed)
+        self._seats = (self.action_space, self.opponent_space)
+        self._sizes = action_counts(self._seats)
+        _check_problem(self.observation_space, self._sizes, features)
+        if not isinstance(hidden, list | tuple) or not hidden:
+            raise ValueError(f"hidden must list widths, as in (64, 64), but got {hidden!r}.")
+        self.features = features
+        self.hidden = tuple(checks.whole_number("A width in hidden", each) for each in hidden)
+        self.learning_rate = checks.number("learning_rate", learning_rate, low=0, above=True)
+        self.updates = checks.whole_number("updates", updates)
+        self.network: QNetwork | None = None
+        self._in_turns = False
+
+    def fit(self, log: Batch) -> Iterator[Row]:
+        """Yield a row of the history after each few backups on `log`. `train` calls this."""
+        checks.optional_library("torch", "torch")
+        merged = (
+            MergedLog.of_tally(log)
+            if isinstance(log, Tally)
+            else MergedLog.of_log(log, self._sizes)
+        )
+        features = encoded(self.features, self.observation_space, merged.states)
+        if self.network is None:
+            self.network = QNetwork.drawn(features, self.hidden, self._sizes, self.rng)
+        elif not self.fit_state:
+            check_width(self.network.plain(self._sizes), features)
+            self.network = self.network.for_features(features)
+        self.fit_state["is_scaled"], self._in_turns = True, merged.is_in_turns()
+        while True:
+            self.network, residual = self.iterated(self.network, merged, features)
+            yield {"residual": residual}
+
+    def iterated(
+        self, network: QNetwork, log: MergedLog, features: Floats
+    ) -> tuple[QNetwork, float]:
+        """Return the network after an iteration, and the Bellman error before its last backup.
+
+        network: where to start.
+        log, features: the distinct states, and their features [m, d].
+        """
+        from ssbrl.agents.deep.regression import Regression, learning_on_one_thread
+
+        firsts = np.searchsorted(log.owners, np.arange(len(log.states) + 1))
+        acted, scaling = np.flatnonzero(np.diff(firsts)), Scaling(*network.scaling)
+        masks = None if all(mask.all() for mask in log.masks) else np.hstack(log.masks)
+        weights = log.counts**COUNT_POWER
+        size = min(BATCH_STATES, len(acted))
+        weights *= len(acted) / size / weights.sum()
+        regression = None
+        with learning_on_one_thread():
+            for steps in np.array_split(np.arange(self.updates), min(BACKUPS, self.updates)):
+                # A backup only solves the games that its batches need, however long the log is.
+                states = np.resize(self.rng.permutation(acted), (len(steps), size))
+                needed, _ = _rows_of(np.unique(states), firsts)
+                targets = np.zeros(len(log.owners))
+                targets[needed] = self._targets(network, log, features, needed)
+                if regression is None:
+                    unit = math.sqrt(np.mean(targets[needed] ** 2)) or network.unit
+                    network = network.in_unit(unit, self._sizes)
+                    regression = Regression(network, self._sizes, self.learning_rate, self.updates)
+                errors = []
+                for batch in states:
+                    rows, places = _rows_of(batch, firsts)
+                    cells = places * math.prod(self._sizes) + log.pairs[rows]
+                    shown = None if masks is None else masks[batch]
+                    taught = (cells, targets[rows], weights[rows], shown)
+                    errors.append(regression.update(scaling(features[batch]), *taught))
+                network = regression.network()
+        return network, math.sqrt(np.mean(errors))
+
+    def _targets(self, network: QNetwork, log: MergedLog, features: Floats, rows: Ints) -> Floats:
+        onward, values = log.onward[rows], np.zeros(len(log.states))
+        if len(reached := np.unique(onward.indices)):
+            q, *_ = split_outputs(network.plain(self._sizes)(features[reached]), self._sizes)
+            masks = (mask[reached] for mask in log.masks)
+            values[reached] = minimax(q[None], *masks, even_ties=False)[0][0]
+        values = values.clip(*log.value_range(self.discount))
+        return log.rewards[rows] + self.discount * (onward @ values)
+
+    def make_policy(self, player: int) -> Policy:
+        network = self.network and self.network.plain(self._sizes)._asdict()
+        problem = (self.observation_space, self._seats)
+        return MinimaxNetworkPolicy(
+            self.features, network, *problem, player=player, in_turns=self._in_turns
+        )
+
+    def get_settings(self) -> Tree:
+        names = ("features", "hidden", "learning_rate", "updates")
+        return super().get_settings() | {name: getattr(self, name) for name in names}
+
+    def get_state(self) -> Tree:
+        network = self.network and self.network._asdict()
+        return super().get_state() | {"network": network, "in_turns": self._in_turns}
+
+    def set_state(self, state: Tree) -> None:
+        super().set_state(state)
+        self.network = state["network"] and QNetwork(**state["network"])
+        self._in_turns = bool(state["in_turns"])
+        self.make_policy(0)  # It checks the network.
+
+
+def _rows_of(states: Ints, firsts: Ints) -> tuple[Ints, Ints]:
+    """Return the rows of some states, and for each row its state's place among them."""
+    lengths = firsts[states + 1] - firsts[states]
+    places = np.repeat(np.arange(len(states)), lengths)
+    return np.arange(len(places)) + (firsts[states + 1] - lengths.cumsum())[places], places
+
+
+def _check_problem(
+    observed: spaces.Space[object], sizes: tuple[int, int], features: object
+) -> None:
+    check_loggable(observed)
+    if not (features is None or callable(features)):
+        raise ValueError(
+            "DeepMinimax's features must be a function from one observation to a vector, or None "
+            f"to flatten it, but got a {type(features).__name__}."
+        )
+    if math.prod(sizes) > MOST_PAIRS:
+        raise ValueError(
+            f"DeepMinimax has an output for each of at most {MOST_PAIRS:,} pairs of actions, but "
+            f"this problem has {sizes[0]:,} x {sizes[1]:,}. Offer fewer actions."
+        )
+    width = sum(size for size, _ in digits(observed)) if is_finite(observed) else 0
+    if features is None and width > MOST_ONE_HOT:
+        raise ValueError(
+            f"One-hot observations would need {width:,} inputs, past the limit of "
+            f"{MOST_ONE_HOT:,}. Pass features, a function from an observation to a short vector."
+        )
