@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_env_arguments(parser)
     add = parser.add_argument
     defaults = "SSBQLearning for listed outcomes, DeepSSB for others, LSPI for a game, or QLearning"
-    defaults += "; in rounds, ModelBasedMinimax"
+    defaults += "; in rounds, ModelBasedMinimax; for a continuous game, DeepMinimax"
     add("--agent", type=agent_class, help=f"{agent_names(Agent)} (default: {defaults})")
     add_assignments(parser, "--option", "an argument for the agent, such as epsilon=0.05")
     add("--steps", type=float, help="transitions to play, such as 1e6 (default: the agent's own)")
@@ -91,7 +91,10 @@ def _default_agent(env: Env, rounds: int) -> str:
         return "ModelBasedMinimax"
     if signature.preference is not None:
         return "SSBQLearning" if isinstance(signature.preference, Preference) else "DeepSSB"
-    return "QLearning" if signature.opponent_space is None else "LSPI"
+    is_game = signature.opponent_space is not None
+    if not is_finite(signature.observation_space) and (is_game or rounds > 1):
+        return "DeepMinimax"
+    return "LSPI" if is_game else "QLearning"
 
 
 def _options(kind: type[Agent], arguments: argparse.Namespace) -> dict[str, Any]:
