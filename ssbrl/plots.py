@@ -1,6 +1,7 @@
 """Drawing: one look for every picture. Matplotlib is imported only when something is drawn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -53,6 +54,24 @@ def curve(
         ax.fill_between(x, *band, color=style["color"], alpha=0.18, linewidth=0)
 
 
+def levels(ax: "Axes", x: Floats, heights: Mapping[str, float]) -> None:
+    """Draw named reference lines under a curve whose scale is set, once on any axes."""
+    drawn = ax.get_legend_handles_labels()[1]
+    styles = zip((GREY, GREEN, RED, PURPLE), (":", "--", "-.", ":"), strict=True)
+    for (name, height), (colour, dashes) in zip(heights.items(), cycle(styles)):
+        if literal(name) not in drawn:
+            ax.hlines(height, 0, x[-1], colour, dashes, label=literal(name), lw=1.3, zorder=1.9)
+    if 0 not in heights.values():
+        return
+    low, high = ax.get_ylim()
+    if ax.get_yscale() == "log":  # which has no zero, so its foot becomes linear
+        low = 10 ** np.floor(np.log10(2 * low))
+        ax.set_yscale("symlog", linthresh=low, linscale=0.3)
+        ax.set_ylim(-0.3 * low, high)
+    elif low == 0:
+        ax.set_ylim(-0.03 * high, high)
+
+
 def finish(ax: "Axes", xlabel: str, ylabel: str, *, title: str = "", legend: bool = True) -> None:
     """Label some axes, with a legend if they hold several lines."""
     ax.set(xlabel=literal(xlabel), ylabel=literal(ylabel))
@@ -62,6 +81,8 @@ def finish(ax: "Axes", xlabel: str, ylabel: str, *, title: str = "", legend: boo
     if xlabel.removesuffix("s") in ("step", "iteration") and ax.get_xscale() == "linear":
         ax.xaxis.set_major_formatter("{x:,.0f}")
         ax.locator_params(axis="x", nbins=6, integer=True, min_n_ticks=1)
+        if ax.get_xlim()[1] >= 1e6:  # Written out, millions run into each other.
+            ax.xaxis.set_major_formatter(lambda x, _: f"{x / 1e6:,g}M" if x else "0")
     ax.grid(color=PALE)
     if legend and (entries := len(ax.get_legend_handles_labels()[0])) > 1:
         beside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if entries > 4 else {}

@@ -1,6 +1,6 @@
 """The record of a training run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from ssbrl import checks, plots
 from ssbrl.io.archive import PathLike
+from ssbrl.metrics.references import references_for
+from ssbrl.models import MarkovGame, OutcomeMDP
 from ssbrl.training.run import Row
 
 if TYPE_CHECKING:
@@ -33,6 +35,8 @@ class History:
     status: str = "running"
     compiled: bool = False
     rows: list[Row] = field(default_factory=list, repr=False)
+    # What the rows were measured on. Its reference lines cost a solve, so `plot` works them out.
+    model: OutcomeMDP | MarkovGame | None = field(default=None, repr=False, compare=False)
 
     @property
     def columns(self) -> list[str]:
@@ -50,19 +54,26 @@ class History:
         path: PathLike | None = None,
         column: str | None = None,
         ax: "plots.Axes | None" = None,
+        references: Mapping[str, float] | None = None,
     ) -> "plots.Figure":
         """Return a figure of one column against the budget.
 
         path: where to save it, if anywhere.
         column: by default, the best measure of quality that was recorded.
         ax: matplotlib axes to draw on, in place of a new figure.
+        references: the heights of level lines, by name. By default, if the run had a model, the
+            uniform policy, the optimum and, for outcomes, the policy with the best expected reward.
         """
         if not self.rows:
             raise ValueError("The history is empty, so there is nothing to plot.")
         column = headline(self.columns) if column is None else column
         ax = plots.new_figure(shown=path is None).subplots() if ax is None else ax
         plots.curve(ax, self[self.unit], self[column], column)
-        plots.fit_scale(ax, self[column].astype(float))
+        references = references_for(self.model, column) if references is None else references
+        plots.fit_scale(
+            ax, np.append(self[column].astype(float), [*filter(None, references.values())])
+        )
+        plots.levels(ax, self[self.unit], references)
         plots.finish(ax, self.unit, column.replace("_", " "))
         return plots.save_figure(ax.figure, path)
 

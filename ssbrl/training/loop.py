@@ -94,6 +94,7 @@ def train(
             keeper.restore_run(run, history)
         every = eval_every or -(-run.budget // run.evaluations)
         _Loop(run, history, every, callbacks, keeper).run_to_end(progress)
+        history.model = run.model
     return history
 
 

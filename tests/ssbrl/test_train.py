@@ -32,6 +32,23 @@ def test_the_history_has_a_row_for_each_evaluation_and_the_last_step(agent, env,
     assert (tmp_path / "curve.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_curve_is_drawn_over_the_uniform_policy_the_optimum_and_the_richest(tmp_path):
+    env = gym.make("ssbrl/Millionaire-v0")
+    history = ssbrl.train(ssbrl.SSBQLearning(env), env, steps=1_000, eval_every=500, seed=0)
+
+    def levels(**options):
+        (ax,) = history.plot(path=tmp_path / "curve.svg", **options).axes
+        heights = {line.get_label(): line.get_segments()[0][0, 1] for line in ax.collections}
+        assert all(ax.get_ylim()[0] < height < ax.get_ylim()[1] for height in heights.values())
+        return heights
+
+    expected = {"uniform policy": 0.477, "optimum": 0, "best expected reward": 0.288}
+    assert levels() == pytest.approx(expected, abs=1e-3)
+    assert levels(column="mean_return")["best expected reward"] == pytest.approx(2387.84, abs=0.01)
+    assert levels(references={"last week": 0.001, "none": 0}) == {"last week": 0.001, "none": 0}
+    assert levels(column="episodes") == {}
+
+
 def test_a_further_call_continues_even_with_a_seed(agent, env):
     for _ in range(2):
         ssbrl.train(agent, env, steps=500, seed=0)
