@@ -21,6 +21,7 @@ TIMINGS = (
 LONG = (
     "reproduce",
     "few_samples",
+    "challengers",
     "judged_play",
     "from_logs",
     "small_logs",

@@ -44,6 +44,7 @@ from ssbrl.metrics import (
 from ssbrl.models import End, MarkovGame, OutcomeMDP, model_of
 from ssbrl.policies import MixturePolicy, Policy, TabularPolicy
 from ssbrl.preferences import Judge, Preference
+from ssbrl.rivals import Challenge, challenge
 from ssbrl.solvers import GameSolution, OutcomeSolution, solve
 from ssbrl.training import Agent, History, OnlineAgent, train
 from ssbrl.training.batch import BatchAgent
@@ -59,6 +60,7 @@ __all__ = [
     "AgainstOpponent",
     "Agent",
     "BatchAgent",
+    "Challenge",
     "Comparison",
     "ConvergenceError",
     "Coverage",
@@ -90,6 +92,7 @@ __all__ = [
     "Transitions",
     "WithOutcomes",
     "best_response",
+    "challenge",
     "check_agent",
     "collect",
     "compare",

@@ -4,11 +4,23 @@ from collections.abc import Mapping
 
 from ssbrl.aliases import Env
 from ssbrl.cli.text import print_table
-from ssbrl.metrics import compare, evaluate, exploitability, outcome_distribution, policy_error
+from ssbrl.interaction.signature import signature_of
+from ssbrl.metrics import exploitability, outcome_distribution, policy_error
+from ssbrl.metrics.estimates import (
+    Episodes,
+    comparison_of,
+    evaluation_of,
+    margins_of,
+    played,
+    seeds_for,
+)
+from ssbrl.metrics.references import mean_reward
 from ssbrl.models import MarkovGame, OutcomeMDP
-from ssbrl.policies import Policy, strategies
+from ssbrl.policies import Policy
+from ssbrl.rivals import margin_of, trained_rival
 from ssbrl.solvers import solve
-from ssbrl.solvers.responses import ResponseOracle
+
+EPISODES, CONFIDENCE = 1_000, 0.95
 
 
 def print_report(model: OutcomeMDP | MarkovGame, policies: Mapping[str, Policy | None]) -> None:
@@ -29,27 +41,46 @@ def print_report(model: OutcomeMDP | MarkovGame, policies: Mapping[str, Policy |
     rows = [[str(label), *shares] for label, *shares in labelled if max(shares) >= 5e-5]
     rows.append([""] * (1 + len(policies)))
     if has_rewards:
-        rows.append(["mean reward", *(f"{_mean_reward(model, p):.2f}" for p in policies.values())])
+        rows.append(["mean reward", *(f"{mean_reward(model, p):.2f}" for p in policies.values())])
     rows.append(["exploitability", *(exploitability(model, p) for p in policies.values())])
     print_table(["outcome", *policies], rows)
     print("\nExploitability is the margin by which the best rival beats a policy: 0 is unbeatable.")
 
 
-def print_estimates(env: Env, policy: Policy, seed: int) -> None:
-    """Print what a policy and the uniform one do in 1,000 episodes each."""
-    both = [evaluate(env, each, seed=seed) for each in (policy, None)]
-    rows = [[label, *(each.chances[label] for each in both)] for label in both[0].chances]
-    rows.append(["mean return", *(each.reward for each in both)])
+def print_estimates(env: Env, policy: Policy, seed: int, rival_steps: int) -> float:
+    """Print how a policy fares beside the uniform one and a rival. Return the uniform's return."""
+    *seeds, start = seeds_for(env, seed)
+    preference = signature_of(env).preference
+    both = [
+        played(env, each, None, 0, EPISODES, own, start)
+        for each, own in zip((policy, None), seeds, strict=True)
+    ]
+    learnt, uniform = (evaluation_of(preference, each, CONFIDENCE) for each in both)
+    rows = [[label, chance, uniform.chances[label]] for label, chance in learnt.chances.items()]
+    rows.append(["mean return", learnt.reward, uniform.reward])
     print_table(["estimate [95% interval]", "learnt", "uniform"], rows)
-    match = compare(env, policy, None, seed=seed)
+    match = comparison_of(margins_of(preference, *both), CONFIDENCE)
     wins, losses = match.win.mean, match.loss.mean
-    print(f"\nAgainst the uniform policy it wins {wins:.1%} and loses {losses:.1%}.")
+    print(f"\nAgainst the uniform policy it wins {wins:.1%} and loses {losses:.1%}.", flush=True)
+    if rival_steps:
+        print(_challenged(env, policy, both[0], rival_steps, seed))
+    return uniform.reward.mean
 
 
-def _mean_reward(model: OutcomeMDP, policy: Policy | None) -> float:
-    responder = ResponseOracle(model)
-    return sum(
-        weight
-        * float(responder.flow(table)[: model.n_states] @ (table * model.rewards).sum(axis=1))
-        for weight, table in strategies(model, policy, 0)
+def _challenged(env: Env, policy: Policy, own: Episodes, steps: int, seed: int) -> str:
+    try:
+        rival = trained_rival(env, policy, steps, 0, seed)
+        margin = margin_of(env, rival, policy, 0, EPISODES, CONFIDENCE, seed, own=own)
+    except (ImportError, ValueError) as obstacle:  # The agent is trained and saved, so go on.
+        return f"No rival challenged it. {obstacle}"
+    signature = signature_of(env)
+    if signature.opponent_space is not None:
+        result = f"earns {margin} in the other seat"
+    else:
+        result = f"has a margin of {margin} over it" + (
+            " in return" if signature.preference is None else ""
+        )
+    return (
+        f"A rival trained against it for {steps:,} steps {result}.\n"
+        "A stronger rival may gain more: --challenge sets its steps."
     )

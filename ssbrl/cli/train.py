@@ -25,14 +25,20 @@ from ssbrl.errors import NoModelError
 from ssbrl.features import GaussianFeatures
 from ssbrl.files import save
 from ssbrl.interaction.signature import signature_of
+from ssbrl.metrics.references import UNIFORM
 from ssbrl.models import model_of
 from ssbrl.preferences import Preference
+from ssbrl.rivals import FEWEST_STEPS
 from ssbrl.solvers import solve
 from ssbrl.spaces import is_finite
 from ssbrl.training import Agent, History, train
 from ssbrl.training.batch import BatchAgent
+from ssbrl.training.history import headline
 from ssbrl.training.registry import AGENTS
 from ssbrl.training.run import is_measurable
+
+# By default a rival gets as many steps as the agent, up to this many.
+MOST_RIVAL_STEPS = 50_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -47,6 +53,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--rounds", type=int, default=1, help="of self-play, for such an agent (default: 1)")
     kinds = f"{', '.join(FEATURES)}, or a number of random Gaussian ones"
     add("--features", help=f"for LSPI or BRMPI: {kinds} (default: one-hot)")
+    add(
+        "--challenge",
+        type=float,
+        metavar="STEPS",
+        help="without a model, train a rival for this long to see how beatable the policy is; 0 "
+        f"skips it (default: --steps, up to {MOST_RIVAL_STEPS:,})",
+    )
     add("--seed", type=int, default=0, help="default: 0")
     add("--save", metavar="FILE", help="where to save the agent (default: ENV-AGENT.ssbrl)")
     add("--plot", metavar="FILE", help="where to draw the curve (default: ENV-AGENT.png)")
@@ -68,6 +81,7 @@ def run(arguments: argparse.Namespace) -> None:
     plots.picture_path(picture)
 
     steps = kind.default_steps if arguments.steps is None else arguments.steps
+    rival_steps = _rival_steps(arguments.challenge, steps)
     print(f"Training {name} on {title} for {steps:,.0f} steps.", flush=True)
     began = time.perf_counter()
     budget: Any = {"steps": steps, "iterations": arguments.iterations, "rounds": arguments.rounds}
@@ -75,11 +89,11 @@ def run(arguments: argparse.Namespace) -> None:
     save(agent, saved)
     print(f"{_ending(history)} in {time.perf_counter() - began:.1f} s.\n")
 
-    _report(env, agent, arguments.seed)
+    references = _report(env, agent, arguments.seed, rival_steps)
     print(f"\nSaved the agent to {saved}.")
     if history.rows:
         ax = plots.new_figure().subplots()
-        history.plot(ax=ax)
+        history.plot(ax=ax, references=references.get(headline(history.columns)))
         ax.set_title(plots.literal(f"{name} on {title}"), loc="left", fontsize=11)
         plots.save_figure(ax.figure, picture)
         print(f"Drew the learning curve in {picture}.")
@@ -129,7 +143,14 @@ def _ending(history: History) -> str:
     return history.status.capitalize() + (" on the compiled path" if history.compiled else "")
 
 
-def _report(env: Env, agent: Agent, seed: int) -> None:
+def _rival_steps(asked: float | None, steps: float) -> int:
+    if asked is None:
+        return max(min(checks.whole_number("steps", steps), MOST_RIVAL_STEPS), FEWEST_STEPS)
+    return checks.whole_number("--challenge, unless 0,", asked, least=FEWEST_STEPS) if asked else 0
+
+
+def _report(env: Env, agent: Agent, seed: int, rival_steps: int) -> dict[str, dict[str, float]]:
+    """Print the report. Return the reference lines that it had to play for, by column."""
     has_outcomes = isinstance(signature_of(env).preference, Preference)
     judged_by_reward = isinstance(agent, BatchAgent) or not has_outcomes
     try:
@@ -137,6 +158,6 @@ def _report(env: Env, agent: Agent, seed: int) -> None:
     except NoModelError:
         model = None
     if model is None or not is_measurable(agent.policy):
-        print_estimates(env, agent.policy, seed)
-    else:
-        print_report(model, {"learnt": agent.policy, "exact optimum": solve(model).policy})
+        return {"mean_return": {UNIFORM: print_estimates(env, agent.policy, seed, rival_steps)}}
+    print_report(model, {"learnt": agent.policy, "exact optimum": solve(model).policy})
+    return {}

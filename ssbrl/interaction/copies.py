@@ -63,6 +63,13 @@ def is_reserved(env: Any) -> bool:
     return any(core is _core(env) for core in _in_training)
 
 
+def unreserved(env: Any, seed: int | None) -> Any:
+    """Return an env to play in: itself, or a copy if a callback has the one being trained on."""
+    if not is_reserved(env):
+        return env
+    return copy_of(env, np.random.default_rng(seed), "In a callback, play in a second env.")
+
+
 def _core(env: Any) -> Any:
     return getattr(env, "unwrapped", env)
 

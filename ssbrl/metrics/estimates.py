@@ -47,13 +47,8 @@ def evaluate(
     confidence = checks.number("confidence", confidence, low=0, high=1 - 1e-12, above=True)
     if isinstance(env, Transitions):
         return evaluate_log(env, policy, opponent, player, confidence)
-    played = _played(env, policy, opponent, player, episodes, checks.optional_seed(seed))
-    chances = {}
-    if (labels := labels_of(signature_of(env).preference)) is not None:
-        counts = zip(labels, np.bincount(played.outcomes, minlength=len(labels)), strict=True)
-        chances = {label: _share(count, len(played.returns), confidence) for label, count in counts}
-    means = (mean_of(played.returns, confidence), mean_of(played.lengths, confidence))
-    return Evaluation(*means, chances, played.returns, played.outcomes)
+    own = played(env, policy, opponent, player, episodes, checks.optional_seed(seed))
+    return evaluation_of(signature_of(env).preference, own, confidence)
 
 
 def compare(
@@ -86,15 +81,32 @@ def compare(
         return compare_log(env, (policy, other), opponent, player, preference, confidence)
     if preference is not None:
         raise ValueError("preference is for a log. Give an env one with WithOutcomes.")
-    *seeds, shared = np.random.SeedSequence(checks.optional_seed(seed)).generate_state(3).tolist()
-    signature = signature_of(env)
+    *seeds, start = seeds_for(env, seed)
     first, second = (
-        _played(
-            env, each, opponent, player, episodes, own, shared if signature.same_start else None
-        )
+        played(env, each, opponent, player, episodes, own, start)
         for each, own in zip((policy, other), seeds, strict=True)
     )
-    margins = _margins(signature.preference, first, second)
+    return comparison_of(margins_of(signature_of(env).preference, first, second), confidence)
+
+
+def seeds_for(env: Env, seed: int | None) -> tuple[int, int, int | None]:
+    """Return a seed for each of two policies, and under same_start one for their starts."""
+    one, two, start = np.random.SeedSequence(checks.optional_seed(seed)).generate_state(3).tolist()
+    return one, two, start if signature_of(env).same_start else None
+
+
+def evaluation_of(
+    preference: PreferenceLike | None, own: "Episodes", confidence: float
+) -> Evaluation:
+    chances = {}
+    if (labels := labels_of(preference)) is not None:
+        counts = zip(labels, np.bincount(own.outcomes, minlength=len(labels)), strict=True)
+        chances = {label: _share(count, len(own.returns), confidence) for label, count in counts}
+    means = (mean_of(own.returns, confidence), mean_of(own.lengths, confidence))
+    return Evaluation(*means, chances, own.returns, own.outcomes)
+
+
+def comparison_of(margins: Floats, confidence: float) -> Comparison:
     shares = (int(np.sum(np.sign(margins) == sign)) for sign in (1, 0, -1))
     odds = (_share(count, len(margins), confidence) for count in shares)
     return Comparison(mean_of(margins, confidence), *odds)
@@ -122,14 +134,15 @@ def _share(count: int, total: int, confidence: float) -> Estimate:
     return Estimate(share, min(low, share), max(high, share))
 
 
-class _Episodes(NamedTuple):
+class Episodes(NamedTuple):
     returns: Floats
+    discounted: Floats  # the returns at the env's discount, if it has one
     lengths: Floats
     outcomes: list[Outcome]
     starts: list[str]  # digests of the first observations, where starts are shared
 
 
-def _played(
+def played(
     env: Env,
     policy: PolicyLike,
     opponent: PolicyLike,
@@ -137,28 +150,37 @@ def _played(
     episodes: int,
     seed: int | None,
     start_seed: int | None = None,
-) -> _Episodes:
+    *,
+    steps: float = np.inf,
+) -> Episodes:
+    """Return some episodes, or as many as are begun within `steps`."""
     episodes = checks.whole_number("episodes", episodes, least=2)
     check_single(env)
     signature = signature_of(env)
     checks.one_of("player", player, (0,) if signature.opponent_space is None else (0, 1))
     seated = (opponent, policy) if player else (policy, opponent)
     starts = None if start_seed is None else itertools.count(start_seed)
-    played, episode = _Episodes(np.zeros(episodes), np.zeros(episodes), [], []), 0
-    for step in play(env, *seated, seed, must_end=True, start_seeds=starts):
-        if starts and not played.lengths[episode]:
-            played.starts.append(digest(step.observation))
-        played.returns[episode] += -step.reward if player else step.reward
-        played.lengths[episode] += 1
+    totals, outcomes, digests, episode = np.zeros((3, episodes)), [], [], 0
+    returns, discounted, lengths = totals
+    discount = 1.0 if signature.discount is None else signature.discount
+    stream = play(env, *seated, seed, must_end=True, start_seeds=starts)
+    for taken, step in enumerate(stream, start=1):
+        if starts and not lengths[episode]:
+            digests.append(digest(step.observation))
+        reward = -step.reward if player else step.reward
+        returns[episode] += reward
+        discounted[episode] += reward * discount ** lengths[episode]
+        lengths[episode] += 1
         if step.terminated or step.truncated:
             if signature.preference is not None:
-                played.outcomes.append(step.info["outcome"])
-            if (episode := episode + 1) == episodes:
+                outcomes.append(step.info["outcome"])
+            if (episode := episode + 1) == episodes or taken >= steps:
                 break
-    return played
+    return Episodes(returns[:episode], discounted[:episode], lengths[:episode], outcomes, digests)
 
 
-def _margins(preference: PreferenceLike | None, first: _Episodes, second: _Episodes) -> Floats:
+def margins_of(preference: PreferenceLike | None, first: Episodes, second: Episodes) -> Floats:
+    """Return the verdict on each pair of episodes. Without a preference the higher return wins."""
     if preference is None:
         # The same rewards in another order are a tie, whatever rounding does to their sum.
         is_tie = np.isclose(first.returns, second.returns, rtol=1e-12, atol=1e-12)
@@ -167,7 +189,7 @@ def _margins(preference: PreferenceLike | None, first: _Episodes, second: _Episo
     return as_relation(preference).margins(*pairs)
 
 
-def _paired(first: _Episodes, second: _Episodes) -> tuple[list[Outcome], list[Outcome]]:
+def _paired(first: Episodes, second: Episodes) -> tuple[list[Outcome], list[Outcome]]:
     """Pair outcomes by start. An env that ignores its seed may give the starts in another order."""
     waiting: defaultdict[str, deque[Outcome]] = defaultdict(deque)
     for start, outcome in zip(second.starts, second.outcomes, strict=True):

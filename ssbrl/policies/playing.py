@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ssbrl.aliases import Element, Env
-from ssbrl.interaction.copies import copy_of, is_reserved
+from ssbrl.interaction.copies import unreserved
 from ssbrl.interaction.masks import Masks
 from ssbrl.interaction.seats import as_gymnasium
 from ssbrl.interaction.signature import signature_of
@@ -29,9 +29,7 @@ def play(
     start_seeds: for each episode, what fixes its start alone.
     """
     check_single(env)
-    env = as_gymnasium(env)
-    if is_reserved(env):  # A callback is looking at the env that is being trained on.
-        env = copy_of(env, np.random.default_rng(seed), "In a callback, play in a second env.")
+    env = unreserved(as_gymnasium(env), seed)
     preference = signature_of(env).preference if must_end else None
     stream = Stream([env], preference=preference, must_end=must_end)
     players, rng = seated(env, policy, opponent), players_rng(seed)

@@ -6,6 +6,7 @@ import sys
 import gymnasium as gym
 import pandas as pd
 import pytest
+from gymnasium.wrappers import TimeLimit
 
 import ssbrl
 from ssbrl.cli import COMMANDS, main
@@ -62,6 +63,19 @@ def test_without_a_model_the_report_is_an_estimate(run):
     text = run("train Blackjack-v1 --steps 500")
     assert "95% interval" in text
     assert "Against the uniform policy it wins" in text
+    assert "A rival trained against it for 1,000 steps has a margin of" in text
+
+
+def test_the_report_plays_each_policy_once_and_survives_a_missing_extra(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "stable_baselines3", None)
+    monkeypatch.setattr("ssbrl.cli.reports.EPISODES", 20)
+    resets, reset = [], TimeLimit.reset
+    monkeypatch.setattr(TimeLimit, "reset", lambda env, **x: resets.append(1) or reset(env, **x))
+    command = "train CartPole-v1 --agent LSPI --features polynomial --discount 0.9 --steps 5"
+    assert "No rival challenged it. This needs stable_baselines3" in run(command)
+    assert len(resets) == 1 + 2 * 20
+    assert "rival" not in run(f"{command} --challenge 0")
+    assert "at least 1000" in run(f"{command} --challenge 5", status=1)
 
 
 def test_an_env_is_found_in_the_current_folder(run, tmp_path, monkeypatch):
