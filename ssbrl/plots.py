@@ -60,7 +60,7 @@ def levels(ax: "Axes", x: Floats, heights: Mapping[str, float]) -> None:
     styles = zip((GREY, GREEN, RED, PURPLE), (":", "--", "-.", ":"), strict=True)
     for (name, height), (colour, dashes) in zip(heights.items(), cycle(styles)):
         if literal(name) not in drawn:
-            ax.hlines(height, 0, x[-1], colour, dashes, label=literal(name), lw=1.3, zorder=1.9)
+            ax.hlines(height, 0, x[-1], colour, dashes, label=literal(name), lw=1.3, gid="level")
     if 0 not in heights.values():
         return
     low, high = ax.get_ylim()
@@ -85,7 +85,8 @@ def finish(ax: "Axes", xlabel: str, ylabel: str, *, title: str = "", legend: boo
             ax.xaxis.set_major_formatter(lambda x, _: f"{x / 1e6:,g}M" if x else "0")
     ax.grid(color=PALE)
     if legend and (entries := len(ax.get_legend_handles_labels()[0])) > 1:
-        beside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if entries > 4 else {}
+        is_crowded = entries > 4 or any(each.get_gid() == "level" for each in ax.collections)
+        beside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_crowded else {}
         ax.legend(frameon=False, fontsize=9, **beside)
 
 

@@ -68,8 +68,8 @@ class History:
             raise ValueError("The history is empty, so there is nothing to plot.")
         column = headline(self.columns) if column is None else column
         ax = plots.new_figure(shown=path is None).subplots() if ax is None else ax
-        plots.curve(ax, self[self.unit], self[column], column)
         references = references_for(self.model, column) if references is None else references
+        plots.curve(ax, self[self.unit], self[column], "learner" if references else column)
         plots.fit_scale(
             ax, np.append(self[column].astype(float), [*filter(None, references.values())])
         )
