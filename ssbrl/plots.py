@@ -57,7 +57,7 @@ def curve(
 def levels(ax: "Axes", x: Floats, heights: Mapping[str, float]) -> None:
     """Draw named reference lines under a curve whose scale is set, once on any axes."""
     drawn = ax.get_legend_handles_labels()[1]
-    styles = zip((GREY, GREEN, RED, PURPLE), (":", "--", "-.", ":"), strict=True)
+    styles: Any = zip((GREY, GREEN, RED, PURPLE), (":", "--", "-.", ":"), strict=True)
     for (name, height), (colour, dashes) in zip(heights.items(), cycle(styles)):
         if literal(name) not in drawn:
             ax.hlines(height, 0, x[-1], colour, dashes, label=literal(name), lw=1.3, gid="level")

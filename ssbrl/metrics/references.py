@@ -25,7 +25,7 @@ def references_for(model: OutcomeMDP | MarkovGame | None, column: str) -> dict[s
         return {}
     heights = {UNIFORM: measure(model, None)}
     with suppress(ValueError, ConvergenceError):  # as where a loop pays for ever
-        heights[OPTIMUM] = measure(model, solve(model).policy) if measure is mean_reward else 0.0
+        heights[OPTIMUM] = measure(model, solve(model).policy) if column == "mean_return" else 0.0
         if isinstance(model, OutcomeMDP) and has_rewards:
             heights[RICHEST] = round(measure(model, solve(model.as_mdp()).policy), 9)
     return {name: height for name, height in heights.items() if np.isfinite(height)}
