@@ -90,7 +90,7 @@ class ChainSolver:
                 x, error = _krylov(matrix, vector, 1e-9)
                 if error <= 1e-3:
                     return x
-            self._factors = _factorised(matrix)
+            self._factors = factorised(matrix)
         self.mixes_slowly = True
         return self._factors(vector)
 
@@ -108,7 +108,7 @@ def solve_sparse(matrix: Sparse, vector: Floats) -> Floats:
     x, error = _krylov(matrix, vector, 1e-14)
     if error <= 1e-12 * max(1.0, np.abs(x).max() / np.abs(vector).max()) < 1e-3:
         return x
-    return _factorised(matrix)(vector)
+    return factorised(matrix)(vector)
 
 
 def _krylov(matrix: Sparse, vector: Floats, accuracy: float) -> tuple[Floats, float]:
@@ -123,7 +123,7 @@ def _krylov(matrix: Sparse, vector: Floats, accuracy: float) -> tuple[Floats, fl
         return x * scale, np.abs(matrix @ x - vector / scale).max()
 
 
-def _factorised(matrix: Sparse) -> Callable[[Floats], Floats]:
+def factorised(matrix: Sparse) -> Callable[[Floats], Floats]:
     from scipy.sparse.linalg import splu
 
     try:

@@ -11,17 +11,15 @@ import numpy as np
 
 from ssbrl.aliases import Floats
 from ssbrl.errors import ConvergenceError
-from ssbrl.linalg import DENSE_SIZE, EPSILON, solve_sparse
+from ssbrl.linalg import EPSILON
 from ssbrl.models import MarkovGame
-from ssbrl.solvers.chains import Chain, reach_of
+from ssbrl.solvers.chains import Chain
+from ssbrl.solvers.evaluation import StepSolver
 from ssbrl.solvers.greedy import Greedy
 from ssbrl.solvers.howard import Mdp
 from ssbrl.solvers.total_reward import bounded_optimum
 from ssbrl.solvers.turns import on_rows, stage_equilibria
 
-MAX_SWEEPS = 300
-SLOW_RATE = 0.93
-WIDEST_BAND = 24
 # A reward that is this many times larger than others is of another order, like a penalty.
 OUTLIER = 100
 
@@ -46,7 +44,7 @@ class Bellman:
         self.game = game
         self.terminates = game.can_terminate
         self.largest_reward, self._longest_row = game.largest_reward, game.longest_row
-        self.is_slow = False  # whether values have been seen to travel slowly
+        self.evaluation = StepSolver(game)
         self.aim = 0.0  # a gap past which more accuracy may be wasted
         self._scaled: tuple[Floats, Floats, tuple[float, float]] | None = None
         self._greedy = Greedy(game) if Greedy.suits(game) else None
@@ -139,47 +137,11 @@ class Bellman:
     def newton_step(self, backup: Backup, residual: Floats, *, accuracy: float = 0.0) -> Floats:
         """Return x with (I - discount * P) x = residual, for the greedy pair of strategies.
 
-        With `accuracy`, stop once the span of what is left has shrunk by that factor. If that goes
-        slowly and the model is not banded, stop early the first time, and set `is_slow`.
+        With `accuracy`, it is enough that the span of what is left shrinks by that factor.
         """
-        if len(residual) <= DENSE_SIZE:
-            return np.linalg.solve(self.chain(backup).dense_system(), residual)
-        if accuracy > 0 and not (self.is_slow and self.is_banded):
-            step = self._summed(self.chain(backup, precision=np.float32), residual, accuracy)
-            if step is not None:
-                return step
-        if self.is_banded:
-            return self.chain(backup).solve_banded(residual, self._reach)
-        return solve_sparse(self.chain(backup).system(), residual)
-
-    def _summed(self, chain: Chain, residual: Floats, accuracy: float) -> Floats | None:
-        """Return the sum of P^k residual, or None if solving for it would be quicker."""
-        unit = np.abs(residual).max() or 1.0
-        term = (residual / unit).astype(np.float32)
-        total, spans = term.copy(), [self._span(term)]
-        while spans[-1] > accuracy * spans[0]:
-            term = chain.advance(term, total)
-            spans.append(self._span(term))
-            if not self.is_slow and len(spans) > 8 and spans[-1] > SLOW_RATE**4 * spans[-5]:
-                self.is_slow = True
-                if not self.is_banded:
-                    break
-            if len(spans) > MAX_SWEEPS or (self.is_slow and self.is_banded):
-                return None
-        return unit * total.astype(float)
-
-    @property
-    def is_banded(self) -> bool:
-        """Whether moves stay among nearby numbers, as in a queue, so that solving is cheap."""
-        return self._reach <= WIDEST_BAND
-
-    @cached_property
-    def _reach(self) -> int:
-        return reach_of(self.game.onward, math.prod(self.game.shape[1:]), WIDEST_BAND)
-
-    def _span(self, residual: Floats) -> float:
-        low, high = self.extremes(residual.min(), residual.max())
-        return high - low
+        return self.evaluation.step(
+            lambda each: self.chain(backup, precision=each), residual, accuracy
+        )
 
 
 def _lifetime(game: MarkovGame) -> float:

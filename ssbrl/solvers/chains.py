@@ -1,4 +1,4 @@
-"""Evaluating a pair of strategies, in the way that suits how values travel through the model."""
+"""The Markov chain of a pair of strategies, and the passes over it."""
 
 from typing import NamedTuple
 

@@ -66,10 +66,10 @@ def safeguarded_newton(bellman: Bellman) -> Iterator[Backup]:
     while True:
         goal = best.gap / 2
         for _ in range(PATIENCE):
-            before, was_slow = backup, bellman.is_slow
+            before = backup
             needed = min(max(accuracy, bellman.aim / (3 * before.gap or 1)), EVALUATION_ACCURACY)
             step = bellman.newton_step(before, bellman.centred(before.residual), accuracy=needed)
-            if bellman.is_slow and not (was_slow or bellman.is_banded):
+            if bellman.evaluation.wants_sweeps:
                 steps = _swept_steps(bellman, best)
             else:
                 steps = iter([_damped(bellman, before, bellman.centred(step), sizes, best.gap)])
@@ -224,10 +224,23 @@ def _swept_steps(bellman: Bellman, backup: Backup) -> Iterator[Backup]:
     """
     values = backup.values + (1 + bellman.future) * min(backup.residual.min(), 0.0)
     gaps: list[float] = []
-    while len(gaps) < 2 * PATIENCE or gaps[-1] < gaps[-5] / 4:
+    # The gap stays wide until the news has arrived. Where play never settles, it stays so for long.
+    least = 2 * PATIENCE if _can_settle(bellman.game) else 3
+    while len(gaps) < least or gaps[-1] < gaps[-3] / 2:
         yield (backup := bellman(swept(bellman.game, values, SWEEPS, whole=True)))
         values = backup.values + bellman.chain(backup).relax(backup.residual, RELAXATIONS)
         gaps.append(backup.gap)
+
+
+def _can_settle(game: MarkovGame) -> bool:
+    """Say whether play can end, or some state is never left."""
+    if game.can_terminate:
+        return True
+    starts = game.onward.first[: -1 : game.shape[1] * game.shape[2]]
+    lowest, highest = (
+        each.reduceat(game.onward.targets, starts) for each in (np.minimum, np.maximum)
+    )
+    return bool(((lowest == highest) & (lowest == np.arange(game.n_states))).any())
 
 
 def _sure_steps(bellman: Bellman, backup: Backup) -> Iterator[Backup]:

@@ -13,12 +13,20 @@ from ssbrl.solvers.bellman import Bellman
 
 
 def ring():
-    """A slow walk that never ends, numbered at random: neither sweeps nor bands help."""
+    """A slow walk that never ends, numbered at random: its band is hidden."""
     rng = np.random.default_rng(0)
     names = rng.permutation(400)
     successors = np.empty((400, 2, 2), int)
     successors[names] = names[(np.arange(400)[:, None, None] + [[-1, 1], [-2, 2]]) % 400]
     return families.model(successors, [0.5, 0.5], rng.normal(size=(400, 2)), 0.999)
+
+
+def two_queues():
+    """One server for two lines: slow and wide, and it never settles."""
+    lines = np.column_stack(np.divmod(np.arange(900), 30))
+    successors = (lines[:, None] + families.HEADINGS).clip(0, 29) @ [30, 1]
+    chances, costs = [[0.2, 0.2, 0.5, 0.1], [0.2, 0.2, 0.1, 0.5]], lines @ [[1, 1], [2, 2]]
+    return families.model(successors[:, None].repeat(2, axis=1), chances, -costs / 30, 0.999)
 
 
 def masked_and_ending():
@@ -31,11 +39,12 @@ def masked_and_ending():
 MODELS = {
     "garnet": (lambda: families.garnet(0.999, 500), 12),
     "masked and ending": (masked_and_ending, 20),
-    "grid": (lambda: families.grid(40), 10),
-    "windy grid": (lambda: families.grid(30, windy=True), 15),
+    "grid": (lambda: families.grid(40), 12),
+    "windy grid": (lambda: families.grid(30, windy=True), 17),
     "queue": (lambda: families.queue(1_000), 20),
     "contested queue": (lambda: families.queue(500, contested=True), 20),
-    "ring": (ring, 60),
+    "ring": (ring, 30),
+    "two queues": (two_queues, 25),
 }
 
 
