@@ -42,7 +42,7 @@ class CautiousModel:
 
     def __init__(self, model: OutcomeMDP | None, known: Ints, shape: tuple[int, ...]) -> None:
         self._known, self._shape = known, shape
-        self._contests: list[Contest] = [] if model is None else list(contests(model))
+        self.contests: list[Contest] = [] if model is None else list(contests(model))
         self._rows = known[model.start > 0] if model and model.same_start else np.zeros(1, int)
 
     @classmethod
@@ -54,10 +54,10 @@ class CautiousModel:
 
     def equilibrium(self, matrix: Floats) -> Equilibrium:
         """Solve it under a preference matrix [F, F]."""
-        phi, weights = _with_unknown(matrix), np.zeros(self._shape)
+        phi, weights = with_unknown(matrix), np.zeros(self._shape)
         outcomes = np.zeros((len(self._rows), len(phi)))
         payoffs = np.tile(phi[:-1, :-1].mean(axis=1), (len(self._rows), 1))
-        for k, (chance, model, states, among) in enumerate(self._contests):
+        for k, (chance, model, states, among) in enumerate(self.contests):
             occupancy, reached = _solved(model, np.ascontiguousarray(phi[among][:, among]))
             weights[self._known[states]] += chance * occupancy
             outcomes[k, among], payoffs[k] = chance * reached, (phi[:, among] @ reached)[:-1]
@@ -75,7 +75,7 @@ def _solved(model: OutcomeMDP, phi: Floats) -> tuple[Floats, Floats]:
     return occupancy, outcomes
 
 
-def _with_unknown(matrix: Floats) -> Floats:
+def with_unknown(matrix: Floats) -> Floats:
     """Scale a preference to at most 1, and append the unknown outcome."""
     phi = matrix / (matrix.max() or 1.0)
     unknown = phi.min(axis=0, keepdims=True) - MARGIN

@@ -10,16 +10,18 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 from scipy import sparse
 
-from ssbrl.agents.model_based.cautious_model import CautiousModel
+from ssbrl.agents.model_based.cautious_model import CautiousModel, with_unknown
 from ssbrl.agents.model_based.edges import Edges, ratio
 from ssbrl.agents.model_based.improvement import PESSIMISM, Improvement
 from ssbrl.agents.model_based.loops import endings_of, sure_to_end
 from ssbrl.aliases import Floats
 from ssbrl.data import Transitions
 from ssbrl.models import OutcomeMDP
+from ssbrl.policies import normalised
 from ssbrl.preferences import Preference
+from ssbrl.solvers.responses import ResponseOracle
 
-STEPS_PER_RIVAL, RIVALS = 2, 8
+STEPS_PER_RIVAL, RIVALS, NOISE_DRAWS = 2, 8, 8
 LEAST_LEAK, MOST_LEAK = 1e-6, 0.5  # The least makes every policy end.
 
 
@@ -41,7 +43,7 @@ class Rivalry:
         starts = np.searchsorted(self.edges.states, log.state_numbers[episodes.first])
         self.start = np.bincount(starts, minlength=2 * self.edges.size) / len(starts)
         self.weights, self.rivals = np.zeros(log.tally.mask.shape), 0
-        self.occupancy = np.zeros(self.edges.mask.shape)
+        self.occupancy, self.episodes = np.zeros(self.edges.mask.shape), len(episodes)
 
         # Each last step has a contest, of the episodes that are compared, and an outcome.
         self.last = np.flatnonzero(endings >= 0)
@@ -67,12 +69,36 @@ class Rivalry:
         found, states = model.equilibrium(matrix), self.edges.states
         self.rivals += 1
         share = 2 / (self.rivals + 1)  # Later rivals count for more.
-        self.occupancy += share * (found.weights[: len(states)] - self.occupancy)
+        self.occupancy += share * (self._tempered(model, found.weights, matrix) - self.occupancy)
         self.weights[states] = sure_to_end(self.edges, self.occupancy)
         change = share * (found.payoffs[self.results] - self.rewards[self.last])
         self.rewards[self.last] += change
         self.edges.pay(self.rewards)
         return float(np.abs(change).max())
+
+    def _tempered(self, model: CautiousModel, found: Floats, matrix: Floats) -> Floats:
+        """Return an equilibrium's weights [S, A], mixed with the logger's after James and Stein.
+
+        A mixed equilibrium balances the outcomes as the log shows them, noise and all. So a logger
+        who had favourites, and seems no more beatable than noise would make it, keeps its say.
+        """
+        learner, weights, phi = self.learner, found.copy(), with_unknown(matrix)
+        trust, rng = learner.habits[0].has_favourites, np.random.default_rng(self.rivals)
+        behaviour = np.vstack([learner.behaviour, np.zeros_like(learner.behaviour)])
+        for chance, part, states, among in model.contests if trust > 0.05 else []:
+            oracle, own = ResponseOracle(part), phi[among][:, among]
+            chances = normalised(behaviour[states], part.mask)
+            visits, logged = np.split(oracle.flow(chances), [part.n_states])
+            shocks = np.sqrt(logged) * rng.normal(size=(NOISE_DRAWS // 2, len(logged)))
+            shocks -= logged * shocks.sum(axis=1, keepdims=True)
+            shocks *= np.sqrt(learner.targets.noise_share / (chance * self.episodes))
+            ours = oracle.outcomes(normalised(found[states], part.mask))
+            payoffs = (ours + np.vstack([shocks, -shocks])) @ own.T
+            risk = np.mean([oracle.respond(each)[1] - ours @ each for each in payoffs])
+            loss = max(oracle.respond(own @ logged)[1], risk, 1e-12)
+            kept = trust * (max(risk, 0.0) / loss) ** 2
+            weights[states] += kept * (chance * visits[:, None] * chances - weights[states])
+        return weights[: self.edges.size]
 
 
 def _shrunk(learner: Improvement, outcomes: int, start: Floats, same_start: bool) -> OutcomeMDP:
@@ -84,18 +110,21 @@ def _shrunk(learner: Improvement, outcomes: int, start: Floats, same_start: bool
     """
     edges, effects, targets = learner.edges, learner.posterior.own, learner.targets
     (states, actions, _), means = edges.shape, targets.means[:, :, 0]
-    pooled = (effects.pooling * means).sum(axis=1, keepdims=True)
-    blend = effects.trust * means + (1 - effects.trust) * pooled
+    # Actions that are equally good against this rival may still end differently. So dynamics are
+    # shrunk only as unrelated actions would be, and in a way that keeps the logger's outcomes.
+    trust = learner.posterior.trust[:, :, 0]
+    pooling = normalised((1 - trust) * edges.tries[:, :, 0], trust > 0)
+    blend = trust * means + (1 - trust) * (pooling * means).sum(axis=1, keepdims=True)
     scores = effects.means - PESSIMISM * np.sqrt(effects.variances)
     losses = blend - targets.centre[:, 0] - targets.scale[:, 0] * scores
-    losses -= np.where(learner.allowed, losses, 0.0).min(axis=1, keepdims=True).clip(max=0)
+    losses -= (learner.choice.strategy * losses).sum(axis=1, keepdims=True).clip(max=0)
     # The unknown loses to the rival by about as much as one outcome can lose to another.
     leaks = ratio(losses, blend + 1).clip(LEAST_LEAK, MOST_LEAK).ravel()
 
     unknown, rows = 2 * states + outcomes, np.arange(states * actions)
     columns = np.where(edges.ends, edges.successors + states - 1, edges.successors)
     columns[edges.successors == states] = unknown
-    trust, pooling = effects.trust.ravel(), effects.pooling.ravel()
+    trust, pooling = trust.ravel(), pooling.ravel()
     parts = [
         (edges.chances * (trust * (1 - leaks))[edges.rows], edges.rows, columns),
         ((1 - trust).clip(min=0) * (1 - leaks), rows, states + rows // actions),
