@@ -110,7 +110,7 @@ class ModelBasedMinimax(BatchAgent):
                             refuse_unbounded(seat, log)
                 if iteration > replayed:
                     kept["iterations"] = iteration
-                    value = float(seats[0].values.clip(*seats[0].limits(0.0)).mean())
+                    value = seats[0].opinion
                     is_exact = all(seat.is_settled and seat.is_certain for seat in seats)
                     yield {"value": value, "status": "converged" if is_exact else "running"}
         finally:

@@ -41,7 +41,8 @@ class Edges:
         self.tries = self.table(self.counts)  # [S, A, B]
         self.visits = self.tries.sum(axis=(1, 2))
         self.chances = self.counts / self.tries.flat[self.rows]
-        self.pay(-log.rewards if player else log.rewards)
+        self.unit = float(np.abs(log.rewards).max()) or 1.0  # of rewards, whose squares must fit
+        self.pay(log.rewards / (-self.unit if player else self.unit))
 
     def pay(self, rewards: Floats) -> None:
         """Set each edge's mean reward and sum of squared deviations, given the steps' [n]."""

@@ -15,7 +15,6 @@ from ssbrl.compiled import inline_kernel, kernel
 
 SIZES = np.array([0.01, 0.03, 0.06, 0.1, 0.17, 0.3, 0.5, 0.8, 1.3])  # of the actions' effects
 EXPERT_SHARES = np.array([0.0, 0.2, 0.4, 0.6, 0.8, 0.93, 0.995])
-EXPERT_LOG_ODDS = 4.0  # that a logger with favourites knows best throughout
 # Per unit of size: how far an expert's favourites differ, and its rarest action's loss and spread.
 FAVOURITE_SPREAD, RARE_LOSS, RARE_SPREAD = 0.03, 1.6, 0.8
 RARITY_POWER = 4  # An equilibrium mixes unevenly, so only a very rare action is a rejected one.
@@ -78,8 +77,11 @@ def habits_of(counts: Floats, mask: Bools) -> Habits:
     return Habits(mix, variance, rarity, float(chances[~is_uniform].sum()))
 
 
-def effects_of(measured: Measured, has_favourites: float) -> Effects:
-    """Fit the prior to all states, and return the posterior in each."""
+def effects_of(measured: Measured, has_favourites: float, expert_odds: float) -> Effects:
+    """Fit the prior to all states, and return the posterior in each.
+
+    expert_odds: the log of the prior odds that a logger with favourites knows best throughout.
+    """
     from scipy.special import logsumexp, softmax
 
     states, actions = measured.means.shape
@@ -97,10 +99,11 @@ def effects_of(measured: Measured, has_favourites: float) -> Effects:
     fitted = likelihoods[telling[:: 1 + len(telling) // FITTED_STATES]]
     evidence = np.log(fitted @ priors.T).sum(axis=0).reshape(len(EXPERT_SHARES), -1)
     odds = np.where(EXPERT_SHARES > 0, 2 * np.log(has_favourites + 1e-99), 0.0)
-    odds[-1] += EXPERT_LOG_ODDS
+    odds[-1] += expert_odds * has_favourites
     beliefs = softmax(evidence + odds[:, None]).ravel()
     likely = beliefs > 1e-6
     cases = likelihoods * ((beliefs[likely] / (likelihoods @ priors[likely].T)) @ priors[likely])
+    cases[cases < 1e-4] = 0
     cases /= cases.sum(axis=1, keepdims=True)
 
     means, squares, trust, pooling = sums = np.zeros((4, states, actions))
@@ -160,6 +163,8 @@ def _average(measured: Measured, cases: Floats, sums: Floats) -> None:
     """Add up, over the cases: the mean, the squared distance from the measurement, both weights."""
     for state in range(cases.shape[0]):
         for case in range(cases.shape[1]):
+            if cases[state, case] == 0:
+                continue
             precision = total = 0.0
             for action in range(measured.means.shape[1]):
                 weight, measurement = _pooled(measured, case, state, action)

@@ -16,6 +16,7 @@ from ssbrl.spaces import Index
 EPISODES_TO_BELIEVE = 10  # A row is believed after as many tries as this many episodes have steps,
 SHARE_TO_BELIEVE = 0.1  # or if it is this share of the log.
 ENDLESS_STEPS = 1e4  # No loop that pays nothing earns this many of the largest reward.
+SETTLING_STEPS = 10
 
 
 def endings_of(log: Transitions, endings: Ints, discount: float) -> Ints:
@@ -34,21 +35,23 @@ def refuse_unbounded(seat: Improvement, log: Transitions) -> None:
     """Raise if the log shows that the seat's policy gains for ever, or that every policy loses."""
     edges, strategy = seat.edges, seat.choice.strategy
     believed = edges.tries >= (_enough(log, log.terminated) if seat.is_random else 1)
+    most = ENDLESS_STEPS + 10 * len(log) / log.terminated.sum()
+    # In a game, values can also grow without bound as a mix makes the ending ever rarer.
+    culprits = (np.abs(seat.values) > most) & (seat.steps >= SETTLING_STEPS)
     for sign, actions in ((1, strategy > 0), (-1, seat.allowed)):
         played = actions[:, :, None] & edges.opponent_mask[:, None]
         kept, is_doubted = played.ravel()[edges.rows], (played & ~believed).any(axis=(1, 2))
         following = np.where(is_doubted[edges.owners], edges.size, edges.successors)
         trapped = _trapped(edges.owners[kept], following[kept].clip(max=edges.size), edges.size)
-        if not trapped.any():
-            continue
-        weights = (trapped[:, None] * strategy)[:, :, None] * seat.habits[1].mix[:, None]
-        culprits = sign * seat.earned_by(weights) > ENDLESS_STEPS * np.abs(edges.rewards).max()
-        if culprits.any():
-            state = Index(log.observation_space).element(int(edges.states[culprits.argmax()]))
-            raise ValueError(
-                f"With a discount of 1 the value is unbounded: the log shows that from state "
-                f"{state!r} play can go on for ever, and rewards with it. Use a discount below 1."
-            )
+        if trapped.any():
+            weights = (trapped[:, None] * strategy)[:, :, None] * seat.habits[1].mix[:, None]
+            culprits |= sign * seat.earned_by(weights) > most
+    if culprits.any():
+        state = Index(log.observation_space).element(int(edges.states[culprits.argmax()]))
+        raise ValueError(
+            f"With a discount of 1 the value is unbounded: the log shows that from state {state!r} "
+            "play can go on for ever, and rewards with it. Use a discount below 1."
+        )
 
 
 def sure_to_end(edges: Edges, weights: Floats) -> Floats:

@@ -17,9 +17,13 @@ from ssbrl.agents.model_based.targets import Targets, per_state
 from ssbrl.aliases import Floats, Ints
 from ssbrl.compiled import inline_kernel, kernel
 
-LEAST_INTERACTION = 0.25  # Where the log cannot tell, it matters what the opponent does.
+# Logarithms. In a game it costs more to leave an expert's mix, and a log shows less of who is one.
+MDP_EXPERT_ODDS, GAME_EXPERT_ODDS = 4.0, 7.0
+LEAST_INTERACTION = 0.2  # Where the log cannot tell, it matters what the opponent does.
 LEAST_LEVEL_VARIANCE = 0.02  # as a share of the variance of the levels' estimates
-FITTING_PASSES, ENTRIES_AT_ONCE = 3, 2_000_000
+# Unrelated cells would differ by action too. This share of that is taken for granted.
+CHANCE_EFFECTS = 0.7
+FITTING_PASSES, ENTRIES_AT_ONCE = 3, 500_000
 
 
 class Tables(NamedTuple):
@@ -27,6 +31,7 @@ class Tables(NamedTuple):
 
     cells: Floats
     doubt: Floats  # 1 less the weight of a cell's own measurement
+    row_doubt: Floats  # how far it gives way to its row's mean
     cell_deviations: Floats
     rows: Floats
     row_deviations: Floats
@@ -47,7 +52,7 @@ class Posterior:
         self._targets, self._habits = targets, (habits, opponent_habits)
         scores, errors, known = targets.scores, targets.errors, targets.known
         flat = [each.reshape(len(scores), -1) for each in (scores, errors, known, 0 * known)]
-        spread = effects_of(Measured(*flat, *np.zeros((4, len(scores)))), 0.0).spread
+        spread = effects_of(Measured(*flat, *np.zeros((4, len(scores)))), 0.0, 0.0).spread
         self._level, self._level_precision, self.borrowing = _levels(targets, spread)
         self._interaction = (spread + LEAST_INTERACTION**2)[:, None, None]
         self.trust = self._interaction / (self._interaction + errors)
@@ -62,9 +67,13 @@ class Posterior:
         level = ((mix * rows).sum(axis=1) + (opponent_mix * columns).sum(axis=1))[:, None, None] / 2
         known = self._targets.known
         known = known - per_state(known * mix[:, :, None] * opponent_mix[:, None])
+        # A reply that is never played tells nothing of the row means, so they must not move it.
+        strange = (self._habits[1].rarity * ~self.trust.any(axis=1))[:, None]
+        expected = level + strange * (rows[:, :, None] - level)
         tables = Tables(
-            self.trust * self._targets.scores + doubt * (level + known),
+            self.trust * self._targets.scores + doubt * (expected + known),
             doubt,
+            doubt * (1 - strange),
             np.sqrt(doubt * self._interaction),
             rows,
             np.sqrt(self.own.variances),
@@ -74,7 +83,7 @@ class Posterior:
             opponent_mix,
         )
         shocks = _shocks(count, *doubt.shape[1:], seed)
-        size = max(ENTRIES_AT_ONCE // shocks.size, 1)
+        size = max(ENTRIES_AT_ONCE // (count * doubt[0].size), 1)
         for first in range(0, len(states), size):
             some = states[first : first + size]
             drawn = np.empty((len(some), count, *doubt.shape[1:]))
@@ -101,11 +110,12 @@ class Posterior:
             np.ascontiguousarray(sign * known),
             own.rarity,
             interaction * other.variance,
-            interaction * (other.variance + mixing),
+            interaction * (other.variance + CHANCE_EFFECTS * mixing),
             sign * self._level,
             self._level_precision,
         )
-        return effects_of(measured, own.has_favourites)
+        odds = GAME_EXPERT_ODDS if targets.scores.shape[2] > 1 else MDP_EXPERT_ODDS
+        return effects_of(measured, own.has_favourites, odds)
 
 
 def _levels(targets: Targets, spread: Floats) -> tuple[Floats, Floats, Floats]:
@@ -126,12 +136,12 @@ def _levels(targets: Targets, spread: Floats) -> tuple[Floats, Floats, Floats]:
 
 @lru_cache(maxsize=4)
 def _shocks(count: int, rows: int, columns: int, seed: int) -> Floats:
-    """Return [K, A, B], mirrored and decorrelated, so that few draws do the work of many."""
+    """Return [K / 2 + 1, A, B]: none, and then some that are decorrelated, to be mirrored."""
     normal = np.random.default_rng(seed).normal(size=(count // 2, rows * columns))
     left, _, right = np.linalg.svd(normal, full_matrices=False)
     half = left @ right
     half /= np.sqrt((half**2).mean(axis=0))
-    return np.concatenate([half, -half]).reshape(count, rows, columns)
+    return np.vstack([0 * half[0], half]).reshape(-1, rows, columns)
 
 
 @kernel
@@ -141,8 +151,9 @@ def _draw(tables: Tables, states: Ints, shocks: Floats, means: Floats, out: Floa
     for position, s in enumerate(states):
         x, y, doubt = tables.mix[s], tables.opponent_mix[s], tables.doubt[s]
         deviations = tables.cell_deviations[s]
-        for k in range(count):
-            table, excess = out[position, k], 0.0
+        for k in range(len(shocks)):
+            # The last place holds the mean, until the last mirror image replaces it.
+            table, excess = out[position, k - 1], 0.0
             for a in range(rows):
                 shock = _shock_of_mean(deviations[a], shocks[k, a], y)
                 means[a] = tables.rows[s, a] + tables.row_deviations[s, a] * shock
@@ -156,9 +167,14 @@ def _draw(tables: Tables, states: Ints, shocks: Floats, means: Floats, out: Floa
             # Both sets of means must average to one level.
             for _ in range(FITTING_PASSES):
                 for a in range(rows):
-                    _move(table[a], doubt[a], y, means[a] - excess)
+                    _move(table[a], tables.row_doubt[s, a], y, means[a] - excess)
                 for b in range(columns):
                     _move(table[:, b], doubt[:, b], x, means[rows + b] + excess)
+        for k in range(count // 2):
+            for a in range(rows):
+                for b in range(columns):
+                    mirrored = 2 * out[position, -1, a, b] - out[position, k, a, b]
+                    out[position, count // 2 + k, a, b] = mirrored
 
 
 @inline_kernel

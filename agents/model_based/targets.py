@@ -14,6 +14,9 @@ from ssbrl.aliases import Floats
 # spread, among all; the other states' spread; their noise; and a state's noise, for one row's.
 ROW_WEIGHT, STATE_WEIGHT, SPREAD_PRIOR, NOISE_PRIOR, ROW_NOISE_PRIOR = 10, 5, 3, 4, 8
 STEADY_REWARDS = 0.1  # Rewards are known if repeats vary by less than this share of their variance.
+# A prior variance that is several times a state's or a row's own fades by a factor of e with this
+# many samples. One catastrophe must not make everything look noisy.
+STATE_PATIENCE, ROW_PATIENCE = 6, 20
 MAX_ONWARD_ERROR = 2.0
 
 
@@ -74,12 +77,17 @@ class Gauge:
         # Far from a rare prize, values are tiny. The other states' spread must not drown them.
         room = (centre - means[is_logged].min()) ** 2
         usual = np.minimum(self._pooled(spread, _capped(freedom, STATE_WEIGHT)), room)
+        usual = _yielding(usual, 4 * spread, freedom / STATE_PATIENCE)
         spread = (freedom * spread + SPREAD_PRIOR * usual) / (freedom + SPREAD_PRIOR) + rounding
-        usual = (self.noise_share * spread + np.minimum(self._pooled(noises, telling), room)) / 2
+        usual = _yielding(
+            np.minimum(self._pooled(noises, telling), room), 4 * spread, freedom / STATE_PATIENCE
+        )
+        usual = (self.noise_share * spread + usual) / 2
         noise = per_state(telling * noises) + NOISE_PRIOR * usual
         noise /= per_state(telling) + NOISE_PRIOR
         # A row that looks steadier than its state may only have been lucky.
-        own = np.maximum((scatter + ROW_NOISE_PRIOR * noise) / (repeats + ROW_NOISE_PRIOR), noise)
+        own = (scatter + ROW_NOISE_PRIOR * noise) / (repeats + ROW_NOISE_PRIOR)
+        own = np.maximum(own, _yielding(noise, 2 * own, repeats / ROW_PATIENCE))
         inherited = edges.table(self.exposure * onward_variances) / spread
         errors = ratio(own, edges.tries) / spread + inherited.clip(max=MAX_ONWARD_ERROR)
 
@@ -110,6 +118,12 @@ class Gauge:
 def per_state(table: Floats) -> Floats:
     """Return each state's sum, [S, 1, 1]."""
     return np.einsum("sab->s", table)[:, None, None]
+
+
+def _yielding(usual: Floats, credible: Floats, evidence: Floats) -> Floats:
+    """Return a prior variance, of which any part above the credible fades with evidence."""
+    near = np.minimum(usual, credible)
+    return near + (usual - near) * np.exp(-evidence)
 
 
 def _capped(counts: Floats, most: float) -> Floats:

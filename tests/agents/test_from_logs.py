@@ -152,6 +152,37 @@ def test_it_does_not_count_on_the_opponent_avoiding_what_the_log_lacks(player):
         assert history.status == "finished"
 
 
+def test_a_game_logged_without_its_masks_is_still_learnt():
+    rows = []
+    for seed in range(3):
+        model = from_logs.PROBLEMS["game of turns"](seed)
+        log = problems.logged(model, 3_000, seed=seed)
+        columns = (log.observations, log.actions, log.rewards, log.next_observations)
+        rest = {"terminated": log.terminated, "opponent_actions": log.opponent_actions}
+        bare = ssbrl.Transitions(*columns, **rest, observation_space=log.observation_space)
+        rows.append([ssbrl.exploitability(model, x) for x in (fitted(bare, discount=1)[0], None)])
+    ours, uniform = np.mean(rows, axis=0)
+    assert ours < uniform / 4
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_tiny_log_gives_policies_and_values_that_the_rewards_allow(seed):
+    rng = np.random.default_rng(seed)
+    for size in (1, 3, 12):
+        states, actions, replies, following = rng.integers(
+            rng.integers(1, 4, (4, 1)), size=(4, size)
+        )
+        rewards = rng.integers(-1, 2, size) * rng.choice([1e-200, 1, 1e200])
+        ends, discount = rng.random(size) < 0.3, rng.choice([0, 0.5, 0.999])
+        opponent = replies if seed % 2 else None
+        log = ssbrl.Transitions(
+            states, actions, rewards, following, terminated=ends, opponent_actions=opponent
+        )
+        agent, history = fitted(log, discount=discount, unseen=rng.choice(["avoid", "allow"]))
+        assert_allclose(agent.policy.probabilities.sum(axis=1), 1)
+        assert np.abs(history["value"]).max() <= 1.001 * np.abs(rewards).max() / (1 - discount)
+
+
 def test_a_log_of_outcomes_alone_points_to_the_other_learner():
     with pytest.warns(UserWarning, match="ModelBasedSSB"):
         fitted(throws(["rock", "paper"], [0, 1]), discount=1)
@@ -185,6 +216,21 @@ def test_ssb_from_a_log_stays_with_an_expert_against_a_lucky_try():
     log = throws(wins, ([0] * 30 + [1]) * 20, starts)
     agent = unbeaten(log, ssbrl.Preference.dominance([0, 1], labels=[False, True]))
     assert agent.policy.probabilities[:, 1].max() < 1e-6
+
+
+def test_ssb_from_a_log_keeps_an_experts_mix_that_only_noise_would_change():
+    dice, best = np.array([[3, 1, 1], [1, 3, 1], [1, 1, 3]]) / 5, np.array([0.125, 0.75, 0.125])
+    model, rows = ssbrl.OutcomeMDP(np.c_[np.zeros(3), dice][None], CYCLE), []
+    for seed in range(8):
+        log = problems.logged(model, 400, best[None], seed=seed)
+        shown = np.bincount(
+            log.actions * 3 + log.outcome_positions(CYCLE.labels)[log.outcome_numbers]
+        )
+        counts = np.c_[np.zeros(3), shown.reshape(3, 3)]
+        counted = ssbrl.solve(ssbrl.OutcomeMDP([counts / counts.sum(1)[:, None]], CYCLE))
+        rows.append([ssbrl.exploitability(model, x) for x in (unbeaten(log, CYCLE), counted)])
+    ours, counting = np.mean(rows, axis=0)
+    assert ours < 0.7 * counting
 
 
 def test_ssb_from_a_log_compares_like_with_like():
