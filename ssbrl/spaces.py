@@ -51,7 +51,7 @@ class Index:
         self.digits = list(digits(space))
         self.size = math.prod(size for size, _ in self.digits)
         self._start = int(space.start) if isinstance(space, spaces.Discrete) else None
-        self._is_vector = isinstance(space, spaces.MultiDiscrete) and len(space.shape) == 1
+        self._is_array = isinstance(space, spaces.MultiDiscrete)
 
     def __call__(self, element: Element) -> int:
         """Return the number of one element."""
@@ -61,8 +61,9 @@ class Index:
             number = element - self._start
         elif self._start is not None and isinstance(element, _INTEGERS):
             number = int(element) - self._start
-        elif self._is_vector and isinstance(element, np.ndarray) and element.ndim == 1:
-            number = self._number_of(element.tolist())
+        elif self._is_array and isinstance(element, np.ndarray):
+            if element.shape == self.space.shape:
+                number = self._number_of(element.ravel().tolist())
         elif isinstance(self.space, spaces.Tuple) and isinstance(element, tuple):
             number = self._number_of(element)
         if 0 <= number < self.size:

@@ -2,11 +2,25 @@
 
 import argparse
 import ast
+import importlib
 import os
+import re
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
+
+from ssbrl.envs.model_env import ModelEnv
+from ssbrl.integrations.openspiel import from_openspiel
+from ssbrl.interaction.seats import as_gymnasium
+from ssbrl.models import MarkovGame, OutcomeMDP
+
+GAMES = (
+    "openspiel:GAME, pettingzoo:GAME for one of its classic games, or module:function for one "
+    "that returns a model or an env"
+)
 
 
 def built_in_names() -> list[str]:
@@ -15,7 +29,7 @@ def built_in_names() -> list[str]:
 
 def add_env_arguments(parser: argparse.ArgumentParser) -> None:
     add, names = parser.add_argument, ", ".join(built_in_names())
-    add("env", help=f"{names}, or any Gymnasium id (module:Id imports module first)")
+    add("env", help=f"{names}, any Gymnasium id (module:Id imports module first), {GAMES}")
     add_assignments(parser, "--set", "an argument for the env, such as states=200")
     add("--discount", type=float, help="maximise the discounted reward (default: the env's own)")
 
@@ -27,16 +41,39 @@ def make_env(arguments: argparse.Namespace) -> gym.Env[Any, Any]:
     if ":" in arguments.env:
         sys.path.append(os.getcwd())  # Unlike `python -m`, an installed command does not look here.
     try:
+        if (make := _maker(arguments)) is not None:
+            return _named(make(**settings), arguments.env, settings)
         return gym.make(names.get(short, arguments.env), **settings)
     except gym.error.UnregisteredEnv as error:
         raise ValueError(
             f"Unknown env {arguments.env!r}. {str(error).strip()} Choose "
-            f"{', '.join(built_in_names())}, or a registered Gymnasium id."
+            f"{', '.join(built_in_names())}, a registered Gymnasium id, {GAMES}."
         ) from None
     except (AssertionError, LookupError, TypeError) as error:
         if not settings:
             raise
         raise ValueError(f"{arguments.env} does not take those --set arguments: {error}") from None
+
+
+def _maker(arguments: argparse.Namespace) -> Callable[..., object] | None:
+    """Return the function that an env's name stands for, unless it is one for Gymnasium."""
+    module, _, name = arguments.env.rpartition(":")
+    if module == "openspiel":
+        discount = 1.0 if arguments.discount is None else arguments.discount
+        return partial(from_openspiel, name, discount=discount)
+    if module == "pettingzoo":
+        module, name = f"pettingzoo.classic.{name}", "env"
+    make = getattr(importlib.import_module(module), name, None) if module else None
+    is_registered = any(spec.name == name for spec in gym.registry.values())
+    return make if callable(make) and not is_registered else None
+
+
+def _named(made: object, title: str, settings: dict[str, Any]) -> gym.Env[Any, Any]:
+    env = ModelEnv(made) if isinstance(made, MarkovGame | OutcomeMDP) else as_gymnasium(made)
+    if env.spec is None:
+        name = re.sub(r"\W+", "_", title.rpartition(":")[2]).strip("_")
+        env.unwrapped.spec = gym.envs.registration.EnvSpec(name, kwargs=settings)
+    return env
 
 
 def add_assignments(parser: argparse.ArgumentParser, flag: str, meaning: str) -> None:

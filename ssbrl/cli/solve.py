@@ -3,6 +3,7 @@
 examples:
   ssbrl solve Millionaire
   ssbrl solve GarnetMG --set states=1000 --method hoffman_karp
+  ssbrl solve openspiel:tic_tac_toe
   ssbrl solve FrozenLake-v1 --discount 0.99 --save lake.ssbrl
 """
 
