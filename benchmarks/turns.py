@@ -9,7 +9,7 @@ from scipy import sparse
 from benchmarks.harness import Result, in_fresh_process
 
 START, GOAL = (0, 0, 0, 0), 100
-FIRST_PLAYER_WINS = 0.530593  # Neller and Presser (2004) give 53.06%
+FIRST_PLAYER_WINS = 0.530593
 TOLERANCE = 1e-8
 
 

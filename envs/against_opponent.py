@@ -16,11 +16,12 @@ from ssbrl.spaces import Index, is_finite
 
 
 class AgainstOpponent(Wrapper, gym.utils.RecordConstructorArgs):
-    """Seat `player` of a game or ParallelEnv, while `policy` plays the other.
+    """Seat `player` of a game, while `policy` plays the other.
 
-    The reward is the seated player's. Both seats see what the first player sees.
+    The reward is the seated player's. Both seats see what the first player sees. In a game in turns
+    they see what the mover does, and a step is one move: on the opponent's, the action is ignored.
 
-    env: an env with players = 2, or a two-player PettingZoo ParallelEnv.
+    env: an env with players = 2, or a two-player PettingZoo env.
     policy: the opponent: a policy, an array [observations, actions], or None for uniform play.
     player: the seat that is left to you, 0 or 1.
 
@@ -38,7 +39,7 @@ class AgainstOpponent(Wrapper, gym.utils.RecordConstructorArgs):
         signature = signature_of(self.env)
         if signature.opponent_space is None:
             raise ValueError(
-                "AgainstOpponent needs a game: an env with players = 2, or a ParallelEnv."
+                "AgainstOpponent needs a game: an env with players = 2, or PettingZoo's."
             )
         self._seat = checks.one_of("player", player, (0, 1))
         self.action_space = signature.opponent_space if player else signature.action_space

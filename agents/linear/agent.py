@@ -16,6 +16,7 @@ from ssbrl.data import Transitions
 from ssbrl.features import FeatureMap, FeaturesLike, basis_for
 from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
+from ssbrl.models.turns import are_turns
 from ssbrl.policies import Policy, normalised
 from ssbrl.policies.linear import LinearPolicy, minimax
 from ssbrl.spaces import is_finite
@@ -68,6 +69,7 @@ class LinearAgent(BatchAgent):
         self._newton = Newton(self._first_weights, line_search if softened else None)
         self._fitted: Tree | None = None  # the features' settings that the first log decides
         self._belief: Belief | None = None
+        self._in_turns = False  # A continuous state's policy is told only its own mask.
         self._masks: tuple[Bools, ...] = ()
         if is_finite(self.observation_space):
             states, *actions = choice_shape(self.signature)
@@ -83,6 +85,7 @@ class LinearAgent(BatchAgent):
         if isinstance(batch, Transitions) and not self._masks:
             if self._fitted is None and isinstance(given := self._features(), FeatureMap):
                 self._fit_features(given.fitted_settings(batch.state_numbers))
+            self._in_turns = are_turns(batch.masks, batch.opponent_masks)
             source = StreamSource(self._basis, self.discount, batch)
         else:
             source = TableSource(self._basis, self.discount, batch, self._settings["unseen"])
@@ -128,9 +131,8 @@ class LinearAgent(BatchAgent):
         draws = self._belief.played(self.rng, is_game) if self._belief else [self.weights[None]]
         if not self._masks:
             features, weights = self._features(), np.concatenate(list(draws))
-            return LinearPolicy(
-                features, weights, self.observation_space, self._seats, player=player
-            )
+            spaces = (self.observation_space, self._seats)
+            return LinearPolicy(features, weights, *spaces, player=player, in_turns=self._in_turns)
         games = (self._basis.q(self._basis.table, weights) for weights in draws)
         total = sum(minimax(q, *self._masks)[1 + player].sum(axis=0) for q in games)
         return table_policy(self.signature, normalised(np.asarray(total), True), player)
@@ -141,7 +143,7 @@ class LinearAgent(BatchAgent):
     def get_state(self) -> Tree:
         belief = self._belief and tuple(self._belief)
         learnt = {"newton": asdict(self._newton), "masks": self._masks, "belief": belief}
-        return super().get_state() | learnt | {"fitted": self._fitted}
+        return super().get_state() | learnt | {"fitted": self._fitted, "turns": self._in_turns}
 
     def set_state(self, state: Tree) -> None:
         super().set_state(state)
@@ -160,4 +162,5 @@ class LinearAgent(BatchAgent):
         if theirs != ours or not all(mask.any(axis=1).all() for mask in masks):
             raise ValueError("its masks do not fit its spaces")
         self._newton, self._masks, self._belief = newton, masks, belief
+        self._in_turns = bool(state.get("turns"))
         self._fit_features(state.get("fitted", {}))  # Older files kept the space's bounds.

@@ -4,6 +4,7 @@ examples:
   ssbrl train Millionaire
   ssbrl train RaceAgainstTheClock --agent ModelBasedSSB
   ssbrl train GarnetMG --agent LSPI --steps 400 --features 160 --option hedge=true
+  ssbrl train pettingzoo:tictactoe_v3 --steps 1e5
   ssbrl train FrozenLake-v1 --agent QLearning --steps 1e6 --checkpoint lake.ssbrl
   ssbrl train GarnetMG --agent my_module:MyLearner
 """
@@ -24,7 +25,8 @@ from ssbrl.cli.reports import print_estimates, print_report
 from ssbrl.errors import NoModelError
 from ssbrl.features import GaussianFeatures
 from ssbrl.files import save
-from ssbrl.interaction.signature import signature_of
+from ssbrl.interaction.seats import TurnsEnv
+from ssbrl.interaction.signature import attribute, signature_of
 from ssbrl.metrics.references import UNIFORM
 from ssbrl.models import model_of
 from ssbrl.preferences import Preference
@@ -45,7 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_env_arguments(parser)
     add = parser.add_argument
     defaults = "SSBQLearning for listed outcomes, DeepSSB for others, LSPI for a game, or QLearning"
-    defaults += "; in rounds, ModelBasedMinimax; for a continuous game, DeepMinimax"
+    defaults += "; in rounds or turns, ModelBasedMinimax; for a continuous game, DeepMinimax"
     add("--agent", type=agent_class, help=f"{agent_names(Agent)} (default: {defaults})")
     add_assignments(parser, "--option", "an argument for the agent, such as epsilon=0.05")
     add("--steps", type=float, help="transitions to play, such as 1e6 (default: the agent's own)")
@@ -101,7 +103,9 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _default_agent(env: Env, rounds: int) -> str:
     signature = signature_of(env)
-    if rounds > 1 and is_finite(signature.observation_space):
+    model = attribute(env, "model")
+    has_turns = isinstance(env, TurnsEnv) or getattr(model, "to_move", None) is not None
+    if (rounds > 1 or has_turns) and is_finite(signature.observation_space):
         return "ModelBasedMinimax"
     if signature.preference is not None:
         return "SSBQLearning" if isinstance(signature.preference, Preference) else "DeepSSB"

@@ -46,7 +46,7 @@ def collect(
 ) -> Transitions:
     """Return a log of play, with its episodes, their outcomes and the policy's probabilities.
 
-    env: a single env, or a two-player ParallelEnv. One with a model is played in compiled code.
+    env: a single env, or a PettingZoo game. One with a model is played in compiled code.
     steps: how many transitions to log. The last episode may be cut off.
     policy, opponent: by default uniform over the available actions. A mixture, or a policy that
         only has `predict`, leaves the log without probabilities.

@@ -31,7 +31,7 @@ def evaluate(
 ) -> Evaluation:
     """Return estimates of a policy's undiscounted return, episode length and outcomes.
 
-    env: a single env or a two-player ParallelEnv, to play in. Or a log with episodes, which alone
+    env: a single env or a PettingZoo game, to play in. Or a log with episodes, which alone
         is then used; if it cannot support an answer, a ValueError says why.
     policy: a policy, an array [S, A], an SB3 model, or None for uniform play.
     episodes: how many to play. A log is used whole.

@@ -12,6 +12,13 @@ from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.models.moves import Moves
 
 
+def are_turns(masks: Bools | None, opponent_masks: Bools | None) -> bool:
+    """Say whether in each row of some masks, [n, A] and [n, B], one player has action 0 alone."""
+    if masks is None or opponent_masks is None:
+        return False
+    return not (masks[:, 1:].any(axis=1) & opponent_masks[:, 1:].any(axis=1)).any()
+
+
 def by_mover(to_move: Ints, own: Floats, other: Floats) -> Floats:
     """Return [S, W]: each state's row of own [S, A] or of other [S, B], whoever moves there."""
     table = np.zeros((len(own), max(own.shape[1], other.shape[1])), own.dtype)

@@ -19,6 +19,7 @@ class LinearPolicy(CategoricalPolicy):
 
     weights: [m, d]. With several rows, the policy is the mean of their strategies.
     seats: the first player's action space, and the second's or None.
+    in_turns: whether the other player waits, with action 0, whenever this one has a choice.
     """
 
     def __init__(
@@ -29,11 +30,12 @@ class LinearPolicy(CategoricalPolicy):
         seats: tuple[Space, Space | None],
         *,
         player: int = 0,
+        in_turns: bool = False,
     ) -> None:
         acted = seats[checks.one_of("player", player, (0, 1))]
         super().__init__(observation_space, spaces.Discrete(1) if acted is None else acted)
         self._features, self._seats, self._player = features, seats, player
-        self._shape = observation_space.shape
+        self._shape, self._in_turns = observation_space.shape, in_turns
         self._basis: Any = basis_for(features, observation_space, *seats)
         self._weights = checks.finite_array("weights", weights, ndim=2).copy()
         if self._weights.shape[1] != self._basis.size:
@@ -52,6 +54,7 @@ class LinearPolicy(CategoricalPolicy):
             )
         points = points.reshape(-1, *self._shape)
         offered = [np.ones((len(points), size), dtype=bool) for size in self._basis.actions]
+        offered[1 - self._player][:, 1:] = not self._in_turns
         if masks is not None:
             offered[self._player] &= masks.reshape(-1, masks.shape[-1])
         q = self._basis.q(self._basis.encode(points), self._weights)
@@ -65,7 +68,7 @@ class LinearPolicy(CategoricalPolicy):
             "observation_space": self.observation_space,
             "seats": self._seats,
             "player": self._player,
-        }
+        } | ({"in_turns": True} if self._in_turns else {})
 
     def __repr__(self) -> str:
         return f"LinearPolicy({self._basis.size} weights, {self._actions.size} actions)"

@@ -52,7 +52,7 @@ def seated(env: Env, policy: PolicyLike, opponent: PolicyLike) -> list[Policy]:
     """Return a Policy for each of an env's players."""
     is_game = signature_of(env).opponent_space is not None
     if opponent is not None and not is_game:
-        raise ValueError("An opponent needs a game: an env with players = 2, or a ParallelEnv.")
+        raise ValueError("An opponent needs a game: an env with players = 2, or PettingZoo's.")
     return [as_policy(x, env, seat) for seat, x in enumerate([policy, opponent][: 1 + is_game])]
 
 

@@ -21,7 +21,7 @@ from ssbrl.training.run import Plan, Run
 class Agent(Savable):
     """The base of every learner. To write one, subclass OnlineAgent or BatchAgent.
 
-    source: an env, a vector env, a two-player ParallelEnv, a model or Transitions. It is not kept.
+    source: an env, a vector env, a PettingZoo game, a model or Transitions. It is not kept.
     discount: by default the source's own, or 1 if it has outcomes, and otherwise None.
     seed: seeds `rng`, the generator that the agent draws from.
 

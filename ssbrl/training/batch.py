@@ -33,7 +33,7 @@ Batch: TypeAlias = Transitions | Tally  # A Tally stands for a known model.
 class BatchAgent(Agent):
     """A learner that fits a log. Write `fit` and the property `policy`.
 
-    source: an env, a two-player ParallelEnv, a model or Transitions. It is not kept.
+    source: an env, a PettingZoo game, a model or Transitions. It is not kept.
     discount: by default the source's own, or 1 if it has outcomes, and otherwise None.
     seed: seeds `rng`, the generator to draw from.
 

@@ -30,7 +30,7 @@ SUSPICIOUS_STEPS = 1_000
 class OnlineAgent(Agent):
     """A learner that plays. Write `act`, `observe` and the property `policy`.
 
-    source: an env, a vector env or a two-player ParallelEnv. It is not kept.
+    source: an env, a vector env or a PettingZoo game. It is not kept.
     discount: by default the env's own, or 1 if it has outcomes, and otherwise None.
     seed: seeds `rng`, the generator to draw from.
 

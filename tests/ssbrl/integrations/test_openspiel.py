@@ -81,6 +81,12 @@ def test_the_clock_makes_a_short_horizon_exact():
         ("oshi_zumo(coins=6,min_bid=1,horizon=5)", {}, "clock=True"),
         ("markov_soccer(horizon=4)", {"discount": 0.9}, "runs out of time"),
         ("kuhn_poker", {}, "no hidden information"),
+        ("pig(winscore=4,horizon=20)", {}, "clock=True"),
+        (
+            "oware(num_houses_per_player=2,num_seeds_per_house=2)",
+            {"max_states": 5_000},
+            "each history is a state",
+        ),
         ("matrix_pd", {}, "zero-sum"),
         ("matching_pennies_3p", {}, "two players"),
         ("goofspiel(num_cards=3,imp_info=True)", {}, "no hidden information"),
@@ -93,3 +99,59 @@ def test_the_clock_makes_a_short_horizon_exact():
 def test_what_is_no_small_markov_game_is_refused_by_name(game, options, message):
     with pytest.raises(ValueError, match=message):
         ssbrl.from_openspiel(game, **options)
+
+
+def backed_up(state):
+    """Return a value by expectiminimax on OpenSpiel's own tree."""
+    if state.is_terminal():
+        return state.returns()[0]
+    if state.is_chance_node():
+        return sum(p * backed_up(state.child(each)) for each, p in state.chance_outcomes())
+    best = min if state.current_player() else max
+    return best(backed_up(state.child(action)) for action in state.legal_actions())
+
+
+def test_tic_tac_toe_is_a_draw_and_has_no_table_of_pairs():
+    game = ssbrl.from_openspiel("tic_tac_toe")
+    solution = ssbrl.solve(game)
+    assert game.transitions.shape == (4_520 * 9, 4_520)
+    assert solution.value == 0
+    assert solution.values[game.states.index("xo.\n...\n...")] == 1
+    assert ssbrl.exploitability(game, solution.opponent_policy, player=1) == 0
+    played = ssbrl.evaluate(ssbrl.ModelEnv(game), solution.policy, episodes=100, seed=0)
+    assert 0.9 < played.reward.mean <= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "clock", "known_as"),
+    [
+        ("nim(pile_sizes=2;3)", False, lambda state, _: str(state)),
+        # Its text does not say whose turn it is.
+        (
+            "breakthrough(rows=4,columns=2)",
+            False,
+            lambda state, _: (str(state), state.current_player()),
+        ),
+        # Nor does this one's say which boards may not be repeated.
+        (
+            "go(board_size=2,komi=0.5,max_game_length=6)",
+            False,
+            lambda state, _: state.history_str(),
+        ),
+        (
+            "pig(winscore=3,diceoutcomes=3,horizon=6)",
+            True,
+            lambda state, moves: (str(state), moves),
+        ),
+    ],
+)
+def test_games_in_turns_agree_with_their_trees(name, clock, known_as):
+    game, rng = ssbrl.from_openspiel(name, clock=clock), np.random.default_rng(0)
+    values = dict(zip(game.states, ssbrl.solve(game).values, strict=True))
+    for _ in range(5):
+        state, moves = pyspiel.load_game(name).new_initial_state(), 0
+        while not state.is_terminal():
+            if not state.is_chance_node():
+                assert values[known_as(state, moves)] == pytest.approx(backed_up(state))
+                moves += 1
+            state.apply_action(rng.choice(state.legal_actions()))

@@ -122,7 +122,6 @@ def test_an_env_that_is_no_two_player_zero_sum_game_is_refused():
     for env, message in (
         (Duel(fee=1), "zero-sum"),
         (crowd, "two agents"),
-        (parallel_to_aec(Duel()), "parallel_env"),
     ):
         with pytest.raises(ValueError, match=message):
             ssbrl.collect(env, steps=5)
