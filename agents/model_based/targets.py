@@ -137,7 +137,8 @@ def _known_rewards(edges: Edges) -> Floats:
     means = ratio(edges.table(counts * edges.rewards), tries)
     deviations = edges.rewards - means.ravel()[edges.rows]
     scatter = counts @ deviations**2 + edges.scatter[~edges.ends].sum()
-    repeats = (tries - 1).clip(min=0).sum()
+    # A log with no repeats at all is taken at its word.
+    repeats = (tries - 1).clip(min=0).sum() + (tries.any() and edges.tries.max() == 1)
     if not repeats or not scatter < repeats * STEADY_REWARDS * means[tries > 0].var():
         return np.zeros(edges.shape)
     # An unlogged row is expected to pay like its state's others, as far as those pay alike.
