@@ -30,6 +30,7 @@ LONG = (
     "investment",
     "dosing",
     "tournament",
+    "self_play",
 )
 
 
