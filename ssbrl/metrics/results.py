@@ -109,7 +109,6 @@ class CrossValidation:
         )
 
     def __str__(self) -> str:
-        return (
-            f"Return {self.value}, where the logged behaviour has {self.logged}.\n"
-            f"Gain in {self.measure} {self.gain}.\n{self.verdict}"
-        )
+        value = f"Return {self.value}, where the logged behaviour has {self.logged}.\n"
+        is_paid = self.logged.high > self.logged.low
+        return f"{value * is_paid}Gain in {self.measure} {self.gain}.\n{self.verdict}"

@@ -113,7 +113,7 @@ class CountedModel:
         if self.cut_weights.sum() <= self.unsupported.sum():
             worst = np.unravel_index(self.unsupported.argmax(), self.unsupported.shape)
             state, action = self.steps.choice(*map(int, worst))
-            return f"the log lacks choices that it makes, above all {action!r} in state {state!r}"
+            return f"too few steps show what it does, above all {action!r} in state {state!r}"
         row = int(self.cut_weights.argmax())
         state = self.steps.log.next_observations[row : row + 1].tolist()[0]
         return f"the log does not show its episodes ending, above all from state {state!r}"

@@ -43,13 +43,14 @@ def score_folds(
     widened = partial(_for_whole_log, growth=growth)
     value, logged = played.mean(steps.rewards), logger.mean(steps.rewards)
     value, gain = widened(value, value - logged)
-    bounds = steps.possible_returns()
-    most, chances = bounds[1] - bounds[0], {}
+    bounds, chances = steps.possible_returns(), {}
+    baseline = logged.estimate(confidence, bounds)
+    gains = (bounds[0] - baseline.high, bounds[1] - baseline.low)
     if preference is not None:
         endings = Endings.of(replace(steps, discount=1.0), preference)
         if steps.discount < 1 or steps.log.same_start:
             played, logger = estimators(endings.steps, _held_out(endings.steps, folds, policies))
-        margin, most = endings.margin(played, logger), endings.largest
+        margin, gains = endings.margin(played, logger), (-endings.largest, endings.largest)
         gain = widened(margin, margin)[1]
         for label, flags in steps.outcome_flags().items():
             own, usual = played.mean(1.0 * flags), logger.mean(1.0 * flags)
@@ -57,8 +58,8 @@ def score_folds(
             chances[label] = (own.estimate(confidence, SHARES), usual.estimate(confidence, SHARES))
     return CrossValidation(
         value.estimate(confidence, bounds),
-        gain.estimate(confidence, (-most, most)),
-        logged.estimate(confidence, bounds),
+        gain.estimate(confidence, gains),
+        baseline,
         chances,
         "return" if preference is None else "margin",
         None if steps.log.opponent_space is None else "the logged opponent",

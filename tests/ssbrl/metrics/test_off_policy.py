@@ -278,7 +278,7 @@ def test_features_take_out_the_noise_of_the_weights():
 def test_probabilities_serve_finite_states_that_never_repeat():
     actions = np.random.default_rng(0).integers(2, size=1_000)
     unique, policy = {"states": np.arange(1_000)}, np.tile([0, 1], (1_000, 1))
-    with pytest.raises(ValueError, match="the log lacks choices"):
+    with pytest.raises(ValueError, match="too few steps show"):
         evaluate(bandit(actions, actions, **unique), policy)
     found = evaluate(bandit(actions, actions, **unique, probabilities=[0.5] * 1_000), policy)
     assert found.reward.mean == pytest.approx(1, abs=0.01)
