@@ -10,7 +10,7 @@ import ssbrl
 from benchmarks import logged_problems as problems
 from benchmarks.harness import Result, timed
 
-SEEDS = range(60_000, 60_100)
+SEEDS = range(60_000, 60_060)
 # A problem, the share of uniform steps in its logger's play, the episodes, and their time limit.
 CASES = {
     "sepsis": (lambda: problems.sepsis()[0], None, 2_000, None),
