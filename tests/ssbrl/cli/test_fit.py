@@ -96,7 +96,7 @@ def test_the_log_is_never_overwritten_under_any_name(option, link, capsys):
         (["--folds", "1"], "--folds"),
         (["--ranking", "bad,good"], "needs a log with outcomes"),
         (["--player", "1"], "needs a game"),
-        (["--features", "rbf"], "'brmpi', 'lspi'"),
+        (["--features", "rbf"], "'brmpi', 'deepminimax', 'lspi'"),
     ],
 )
 def test_bad_options_are_refused_and_nothing_is_written(options, message, capsys):
