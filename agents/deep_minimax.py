@@ -11,32 +11,27 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
+from ssbrl.agents.deep.backups import Backups
 from ssbrl.agents.deep.merged_log import MergedLog
 from ssbrl.agents.deep.q_network import QNetwork
-from ssbrl.aliases import Floats, Ints
 from ssbrl.data.columns import check_loggable
 from ssbrl.data.tally import Tally
 from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
 from ssbrl.policies import Policy
-from ssbrl.policies.linear import minimax
 from ssbrl.policies.minimax_network import (
     FeatureFunction,
     MinimaxNetworkPolicy,
     action_counts,
     check_width,
     encoded,
-    split_outputs,
 )
-from ssbrl.policies.network import Scaling
 from ssbrl.spaces import digits, is_finite
 from ssbrl.training.batch import Batch, BatchAgent
 from ssbrl.training.registry import built_in
 from ssbrl.training.run import Row
 
 BACKUPS = 4  # in an iteration
-BATCH_STATES = 256
-COUNT_POWER = 0.5
 MOST_ONE_HOT, MOST_PAIRS = 10_000, 10_000
 
 
@@ -105,56 +100,30 @@ class DeepMinimax(BatchAgent):
             check_width(self.network.plain(self._sizes), features)
             self.network = self.network.for_features(features)
         self.fit_state["is_scaled"], self._in_turns = True, merged.is_in_turns()
+        backups = Backups(merged, features, self.discount)
         while True:
-            self.network, residual = self.iterated(self.network, merged, features)
-            yield {"residual": residual}
+            self.network, error = self.iterated(self.network, backups)
+            yield {"residual": error}
 
-    def iterated(
-        self, network: QNetwork, log: MergedLog, features: Floats
-    ) -> tuple[QNetwork, float]:
-        """Return the network after an iteration, and the Bellman error before its last backup.
-
-        network: where to start.
-        log, features: the distinct states, and their features [m, d].
-        """
+    def iterated(self, network: QNetwork, backups: Backups) -> tuple[QNetwork, float]:
+        """Return a network after an iteration of backups, and its typical error in the last."""
         from ssbrl.agents.deep.regression import Regression, learning_on_one_thread
 
-        firsts = np.searchsorted(log.owners, np.arange(len(log.states) + 1))
-        acted, scaling = np.flatnonzero(np.diff(firsts)), Scaling(*network.scaling)
-        masks = None if all(mask.all() for mask in log.masks) else np.hstack(log.masks)
-        weights = log.counts**COUNT_POWER
-        size = min(BATCH_STATES, len(acted))
-        weights *= len(acted) / size / weights.sum()
         regression = None
         with learning_on_one_thread():
-            for steps in np.array_split(np.arange(self.updates), min(BACKUPS, self.updates)):
-                # A backup only solves the games that its batches need, however long the log is.
-                states = np.resize(self.rng.permutation(acted), (len(steps), size))
-                needed, _ = _rows_of(np.unique(states), firsts)
-                targets = np.zeros(len(log.owners))
-                targets[needed] = self._targets(network, log, features, needed)
-                if regression is None:
-                    unit = math.sqrt(np.mean(targets[needed] ** 2)) or network.unit
-                    network = network.in_unit(unit, self._sizes)
+            for updates in np.array_split(range(self.updates), min(BACKUPS, self.updates)):
+                batches = backups.batches(network, len(updates), self.rng)
+                if regression is None:  # Targets of about 1 suit Adam, whatever the rewards' unit.
+                    unit = math.sqrt(np.mean([x.weights @ x.targets**2 for x in batches]))
+                    network = network.in_unit(unit or network.unit, self._sizes)
                     regression = Regression(network, self._sizes, self.learning_rate, self.updates)
-                errors = []
-                for batch in states:
-                    rows, places = _rows_of(batch, firsts)
-                    cells = places * math.prod(self._sizes) + log.pairs[rows]
-                    shown = None if masks is None else masks[batch]
-                    taught = (cells, targets[rows], weights[rows], shown)
-                    errors.append(regression.update(scaling(features[batch]), *taught))
+                errors = [regression.update(batch) for batch in batches]
                 network = regression.network()
+                if not np.isfinite(errors).all():
+                    raise ValueError(
+                        f"The network has diverged. Lower learning_rate from {self.learning_rate:g}."
+                    )
         return network, math.sqrt(np.mean(errors))
-
-    def _targets(self, network: QNetwork, log: MergedLog, features: Floats, rows: Ints) -> Floats:
-        onward, values = log.onward[rows], np.zeros(len(log.states))
-        if len(reached := np.unique(onward.indices)):
-            q, *_ = split_outputs(network.plain(self._sizes)(features[reached]), self._sizes)
-            masks = (mask[reached] for mask in log.masks)
-            values[reached] = minimax(q[None], *masks, even_ties=False)[0][0]
-        values = values.clip(*log.value_range(self.discount))
-        return log.rewards[rows] + self.discount * (onward @ values)
 
     def make_policy(self, player: int) -> Policy:
         network = self.network and self.network.plain(self._sizes)._asdict()
@@ -176,13 +145,6 @@ class DeepMinimax(BatchAgent):
         self.network = state["network"] and QNetwork(**state["network"])
         self._in_turns = bool(state["in_turns"])
         self.make_policy(0)  # It checks the network.
-
-
-def _rows_of(states: Ints, firsts: Ints) -> tuple[Ints, Ints]:
-    """Return the rows of some states, and for each row its state's place among them."""
-    lengths = firsts[states + 1] - firsts[states]
-    places = np.repeat(np.arange(len(states)), lengths)
-    return np.arange(len(places)) + (firsts[states + 1] - lengths.cumsum())[places], places
 
 
 def _check_problem(

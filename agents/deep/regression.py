@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from ssbrl.agents.deep.backups import Minibatch
 from ssbrl.agents.deep.q_network import QNetwork, summed
-from ssbrl.aliases import Bools, Floats, Ints
+from ssbrl.aliases import Bools, Floats
 
 WEIGHT_DECAY = 0.1
 MASK_WEIGHT = 0.3
@@ -34,15 +35,9 @@ class Regression:
         done = (np.arange(updates) + 0.5) / updates
         self._rates = iter(rate * np.minimum(done / WARM_UP, (1 - done) / (1 - WARM_UP)))
 
-    def update(
-        self, inputs: Floats, cells: Ints, targets: Floats, weights: Floats, masks: Bools | None
-    ) -> float:
-        """Take one step on the weighted squared error, and return that error.
-
-        inputs: [n, d], scaled.
-        cells, targets, weights: [rows]; each cell is a place in Q, [n, A * B], flattened.
-        masks: [n, A + B], which the scores learn to predict, if any action is ever masked.
-        """
+    def update(self, batch: Minibatch) -> float:
+        """Take one step on the weighted squared error, and return that error."""
+        inputs, masks, cells, targets, weights = batch
         *hidden, last = self._layers
         x = torch.from_numpy(inputs)
         for matrix, bias in hidden:

@@ -145,3 +145,9 @@ def test_reproduce_writes_every_figure_and_table(run, tmp_path):
     assert tables["gilbert2016-table2"]["eliminated"].between(0.2, 0.6).tolist() == [True] * 4
     assert len(tables["perolat2016-errors"].dropna()) == 4 * 6
     assert len(tables["perolat2016-figures"].dropna()) == 4 * 6 * 4
+
+
+def test_a_game_with_continuous_observations_gets_the_neural_learner(run):
+    text = run("train Pursuit --set reach=2 --steps 100 --iterations 1 --save out")
+    assert type(ssbrl.load("out")) is ssbrl.DeepMinimax
+    assert "95% interval" in text

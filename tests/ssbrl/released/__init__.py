@@ -44,6 +44,10 @@ def deep(name):
     return learnt(ssbrl.DeepSSB, name, {"steps": 1_500}, algorithm_kwargs=network, n_envs=4)
 
 
+def deep_minimax():
+    return on_game(ssbrl.DeepMinimax, features=square, hidden=(4,), updates=8, learning_rate=0.1)
+
+
 def named():
     log = ssbrl.Transitions(["café", "=1+1"], [("go", 1), ("stay", 2)], [1, 2], ["=1+1", "café"])
     return learnt(ssbrl.ModelBasedMinimax, log, {"iterations": 2}, discount=0.5).policy
@@ -81,6 +85,8 @@ OBJECTS = {
     "deep-ssb": lambda: deep(GRID),
     "softmax-mixture": lambda: deep(GRID).policy,
     "box-mixture": lambda: deep("ssbrl/Investment-v0").policy,
+    "deep-minimax": deep_minimax,
+    "minimax-network-policy": lambda: deep_minimax().opponent_policy,
     "lspi-function": lambda: on_game(ssbrl.LSPI, features=ssbrl.FunctionFeatures(square)),
     "brmpi-hedged": lambda: on_game(ssbrl.BRMPI, features=ssbrl.GaussianFeatures(5), hedge=True),
     "lspi-polynomial": lambda: on_cartpole(ssbrl.PolynomialFeatures(degree=1)),

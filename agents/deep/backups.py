@@ -1,0 +1,82 @@
+"""Minimax backups of a network on a log, and the batches of states that it is fitted on."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ssbrl.agents.deep.merged_log import MergedLog
+from ssbrl.agents.deep.q_network import QNetwork
+from ssbrl.aliases import Bools, Floats, Ints
+from ssbrl.policies.linear import minimax
+from ssbrl.policies.minimax_network import split_outputs
+from ssbrl.policies.network import Scaling
+
+BATCH_STATES = 256
+# Repeats make a row's target surer, but the opponent will seek out the rare rows.
+COUNT_POWER = 0.5
+
+
+class Minibatch(NamedTuple):
+    """n states, with all their rows."""
+
+    inputs: Floats  # [n, d], scaled
+    masks: Bools | None  # [n, A + B], unless the log masks nothing
+    cells: Ints  # [rows], places in Q, [n, A * B], flattened
+    targets: Floats  # [rows]
+    weights: Floats  # [rows], which sum to 1 on average
+
+
+class Backups:
+    """A log with the features of its states, [m, d], and a discount."""
+
+    def __init__(self, log: MergedLog, features: Floats, discount: float) -> None:
+        self._log, self._features, self._discount = log, features, discount
+        self.sizes = (log.masks[0].shape[1], log.masks[1].shape[1])
+        self._masks = None if all(mask.all() for mask in log.masks) else np.hstack(log.masks)
+        self._firsts = np.searchsorted(log.owners, np.arange(len(features) + 1))
+        self._acted = np.unique(log.owners)
+        self._weights = log.counts**COUNT_POWER / np.sum(log.counts**COUNT_POWER)
+        self._range = log.value_range(discount)
+
+    def batches(self, network: QNetwork, count: int, rng: np.random.Generator) -> list[Minibatch]:
+        """Return random batches, solving only the games that they need, however long the log."""
+        size, total = min(BATCH_STATES, len(self._acted)), len(self._acted)
+        drawn = rng.choice(self._acted, min(count * size, total), replace=False)
+        needed, targets = self._rows_of(drawn)[0], np.zeros(len(self._weights))
+        targets[needed] = self._targets(network, needed)
+
+        def batch(states: Ints) -> Minibatch:
+            rows, places = self._rows_of(states)
+            return Minibatch(
+                Scaling(*network.scaling)(self._features[states]),
+                None if self._masks is None else self._masks[states],
+                places * math.prod(self.sizes) + self._log.pairs[rows],
+                targets[rows],
+                self._weights[rows] * (total / size),
+            )
+
+        return [batch(states) for states in np.resize(drawn, (count, size))]
+
+    def residual(self, network: QNetwork) -> float:
+        """Return the root mean square of Q(s, a, b) - r - gamma E v(s') over the rows."""
+        log = self._log
+        q = network.plain(self.sizes)(self._features)[log.owners, log.pairs]
+        return math.sqrt(self._weights @ (q - self._targets(network, np.arange(len(q)))) ** 2)
+
+    def _targets(self, network: QNetwork, rows: Ints) -> Floats:
+        log = self._log
+        onward, values = log.onward[rows], np.zeros(len(log.states))
+        if len(reached := np.unique(onward.indices)):
+            q, *_ = split_outputs(network.plain(self.sizes)(self._features[reached]), self.sizes)
+            masks = (mask[reached] for mask in log.masks)
+            values[reached] = minimax(q[None], *masks, even_ties=False)[0][0]
+        # A network's errors can feed on themselves, but not past what the rewards allow.
+        return log.rewards[rows] + self._discount * (onward @ values.clip(*self._range))
+
+    def _rows_of(self, states: Ints) -> tuple[Ints, Ints]:
+        """Return the rows of some states, and for each row its state's place among them."""
+        ends = self._firsts[states + 1]
+        lengths = ends - self._firsts[states]
+        places = np.repeat(np.arange(len(states)), lengths)
+        return np.arange(len(places)) + (ends - lengths.cumsum())[places], places

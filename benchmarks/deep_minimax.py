@@ -1,0 +1,71 @@
+"""DeepMinimax on soccer and on Pursuit, with and without the softening of Pérolat et al. (2016)."""
+
+import time
+
+import gymnasium as gym
+import numpy as np
+
+import ssbrl
+from benchmarks.harness import Result
+from ssbrl.agents.deep.backups import Backups
+from ssbrl.envs.pursuit import HEADINGS
+
+SEEDS = (50_000, 50_001, 50_002)
+EPISODES = 1_000
+
+
+class Softened(ssbrl.DeepMinimax):
+    """Goes only as far along each iteration's change of weights as lowers the Bellman residual."""
+
+    def iterated(self, network, backups: Backups):
+        target, error = super().iterated(network, backups)
+        start = network.in_unit(target.unit, backups.sizes)
+        before = backups.residual(start)
+        for size in 0.5 ** np.arange(5):
+            layers = [
+                tuple(old + size * (new - old) for old, new in zip(*pair, strict=True))
+                for pair in zip(start.layers, target.layers, strict=True)
+            ]
+            if backups.residual(trial := target._replace(layers=layers)) < before:
+                return trial, error
+        return start, error
+
+
+class Chaser:
+    """Heads straight for the evader."""
+
+    def predict(self, observation):
+        return (HEADINGS @ (observation[2:] - observation[:2])).argmax(), None
+
+
+class Dodger:
+    """Heads for the right side, by whichever of three headings ends farthest from the pursuer."""
+
+    def predict(self, observation):
+        onward = np.array([0, 1, 7])
+        ends = (observation[2:] + 0.12 * HEADINGS[onward]).clip(0, 1)
+        return onward[np.linalg.norm(ends - observation[:2], axis=1).argmax()], None
+
+
+def soccer(kind, seed, steps=10**5, rounds=10):
+    """Return the exploitability, and the CPU seconds of training."""
+    model = ssbrl.from_openspiel("markov_soccer", discount=0.9)
+    cells = np.array([list(board.replace("\n", "")) for board in model.states])
+    planes = np.hstack([cells == piece for piece in "aAbBO"])
+    env, began = ssbrl.ModelEnv(model), time.process_time()
+    agent = kind(env, features=planes.__getitem__)
+    history = ssbrl.train(agent, env, steps=steps, rounds=rounds, seed=seed, progress=False)
+    return history["exploitability"][-1], time.process_time() - began
+
+
+def pursuit_table(agent, env, seed):
+    """Return the pursuer's mean return, for each pursuer and each evader."""
+    pursuers = {"uniform": None, "heuristic": Chaser(), "learnt": agent.policy}
+    evaders = {"uniform": None, "heuristic": Dodger(), "learnt": agent.opponent_policy}
+    return {
+        (row, column): ssbrl.evaluate(
+            env, pursuer, opponent=evader, episodes=EPISODES, seed=seed
+        ).reward.mean
+        for row, pursuer in pursuers.items()
+        for column, evader in evaders.items()
+    }

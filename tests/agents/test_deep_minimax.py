@@ -1,0 +1,174 @@
+import subprocess
+import sys
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from numpy.testing import assert_allclose, assert_array_equal
+
+import ssbrl
+from ssbrl.agents.deep.merged_log import MergedLog
+from ssbrl.agents.deep.q_network import QNetwork
+
+small = partial(ssbrl.DeepMinimax, hidden=(32,), learning_rate=0.02, updates=32)
+PURSUIT = "ssbrl/Pursuit-v0"
+
+
+def fitted(source, iterations, **settings):
+    history = ssbrl.train(agent := small(source, **settings), source, iterations=iterations, seed=0)
+    return agent, history
+
+
+def nim():
+    """Take one or two from a heap of 7. Whoever takes the last wins."""
+
+    def step(state, action):
+        heap, mover = state[0] - action - 1, state[1]
+        return [(1.0, (heap, 1 - mover) if heap else None, 0 if heap else 1 - 2 * mover)]
+
+    def available(state):
+        return range(min(2, state[0]))
+
+    return ssbrl.MarkovGame.from_step(
+        (7, 0), step, 2, 0.9, available=available, to_move=lambda state: state[1]
+    )
+
+
+@pytest.mark.parametrize("name", ["GarnetMG", "GarnetMDP"])
+def test_it_solves_a_small_model_in_both_seats(name):
+    model = ssbrl.model_of(gym.make(f"ssbrl/{name}-v0", states=12, actions=3, discount=0.7))
+    agent, history = fitted(model, 8)
+    assert history["exploitability"][-1] < 0.03 * ssbrl.exploitability(model, None)
+    if agent.opponent_space:
+        assert ssbrl.exploitability(model, agent.opponent_policy, player=1) < 0.02
+    assert history["residual"][-1] < history["residual"][0] / 5
+
+
+def test_it_learns_a_game_in_turns_from_a_log():
+    game = nim()
+    agent, _ = fitted(ssbrl.collect(ssbrl.ModelEnv(game), steps=300, seed=0), 4)
+    assert ssbrl.exploitability(game, None) > 0.5
+    assert ssbrl.exploitability(game, agent.policy) == pytest.approx(0, abs=1e-9)
+    assert agent.opponent_policy.distribution(game.states.index((5, 1))).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_it_exploits_a_mask_of_the_opponents_that_it_is_not_shown(unit):
+    # Matching pennies, in which below 0 the opponent has only heads.
+    rng = np.random.default_rng(0)
+    places, actions = rng.uniform(-1, 1, (400, 1)), rng.integers(2, size=400)
+    masks = np.hstack([np.ones((400, 1)), places > 0])
+    replies = rng.integers(2, size=400) * (places[:, 0] > 0)
+    log = ssbrl.Transitions(
+        *(unit * (5 + places), actions, unit * np.where(actions == replies, 1, -1), unit * places),
+        terminated=np.ones(400),
+        opponent_actions=replies,
+        opponent_masks=masks,
+    )
+    policy = fitted(log, 4, discount=0.9)[0].policy
+    shown = unit * np.array([[4.3], [5.7]])
+    assert_allclose(policy.distribution(shown), [[1, 0], [0.5, 0.5]], atol=0.05)
+    assert policy.distribution(shown[0], action_masks=[0, 1]).tolist() == [0, 1]
+
+
+def test_a_masked_action_adds_nothing_to_the_next_states_value():
+    # "in" leads to a room whose one available action costs 1. Elsewhere the other action pays 5.
+    log = ssbrl.Transitions(
+        *([0, 0, 1, 2], [0, 1, 0, 1], [0, -0.5, -1, 5], [1, 0, 1, 2]),
+        terminated=[0, 1, 1, 1],
+        masks=[[1, 1], [1, 1], [1, 0], [0, 1]],
+    )
+    agent, _ = fitted(log, 4, discount=0.9)
+    assert agent.policy.distribution(0).tolist() == [0, 1]
+    assert_allclose(agent.network.plain((2, 1))(np.eye(3)[0])[:2], [-0.9, -0.5], atol=0.05)
+
+
+def test_merging_a_log_agrees_with_its_tally():
+    log = ssbrl.collect(ssbrl.ModelEnv(nim()), steps=200, seed=0)
+    ours, expected = MergedLog.of_log(log, (2, 2)), MergedLog.of_tally(log.tally)
+    np.testing.assert_equal(ours[:-1], expected[:-1])
+    assert_allclose(ours.onward.toarray(), expected.onward.toarray())
+    assert ours.is_in_turns()
+    assert ours.value_range(0.9) == (-1, 1)
+
+
+def test_rescaling_leaves_the_networks_outputs_as_they_were():
+    rng = np.random.default_rng(0)
+    features = rng.normal(3, 2, (50, 4))
+    network = QNetwork.drawn(features, (8,), (2, 3), rng)
+    network.layers[-1] = tuple(rng.normal(size=part.shape) for part in network.layers[-1])
+    moved = network.for_features(5 * features - 1).in_unit(40.0, (2, 3))
+    assert_allclose(moved.scaling[1], 5 * network.scaling[1])
+    assert_allclose(moved.plain((2, 3))(features), network.plain((2, 3))(features), atol=1e-4)
+
+
+def test_it_learns_to_pursue_and_to_evade():
+    env = gym.make(PURSUIT)
+    agent, _ = fitted(ssbrl.collect(env, steps=8_000, seed=0), 8, hidden=(64, 64))
+    earned = partial(ssbrl.evaluate, env, episodes=60, seed=0)
+    assert earned(agent.policy).reward.low > 0.7
+    assert earned(agent.opponent_policy, player=1).reward.low > 0.5
+
+
+def test_it_meets_the_contract_with_continuous_observations_and_features():
+    kind = partial(small, features=np.square, updates=2)
+    ssbrl.check_agent(kind, gym.make(PURSUIT), steps=60)
+
+
+def test_it_leaves_torch_as_it_was():
+    import torch
+
+    threads, state = torch.get_num_threads(), torch.get_rng_state()
+    torch.set_num_threads(2)
+    try:
+        with torch.no_grad():
+            fitted(nim(), 1, updates=2)
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(threads)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_saved_agent_plays_without_torch_given_its_features(tmp_path):
+    log = ssbrl.collect(gym.make(PURSUIT), steps=300, seed=0)
+    agent, _ = fitted(log, 1, features=np.sqrt)
+    ssbrl.save(agent, path := tmp_path / "agent")
+    code = (
+        "import sys, numpy, ssbrl; agent = ssbrl.load(sys.argv[1], features=numpy.sqrt); "
+        "print(agent.opponent_policy.distribution([0.5] * 4).tolist(), 'torch' in sys.modules)"
+    )
+    shown = subprocess.check_output([sys.executable, "-c", code, path], text=True)
+    assert shown == f"{agent.opponent_policy.distribution([0.5] * 4).tolist()} False\n"
+    with pytest.raises(ValueError, match=r"load\(path, features=...\)"):
+        ssbrl.load(path)
+    with pytest.raises(ValueError, match="takes 4 features, but got 3"):
+        ssbrl.load(path, features=np.diff).policy.predict([0.5] * 4)
+
+
+def test_features_see_named_observations_and_an_untrained_policy_is_uniform():
+    log = ssbrl.Transitions(["a", "a", "bb", "bb"], ["x", "y"] * 2, [1, 0, 0, 1], ["a"] * 4)
+    assert_array_equal(small(log, discount=0.5).policy.distribution("a"), [0.5, 0.5])
+    for features in (None, len):
+        policy = fitted(log, 3, discount=0.5, features=features)[0].policy
+        assert policy.predict(["a", "bb"])[0].tolist() == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    ("given", "settings", "message"),
+    [
+        ({}, {"features": ssbrl.RBFFeatures()}, "must be a function"),
+        ({}, {"features": lambda _: [np.nan]}, r"gave \[nan\] for 0"),
+        ({}, {"features": lambda state: [1] * (state + 1)}, "equally many"),
+        ({}, {"hidden": 64}, "must list widths"),
+        ({}, {"hidden": [0]}, "width in hidden"),
+        ({}, {"learning_rate": 1e30}, "Lower learning_rate"),
+        ({"observation_space": spaces.Discrete(10_001)}, {}, "Pass features"),
+        ({"action_space": spaces.Discrete(10_001)}, {}, "pairs of actions"),
+    ],
+)
+def test_bad_input_is_refused(given, settings, message):
+    log = ssbrl.Transitions([0, 1], [0, 1], [1, 2], [1, 0], discount=0.5, **given)
+    with pytest.raises(ValueError, match=message):
+        fitted(log, 1, **settings)
