@@ -121,7 +121,7 @@ class DeepMinimax(BatchAgent):
                 network = regression.network()
                 if not np.isfinite(errors).all():
                     raise ValueError(
-                        f"The network has diverged. Lower learning_rate from {self.learning_rate:g}."
+                        f"Training diverged. Lower learning_rate from {self.learning_rate:g}."
                     )
         return network, math.sqrt(np.mean(errors))
 

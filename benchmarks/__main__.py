@@ -27,6 +27,7 @@ LONG = (
     "small_logs",
     "log_estimates",
     "deep",
+    "deep_minimax",
     "investment",
     "dosing",
     "tournament",

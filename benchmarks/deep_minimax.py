@@ -10,7 +10,7 @@ from benchmarks.harness import Result
 from ssbrl.agents.deep.backups import Backups
 from ssbrl.envs.pursuit import HEADINGS
 
-SEEDS = (50_000, 50_001, 50_002)
+SEED = 50_000
 EPISODES = 1_000
 
 
@@ -47,25 +47,40 @@ class Dodger:
         return onward[np.linalg.norm(ends - observation[:2], axis=1).argmax()], None
 
 
-def soccer(kind, seed, steps=10**5, rounds=10):
+def soccer(kind, steps, rounds):
     """Return the exploitability, and the CPU seconds of training."""
     model = ssbrl.from_openspiel("markov_soccer", discount=0.9)
     cells = np.array([list(board.replace("\n", "")) for board in model.states])
     planes = np.hstack([cells == piece for piece in "aAbBO"])
     env, began = ssbrl.ModelEnv(model), time.process_time()
     agent = kind(env, features=planes.__getitem__)
-    history = ssbrl.train(agent, env, steps=steps, rounds=rounds, seed=seed, progress=False)
+    history = ssbrl.train(agent, env, steps=steps, rounds=rounds, seed=SEED, progress=False)
     return history["exploitability"][-1], time.process_time() - began
 
 
-def pursuit_table(agent, env, seed):
+def pursuit_table(agent, env):
     """Return the pursuer's mean return, for each pursuer and each evader."""
     pursuers = {"uniform": None, "heuristic": Chaser(), "learnt": agent.policy}
     evaders = {"uniform": None, "heuristic": Dodger(), "learnt": agent.opponent_policy}
     return {
         (row, column): ssbrl.evaluate(
-            env, pursuer, opponent=evader, episodes=EPISODES, seed=seed
+            env, pursuer, opponent=evader, episodes=EPISODES, seed=SEED + 1
         ).reward.mean
         for row, pursuer in pursuers.items()
         for column, evader in evaders.items()
     }
+
+
+def run():
+    for steps, rounds in ((20_000, 1), (10**5, 10)):
+        for kind in (ssbrl.DeepMinimax, Softened):
+            loss, seconds = soccer(kind, steps, rounds)
+            aim = 0.1 if rounds > 1 and kind is not Softened else None
+            name = f"Soccer, {steps:,} steps in {rounds} round(s): {kind.__name__}"
+            yield Result(name, loss, "", f"{seconds:.0f} s", at_most=aim)
+
+    env = gym.make("ssbrl/Pursuit-v0")
+    agent = ssbrl.DeepMinimax(env)
+    ssbrl.train(agent, env, steps=50_000, rounds=5, seed=SEED, progress=False)
+    for (pursuer, evader), mean in pursuit_table(agent, env).items():
+        yield Result(f"Pursuit: the {pursuer} pursuer's return from the {evader} evader", mean, "")
