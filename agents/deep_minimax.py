@@ -29,7 +29,7 @@ from ssbrl.policies.minimax_network import (
 from ssbrl.spaces import digits, is_finite
 from ssbrl.training.batch import Batch, BatchAgent
 from ssbrl.training.registry import built_in
-from ssbrl.training.run import Row
+from ssbrl.training.run import Plan, Row, Run
 
 BACKUPS = 4  # in an iteration
 MOST_ONE_HOT, MOST_PAIRS = 10_000, 10_000
@@ -87,7 +87,6 @@ class DeepMinimax(BatchAgent):
 
     def fit(self, log: Batch) -> Iterator[Row]:
         """Yield a row of the history after each few backups on `log`. `train` calls this."""
-        checks.optional_library("torch", "torch")
         merged = (
             MergedLog.of_tally(log)
             if isinstance(log, Tally)
@@ -124,6 +123,10 @@ class DeepMinimax(BatchAgent):
                         f"Training diverged. Lower learning_rate from {self.learning_rate:g}."
                     )
         return network, math.sqrt(np.mean(errors))
+
+    def start_run(self, source: Source, plan: Plan) -> Run:
+        checks.optional_library("torch", "torch")  # Before any step is spent.
+        return super().start_run(source, plan)
 
     def make_policy(self, player: int) -> Policy:
         network = self.network and self.network.plain(self._sizes)._asdict()
