@@ -15,7 +15,10 @@ EPISODES = 1_000
 
 
 class Softened(ssbrl.DeepMinimax):
-    """Goes only as far along each iteration's change of weights as lowers the Bellman residual."""
+    """Halves each iteration's change of weights until it lowers the Bellman residual.
+
+    If none does it takes the shortest, a sixteenth, since refusing them all stalls it at once.
+    """
 
     def iterated(self, network, backups: Backups):
         target, error = super().iterated(network, backups)
@@ -27,8 +30,8 @@ class Softened(ssbrl.DeepMinimax):
                 for pair in zip(start.layers, target.layers, strict=True)
             ]
             if backups.residual(trial := target._replace(layers=layers)) < before:
-                return trial, error
-        return start, error
+                break
+        return trial, error
 
 
 class Chaser:
@@ -72,12 +75,13 @@ def pursuit_table(agent, env):
 
 
 def run():
-    for steps, rounds in ((20_000, 1), (10**5, 10)):
+    loss, seconds = soccer(ssbrl.DeepMinimax, 10**5, 10)
+    yield Result("Soccer, 100,000 steps in ten rounds", loss, "", f"{seconds:.0f} s", at_most=0.1)
+    for steps in (20_000, 10**5):
         for kind in (ssbrl.DeepMinimax, Softened):
-            loss, seconds = soccer(kind, steps, rounds)
-            aim = 0.1 if rounds > 1 and kind is not Softened else None
-            name = f"Soccer, {steps:,} steps in {rounds} round(s): {kind.__name__}"
-            yield Result(name, loss, "", f"{seconds:.0f} s", at_most=aim)
+            loss, seconds = soccer(kind, steps, 1)
+            name = f"Soccer, {steps:,} random steps: {kind.__name__}"
+            yield Result(name, loss, "", f"{seconds:.0f} s")
 
     env = gym.make("ssbrl/Pursuit-v0")
     agent = ssbrl.DeepMinimax(env)
