@@ -14,9 +14,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ssbrl
 from ssbrl.io import archive
 from ssbrl.training.registry import KINDS
-from tests.ssbrl.released import CHECKPOINTS, OBJECTS, fingerprint, square
+from tests.ssbrl.released import CHECKPOINTS, OBJECTS, Tallier, fingerprint, square
 
 RELEASED = sorted((Path(__file__).parent / "released").glob("version-*"))
+RUNS = [file for folder in RELEASED for file in sorted(folder.glob("*-run.ssbrl"))]
 
 
 @pytest.fixture
@@ -48,14 +49,14 @@ def test_what_a_release_saved_still_behaves_as_it_did(folder):
     expected = json.loads((folder / "behaviour.json").read_text())
     assert expected
     for name, behaviour in expected.items():
-        loaded = ssbrl.load(folder / f"{name}.ssbrl", features=square)
+        loaded = ssbrl.load(folder / f"{name}.ssbrl", features=square, classes=[Tallier])
         assert_allclose(fingerprint(loaded), behaviour, atol=1e-5, err_msg=name)
 
 
-@pytest.mark.parametrize("folder", RELEASED, ids=lambda folder: folder.name)
-@pytest.mark.parametrize("name", CHECKPOINTS)
-def test_a_released_checkpoint_resumes(folder, name, tmp_path):
-    (tmp_path / "run").write_bytes((folder / f"{name}.ssbrl").read_bytes())
+@pytest.mark.parametrize("file", RUNS, ids=lambda file: f"{file.parent.name}-{file.stem}")
+def test_a_released_checkpoint_resumes(file, tmp_path):
+    name = file.stem
+    (tmp_path / "run").write_bytes(file.read_bytes())
     resumed, whole = CHECKPOINTS[name](2, tmp_path / "run"), CHECKPOINTS[name](2, None)
     assert_allclose(fingerprint(resumed), fingerprint(whole), atol=1e-8)
 

@@ -3,6 +3,8 @@
 Write those that the current version lacks with: python -m tests.ssbrl.released
 """
 
+from collections import Counter
+
 import gymnasium as gym
 import numpy as np
 
@@ -73,6 +75,30 @@ def two_starts(kind):
     return learnt(kind, ssbrl.ModelEnv(model), {"steps": 200})
 
 
+class Tallier(ssbrl.BatchAgent):
+    """A user's agent, which plays what it has seen in proportion."""
+
+    def __init__(self, source, *, prior=1):
+        super().__init__(source)
+        self.prior, self.seen = np.float32(prior), Counter()
+
+    def fit(self, log):
+        self.seen.update(zip(log.observations.tolist(), log.actions.tolist(), strict=True))
+        yield {"rows": len(log)}
+
+    @property
+    def policy(self):
+        table = np.full((self.observation_space.n, self.action_space.n), float(self.prior))
+        for pair, count in self.seen.items():
+            table[pair] += count
+        return ssbrl.TabularPolicy(table / table.sum(axis=1, keepdims=True))
+
+
+def in_rounds(times, checkpoint):
+    budget = {"steps": 40 * times, "rounds": 2 * times, "checkpoint": checkpoint}
+    return learnt(Tallier, GRID, budget, prior=2)
+
+
 OBJECTS = {
     "same-start-q-learning": lambda: two_starts(ssbrl.SSBQLearning),
     "same-start-model-based": lambda: two_starts(ssbrl.ModelBasedSSB),
@@ -99,6 +125,7 @@ CHECKPOINTS = {
     "stepped-run": lambda times, path: on_grid(ssbrl.QLearning, times, path, compiled=False),
     "model-based-ssb-run": lambda times, path: on_grid(ssbrl.ModelBasedSSB, times, path),
     "lspi-run": lambda times, path: on_game(ssbrl.LSPI, times, path, softened=False),
+    "own-agent-rounds-run": in_rounds,
     "minimax-run": lambda times, path: on_game(ssbrl.ModelBasedMinimax, times, path),
 }
 
