@@ -48,6 +48,7 @@ FEATURES: dict[str, Any] = {
     "rbf": RBFFeatures,
     "fourier": FourierFeatures,
 }
+NEED_FINITE_OR_FEATURES = set(AGENTS.values()) - {AGENTS["DeepMinimax"]}
 HEADER = ("observation", "action", "probability", "times_logged")
 PREVIEW = 12
 DISCOUNT = 0.95
@@ -183,7 +184,7 @@ def _agent(arguments: argparse.Namespace, log: Transitions) -> Agent:
         settings["discount"] = log.discount
     if arguments.features:
         settings["features"] = FEATURES[arguments.features]()
-    elif not is_finite(log.observation_space) and arguments.agent in AGENTS.values():
+    elif not is_finite(log.observation_space) and kind in NEED_FINITE_OR_FEATURES:
         raise ValueError(
             "The observations are continuous, since some are not whole numbers. Bin them, or "
             "pass --agent lspi --features rbf."
