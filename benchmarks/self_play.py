@@ -24,7 +24,7 @@ def ours(game, steps, rounds, seed):
 
 
 def q_learners(game, steps, seed):
-    """Two independent learners at OpenSpiel's defaults. Each is shown the steps on which it moves."""
+    """Two independent learners at OpenSpiel's defaults. Each sees the steps on which it moves."""
     np.random.seed(seed)  # noqa: NPY002 (they draw from the global generator)
     masks = (game.mask, game.opponent_mask)
     learners = [
