@@ -72,6 +72,18 @@ def test_under_a_plain_reward_the_margin_is_in_discounted_return_even_without_an
     assert found.margin.mean == pytest.approx(2, abs=1e-3)
 
 
+def test_a_network_trades_now_against_later_at_the_discount():
+    def step(state, action):  # 1 at once, or 3 a step later, which is worth 0.3
+        return (
+            [(1, "later", 0)] if (state, action) == ("now", 1) else [(1, ssbrl.End(), pay[state])]
+        )
+
+    pay, seen = {"now": 1, "later": 3}, spaces.Box(0, 2, (1,))
+    env = ssbrl.ModelEnv(ssbrl.MarkovGame.from_step("now", step, 2, 0.1))
+    env = gym.wrappers.TransformObservation(env, lambda state: np.float32([state]), seen)
+    assert holds(ssbrl.challenge(env, None, **QUICK).margin, 1 - 1.3 / 2)
+
+
 def test_a_loop_that_pays_until_a_time_limit_is_found():
     class Paid(Doors):
         def step(self, action):
