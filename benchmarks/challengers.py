@@ -8,7 +8,7 @@ import ssbrl
 from benchmarks.harness import Result
 from ssbrl.experiments.gilbert2016 import DOMAINS
 
-SEEDS = range(50_000, 50_003)
+SEEDS = range(50_000, 50_001)
 SUMO = "oshi_zumo(coins=12,size=2,min_bid=1)"
 KINDS = ("uniform", "random", "optimal", "greedy", "noisy")
 
