@@ -125,6 +125,7 @@ class _Walk:
         ends = np.asarray(self._successors) < 0
         moves = Moves.from_lengths(lengths, self._successors, self._chances, ends, self._rewards)
         filled = (lengths > 0).reshape(states, actions, -1)
+        del rows, lengths  # Each may take hundreds of megabytes.
         view = numbered_view(states, actions, replies=actions, states=self._names())
         if self.has_turns:
             view = replace(view, to_move=np.array([key[1] for key in self.keys], np.int8))

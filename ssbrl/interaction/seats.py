@@ -87,7 +87,8 @@ class TurnsEnv(JointEnv):
         self._seats = [Index(space, role="action") for space in seats(self.action_space)]
         pairs = self._seats[0].size * self._seats[1].size
         self.observation_space = _numbered(self.observation_space, MAX_TABLE_ENTRIES // pairs)
-        self._mover, self._mask = 0, None
+        self._mover = 0
+        self._mask: Any = None  # the mover's, as the env gave it
         self._movers: dict[int, int] = {}  # for the hash of each observation
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Info]:

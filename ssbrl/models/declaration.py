@@ -101,7 +101,7 @@ def explore(
     moves = table.moves()
     distribution = np.pad(list(chances.values()), (0, len(states) - len(chances)))
     if to_move is not None:
-        offered = [(moves.lengths > 0).reshape(len(states), -1)]
+        offered: list[Any] = [(moves.lengths > 0).reshape(len(states), -1)]
         return Explored(states, distribution, moves, offered, np.asarray(movers))
     filled = (moves.lengths > 0).reshape(len(states), sizes[0], -1)
     offered = [

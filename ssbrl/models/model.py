@@ -196,7 +196,7 @@ class Model:
         spaces = [view.observation_space, view.action_space, view.opponent_space]
         return archive.digest([*tables, view.observations, *[[spaces, self._goal()]] * complete])
 
-    def rows_of(self, states: Ints, pairs: Ints) -> Ints:
+    def rows_of(self, states: Ints | int, pairs: Ints | int) -> Any:
         """Return the rows of the tables that some choices follow.
 
         states, pairs: each a number or [n]. A pair is action * B + opponent action.
@@ -304,10 +304,11 @@ class Model:
             np.where(mask, np.arange(mask.shape[1]), mask.argmax(axis=1, keepdims=True))
             for mask in self._table_masks()
         )
-        rows = np.arange(empty.size).reshape(self.shape)
-        states = np.arange(self.n_states)[:, None, None]
-        stand_ins = rows[states, actions[:, :, None], replies[:, None, :]]
-        return moves.take(np.where(empty, stand_ins, rows).ravel())
+        actions += np.arange(self.n_states)[:, None] * self.shape[1]
+        rows = (actions[:, :, None] * self.shape[2] + replies[:, None, :]).ravel()
+        filled = np.flatnonzero(~empty)
+        rows[filled] = filled
+        return moves.take(rows)
 
 
 def numbered_view(

@@ -74,9 +74,13 @@ class Moves:
 
     def take(self, rows: Ints) -> "Moves":
         """Return the given rows, in that order."""
-        lengths = self.first[rows + 1] - self.first[rows]
-        offsets = self.first[rows] - (np.cumsum(lengths) - lengths)
-        return self._entries(lengths, np.repeat(offsets, lengths) + np.arange(lengths.sum()))
+        first = np.zeros(len(rows) + 1, np.int64)
+        _count(self.first, rows, first)
+        columns = (self.successors, self.probabilities, self.ends, self.rewards)
+        taken = [np.empty(first[-1], column.dtype) for column in columns]
+        for column, out in zip(columns, taken, strict=True):
+            _gather(self.first, rows, column, out)
+        return Moves(first, *taken)
 
     def keep(self, wanted: Bools) -> "Moves":
         """Return the same rows with only the wanted entries."""
@@ -125,6 +129,21 @@ def _divide(first: Ints, per_row: Floats, chances: Floats) -> None:
     for row in range(len(per_row)):
         for entry in range(np.uint64(first[row]), np.uint64(first[row + 1])):
             chances[entry] /= per_row[row]
+
+
+@kernel
+def _count(first: Ints, rows: Ints, out: Ints) -> None:
+    for at, row in enumerate(rows):
+        out[at + 1] = out[at] + first[row + 1] - first[row]
+
+
+@kernel
+def _gather(first: Ints, rows: Ints, column: Floats, out: Floats) -> None:
+    size = 0
+    for row in rows:
+        for entry in range(np.uint64(first[row]), np.uint64(first[row + 1])):
+            out[size] = column[entry]
+            size += 1
 
 
 def read_moves(transitions: Floats | Sparse, shape: tuple[int, ...], columns: int) -> Moves:

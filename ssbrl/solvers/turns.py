@@ -109,6 +109,7 @@ def swept_in_turns(
 
 
 def _strategies(game: MarkovGame, choices: Ints) -> tuple[Floats, Floats]:
+    assert game.to_move is not None
     chosen = one_hot(choices, game.shape[1])
     return by_seat(game.to_move, chosen, game.n_actions, game.n_opponent_actions)
 
