@@ -227,7 +227,9 @@ def _swept_steps(bellman: Bellman, backup: Backup) -> Iterator[Backup]:
     # The gap stays wide until the news has arrived. Where play never settles, it stays so for long.
     least = 2 * PATIENCE if _can_settle(bellman.game) else 3
     while len(gaps) < least or gaps[-1] < gaps[-3] / 2:
-        yield (backup := bellman(swept(bellman.game, values, SWEEPS, whole=True)))
+        if not gaps or gaps[-1] > max(gaps) / 5:  # Later, sweeping the chain alone is enough.
+            values = swept(bellman.game, values, SWEEPS, whole=True)
+        yield (backup := bellman(values))
         values = backup.values + bellman.chain(backup).relax(backup.residual, RELAXATIONS)
         gaps.append(backup.gap)
 
