@@ -227,7 +227,8 @@ def _swept_steps(bellman: Bellman, backup: Backup) -> Iterator[Backup]:
     # The gap stays wide until the news has arrived. Where play never settles, it stays so for long.
     least = 2 * PATIENCE if _can_settle(bellman.game) else 3
     while len(gaps) < least or gaps[-1] < gaps[-3] / 2:
-        if not gaps or gaps[-1] > max(gaps) / 5:  # Later, sweeping the chain alone is enough.
+        # A sweep of matrix games is dear, and once the gap falls, sweeping the chain is enough.
+        if bellman.game.n_opponent_actions == 1 or not gaps or gaps[-1] > max(gaps) / 5:
             values = swept(bellman.game, values, SWEEPS, whole=True)
         yield (backup := bellman(values))
         values = backup.values + bellman.chain(backup).relax(backup.residual, RELAXATIONS)
