@@ -56,7 +56,8 @@ def soccer(kind, steps, rounds):
     cells = np.array([list(board.replace("\n", "")) for board in model.states])
     planes = np.hstack([cells == piece for piece in "aAbBO"])
     env, began = ssbrl.ModelEnv(model), time.process_time()
-    agent = kind(env, features=planes.__getitem__)
+    is_table = kind is ssbrl.ModelBasedMinimax
+    agent = kind(env) if is_table else kind(env, features=planes.__getitem__)
     history = ssbrl.train(agent, env, steps=steps, rounds=rounds, seed=SEED, progress=False)
     return history["exploitability"][-1], time.process_time() - began
 
@@ -78,7 +79,7 @@ def run():
     loss, seconds = soccer(ssbrl.DeepMinimax, 10**5, 10)
     yield Result("Soccer, 100,000 steps in ten rounds", loss, "", f"{seconds:.0f} s", at_most=0.1)
     for steps in (20_000, 10**5):
-        for kind in (ssbrl.DeepMinimax, Softened):
+        for kind in (ssbrl.DeepMinimax, Softened, ssbrl.ModelBasedMinimax):
             loss, seconds = soccer(kind, steps, 1)
             name = f"Soccer, {steps:,} random steps: {kind.__name__}"
             yield Result(name, loss, "", f"{seconds:.0f} s")
