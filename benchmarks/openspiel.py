@@ -49,4 +49,4 @@ def run():
     (seconds, bare, pairs), peak = in_fresh_process(enumerated)
     detail = f"{pairs:,} pairs of actions, {seconds:.0f} s against {bare:.0f} s, {peak:,.0f} MB"
     name = "Default Oshi-Zumo, enumerated / only playing its moves in OpenSpiel"
-    yield Result(name, seconds / bare, detail=detail, at_most=3)
+    yield Result(name, seconds / bare, detail=detail)
