@@ -105,7 +105,11 @@ class DeepMinimax(BatchAgent):
             yield {"residual": error}
 
     def iterated(self, network: QNetwork, backups: Backups) -> tuple[QNetwork, float]:
-        """Return a network after an iteration of backups, and its typical error in the last."""
+        """Return a network after an iteration of backups, and its typical error in the last.
+
+        network: where to start. It is left as it is.
+        backups: those of the log.
+        """
         from ssbrl.agents.deep.regression import Regression, learning_on_one_thread
 
         regression = None

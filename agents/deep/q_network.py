@@ -25,7 +25,11 @@ class QNetwork(NamedTuple):
 
     @classmethod
     def drawn(
-        cls, features: Floats, hidden: tuple[int, ...], sizes: tuple[int, int], rng: Any
+        cls,
+        features: Floats,
+        hidden: tuple[int, ...],
+        sizes: tuple[int, int],
+        rng: np.random.Generator,
     ) -> Self:
         """Return a new network for features like these, [n, d], whose Q is 0 everywhere."""
         shift, scale = _scaling_of(features)

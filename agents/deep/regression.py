@@ -10,6 +10,7 @@ from torch.nn import functional
 from ssbrl.agents.deep.backups import Minibatch
 from ssbrl.agents.deep.q_network import QNetwork, summed
 from ssbrl.aliases import Bools, Floats
+from ssbrl.io.archive import Tree
 
 WEIGHT_DECAY = 0.1
 MASK_WEIGHT = 0.3
@@ -28,7 +29,7 @@ class Regression:
             for layer in network.layers
         ]
         weights, biases = zip(*self._layers, strict=True)
-        groups = [{"params": weights}, {"params": biases, "weight_decay": 0.0}]
+        groups: list[Tree] = [{"params": weights}, {"params": biases, "weight_decay": 0.0}]
         self._adam = torch.optim.AdamW(
             groups, betas=(0.9, 0.99), weight_decay=WEIGHT_DECAY, fused=True
         )
