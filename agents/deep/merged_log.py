@@ -9,6 +9,7 @@ from scipy import sparse
 from ssbrl.aliases import Bools, Floats, Ints, Sparse
 from ssbrl.data import Transitions
 from ssbrl.data.tally import Tally
+from ssbrl.models.turns import are_turns
 
 
 class MergedLog(NamedTuple):
@@ -62,8 +63,7 @@ class MergedLog(NamedTuple):
 
     def is_in_turns(self) -> bool:
         """Say whether in every state one of the players has action 0 alone."""
-        own, other = (~mask[self.owners, 1:].any(axis=1) for mask in self.masks)
-        return bool((own | other).all())
+        return are_turns(self.masks[0][self.owners], self.masks[1][self.owners])
 
     def value_range(self, discount: float) -> tuple[float, float]:
         """Return bounds on any value: those of repeating the worst row, and the best, for ever."""

@@ -23,11 +23,12 @@ HEADLINES = ("policy_error", "exploitability", "residual", "response_gain", "mea
 class History:
     """A row for each evaluation. `history[name]` is a column, and `history[i]` a row.
 
-    unit: "steps" or "iterations", which is also the name of the first column.
+    unit: "steps", "iterations" or "rounds", which is also the name of the first column.
     status: "finished" (the budget is spent), "stopped" (by a callback), "interrupted" (Ctrl-C),
         or a batch agent's "converged", "stalled" or "cycled".
     compiled: whether the compiled path ran.
     rows: a dict of columns for each evaluation.
+    model: what the rows were measured on, if anything. `plot` solves it for its reference lines.
     """
 
     unit: str
@@ -35,7 +36,6 @@ class History:
     status: str = "running"
     compiled: bool = False
     rows: list[Row] = field(default_factory=list, repr=False)
-    # What the rows were measured on. Its reference lines cost a solve, so `plot` works them out.
     model: OutcomeMDP | MarkovGame | None = field(default=None, repr=False, compare=False)
 
     @property
