@@ -17,7 +17,7 @@ TIMINGS = (
     "openspiel",
     "turns",
 )
-# These train many agents on every core, and take about 40 minutes between them.
+# These train many agents on every core, and take over an hour between them.
 LONG = (
     "reproduce",
     "few_samples",
