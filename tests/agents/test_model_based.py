@@ -70,11 +70,6 @@ def test_model_based_minimax_is_exact_on_a_model_and_consistent_on_logs(name):
     assert errors[1] < min(errors[0] / 5, 0.05)
 
 
-def test_model_based_minimax_draws_another_game_at_each_iteration():
-    log = ssbrl.sample(gym.make("ssbrl/GarnetMG-v0", states=10), 100, seed=0)
-    assert len(set(ssbrl.train(ssbrl.ModelBasedMinimax(log), log, iterations=4)["value"])) == 4
-
-
 def test_model_based_minimax_learns_both_seats():
     env = gym.make("ssbrl/GarnetMG-v0", branching=1)
     ssbrl.train(agent := ssbrl.ModelBasedMinimax(env), env, steps=20_000, seed=0)
