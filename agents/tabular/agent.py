@@ -21,7 +21,7 @@ from ssbrl.policies import TabularPolicy, normalised
 from ssbrl.preferences import Judge, Preference
 from ssbrl.spaces import Index, table_shape
 from ssbrl.training import OnlineAgent, Plan, Run
-from ssbrl.training.online import measured_on
+from ssbrl.training.online import measured_on, stepped_run
 
 # The reward, the next state, whether it terminated, and the outcome. A plain tuple is the quickest.
 Move: TypeAlias = tuple[float, int, bool, int]
@@ -109,6 +109,7 @@ class TabularAgent(OnlineAgent):
         self._starts.of_lane.clear()
 
     def run_on(self, env: Env | VectorEnv, plan: Plan) -> Run:
+        model = None
         try:
             tables = tables_of(env)
             model = measured_on(self, tables)
@@ -122,11 +123,11 @@ class TabularAgent(OnlineAgent):
             if outcome_order(signature_of(env).preference, self.preference):
                 raise NoModelError("The env lists its outcomes in another order than the agent.")
             if plan.compiled is not False:
-                return CompiledRun(self, env, plan, tables, self._play)
+                return CompiledRun(self, env, plan, model, tables, self._play)
         except NoModelError as obstacle:
             if plan.compiled:
                 raise NoModelError(f"compiled=True cannot apply. {obstacle}") from None
-        return super().run_on(env, plan)
+        return stepped_run(self, env, plan, model)
 
     def _policy_from(self, weights: Floats) -> TabularPolicy:
         """Return the policy that plays available actions in proportion to weights [S, A]."""

@@ -17,7 +17,7 @@ from ssbrl.models.problems import Tables
 from ssbrl.models.sampler import sampler_of
 from ssbrl.spaces import Index
 from ssbrl.training import OnlineAgent, Plan
-from ssbrl.training.online import OnlineRun
+from ssbrl.training.online import Measured, OnlineRun
 
 Play: TypeAlias = Callable[[World, Ints, int], None]
 
@@ -28,9 +28,15 @@ class CompiledRun(OnlineRun):
     compiled = True
 
     def __init__(
-        self, agent: OnlineAgent, env: Env | VectorEnv, plan: Plan, tables: Tables, play: Play
+        self,
+        agent: OnlineAgent,
+        env: Env | VectorEnv,
+        plan: Plan,
+        model: Measured,
+        tables: Tables,
+        play: Play,
     ) -> None:
-        super().__init__(agent, env, plan)
+        super().__init__(agent, env, plan, model)
         self.env, self._play = env, play
         self.world = World(sampler_of(tables.model), tables.limit or 0, self.play)
         if plan.seed is not None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from typing import TypeAlias
 
 import gymnasium as gym
 import numpy as np
@@ -25,6 +26,8 @@ from ssbrl.training.run import Plan, Row, Run
 
 # A run this long in which no episode ended has taught an episodic learner nothing.
 SUSPICIOUS_STEPS = 1_000
+
+Measured: TypeAlias = OutcomeMDP | MarkovGame
 
 
 class OnlineAgent(Agent):
@@ -95,9 +98,10 @@ class OnlineAgent(Agent):
             raise ValueError(
                 f"{type(self).__name__} has no compiled path. Leave out compiled=True."
             )
-        if isinstance(env, gym.vector.VectorEnv):
-            return VectorRun(self, env, plan)
-        return EnvRun(self, env, plan)
+        model = None
+        with suppress(NoModelError):
+            model = measured_on(self, tables_of(env))
+        return stepped_run(self, env, plan, model)
 
 
 class OnlineRun(Run):
@@ -105,10 +109,10 @@ class OnlineRun(Run):
 
     agent: OnlineAgent
 
-    def __init__(self, agent: OnlineAgent, env: Env | VectorEnv, plan: Plan) -> None:
-        super().__init__(agent, plan.required_steps(), None)
-        with suppress(NoModelError):
-            self.model = measured_on(agent, tables_of(env))
+    def __init__(
+        self, agent: OnlineAgent, env: Env | VectorEnv, plan: Plan, model: Measured | None
+    ) -> None:
+        super().__init__(agent, plan.required_steps(), model)
         if self.model is not None and agent.preference is not None:
             agent.signature.check_preference(signature_of(env))
         self.play, self.reported = np.zeros(1, PLAY), (0, 0.0)
@@ -152,8 +156,10 @@ class SteppedRun(OnlineRun):
 
 
 class VectorRun(SteppedRun):
-    def __init__(self, agent: OnlineAgent, env: VectorEnv, plan: Plan) -> None:
-        super().__init__(agent, env, plan)
+    def __init__(
+        self, agent: OnlineAgent, env: VectorEnv, plan: Plan, model: Measured | None
+    ) -> None:
+        super().__init__(agent, env, plan, model)
         seed = plan.seed
         if plan.resumed is not None:
             # The copies cannot be restored, so they start episodes that were not played before.
@@ -166,8 +172,8 @@ class VectorRun(SteppedRun):
 class EnvRun(SteppedRun):
     """To resume in mid-episode, it replays the episode's actions from its start."""
 
-    def __init__(self, agent: OnlineAgent, env: Env, plan: Plan) -> None:
-        super().__init__(agent, env, plan)
+    def __init__(self, agent: OnlineAgent, env: Env, plan: Plan, model: Measured | None) -> None:
+        super().__init__(agent, env, plan, model)
         self.env, self.seed = env, plan.seed
         self.stream = Stream([env], preference=agent.preference, must_end=agent.discount == 1)
         self.lane, self.origin = self.stream.lanes[0], self._next_origin()
@@ -223,7 +229,15 @@ class EnvRun(SteppedRun):
             self.lane.is_open, self.origin, self.actions = False, self._next_origin(), []
 
 
-def measured_on(agent: Agent, tables: Tables) -> OutcomeMDP | MarkovGame:
+def stepped_run(
+    agent: OnlineAgent, env: Env | VectorEnv, plan: Plan, model: Measured | None
+) -> Run:
+    if isinstance(env, gym.vector.VectorEnv):
+        return VectorRun(agent, env, plan, model)
+    return EnvRun(agent, env, plan, model)
+
+
+def measured_on(agent: Agent, tables: Tables) -> Measured:
     """Return the problem on which the history measures a learner, or raise NoModelError."""
     if isinstance(tables.model, OutcomeMDP):
         finished(tables, None)
