@@ -35,6 +35,13 @@ def number(
     return float(value)
 
 
+def confidence(level: object) -> float:
+    """Return the level of an interval."""
+    if not (_is_real(level) and 0 < level < 1):
+        raise ValueError(f"confidence must lie between 0 and 1, as 0.95 does, but got {level!r}.")
+    return float(level)
+
+
 def optional_seed(seed: object) -> int | None:
     """Return seed as the plain int that Gymnasium insists on."""
     return None if seed is None else whole_number("seed", seed, least=0)

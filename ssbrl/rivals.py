@@ -10,7 +10,6 @@ import operator
 from dataclasses import dataclass
 
 import numpy as np
-from gymnasium.wrappers import TimeLimit
 
 from ssbrl import checks
 from ssbrl.agents.deep_ssb import DeepSSB
@@ -21,7 +20,7 @@ from ssbrl.envs.against_sample import AgainstSample, OutcomeSample
 from ssbrl.interaction.copies import copy_of, unreserved
 from ssbrl.interaction.seats import as_gymnasium
 from ssbrl.interaction.signature import signature_of
-from ssbrl.interaction.stream import check_single
+from ssbrl.interaction.stream import check_single, cut_when_negligible
 from ssbrl.metrics.estimates import Episodes, margins_of, mean_of, played, seeds_for
 from ssbrl.metrics.results import Estimate
 from ssbrl.models.problems import time_limit
@@ -33,8 +32,6 @@ from ssbrl.training import train
 FEWEST_STEPS = 1_000
 SAMPLE_SHARE = 0.2  # of the steps, in which the policy shows its outcomes
 ROUNDS, ITERATIONS = 10, 10
-# A discounted episode is cut where what is left of it weighs this little.
-NEGLIGIBLE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -78,7 +75,7 @@ def challenge(
     >>> ssbrl.challenge(dice, one_die, steps=2_000, episodes=2_000, seed=0).margin.low > 0
     True
     """
-    confidence = checks.number("confidence", confidence, low=0, high=1 - 1e-12, above=True)
+    confidence = checks.confidence(confidence)
     episodes = checks.whole_number("episodes", episodes, least=2)
     rival = trained_rival(env, policy, steps, player, seed)
     return Challenge(rival, margin_of(env, rival, policy, player, episodes, confidence, seed))
@@ -143,9 +140,7 @@ def _ending(env: Env) -> Env:
     """Return an env whose episodes end, if it has a discount that lets them be cut."""
     env = as_gymnasium(env)
     signature = signature_of(env)
-    if signature.preference is not None or signature.discount in (None, 1):
-        return env
-    return TimeLimit(env, math.ceil(math.log(NEGLIGIBLE, max(signature.discount, NEGLIGIBLE))))
+    return cut_when_negligible(env, signature.discount) if signature.preference is None else env
 
 
 def _fits_table(env: Env) -> bool:

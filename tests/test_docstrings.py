@@ -42,7 +42,7 @@ def undocumented(member):
     # An argument is documented by a line that begins with it, alone or in a list, and a colon.
     heads = re.findall(r"^((?:\*{0,2}\w+, )*\*{0,2}\w+):", text, re.M)
     named = set(re.findall(r"\w+", " ".join(heads))) | {"self"}
-    missing = [name for name in signature.parameters if name not in named]
+    missing = [name for name in signature.parameters if name not in named and name[0] != "_"]
     has_result = not inspect.isclass(member) and signature.return_annotation not in (None, "None")
     return missing + ["its result"] * (has_result and not re.search("[Rr]eturn|Yield", text))
 

@@ -11,10 +11,10 @@ from ssbrl.agents.model_based_ssb import ModelBasedSSB
 from ssbrl.agents.q_learning import QLearning
 from ssbrl.agents.ssb_q_learning import SSBQLearning
 from ssbrl.aliases import Env, Floats
-from ssbrl.experiments.jobs import Row
 from ssbrl.experiments.output import Runner, draw_means, write_csv
 from ssbrl.metrics import exploitability, outcome_distribution
 from ssbrl.training import Agent, train
+from ssbrl.training.run import Row
 
 RUNS, STEPS, EPSILON = 20, 10**7, 0.1
 DOMAINS = {

@@ -15,10 +15,10 @@ from ssbrl import checks
 from ssbrl.io import archive
 from ssbrl.spaces import plain
 from ssbrl.training import Agent, History
+from ssbrl.training.run import Row
 
 MAX_RUNS = 100_000
 
-Row: TypeAlias = dict[str, Any]
 Settings: TypeAlias = Mapping[str, object] | Iterable[Mapping[str, object]]
 Experiment: TypeAlias = Callable[..., object]
 

@@ -12,12 +12,12 @@ from ssbrl.agents.brmpi import BRMPI
 from ssbrl.agents.lspi import LSPI
 from ssbrl.agents.model_based_minimax import ModelBasedMinimax
 from ssbrl.data import sample
-from ssbrl.experiments.jobs import Row
 from ssbrl.experiments.output import Runner, draw_means, write_csv
 from ssbrl.experiments.results import SweepResult
 from ssbrl.features import GaussianFeatures
 from ssbrl.metrics import policy_error
 from ssbrl.training import Agent, train
+from ssbrl.training.run import Row
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ssbrl import checks, plots
-from ssbrl.experiments.jobs import Row
 from ssbrl.io.archive import PathLike
 from ssbrl.metrics.estimates import Estimate, mean_of
 from ssbrl.training.history import headline
+from ssbrl.training.run import Row
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -132,7 +132,7 @@ class SweepResult:
         """Yield each setting with its (time, mean, runs)."""
         import pandas as pd
 
-        confidence = checks.number("confidence", confidence, low=0, high=1 - 1e-12, above=True)
+        confidence = checks.confidence(confidence)
         grouped = defaultdict(list)
         for labels, _, rows in self._runs:
             series = {row.get(self._clock or "", 0): row[column] for row in rows if column in row}

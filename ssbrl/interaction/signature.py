@@ -40,11 +40,8 @@ class Signature(Savable):
                     f"The agent was built for the {name.replace('_', ' ')} {own}, "
                     f"but this source has {given}. Build an agent for this source."
                 )
-        if (
-            self.preference is not None
-            and other.preference is not None
-            and self.same_start != other.same_start
-        ):
+        have_outcomes = self.preference is not None and other.preference is not None
+        if have_outcomes and self.same_start != other.same_start:
             raise ValueError(
                 f"The agent was built for same_start={self.same_start}, but this source has "
                 f"same_start={other.same_start}. Build an agent for this source."
@@ -83,13 +80,12 @@ def signature_of(source: Any) -> Signature:
         return source.signature
     if isinstance(source, Model):
         view, discount = source.view, attribute(source, "discount")
-        # A toy-text table has no discount until it is given one.
-        facts = (attribute(source, "preference"), None if discount is math.nan else discount)
         return Signature(
             view.observation_space,
             view.action_space,
             view.opponent_space,
-            *facts,
+            attribute(source, "preference"),
+            None if discount is None or math.isnan(discount) else discount,  # Toy text has NaN.
             bool(attribute(source, "same_start")),
         )
     env = as_gymnasium(source)
@@ -103,14 +99,8 @@ def signature_of(source: Any) -> Signature:
             "An env's `preference` must be a Preference or a function compare(x, y), but is a "
             f"{type(preference).__name__}. Wrap a matrix as Preference(matrix)."
         )
-    return Signature(
-        observed,
-        own,
-        other,
-        preference,
-        attribute(env, "discount"),
-        bool(attribute(env, "same_start")),
-    )
+    discount, same_start = attribute(env, "discount"), bool(attribute(env, "same_start"))
+    return Signature(observed, own, other, preference, discount, same_start)
 
 
 def attribute(env: Any, name: str) -> Any:
@@ -121,11 +111,9 @@ def attribute(env: Any, name: str) -> Any:
         # Asking a subprocess for an attribute that it lacks would shut it down.
         if hasattr(env, name) or not env.call("has_wrapper_attr", name)[0]:
             return getattr(env, name, None)
-        return (
-            _shared_preference(env)
-            if name == "preference"
-            else env.call("get_wrapper_attr", name)[0]
-        )
+        if name == "preference":
+            return _shared_preference(env)
+        return env.call("get_wrapper_attr", name)[0]
     return getattr(env, name, None)
 
 

@@ -12,6 +12,7 @@ from numbers import Integral
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from gymnasium.wrappers import TimeLimit
 
 from ssbrl.aliases import Element, Env, Info, VectorEnv
 from ssbrl.interaction.copies import reseed_generators
@@ -21,6 +22,7 @@ from ssbrl.interaction.signature import signature_of
 from ssbrl.preferences import Outcome, Preference, PreferenceLike
 
 MAX_EPISODE_STEPS = 100_000
+_HORIZONS = 10  # of 1 / (1 - discount) steps, after which less than 5e-5 of the weight is left
 _IMMUTABLE = frozenset({int, np.int64, np.int32, np.int8, bool, float, str})
 
 
@@ -195,6 +197,13 @@ def check_length(steps: float, *, most: int = MAX_EPISODE_STEPS) -> None:
             f"An episode has not ended after {int(steps):,} steps, and may never end. Give it a "
             "horizon: WithOutcomes(..., horizon=...), or a TimeLimit where there are no outcomes."
         )
+
+
+def cut_when_negligible(env: Env, discount: float | None) -> Env:
+    """Return an env whose episodes end where the discount leaves the rest next to no weight."""
+    if discount is None or discount == 1:
+        return env
+    return TimeLimit(env, math.ceil(_HORIZONS / (1 - discount)))
 
 
 def _if_any(mask: Masks) -> Masks:

@@ -44,7 +44,7 @@ def evaluate(
     >>> evaluation.reward.low < 3.5 < evaluation.reward.high
     True
     """
-    confidence = checks.number("confidence", confidence, low=0, high=1 - 1e-12, above=True)
+    confidence = checks.confidence(confidence)
     if isinstance(env, Transitions):
         return evaluate_log(env, policy, opponent, player, confidence)
     own = played(env, policy, opponent, player, episodes, checks.optional_seed(seed))
@@ -76,7 +76,7 @@ def compare(
     >>> ssbrl.compare(env, ssbrl.solve(env).policy, None, seed=0).margin.low > 0
     True
     """
-    confidence = checks.number("confidence", confidence, low=0, high=1 - 1e-12, above=True)
+    confidence = checks.confidence(confidence)
     if isinstance(env, Transitions):
         return compare_log(env, (policy, other), opponent, player, preference, confidence)
     if preference is not None:

@@ -28,7 +28,6 @@ class History:
         or a batch agent's "converged", "stalled" or "cycled".
     compiled: whether the compiled path ran.
     rows: a dict of columns for each evaluation.
-    model: what the rows were measured on, if anything. `plot` solves it for its reference lines.
     """
 
     unit: str
@@ -36,7 +35,8 @@ class History:
     status: str = "running"
     compiled: bool = False
     rows: list[Row] = field(default_factory=list, repr=False)
-    model: OutcomeMDP | MarkovGame | None = field(default=None, repr=False, compare=False)
+    # What the rows were measured on, which `plot` solves for its reference lines.
+    _model: OutcomeMDP | MarkovGame | None = field(default=None, repr=False, compare=False)
 
     @property
     def columns(self) -> list[str]:
@@ -68,7 +68,7 @@ class History:
             raise ValueError("The history is empty, so there is nothing to plot.")
         column = headline(self.columns) if column is None else column
         ax = plots.new_figure(shown=path is None).subplots() if ax is None else ax
-        references = references_for(self.model, column) if references is None else references
+        references = references_for(self._model, column) if references is None else references
         plots.curve(ax, self[self.unit], self[column], "learner" if references else column)
         plots.fit_scale(
             ax, np.append(self[column].astype(float), [*filter(None, references.values())])

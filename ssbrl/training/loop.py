@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -78,24 +78,23 @@ def train(
     if checkpoint is None and checkpoint_every is not None:
         raise ValueError("checkpoint_every needs a file to write to: pass checkpoint= too.")
 
-    keeper = None
+    store, resumed = None, None
     if checkpoint is not None:
-        keeper = Checkpoint(checkpoint, checkpoint_every, agent, source, seed)
-    resumed = keeper.restore_agent() if keeper else None
+        store = Checkpoint(checkpoint, checkpoint_every, agent, source, seed)
+        resumed = store.restore_agent()
     if resumed is None and seed is not None:
         agent.reseed(seed)
-    plan = Plan(steps, iterations, keeper.seed if keeper else seed, compiled, bool(keeper), resumed)
+    plan = Plan(steps, iterations, store.seed if store else seed, compiled, bool(store), resumed)
     run = agent.start_run(source, plan) if rounds == 1 else RoundsRun(agent, source, plan, rounds)
     # Rounds keep no episode open, so a callback may play in their env.
     with closing(run), reserved(source) if rounds == 1 else nullcontext():
-        agent.checkpoint_paths.append(keeper.path.resolve() if keeper else None)
+        agent.checkpoint_paths.append(store.path.resolve() if store else None)
         history = History(run.unit, compiled=run.compiled)
-        if keeper:
-            keeper.restore_run(run, history)
+        if store:
+            store.restore_run(run, history)
         every = eval_every or -(-run.budget // run.evaluations)
-        _Loop(run, history, every, callbacks, keeper).run_to_end(progress)
-        history.model = run.model
-    return history
+        _Loop(run, history, every, callbacks, store).run_to_end(progress)
+    return replace(history, _model=run.model)
 
 
 @dataclass
@@ -104,7 +103,7 @@ class _Loop:
     history: History
     eval_every: int
     callbacks: list[Callback]
-    keeper: Checkpoint | None
+    checkpoint: Checkpoint | None
     chunk: int = 1
 
     def run_to_end(self, progress: bool | None) -> None:
@@ -133,7 +132,7 @@ class _Loop:
 
     def _take_chunk(self, interrupt: threading.Event) -> None:
         run, history = self.run, self.history
-        periods = (self.eval_every, self.keeper.every if self.keeper else None)
+        periods = (self.eval_every, self.checkpoint.every if self.checkpoint else None)
         pauses = [(run.done // every + 1) * every for every in periods if every]
         until = min(run.done + self.chunk, run.budget, *pauses)
         size, began = until - run.done, time.monotonic()
@@ -148,8 +147,8 @@ class _Loop:
             self._evaluate()
         if history.status == "running" and interrupt.is_set():
             history.status = "interrupted"
-        if self.keeper:
-            self.keeper.write_if_due(run, history)
+        if self.checkpoint:
+            self.checkpoint.write_if_due(run, history)
 
     def _evaluate(self) -> None:
         unit, rows = self.run.unit, self.history.rows

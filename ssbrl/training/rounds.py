@@ -1,16 +1,14 @@
 """Self-play: a batch agent collects its steps in rounds, and fits the whole log after each."""
 
-import math
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from gymnasium.wrappers import TimeLimit
 
 from ssbrl.data import Transitions, collect
 from ssbrl.interaction.seats import as_gymnasium
 from ssbrl.interaction.signature import Source, signature_of
+from ssbrl.interaction.stream import cut_when_negligible
 from ssbrl.io.archive import Tree
 from ssbrl.models import Model
 from ssbrl.policies import as_policy
@@ -18,8 +16,6 @@ from ssbrl.training.agent import Agent
 from ssbrl.training.batch import BatchAgent
 from ssbrl.training.exploration import PARTS, exploring
 from ssbrl.training.run import Plan, Row, Run
-
-HORIZONS = 10  # An episode is cut after this many times 1 / (1 - discount) steps.
 
 
 class RoundsRun(Run):
@@ -39,10 +35,8 @@ class RoundsRun(Run):
         agent.signature.check_spaces(signature_of(env))
         super().__init__(agent, rounds, agent.model_behind(env))
         self.evaluations, self.plan = rounds, plan
-        self.env: Any = env
-        if agent.discount is not None and agent.discount < 1:
-            # Later steps hardly count, and two cautious players may never end an episode.
-            self.env = TimeLimit(as_gymnasium(env), math.ceil(HORIZONS / (1 - agent.discount)))
+        # Two cautious players may never end an episode.
+        self.env = cut_when_negligible(as_gymnasium(env), agent.discount)
         self.per_round = plan.steps / rounds
         self.log: Transitions | None = None
         if plan.resumed is not None:

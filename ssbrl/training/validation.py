@@ -49,7 +49,7 @@ def cross_validate(
             "evaluate(log, policy); for an env, first collect a log."
         )
     folds = checks.whole_number("folds", folds, least=2)
-    confidence = checks.number("confidence", confidence, low=0, high=1 - 1e-12, above=True)
+    confidence = checks.confidence(confidence)
     discount = 1.0 if agent.discount is None else agent.discount
     steps = Steps.of(log.within(agent.signature), player, discount)
     check_estimable(steps)
