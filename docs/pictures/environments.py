@@ -28,7 +28,8 @@ def frame(name, actions):
     for seed in count():
         env.reset(seed=seed)
         if not any(env.step(action)[2] for action in actions):
-            return env.render()
+            break
+    return env.render()
 
 
 frames = [frame(name, actions) for name, actions in PLAY.items()]
