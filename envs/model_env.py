@@ -37,7 +37,8 @@ class ModelEnv(Env):
     def __init__(self, model: OutcomeMDP | MarkovGame, *, render_mode: str | None = None) -> None:
         if not isinstance(model, OutcomeMDP | MarkovGame):
             raise ValueError(f"ModelEnv takes an OutcomeMDP or a MarkovGame, not {model!r}.")
-        self.model = model
+        model.follow_edits()
+        self.model, self._moves = model, model.moves
         self.render_mode = checks.one_of("render_mode", render_mode, (None, "ansi", "rgb_array"))
         self.players = model.players if isinstance(model, MarkovGame) else 1
         if isinstance(model, OutcomeMDP):
@@ -52,16 +53,17 @@ class ModelEnv(Env):
         self.observation_index = Index(self.observation_space)
         self.action_index = Index(self.action_space, role="action")
         self._width, self._has_turns = model.shape[1] * model.shape[2], model.to_move is not None
-        outcome_rows = ((0, model.n_columns - model.n_states), (0, 0))
-        self.mask_tables = [
-            np.pad(mask, outcome_rows, constant_values=True).astype(np.int8)
-            for mask in (model.mask, model.opponent_mask)[: self.players]
-        ]
         self._state, self._is_over = int(model.start.argmax()), True
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
         """Return a start's observation and info. seed fixes the draws; options are unused."""
         super().reset(seed=None if seed is None else checks.optional_seed(seed))
+        if seed is not None:  # Looking for edits takes too long to do in every episode.
+            self.model.follow_edits()
+        if self._moves is not self.model.moves:
+            self._moves = self.model.moves
+            for name in ("mask_tables", "_tables"):
+                vars(self).pop(name, None)
         start_row = self.model.n_states * self._width
         _, _, self._state, observation, _, self._is_over = self._draw(start_row)
         return self.observation_index.element(observation), self._info()
@@ -110,8 +112,7 @@ class ModelEnv(Env):
         cells = self.model.n_columns
         columns = int(np.ceil(np.sqrt(cells * 11 / 6)))
         rows = -(-cells // columns)
-        paid = self.model.rewards.reshape(self.model.shape)
-        paid = paid.mean(axis=(1, 2), where=self.model.playable)
+        paid = self.model.mean_rewards.mean(axis=(1, 2), where=self.model.playable)
         grid = np.full(rows * columns, np.nan)
         grid[:cells], grid[: len(paid)] = 2, 0.8 * paid / (np.abs(paid).max() or 1)
         scale = LinearSegmentedColormap.from_list("pay", [plots.RED, plots.PALE, plots.GREEN])
@@ -126,6 +127,15 @@ class ModelEnv(Env):
 
     def _caption(self, ax: "plots.Axes", state: int) -> None:
         plots.label(ax, 6, 7.35, self._describe(state).partition("\n")[0], fontsize=11)
+
+    @cached_property
+    def mask_tables(self) -> list[Ints]:
+        """Each player's masks, for the live states and then the outcomes."""
+        outcome_rows = ((0, self.model.n_columns - self.model.n_states), (0, 0))
+        return [
+            np.pad(mask, outcome_rows, constant_values=True).astype(np.int8)
+            for mask in (self.model.mask, self.model.opponent_mask)[: self.players]
+        ]
 
     @cached_property
     def _tables(self) -> tuple[Ints, Records, Floats]:

@@ -218,8 +218,10 @@ class MarkovGame(Model):
     @discount.setter
     def discount(self, discount: float) -> None:
         discount = checks.number("discount", discount, low=0, high=1)
+        self.follow_edits()
         if discount == 1 and self._may_pay_for_ever():
-            rows = (self.playable.ravel(), self.rewards.ravel(), self.reward_sizes.ravel() == 0)
+            unpaid = self.reward_sizes.ravel() == 0
+            rows = (self.playable.ravel(), self.mean_rewards.ravel(), unpaid)
             gaining, restless = self.graph.unbounded(*rows)
             # In a game it takes solving to see whether the opponent can prevent a gaining loop.
             self.refuse_unbounded(restless | (gaining & (self.n_opponent_actions == 1)))
@@ -230,7 +232,7 @@ class MarkovGame(Model):
 
         values: [S].
         """
-        q, rewards = np.empty(self.rewards.size), self.rewards.ravel()
+        q, rewards = np.empty(math.prod(self.shape)), self.mean_rewards.ravel()
         values = self.discount * np.asarray(values, dtype=float)
         if values.shape != (self.n_states,):
             raise ValueError(f"values must have shape ({self.n_states},), not {values.shape}.")

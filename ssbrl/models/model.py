@@ -5,8 +5,9 @@ The tables have `shape` (S, A, B), or in a game in turns (S, W, 1): see `turns`.
 """
 
 import copy
+import warnings
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -39,7 +40,8 @@ class View:
 class Model:
     """Checked tables, from which an env, a solver and the compiled training loop all read.
 
-    Its arrays are read-only. `start` may be assigned, as may a discount or a preference.
+    A user may edit `start`, the masks and `rewards`, so whatever takes a model from a user calls
+    `follow_edits` first. Attributes that the manual does not describe are the package's own.
     """
 
     start: Floats  # [S]
@@ -73,8 +75,8 @@ class Model:
             _mask("opponent_mask", masks[1], filled.any(axis=1)),
         ]
         moves = self._normalised(self._without_forbidden(moves, offered), is_own)
-        vars(self).update(mask=offered[0], opponent_mask=offered[1])
-        vars(self).update(start=_start_distribution(start, self.n_states))
+        self.mask, self.opponent_mask = offered
+        self.start = _start_distribution(start, self.n_states)
         if (missing := offered[0][:, :, None] & offered[1][:, None, :] & ~filled).any():
             raise ValueError(
                 f"The transitions must sum to 1, but {self._name_row(int(missing.argmax()))} is "
@@ -86,26 +88,42 @@ class Model:
         else:
             self.n_actions = Index(view.action_space).size
             replies = 1 if view.opponent_space is None else Index(view.opponent_space).size
-            own, other = by_seat(self.to_move, self.mask, self.n_actions, replies)
-            vars(self).update(mask=own, opponent_mask=other)
-        vars(self).update(moves=moves)
-        self._freeze()
+            seats = by_seat(self.to_move, self.mask, self.n_actions, replies)
+            self.mask, self.opponent_mask = seats
+        self.moves = moves
+        self._checked = {
+            name: getattr(self, name).copy() for name in ("start", "mask", "opponent_mask")
+        }
         self._check_endings()
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        """Refuse an edit that the tables would not follow, so that no answer can go stale."""
-        if name in ("mask", "opponent_mask", "moves", "rewards", "transitions"):
-            raise AttributeError(f"A model's {name} cannot be changed. Build a new model.")
-        if name == "start":
-            twin, masks = copy.copy(self), self._table_masks()
-            Model.__init__(twin, self.moves, self.shape, self.view, value, masks)
-            self.__dict__ = twin.__dict__
-        else:
-            super().__setattr__(name, value)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._freeze()
+    def follow_edits(self) -> None:
+        """Check and store the tables again, if a user has changed the arrays that they show."""
+        shown, checked = vars(self), self._checked
+        chances = getattr(shown.get("transitions"), "data", None)
+        if "transitions" in shown and not _is_same(chances, checked.get("transitions")):
+            del self.transitions
+            warnings.warn(
+                "A model's transitions are a copy, so the change to them is ignored. To change "
+                "the dynamics, build a new model.",
+                stacklevel=2,
+            )
+        names = [name for name in ("start", "mask", "opponent_mask", "rewards") if name in shown]
+        if all(_is_same(shown[name], checked.get(name)) for name in names):
+            return
+        twin, moves = copy.copy(self), self.moves
+        for name in ("mask", "opponent_mask"):
+            if not _is_like(shown[name], checked[name]):
+                shown[name] = _mask(name, shown[name], checked[name].copy())
+        if "rewards" in shown:
+            moves = replace(moves, rewards=self._edited_rewards())
+        if self.to_move is not None:  # In a game in turns, only available actions have rows.
+            moves = moves.keep(moves.spread(self.playable))
+        Model.__init__(twin, moves, self.shape, self.view, self.start, self._table_masks())
+        for name in names:  # The user may still hold these arrays, and edit them again.
+            if _is_like(shown[name], fresh := getattr(twin, name)) and shown[name].flags.writeable:
+                shown[name][...] = fresh
+                setattr(twin, name, shown[name])
+        self.__dict__ = twin.__dict__
 
     @property
     def observation_space(self) -> Space:
@@ -129,20 +147,26 @@ class Model:
 
     @cached_property
     def transitions(self) -> Sparse:
-        """The probabilities as CSR. An unavailable action has the row that it would follow.
+        """A copy of the probabilities, as CSR. An unavailable action has the row that it follows.
 
         In a game in turns there is a row for each action of the mover, empty if it is unavailable.
         """
         table = self.moves.matrix(self.n_columns).copy()
         table.sum_duplicates()
-        _read_only(table.data)
+        self._checked = self._checked | {"transitions": table.data.copy()}
         return table
 
     @cached_property
     def rewards(self) -> Floats:
         """Expected rewards: [S, A], or [S, A, B] where two players move at once."""
-        expected = self.moves.expected_rewards()
-        return _read_only(expected.reshape(self.shape[: 2 + self._has_pairs]))
+        expected = self.mean_rewards.reshape(self.shape[: 2 + self._has_pairs])
+        self._checked = self._checked | {"rewards": expected}
+        return expected.copy()
+
+    @cached_property
+    def mean_rewards(self) -> Floats:
+        """The same in the tables' `shape`, where no user's edit reaches them."""
+        return self.moves.expected_rewards().reshape(self.shape)
 
     @property
     def playable(self) -> Bools:
@@ -226,6 +250,14 @@ class Model:
         movers = by_mover(self.to_move, self.mask, self.opponent_mask)
         return movers, np.ones((self.n_states, 1), bool)
 
+    def _edited_rewards(self) -> Floats:
+        """Return each entry's reward. A row whose mean was changed pays that, whatever follows."""
+        means = checks.float_array("rewards", self.rewards)
+        if means.shape != (shape := self.shape[: 2 + self._has_pairs]):
+            raise ValueError(f"rewards must have shape {shape}, not {means.shape}.")
+        is_changed = self.moves.spread(means.ravel() != self.mean_rewards.ravel())
+        return np.where(is_changed, self.moves.spread(means), self.moves.rewards)
+
     def _goal(self) -> Tree:
         """Return what, beside the tables, decides which policy is best."""
         raise NotImplementedError
@@ -235,11 +267,6 @@ class Model:
         for name in list(vars(self)):
             if isinstance(getattr(type(self), name, None), cached_property):
                 del vars(self)[name]
-
-    def _freeze(self) -> None:
-        for name in ("start", "mask", "opponent_mask", "rewards", "transitions"):
-            if (table := vars(self).get(name)) is not None:
-                _read_only(table.data if name == "transitions" else table)
 
     def _without_forbidden(self, moves: Moves, masks: list[Bools]) -> Moves:
         """Strike from the masks, in place, the actions that infinite rewards forbid."""
@@ -324,9 +351,13 @@ def numbered_view(
     return View(observed, np.arange(columns), acted, opponent, states)
 
 
-def _read_only(table: Floats) -> Floats:
-    table.flags.writeable = False
-    return table
+def _is_like(shown: Any, checked: Any) -> bool:
+    is_array = type(shown) is type(checked) is np.ndarray and shown.flags.c_contiguous
+    return is_array and (shown.shape, shown.dtype) == (checked.shape, checked.dtype)
+
+
+def _is_same(shown: Any, checked: Any) -> bool:
+    return _is_like(shown, checked) and bool((shown == checked).all())
 
 
 def _start_distribution(start: ArrayLike | None, states: int) -> Floats:

@@ -158,6 +158,7 @@ class OutcomeMDP(Model):
 
         discount: in [0, 1].
         """
+        self.follow_edits()
         moves = ending_in_place(self.moves, self.n_states)
         # A loop that no episode reaches must not stand in the way of a discount of 1.
         loops = np.repeat(endless(moves, self.mask), self.n_actions)

@@ -12,6 +12,7 @@ import numpy as np
 from ssbrl.aliases import Floats, Ints, Records
 from ssbrl.compiled import inline_kernel, kernel
 from ssbrl.models.model import Model
+from ssbrl.models.moves import Moves
 
 NO_OUTCOME = -1
 MOVE = np.dtype(
@@ -43,12 +44,13 @@ class Sampler(NamedTuple):
     buckets: int
 
 
-_samplers: WeakKeyDictionary[Model, tuple[Floats, Sampler]] = WeakKeyDictionary()
+_samplers: WeakKeyDictionary[Model, tuple[Moves, Sampler]] = WeakKeyDictionary()
 
 
 def sampler_of(model: Model) -> Sampler:
-    if model not in _samplers or _samplers[model][0] is not model.start:
-        _samplers[model] = (model.start, _build(model))
+    model.follow_edits()
+    if model not in _samplers or _samplers[model][0] is not model.moves:
+        _samplers[model] = (model.moves, _build(model))
     return _samplers[model][1]
 
 

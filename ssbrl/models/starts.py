@@ -10,6 +10,7 @@ import numpy as np
 from ssbrl.aliases import Floats, Ints
 from ssbrl.models.graphs import search
 from ssbrl.models.model import numbered_view
+from ssbrl.models.moves import Moves
 from ssbrl.models.outcome_mdp import OutcomeMDP
 from ssbrl.preferences import Preference
 
@@ -31,7 +32,7 @@ class Contest(NamedTuple):
     outcomes: Ints | slice  # likewise
 
 
-_kept: WeakKeyDictionary[OutcomeMDP, tuple[Floats, Preference, list[Contest]]] = WeakKeyDictionary()
+_kept: WeakKeyDictionary[OutcomeMDP, tuple[Moves, Preference, list[Contest]]] = WeakKeyDictionary()
 
 
 def is_split(model: OutcomeMDP) -> bool:
@@ -42,7 +43,7 @@ def contests(model: OutcomeMDP) -> Iterable[Contest]:
     """Return the whole model; or under same_start, what each start can lead to."""
     if not is_split(model):
         return [Contest(1.0, model, slice(None), slice(None))]
-    if model in _kept and _kept[model][0] is model.start and _kept[model][1] is model.preference:
+    if model in _kept and _kept[model][0] is model.moves and _kept[model][1] is model.preference:
         return _kept[model][2]
     return _split(model)
 
@@ -75,7 +76,7 @@ def _split(model: OutcomeMDP) -> Iterator[Contest]:
         if (room := room - len(moves.ends) - len(outcomes) ** 2) >= 0:
             made.append(contest)
     if room >= 0:
-        _kept[model] = (model.start, model.preference, made)
+        _kept[model] = (model.moves, model.preference, made)
 
 
 class Occupancy:

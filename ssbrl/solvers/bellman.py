@@ -73,7 +73,7 @@ class Bellman:
             ("sa,sab->sb", backup.row, 1, game.opponent_mask),
             ("sb,sab->sa", backup.column, -1, game.mask),
         ):
-            costs = sign * np.einsum(product, strategy, game.rewards.reshape(game.shape))
+            costs = sign * np.einsum(product, strategy, game.mean_rewards)
             sizes = np.einsum(product, strategy, game.reward_sizes)
             is_losing = (sizes > huge) & (costs > sizes / 2)
             largest = max(largest, sizes.max(where=mask & ~is_losing, initial=0.0))

@@ -45,7 +45,7 @@ class Greedy:
         size = np.abs(values).max() + max(high, -low)
         lost = mdp.discount * span + 4 * (mdp.longest_row + 4) * EPSILON * size
         self.row, self._values, best = np.zeros(mdp.mask.shape), values, np.empty(len(values))
-        tables = (mdp.onward, mdp.rewards.ravel(), mdp.mask, mdp.discount, bool(values.any()))
+        tables = (mdp.onward, mdp.mean_rewards.ravel(), mdp.mask, mdp.discount, bool(values.any()))
 
         def work(part: slice) -> None:
             _choose(*tables, part.start, part.stop, values, lost, self._choices, self.row, best)

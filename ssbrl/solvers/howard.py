@@ -42,7 +42,7 @@ class Mdp(NamedTuple):
     @classmethod
     def of(cls, game: MarkovGame) -> "Mdp":
         """Return the MDP in which one player picks the actions of both."""
-        rows = (game.playable.ravel(), game.rewards.ravel(), game.reward_sizes.ravel())
+        rows = (game.playable.ravel(), game.mean_rewards.ravel(), game.reward_sizes.ravel())
         return cls(game.graph, *rows, game.moves.lengths, game.discount)
 
     def stopped(self, rows: Bools) -> "Mdp":

@@ -123,7 +123,7 @@ def linear_program(
     model = oracle.model
     live = np.flatnonzero(model.is_reachable)
     rows = np.flatnonzero(model.mask & model.is_reachable[:, None])
-    table = model.transitions[rows]
+    table = model.moves.matrix(model.n_columns)[rows]
     leaving = sparse.eye_array(model.n_states, format="csr")[rows // model.n_actions][:, live]
     balance, ending = leaving - table[:, live], table[:, model.n_states :]
     identity, no_x = sparse.eye_array(len(phi)), sparse.csr_array((len(rows), len(rows)))

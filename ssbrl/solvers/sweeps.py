@@ -21,7 +21,7 @@ def swept(game: MarkovGame, values: Floats, most: int, *, whole: bool = False) -
         return swept_in_turns(game, values, most, 0.0).values
     values, (_, rows, columns) = values.copy(), game.shape
     out = Answers(np.zeros((1, rows)), np.zeros((1, columns)), *np.empty((3, 1)))
-    tables = (game.onward, game.rewards.ravel(), game.discount)
+    tables = (game.onward, game.mean_rewards.ravel(), game.discount)
     masks = (game.mask.copy(), game.opponent_mask.copy())
     scratch = (np.zeros((1, rows, columns)), scratch_for(rows, columns), out)
     states = np.arange(game.n_states)

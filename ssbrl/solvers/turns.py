@@ -101,7 +101,7 @@ def swept_in_turns(
     hasty: whether to give up at the first component that does not settle.
     """
     values, choices = values.copy(), np.zeros(game.n_states, np.int32)
-    rewards = game.rewards.reshape(game.shape[:2])
+    rewards = game.mean_rewards.reshape(game.shape[:2])
     rows = Rows(game.moves.first, game.moves.successors, game.moves.probabilities)
     tables = (rows, game.moves.ends, rewards, game.to_move, game.discount, toll)
     is_settled = _sweep_turns(game.components, *tables, most, accuracy, hasty, values, choices)
