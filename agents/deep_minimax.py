@@ -15,14 +15,13 @@ from ssbrl.agents.deep.backups import Backups
 from ssbrl.agents.deep.merged_log import MergedLog
 from ssbrl.agents.deep.q_network import QNetwork
 from ssbrl.data.columns import check_loggable
-from ssbrl.data.tally import Tally
 from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
 from ssbrl.policies import Policy
+from ssbrl.policies.minimax import action_counts
 from ssbrl.policies.minimax_network import (
     FeatureFunction,
     MinimaxNetworkPolicy,
-    action_counts,
     check_width,
     encoded,
 )
@@ -78,53 +77,47 @@ class DeepMinimax(BatchAgent):
         _check_problem(self.observation_space, self._sizes, features)
         if not isinstance(hidden, list | tuple) or not hidden:
             raise ValueError(f"hidden must list widths, as in (64, 64), but got {hidden!r}.")
-        self.features = features
-        self.hidden = tuple(checks.whole_number("A width in hidden", each) for each in hidden)
-        self.learning_rate = checks.number("learning_rate", learning_rate, low=0, above=True)
-        self.updates = checks.whole_number("updates", updates)
-        self.network: QNetwork | None = None
+        self._features = features
+        self._hidden = tuple(checks.whole_number("A width in hidden", each) for each in hidden)
+        self._learning_rate = checks.number("learning_rate", learning_rate, low=0, above=True)
+        self._updates = checks.whole_number("updates", updates)
+        self._network: QNetwork | None = None
         self._in_turns = False
 
     def fit(self, log: Batch) -> Iterator[Row]:
         """Yield a row of the history after each few backups on `log`. `train` calls this."""
-        merged = (
-            MergedLog.of_tally(log)
-            if isinstance(log, Tally)
-            else MergedLog.of_log(log, self._sizes)
-        )
-        features = encoded(self.features, self.observation_space, merged.states)
-        if self.network is None:
-            self.network = QNetwork.drawn(features, self.hidden, self._sizes, self.rng)
+        merged = MergedLog.of(log, self._sizes)
+        features = encoded(self._features, self.observation_space, merged.states)
+        if self._network is None:
+            self._network = QNetwork.drawn(features, self._hidden, self._sizes, self.rng)
         elif not self.fit_state:
-            check_width(self.network.plain(self._sizes), features)
-            self.network = self.network.for_features(features)
+            check_width(self._network.plain(self._sizes), features)
+            self._network = self._network.for_features(features)
         self.fit_state["is_scaled"], self._in_turns = True, merged.is_in_turns()
         backups = Backups(merged, features, self.discount)
         while True:
-            self.network, error = self.iterated(self.network, backups)
+            self._network, error = self._iterated(self._network, backups)
             yield {"residual": error}
 
-    def iterated(self, network: QNetwork, backups: Backups) -> tuple[QNetwork, float]:
-        """Return a network after an iteration of backups, and its typical error in the last.
-
-        network: where to start. It is left as it is.
-        backups: those of the log.
-        """
+    def _iterated(self, network: QNetwork, backups: Backups) -> tuple[QNetwork, float]:
+        """Return a new network after an iteration of backups, and its typical error in the last."""
         from ssbrl.agents.deep.regression import Regression, learning_on_one_thread
 
         regression = None
         with learning_on_one_thread():
-            for updates in np.array_split(range(self.updates), min(BACKUPS, self.updates)):
+            for updates in np.array_split(range(self._updates), min(BACKUPS, self._updates)):
                 batches = backups.batches(network, len(updates), self.rng)
                 if regression is None:  # Targets of about 1 suit Adam, whatever the rewards' unit.
                     unit = math.sqrt(np.mean([x.weights @ x.targets**2 for x in batches]))
                     network = network.in_unit(unit or network.unit, self._sizes)
-                    regression = Regression(network, self._sizes, self.learning_rate, self.updates)
+                    regression = Regression(
+                        network, self._sizes, self._learning_rate, self._updates
+                    )
                 errors = [regression.update(batch) for batch in batches]
                 network = regression.network()
                 if not np.isfinite(errors).all():
                     raise ValueError(
-                        f"Training diverged. Lower learning_rate from {self.learning_rate:g}."
+                        f"Training diverged. Lower learning_rate from {self._learning_rate:g}."
                     )
         return network, math.sqrt(np.mean(errors))
 
@@ -133,23 +126,23 @@ class DeepMinimax(BatchAgent):
         return super().start_run(source, plan)
 
     def make_policy(self, player: int) -> Policy:
-        network = self.network and self.network.plain(self._sizes)._asdict()
+        network = self._network and self._network.plain(self._sizes)._asdict()
         problem = (self.observation_space, self._seats)
         return MinimaxNetworkPolicy(
-            self.features, network, *problem, player=player, in_turns=self._in_turns
+            self._features, network, *problem, player=player, in_turns=self._in_turns
         )
 
     def get_settings(self) -> Tree:
         names = ("features", "hidden", "learning_rate", "updates")
-        return super().get_settings() | {name: getattr(self, name) for name in names}
+        return super().get_settings() | {name: getattr(self, f"_{name}") for name in names}
 
     def get_state(self) -> Tree:
-        network = self.network and self.network._asdict()
+        network = self._network and self._network._asdict()
         return super().get_state() | {"network": network, "in_turns": self._in_turns}
 
     def set_state(self, state: Tree) -> None:
         super().set_state(state)
-        self.network = state["network"] and QNetwork(**state["network"])
+        self._network = state["network"] and QNetwork(**state["network"])
         self._in_turns = bool(state["in_turns"])
         self.make_policy(0)  # It checks the network.
 

@@ -22,8 +22,6 @@ from ssbrl.data.tally import Tally
 from ssbrl.interaction.signature import Source, signature_of
 from ssbrl.io.archive import Tree
 from ssbrl.models import MarkovGame
-from ssbrl.models.model import numbered_view
-from ssbrl.models.moves import Moves
 from ssbrl.policies import TabularPolicy, normalised
 from ssbrl.solvers.minimax import optimum
 from ssbrl.spaces import is_finite
@@ -82,10 +80,11 @@ class ModelBasedMinimax(BatchAgent):
 
     def fit(self, log: Batch) -> Iterator[Row]:
         """Yield a row of the history for each iteration on `log`. `train` calls this."""
-        if isinstance(log, Tally):
-            solution = optimum(_game_of(log).discounted(self.discount))
-            self._strategies = [solution.row, solution.column]
-            value = solution.values[log.table().any(axis=(1, 2))].mean()
+        if isinstance(log, MarkovGame):
+            solution = optimum(log)
+            mixes = (solution.row, solution.column)
+            self._strategies = [log.by_observation(mix, 1 / mix.shape[1]) for mix in mixes]
+            value = np.nanmean(log.by_observation(solution.values, np.nan))
             yield {"value": float(value), "status": "converged"}
             return
         if log.outcome_labels and not log.rewards.any():
@@ -142,19 +141,3 @@ def _table(seat: Improvement, tally: Tally, player: int) -> Floats:
     table = normalised(tally.choices("allow")[player].astype(float), True)
     table[seat.edges.states] = seat.strategy()
     return table
-
-
-def _game_of(tally: Tally) -> MarkovGame:
-    """Return the known model that a tally stands for. Its other rows end at once."""
-    onward, size = tally.continuation.tocoo(), np.prod(tally.shape)
-    ending, rewards = np.ones(size), np.zeros(size)
-    ending[tally.rows], rewards[tally.rows] = 1 - tally.continuation.sum(axis=1), tally.rewards
-    ended = np.flatnonzero(ending > 1e-12)
-    rows = np.concatenate([tally.rows[onward.row], ended])
-    successors, chances = np.append(onward.col, 0 * ended), np.append(onward.data, ending[ended])
-    entries = (successors, chances, np.arange(len(rows)) >= onward.nnz, rewards[rows])
-    order = np.argsort(rows, kind="stable")
-    moves = Moves.from_lengths(np.bincount(rows), *(column[order] for column in entries))
-    states, actions, replies = tally.shape
-    view, start = numbered_view(states, actions, replies=replies), np.full(states, 1 / states)
-    return MarkovGame.from_moves(moves, view, start, (tally.mask, tally.opponent_mask))

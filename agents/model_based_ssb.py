@@ -105,7 +105,6 @@ class ModelBasedSSB(TabularAgent):
         self._steps = self._next_plan = 0
         self._run_start, self._run_length = 0, self.default_steps  # which pace a judge
         self._fitted: Floats | None = None  # the weights from a log, until the agent plays
-        self.kept_by_run: Tree | None = None
 
     @property
     def visits(self) -> Ints:

@@ -14,22 +14,29 @@ SEED = 50_000
 EPISODES = 1_000
 
 
+def residual(backups: Backups, network):
+    """Return the weighted mean square of Q(s, a, b) - r - gamma E v(s') over a log's rows."""
+    log = backups._log
+    q = network.plain(backups.sizes)(backups._features)[log.owners, log.pairs]
+    return backups._weights @ (q - backups._targets(network, np.arange(len(q)))) ** 2
+
+
 class Softened(ssbrl.DeepMinimax):
     """Halves each iteration's change of weights until it lowers the Bellman residual.
 
     If none does it takes the shortest, a sixteenth, since refusing them all stalls it at once.
     """
 
-    def iterated(self, network, backups: Backups):
-        target, error = super().iterated(network, backups)
+    def _iterated(self, network, backups: Backups):
+        target, error = super()._iterated(network, backups)
         start = network.in_unit(target.unit, backups.sizes)
-        before = backups.residual(start)
+        before = residual(backups, start)
         for size in 0.5 ** np.arange(5):
             layers = [
                 tuple(old + size * (new - old) for old, new in zip(*pair, strict=True))
                 for pair in zip(start.layers, target.layers, strict=True)
             ]
-            if backups.residual(trial := target._replace(layers=layers)) < before:
+            if residual(backups, trial := target._replace(layers=layers)) < before:
                 break
         return trial, error
 

@@ -8,7 +8,7 @@ import numpy as np
 from ssbrl.agents.deep.merged_log import MergedLog
 from ssbrl.agents.deep.q_network import QNetwork
 from ssbrl.aliases import Bools, Floats, Ints
-from ssbrl.policies.linear import minimax
+from ssbrl.policies.minimax import minimax
 from ssbrl.policies.minimax_network import split_outputs
 from ssbrl.policies.network import Scaling
 
@@ -57,12 +57,6 @@ class Backups:
             )
 
         return [batch(states) for states in np.resize(drawn, (count, size))]
-
-    def residual(self, network: QNetwork) -> float:
-        """Return the root mean square of Q(s, a, b) - r - gamma E v(s') over the rows."""
-        log = self._log
-        q = network.plain(self.sizes)(self._features)[log.owners, log.pairs]
-        return math.sqrt(self._weights @ (q - self._targets(network, np.arange(len(q)))) ** 2)
 
     def _targets(self, network: QNetwork, rows: Ints) -> Floats:
         log = self._log

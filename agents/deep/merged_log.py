@@ -4,12 +4,12 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from ssbrl.aliases import Bools, Floats, Ints, Sparse
 from ssbrl.data import Transitions
-from ssbrl.data.tally import Tally
+from ssbrl.data.tally import exact_tally, tally_over
 from ssbrl.models.turns import are_turns
+from ssbrl.training.batch import Batch
 
 
 class MergedLog(NamedTuple):
@@ -24,42 +24,24 @@ class MergedLog(NamedTuple):
     onward: Sparse  # [rows, m], the share that went on to each state; the rest terminated
 
     @classmethod
-    def of_tally(cls, tally: Tally) -> Self:
-        acted, pairs = np.divmod(tally.rows, math.prod(tally.shape[1:]))
-        states = np.union1d(acted, tally.continuation.indices)
-        masks = (tally.mask[states], tally.opponent_mask[states])
-        rows = (np.searchsorted(states, acted), pairs, tally.counts, tally.rewards)
-        return cls(states, masks, *rows, tally.continuation[:, states])
-
-    @classmethod
-    def of_log(cls, log: Transitions, sizes: tuple[int, int]) -> Self:
-        """Unlike a Tally, it needs no table over the space, which may be huge or continuous."""
-        live = ~log.terminated
-        seen = np.concatenate([log.state_numbers, log.next_state_numbers[live]])
-        flat = np.ascontiguousarray(seen.reshape(len(seen), -1))
-        as_bytes = flat.view(f"V{flat[0].nbytes}").ravel()  # Far faster than unique(axis=0).
-        _, firsts, numbers = np.unique(as_bytes, return_index=True, return_inverse=True)
-        here, following = np.split(numbers, [len(log)])
-
-        def merged(size: int, before: Bools | None, after: Bools | None) -> Bools:
-            mask = np.ones((len(firsts), size), dtype=bool)
-            if after is not None:
-                mask[following] = after[live]
-            if before is not None:
-                mask[here] = before
-            return mask | ~mask.any(axis=1, keepdims=True)
-
-        masks = (
-            merged(sizes[0], log.masks, log.next_masks),
-            merged(sizes[1], log.opponent_masks, log.next_opponent_masks),
-        )
-        choices = (here * sizes[0] + log.action_numbers) * sizes[1] + log.reply_numbers
-        rows, row_of, counts = np.unique(choices, return_inverse=True, return_counts=True)
-        shares = (1 / counts[row_of[live]], (row_of[live], following))
-        onward = sparse.csr_array(shares, shape=(len(rows), len(firsts)))
-        rewards = np.bincount(row_of, weights=log.rewards) / counts
-        owners, pairs = np.divmod(rows, math.prod(sizes))
-        return cls(seen[firsts], masks, owners, pairs, counts, rewards, onward)
+    def of(cls, batch: Batch, sizes: tuple[int, int]) -> Self:
+        """Return a log or a model, merged. A log's space may be huge or continuous."""
+        if isinstance(batch, Transitions):
+            live = ~batch.terminated
+            seen = np.concatenate([batch.state_numbers, batch.next_state_numbers[live]])
+            flat = np.ascontiguousarray(seen.reshape(len(seen), -1))
+            as_bytes = flat.view(f"V{flat[0].nbytes}").ravel()  # Far faster than unique(axis=0).
+            _, firsts, numbers = np.unique(as_bytes, return_index=True, return_inverse=True)
+            here, following = np.split(numbers, [len(batch)])
+            states, tally = seen[firsts], tally_over(batch, here, following, (len(firsts), *sizes))
+        else:
+            tally = exact_tally(batch)
+            states = np.arange(tally.shape[0])
+        acted, pairs = np.divmod(tally.rows, math.prod(sizes))
+        used = np.union1d(acted, tally.continuation.indices)
+        masks = (tally.mask[used], tally.opponent_mask[used])
+        rows = (np.searchsorted(used, acted), pairs, tally.counts, tally.rewards)
+        return cls(states[used], masks, *rows, tally.continuation[:, used])
 
     def is_in_turns(self) -> bool:
         """Say whether in every state one of the players has action 0 alone."""

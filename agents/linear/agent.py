@@ -18,7 +18,8 @@ from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
 from ssbrl.models.turns import are_turns
 from ssbrl.policies import Policy, normalised
-from ssbrl.policies.linear import LinearPolicy, minimax
+from ssbrl.policies.linear import LinearPolicy
+from ssbrl.policies.minimax import minimax
 from ssbrl.spaces import is_finite
 from ssbrl.training.batch import FIT_STACKLEVEL, Batch, BatchAgent, choice_shape, table_policy
 from ssbrl.training.run import Row

@@ -12,10 +12,10 @@ from scipy import sparse
 
 from ssbrl.aliases import Bools, Floats, Ints, Sparse
 from ssbrl.data import Transitions
-from ssbrl.data.tally import Tally
+from ssbrl.data.tally import exact_tally
 from ssbrl.features import Basis
 from ssbrl.policies import one_hot
-from ssbrl.policies.linear import minimax
+from ssbrl.policies.minimax import minimax
 from ssbrl.training.batch import Batch
 
 # Rows times weights in a block: large enough for BLAS, small enough for the processor's cache.
@@ -120,7 +120,7 @@ class TableSource(RowSource):
 
     def __init__(self, basis: Basis, discount: float, batch: Batch, unseen: str) -> None:
         super().__init__(basis, discount)
-        tally = batch if isinstance(batch, Tally) else batch.tally
+        tally = batch.tally if isinstance(batch, Transitions) else exact_tally(batch)
         # Features say something of actions that were never logged; a table does not.
         self.masks = tally.choices(unseen if basis.is_one_hot else "allow")
         if isinstance(batch, Transitions):

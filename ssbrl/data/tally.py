@@ -106,19 +106,24 @@ def tally_of(log: "Transitions") -> Tally:
     """Return the log with its repeated choices merged."""
     replies = spaces.Discrete(1) if log.opponent_space is None else log.opponent_space
     shape = table_shape(Index(log.observation_space), Index(log.action_space), Index(replies))
-    flat = np.ravel_multi_index((log.state_numbers, log.action_numbers, log.reply_numbers), shape)
+    return tally_over(log, log.state_numbers, log.next_state_numbers[~log.terminated], shape)
+
+
+def tally_over(log: "Transitions", states: Ints, following: Ints, shape: tuple[int, ...]) -> Tally:
+    """Return the same, given numbers for each step's state and for the next, where it has one."""
+    flat = np.ravel_multi_index((states, log.action_numbers, log.reply_numbers), shape)
     rows, row_of, counts = np.unique(flat, return_inverse=True, return_counts=True)
     live = ~log.terminated
-    entries = (np.ones(np.count_nonzero(live)), (row_of[live], log.next_state_numbers[live]))
+    entries = (np.ones(np.count_nonzero(live)), (row_of[live], following))
     continuation = sparse.csr_array(entries, shape=(len(rows), shape[0]))
     continuation.data /= np.repeat(counts, np.diff(continuation.indptr))
 
     def merged(size: int, before: Bools | None, after: Bools | None) -> Bools:
         mask = np.ones((shape[0], size), dtype=bool)
         if after is not None:
-            mask[log.next_state_numbers[live]] = after[live]
+            mask[following] = after[live]
         if before is not None:
-            mask[log.state_numbers] = before
+            mask[states] = before
         return mask | ~mask.any(axis=1, keepdims=True)
 
     means = np.bincount(row_of, weights=log.rewards) / counts
@@ -129,10 +134,6 @@ def tally_of(log: "Transitions") -> Tally:
 
 def exact_tally(game: MarkovGame) -> Tally:
     """Return a known model as a log that holds every available entry once, without noise."""
-    if game.shared_observation is not None:
-        raise ValueError(
-            "Several of this model's states share an observation. Pass observe= to WithOutcomes."
-        )
     size, width = Index(game.observation_space).size, game.shape[1] * game.shape[2]
     # Of the states that share an observation, only one can be reached.
     owners = game.by_observation(np.arange(game.n_states), -1)

@@ -8,26 +8,21 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from ssbrl import checks
-from ssbrl.aliases import Bools, Element, Floats, Ints, Space
+from ssbrl.aliases import Element, Floats, Ints, Space
 from ssbrl.io.archive import Tree
-from ssbrl.policies.linear import minimax
+from ssbrl.policies.minimax import Games, MinimaxPolicy, Seats
 from ssbrl.policies.network import Network, features_of
-from ssbrl.policies.policy import CategoricalPolicy
 from ssbrl.spaces import Index, Names, is_finite
 
 FeatureFunction: TypeAlias = Callable[[Element], ArrayLike]
 
 
-class MinimaxNetworkPolicy(CategoricalPolicy):
+class MinimaxNetworkPolicy(MinimaxPolicy):
     """One player's minimax strategy in the matrix game that a network gives for an observation.
 
     features: turns one observation into the network's inputs. None flattens it.
     network: its outputs are Q, [A, B] flattened, then a score for each of the A + B actions, which
-        is negative where that action is masked. A player is only ever told its own mask.
-        None plays uniformly.
-    seats: the first player's action space, and the second's or None.
-    in_turns: whether, when one player has a choice, the other has action 0 alone.
+        is negative where that action is masked. None plays uniformly.
     """
 
     def __init__(
@@ -35,15 +30,13 @@ class MinimaxNetworkPolicy(CategoricalPolicy):
         features: FeatureFunction | None,
         network: Tree | None,
         observation_space: Space,
-        seats: tuple[Space, Space | None],
+        seats: Seats,
         *,
         player: int = 0,
         in_turns: bool = False,
     ) -> None:
-        acted = seats[checks.one_of("player", player, (0, 1))]
-        super().__init__(observation_space, spaces.Discrete(1) if acted is None else acted)
-        self._features, self._seats, self._player = features, seats, player
-        self._in_turns, self._sizes = in_turns, action_counts(seats)
+        super().__init__(observation_space, seats, player, in_turns)
+        self._features = features
         self._index = Index(observation_space) if is_finite(observation_space) else None
         self._network = None if network is None else Network(**network)
         if self._network is not None:
@@ -52,19 +45,16 @@ class MinimaxNetworkPolicy(CategoricalPolicy):
             if output.shape != (size,) or not np.isfinite(output).all():
                 raise ValueError(f"A network for {self._sizes} actions gives {output}.")
 
-    def _chances(self, observation: Element, masks: Bools) -> Floats:
+    def _games(self, observation: Element) -> Games:
         states, batch = self._states(observation)
         if self._network is None:
-            return np.full((*batch, self._actions.size), 1 / self._actions.size)
+            ties = np.zeros((1, len(states), *self._sizes))
+            return Games(ties, self._unmasked(len(states)), batch)
         inputs = encoded(self._features, self.observation_space, states)
         check_width(self._network, inputs)
         q, *scores = split_outputs(self._network(inputs), self._sizes)
         offered = [each >= np.minimum(each.max(axis=1, keepdims=True), 0) for each in scores]
-        if masks is not None and masks.size in (self._actions.size, offered[self._player].size):
-            offered[self._player][:] = masks.reshape(-1, self._actions.size)
-        if self._in_turns:
-            offered[1 - self._player][:] = np.arange(self._sizes[1 - self._player]) == 0
-        return minimax(q[None], *offered)[1 + self._player].reshape(*batch, self._actions.size)
+        return Games(q[None], offered, batch)
 
     def _states(self, observation: Element) -> tuple[Ints | Floats, tuple[int, ...]]:
         """Return observations as a log numbers them, and the shape of their batch, () or (n,)."""
@@ -75,23 +65,11 @@ class MinimaxNetworkPolicy(CategoricalPolicy):
         return flat.reshape(-1, *self.observation_space.shape or ()), flat.shape[:-1]
 
     def get_settings(self) -> Tree:
-        return {
-            "features": self._features,
-            "network": self._network and self._network._asdict(),
-            "observation_space": self.observation_space,
-            "seats": self._seats,
-            "player": self._player,
-            "in_turns": self._in_turns,
-        }
+        network = self._network and self._network._asdict()
+        return {"features": self._features, "network": network} | super().get_settings()
 
     def __repr__(self) -> str:
         return f"MinimaxNetworkPolicy(player {self._player}, {self._actions.size} actions)"
-
-
-def action_counts(seats: tuple[Space, Space | None]) -> tuple[int, int]:
-    """Return (A, B). Without an opponent, B is 1."""
-    own, other = (1 if seat is None else Index(seat, role="action").size for seat in seats)
-    return own, other
 
 
 def split_outputs(outputs: Floats, sizes: tuple[int, int]) -> tuple[Floats, Floats, Floats]:

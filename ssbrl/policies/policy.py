@@ -133,7 +133,7 @@ class CategoricalPolicy(Policy):
     def __init__(self, observation_space: Space, action_space: Space) -> None:
         super().__init__(observation_space, action_space)
         self._actions = Index(action_space, role="action")
-        self.is_greedy = False
+        self._is_greedy = False
 
     def distribution(
         self, observation: Element, *, action_masks: ArrayLike | None = None
@@ -163,12 +163,12 @@ class CategoricalPolicy(Policy):
                 )
             masks = masks.reshape(chances.shape) if masks.size == chances.size else masks
             chances = normalised(chances * masks, masks)
-        return one_hot(chances.argmax(axis=-1), chances.shape[-1]) if self.is_greedy else chances
+        return one_hot(chances.argmax(axis=-1), chances.shape[-1]) if self._is_greedy else chances
 
     def greedy(self) -> "Policy":
         """Return the policy that always takes this one's likeliest action."""
         twin = copy.copy(self)
-        twin.is_greedy = True
+        twin.set_state({"greedy": True})
         return twin
 
     def _chances(self, observation: Element, masks: Bools) -> Floats:
@@ -194,10 +194,10 @@ class CategoricalPolicy(Policy):
         return np.int64(action) if isinstance(self.action_space, spaces.Discrete) else action, None
 
     def get_state(self) -> Tree:
-        return {"greedy": self.is_greedy}
+        return {"greedy": self._is_greedy}
 
     def set_state(self, state: Tree) -> None:
-        self.is_greedy = bool(state["greedy"])
+        self._is_greedy = bool(state["greedy"])
 
 
 def draw(chances: Floats, rng: Generator) -> Ints:

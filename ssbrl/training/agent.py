@@ -14,8 +14,18 @@ from ssbrl.interaction.signature import Source, signature_of
 from ssbrl.io.archive import Savable, Tree
 from ssbrl.policies import Policy, TabularPolicy
 from ssbrl.policies.tabular import observation_names
-from ssbrl.training.attributes import packed, unpacked
+from ssbrl.training.attributes import from_tree, to_tree
 from ssbrl.training.run import Plan, Run
+
+_HOOKS = {
+    "get_settings",
+    "from_settings",
+    "get_state",
+    "set_state",
+    "start_run",
+    "run_on",
+    "reseed",
+}
 
 
 class Agent(Savable):
@@ -53,8 +63,15 @@ class Agent(Savable):
         Agent.reseed(self, self.seed)
 
     def __init_subclass__(cls) -> None:
-        if not _is_ours(cls):
-            cls.__init__ = _noting_arguments(cls.__init__)  # type: ignore[method-assign]
+        if _is_ours(cls):
+            return
+        # A subclass of a finished learner may predate these names.
+        if _our_base(cls).__module__.startswith(__package__) and (taken := _HOOKS & {*vars(cls)}):
+            raise ValueError(
+                f"{cls.__name__}.{min(taken)} would replace a method that ssbrl calls. Give it "
+                "another name. To change what is saved, override get_attributes and set_attributes."
+            )
+        cls.__init__ = _noting_arguments(cls.__init__)  # type: ignore[method-assign]
 
     def __setstate__(self, state: dict[str, object]) -> None:
         # joblib and Dask hand over read-only arrays, and a kernel that writes to one crashes.
@@ -106,26 +123,6 @@ class Agent(Savable):
         self.rng, self._policy_rng = np.random.default_rng(own), np.random.default_rng(handed_out)
         self.forget_policies()
 
-    def fresh(self, source: Source, *, seed: int | None = None) -> Self:
-        """Return an untrained agent for a source, built with the arguments that this one was."""
-        name, *options = inspect.signature(type(self)).parameters
-        arguments = self.get_settings() if _is_ours(type(self)) else self.constructor_arguments
-        if arguments is None:
-            raise ValueError("This agent's arguments could not be saved with it. Build a new one.")
-        arguments = {key: value for key, value in arguments.items() if key != name}
-        if seed is not None and "seed" in options:
-            arguments["seed"] = seed
-        return type(self)(source, **arguments)
-
-    def identity(self) -> Tree:
-        """Return the settings that a checkpoint must share with this agent."""
-        parameters = inspect.signature(type(self)).parameters.values()
-        defaults = {
-            each.name: each.default for each in parameters if each.default is not each.empty
-        }
-        own = {} if _is_ours(type(self)) else defaults | (self.constructor_arguments or {})
-        return {name: _described(value) for name, value in own.items()} | self.get_settings()
-
     def get_settings(self) -> Tree:
         return {"source": self.signature, "discount": self.discount, "seed": self.seed}
 
@@ -134,17 +131,17 @@ class Agent(Savable):
         if _is_ours(type(self)):
             return state
         try:
-            state["arguments"] = self._packed(self.constructor_arguments)
+            state["arguments"] = self._as_tree(self.constructor_arguments)
         except ValueError:
-            state["arguments"] = None  # Only `fresh` needs them.
-        return state | {"attributes": self._packed(self.get_attributes())}
+            state["arguments"] = None  # Only `untrained_copy` needs them.
+        return state | {"attributes": self._as_tree(self.get_attributes())}
 
     def set_state(self, state: Tree) -> None:
         self.rng.bit_generator.state = state["rng"]
         if state.get("arguments") is not None:
-            self.constructor_arguments = _unpacked(state["arguments"])
+            self.constructor_arguments = _values_of(state["arguments"])
         if "attributes" in state:
-            self.set_attributes(_unpacked(state["attributes"]))
+            self.set_attributes(_values_of(state["attributes"]))
         self.forget_policies()
 
     @classmethod
@@ -162,14 +159,14 @@ class Agent(Savable):
                 policy.names = self._names
         return self._handed_out[player]
 
-    def _packed(self, values: Tree | None) -> Tree | None:
-        """Pack each value. A function that came in under the same name is left to `load`."""
+    def _as_tree(self, values: Tree | None) -> Tree | None:
+        """Return each value as a tree. A function that came in by its name is left to `load`."""
         given = {"preference": self.signature.preference, **(self.constructor_arguments or {})}
         tree = {}
         for name, value in (values or {}).items():
             try:
                 tree[name] = (
-                    value if callable(value) and value is given.get(name) else packed(value)
+                    value if callable(value) and value is given.get(name) else to_tree(value)
                 )
             except TypeError as culprit:
                 raise ValueError(
@@ -180,6 +177,26 @@ class Agent(Savable):
         return None if values is None else tree
 
 
+def untrained_copy(agent: Agent, source: Source, seed: int) -> Agent:
+    """Return a new agent for a source, built with the arguments that this one was."""
+    name, *options = inspect.signature(kind := type(agent)).parameters
+    arguments = agent.get_settings() if _is_ours(kind) else agent.constructor_arguments
+    if arguments is None:
+        raise ValueError("This agent's arguments could not be saved with it. Build a new one.")
+    arguments = {key: value for key, value in arguments.items() if key != name}
+    return kind(source, **arguments | ({"seed": seed} if "seed" in options else {}))
+
+
+def all_settings(agent: Agent) -> Tree:
+    """Return what a checkpoint must share with an agent: its settings, and a user's arguments."""
+    if _is_ours(type(agent)):
+        return agent.get_settings()
+    parameters = inspect.signature(type(agent)).parameters.values()
+    defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+    own = defaults | (agent.constructor_arguments or {})
+    return {name: _described(value) for name, value in own.items()} | agent.get_settings()
+
+
 def _is_ours(kind: type) -> bool:
     return kind.__module__.startswith("ssbrl.")
 
@@ -188,13 +205,13 @@ def _our_base(kind: type[Agent]) -> type[Agent]:
     return next(filter(_is_ours, kind.__mro__))
 
 
-def _unpacked(tree: Tree) -> Tree:
-    return {name: unpacked(value) for name, value in tree.items()}
+def _values_of(tree: Tree) -> Tree:
+    return {name: from_tree(value) for name, value in tree.items()}
 
 
 def _described(value: object) -> object:
     try:
-        return packed(value)
+        return to_tree(value)
     except TypeError:
         return type(value).__name__
 

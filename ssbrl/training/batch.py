@@ -11,7 +11,6 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.aliases import Floats
 from ssbrl.data import Transitions, collect
-from ssbrl.data.tally import Tally, exact_tally
 from ssbrl.errors import NoModelError
 from ssbrl.interaction.signature import Signature, Source, signature_of
 from ssbrl.io.archive import Tree
@@ -27,7 +26,7 @@ from ssbrl.training.run import Plan, Row, Run, is_measurable
 DEFAULT_ITERATIONS = 30
 FIT_STACKLEVEL = 7  # A warning raised in `fit` at this level points at the call of `train`.
 
-Batch: TypeAlias = Transitions | Tally  # A Tally stands for a known model.
+Batch: TypeAlias = Transitions | MarkovGame
 
 
 class BatchAgent(Agent):
@@ -52,14 +51,14 @@ class BatchAgent(Agent):
     """
 
     # Such a learner ignores outcomes, needs a discount under which values are finite, and can be
-    # handed a model's Tally in place of a log.
+    # handed a model in place of a log.
     learns_values: ClassVar[bool] = False
 
     def __init__(
         self, source: Source, *, discount: float | None = None, seed: int | None = None
     ) -> None:
         super().__init__(source, discount=discount, seed=seed)
-        self.kept_by_run: Tree | None = None
+        self._fit_state: Tree | None = None
         if not self.learns_values:
             return
         if self.discount is None:
@@ -69,7 +68,7 @@ class BatchAgent(Agent):
         if self.discount == 1 and isinstance(source, Transitions):
             self.check_endings(source)
         elif self.discount == 1:
-            self.model_behind(source)
+            model_behind(source, self)
         self.preference = None
         self.signature = replace(self.signature, preference=None, discount=self.discount)
 
@@ -87,14 +86,11 @@ class BatchAgent(Agent):
     @property
     def fit_state(self) -> Tree:
         """A dict that checkpoints keep. A `fit` that fills it goes on from it, with no replay."""
-        return {} if self.kept_by_run is None else self.kept_by_run
+        return {} if self._fit_state is None else self._fit_state
 
-    def model_behind(self, source: Any) -> MarkovGame | None:
-        """Return the model of a source's rewards at this agent's discount, if it has one."""
-        with suppress(NoModelError if self.learns_values else ValueError):
-            model = model_of(source, discount=self.discount)
-            return model if isinstance(model, MarkovGame) else None
-        return None
+    @fit_state.setter
+    def fit_state(self, state: Tree | None) -> None:
+        self._fit_state = state
 
     def check_endings(self, log: Transitions) -> None:
         """Refuse a discount of 1 unless every policy ends, as far as a log shows."""
@@ -134,12 +130,17 @@ class BatchAgent(Agent):
                 "The checkpoint is from a run with other settings (steps, which fixes its log). "
                 "It was left as it is. Raise iterations, or choose another checkpoint path."
             )
-        model = self.model_behind(source)
+        model = model_behind(source, self)
         batch: Any = source
         if plan.steps is not None:
             batch = collect(batch, steps=plan.steps, seed=plan.seed)
         elif isinstance(source, Model) and model is not None:
-            batch = exact_tally(model)
+            if model.shared_observation is not None:
+                raise ValueError(
+                    "Several of this model's states share an observation. Pass observe= to "
+                    "WithOutcomes."
+                )
+            batch = model
         if self.learns_values and self.discount == 1 and model is None:
             self.check_endings(batch)
         return BatchRun(self, batch, plan, model)
@@ -147,7 +148,7 @@ class BatchAgent(Agent):
 
 class BatchRun(Run):
     unit = "iterations"
-    agent: Any  # a BatchAgent, or another with `fit` and `kept_by_run`
+    agent: Any  # a BatchAgent, or another with `fit`
     model: MarkovGame | None
 
     def __init__(self, agent: Any, log: Batch, plan: Plan, model: MarkovGame | None) -> None:
@@ -156,7 +157,7 @@ class BatchRun(Run):
         self.columns: Row = {}
         self.status = "running"
         saved = plan.resumed or {}
-        self.kept = agent.kept_by_run = saved.get("iteration", {})
+        self.kept = agent.fit_state = saved.get("iteration", {})
         self.origin: Tree = saved.get("origin", {})
         if plan.resumable and not saved:
             self.origin = copy.deepcopy(agent.get_state())
@@ -184,7 +185,7 @@ class BatchRun(Run):
 
     def close(self) -> None:
         self.iterations.close()
-        self.agent.kept_by_run = None
+        self.agent.fit_state = None
 
     def _fitted(self, log: Any) -> Generator[bool, None, None]:
         """Yield after each iteration of one call of `fit` that is still to come."""
@@ -206,6 +207,14 @@ class BatchRun(Run):
             checks.one_of("status", self.status, ("running", "converged", "stalled", "cycled"))
             if number >= replayed:
                 yield True
+
+
+def model_behind(source: Any, agent: BatchAgent) -> MarkovGame | None:
+    """Return the model of a source's rewards at an agent's discount, if it has one."""
+    with suppress(NoModelError if agent.learns_values else ValueError):
+        model = model_of(source, discount=agent.discount)
+        return model if isinstance(model, MarkovGame) else None
+    return None
 
 
 def choice_shape(signature: Signature) -> tuple[int, ...]:

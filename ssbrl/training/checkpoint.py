@@ -10,7 +10,7 @@ from ssbrl.io import archive
 from ssbrl.io.archive import PathLike, Tree
 from ssbrl.models import Model
 from ssbrl.models.problems import describe, tables_of
-from ssbrl.training.agent import Agent
+from ssbrl.training.agent import Agent, all_settings
 from ssbrl.training.history import History
 from ssbrl.training.registry import KINDS
 from ssbrl.training.run import Run
@@ -25,13 +25,12 @@ class Checkpoint:
         self, path: PathLike, every: int | None, agent: Agent, source: Source, seed: int | None
     ) -> None:
         self.path, self.every, self.agent = archive.writable(path), every, agent
-        settings = {name: archive.digest(value) for name, value in agent.identity().items()}
+        settings = {name: archive.digest(value) for name, value in all_settings(agent).items()}
         self.identity = {"agent": type(agent).__name__, **settings}
         self.identity |= {"source": _fingerprint(source), "train's seed": repr(seed)}
-        if isinstance(source, Transitions):
-            self.identity["log"] = source.fingerprint(complete=True)
-        if isinstance(source, Model):
-            self.identity["model"] = source.fingerprint(complete=True)
+        if isinstance(source, Transitions | Model):
+            name = "model" if isinstance(source, Model) else "log"
+            self.identity[name] = source.fingerprint(complete=True)
         self._functions = archive.functions_in(agent)  # It refuses what cannot be saved, at once.
         # A run without a seed gets one, so that a batch agent can collect the same log again.
         self.seed = secrets.randbits(32) if seed is None else seed

@@ -13,7 +13,7 @@ from ssbrl.io.archive import Tree
 from ssbrl.models import Model
 from ssbrl.policies import as_policy
 from ssbrl.training.agent import Agent
-from ssbrl.training.batch import BatchAgent
+from ssbrl.training.batch import BatchAgent, model_behind
 from ssbrl.training.exploration import PARTS, exploring
 from ssbrl.training.run import Plan, Row, Run
 
@@ -33,7 +33,7 @@ class RoundsRun(Run):
                 "train(agent, env, steps=100_000, rounds=10)."
             )
         agent.signature.check_spaces(signature_of(env))
-        super().__init__(agent, rounds, agent.model_behind(env))
+        super().__init__(agent, rounds, model_behind(env, agent))
         self.evaluations, self.plan = rounds, plan
         # Two cautious players may never end an episode.
         self.env = cut_when_negligible(as_gymnasium(env), agent.discount)

@@ -8,7 +8,7 @@ from ssbrl.metrics.off_policy.estimators import check_estimable
 from ssbrl.metrics.off_policy.folds import score_folds
 from ssbrl.metrics.off_policy.steps import Steps
 from ssbrl.metrics.results import CrossValidation
-from ssbrl.training.agent import Agent
+from ssbrl.training.agent import Agent, untrained_copy
 from ssbrl.training.loop import train
 
 
@@ -60,7 +60,7 @@ def cross_validate(
     dealt, policies = rng.permutation(count) % folds, []
     for fold, own_seed in enumerate(rng.integers(2**32, size=folds).tolist()):
         others = steps.log.of_episodes(np.flatnonzero(dealt != fold))
-        learner = agent.fresh(others, seed=own_seed)
+        learner = untrained_copy(agent, others, own_seed)
         history = train(learner, others, iterations=iterations, seed=own_seed, progress=False)
         if history.status == "interrupted":
             raise KeyboardInterrupt

@@ -82,7 +82,7 @@ def test_a_masked_action_adds_nothing_to_the_next_states_value():
     )
     agent, _ = fitted(log, 4, discount=0.9)
     assert agent.policy.distribution(0).tolist() == [0, 1]
-    assert_allclose(agent.network.plain((2, 1))(np.eye(3)[0])[:2], [-0.9, -0.5], atol=0.05)
+    assert_allclose(agent._network.plain((2, 1))(np.eye(3)[0])[:2], [-0.9, -0.5], atol=0.05)
 
 
 def test_merging_a_log_agrees_with_its_tally():
