@@ -109,7 +109,7 @@ class ModelBasedMinimax(BatchAgent):
                             refuse_unbounded(seat, log)
                 if iteration > replayed:
                     kept["iterations"] = iteration
-                    value = seats[0].opinion
+                    value = seats[0].mean_value
                     is_exact = all(seat.is_settled and seat.is_certain for seat in seats)
                     yield {"value": value, "status": "converged" if is_exact else "running"}
         finally:

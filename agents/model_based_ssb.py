@@ -19,7 +19,7 @@ from ssbrl.agents.model_based.explorer import (
     room,
     with_room,
 )
-from ssbrl.agents.model_based.logged_ssb import RIVALS, Rivalry
+from ssbrl.agents.model_based.logged_ssb import RIVALS, FictitiousPlay
 from ssbrl.agents.tabular.agent import Move, TabularAgent, preference_for
 from ssbrl.agents.tabular.starts import row_of
 from ssbrl.aliases import Env, Floats, Ints, VectorEnv
@@ -113,12 +113,12 @@ class ModelBasedSSB(TabularAgent):
 
     def fit(self, log: Transitions) -> Iterator[Row]:
         """Yield a row of the history for each rival met in `log`. `train` calls this."""
-        rivalry = Rivalry(log, self._labels, self._estimate(self._labels).matrix)
+        fictitious_play = FictitiousPlay(log, self._labels, self._estimate(self._labels).matrix)
         for rival in range(1, RIVALS + 1):
-            model = rivalry.model()
+            model = fictitious_play.model()
             self._ask(model, rival / RIVALS)
-            change = rivalry.add(model, self._estimate(self._labels).matrix)
-            self._fitted, self._next_plan = rivalry.weights, self._steps
+            change = fictitious_play.add(model, self._estimate(self._labels).matrix)
+            self._fitted, self._next_plan = fictitious_play.weights, self._steps
             self._set_masks(log.tally.mask)
             yield {"change": change}
 

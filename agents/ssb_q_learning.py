@@ -27,7 +27,7 @@ from ssbrl.preferences import Judge, Preference
 from ssbrl.training.registry import built_in
 
 
-class Past(NamedTuple):
+class OwnOutcomes(NamedTuple):
     """The agent's own outcomes, which are its opponent: one row, or one for each start."""
 
     against: Floats  # [F, F]; row f is what each outcome scores against f
@@ -39,7 +39,7 @@ class Past(NamedTuple):
 @inline_kernel
 def update(
     table: QTable,
-    past: Past,
+    past: OwnOutcomes,
     row: int,
     state: int,
     action: int,
@@ -63,7 +63,7 @@ def update(
 @kernel
 def play(
     table: QTable,
-    past: Past,
+    past: OwnOutcomes,
     origins: Ints,
     epsilon: float,
     episode: tuple[int, bool],
@@ -126,7 +126,7 @@ class SSBQLearning(QLearner):
         self.preference: Preference = chosen
         rows, outcomes = self._starts.rows, len(chosen)
         counts = (np.zeros((rows, 2, outcomes), np.int64), np.zeros(rows, np.int64))
-        self._past = Past(chosen.matrix.T.copy(), np.zeros((rows, outcomes)), *counts)
+        self._past = OwnOutcomes(chosen.matrix.T.copy(), np.zeros((rows, outcomes)), *counts)
         self._exploring: dict[int, bool] = {}
 
     @property

@@ -19,8 +19,8 @@ _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wra
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that allocates nothing: its caller passes the outputs in."""
-    # numba's cache watches only the function's own file, and is filed under its name. A digest
-    # in the name makes it notice changes to kernels in other files too.
+    # numba's cache watches only the function's own file, and is filed under its name. A digest in
+    # the name makes it notice other files too, and never open an index that names a class now gone.
     function.__qualname__ = f"{function.__name__}_{_imported_digest(function.__module__)}"
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     if not is_jitted(compiled):
@@ -111,13 +111,14 @@ def _marked(function: Any) -> Any:
 
 @cache
 def _imported_digest(module: str) -> str:
-    """Return a digest of the files whose kernels a module imports, directly or not."""
+    """Return a digest of a module, and of those whose kernels it imports, directly or not."""
     values = vars(sys.modules[module]).values()
     homes = {
         value.__module__ for value in values if callable(value) and hasattr(value, "is_kernel")
     }
     digest = hashlib.sha256()
+    with suppress(AttributeError, OSError):  # A script typed in has no file.
+        digest.update(Path(str(sys.modules[module].__file__)).read_bytes())
     for name in sorted(homes - {module}):
-        digest.update(Path(str(sys.modules[name].__file__)).read_bytes())
         digest.update(_imported_digest(name).encode())
     return digest.hexdigest()[:8]

@@ -5,7 +5,6 @@ other seat, and an outcome pays its mean margin over a sample of the policy's ow
 serves them all, which counts transitions where observations are finite and is a network elsewhere.
 """
 
-import math
 import operator
 from dataclasses import dataclass
 
@@ -26,7 +25,7 @@ from ssbrl.metrics.results import Estimate
 from ssbrl.models.problems import time_limit
 from ssbrl.policies import Policy, PolicyLike, as_policy
 from ssbrl.preferences import Judge
-from ssbrl.spaces import MAX_TABLE_ENTRIES, Index, is_finite
+from ssbrl.spaces import fits_table
 from ssbrl.training import train
 
 FEWEST_STEPS = 1_000
@@ -125,7 +124,7 @@ def trained_rival(
         )
     if signature.opponent_space is not None:
         env = AgainstOpponent(env, policy, player=1 - player)
-    learn = _table if _fits_table(env) else _network
+    learn = _table if fits_table(env.observation_space, env.action_space) else _network
     if learn is _network:
         checks.optional_library("stable_baselines3", "sb3")  # before any step is spent
     if preference is not None:
@@ -141,11 +140,6 @@ def _ending(env: Env) -> Env:
     env = as_gymnasium(env)
     signature = signature_of(env)
     return cut_when_negligible(env, signature.discount) if signature.preference is None else env
-
-
-def _fits_table(env: Env) -> bool:
-    both = (env.observation_space, env.action_space)
-    return all(map(is_finite, both)) and math.prod(Index(x).size for x in both) <= MAX_TABLE_ENTRIES
 
 
 def _table(env: Env, steps: int, seed: int) -> Policy:

@@ -161,6 +161,14 @@ def digits(space: Space) -> Iterator[tuple[int, int]]:
             yield from digits(part)
 
 
+def fits_table(*axes: Space | None) -> bool:
+    """Return whether some spaces, less any None, are finite and make a small enough table."""
+    given = [space for space in axes if space is not None]
+    return (
+        all(map(is_finite, given)) and math.prod(Index(x).size for x in given) <= MAX_TABLE_ENTRIES
+    )
+
+
 def table_shape(*indices: Index) -> tuple[int, ...]:
     """Return the shape of a table over some finite spaces, unless it is too large to hold."""
     shape = tuple(index.size for index in indices)

@@ -114,3 +114,14 @@ def test_without_the_compiler_a_kernel_runs_as_python_or_names_the_variable():
         python(lottery + WORK, NUMBA_DISABLE_JIT="1")
     assert failure.value.stdout == "[0. 1.]\n"
     assert "NUMBA_DISABLE_JIT forbids" in failure.value.stderr
+
+
+def test_a_cached_kernel_outlives_the_renaming_of_a_class(tmp_path):
+    for name in ("Old", "Newer"):
+        (tmp_path / "pair.py").write_text(
+            "import collections, ssbrl\n"
+            f"Pair = {name} = collections.namedtuple('{name}', 'x y')\n"
+            "@ssbrl.compiled.kernel\ndef total(pair): return pair.x + pair.y"
+        )
+        code = "import pair; print(pair.total(pair.Pair(1, 2)))"
+        assert python(code, PYTHONPATH=str(tmp_path)) == "3\n"

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ssbrl import checks
 from ssbrl.agents.linear.hedging import Belief, ResidualFactory, belief_about, chosen_ridge
 from ssbrl.agents.linear.newton import LINE_SEARCHES, Newton
-from ssbrl.agents.linear.sources import RowSource, StreamSource, TableSource
+from ssbrl.agents.linear.sources import RowSource, StreamSource, finite_source
 from ssbrl.aliases import Bools, Floats
 from ssbrl.data import Transitions
 from ssbrl.features import FeatureMap, FeaturesLike, basis_for
@@ -89,7 +89,8 @@ class LinearAgent(BatchAgent):
             self._in_turns = are_turns(batch.masks, batch.opponent_masks)
             source = StreamSource(self._basis, self.discount, batch)
         else:
-            source = TableSource(self._basis, self.discount, batch, self._settings["unseen"])
+            unseen, weights = self._settings["unseen"], self._newton.weights
+            source = finite_source(self._basis, self.discount, batch, unseen, weights)
             self._masks = source.masks
         source.even_ties = self._settings["softened"]
         return source
@@ -113,9 +114,12 @@ class LinearAgent(BatchAgent):
             newton.restart()
             kept["ridge"] = chosen_ridge(residual, source, count_power) if is_auto else ridge
         while not newton.is_finished:
-            size, rank = newton.step(residual(source, kept["ridge"]))
+            moved = replace(newton, weights=source.compact(newton.weights))
+            size, rank = moved.step(residual(source, kept["ridge"]))
+            newton = self._newton = replace(moved, weights=source.expanded(moved.weights))
             if self._settings["hedge"]:
-                self._belief = belief_about(newton.weights, source, self.rng)
+                belief = belief_about(moved.weights, source, self.rng)
+                self._belief = Belief(*map(source.expanded, belief))
             if newton.status == "stalled" and np.array_equal(self.weights, self._first_weights):
                 warnings.warn(
                     f"{type(self).__name__} stalled at its starting weights, so it has learnt "

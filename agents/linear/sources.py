@@ -12,8 +12,8 @@ from scipy import sparse
 
 from ssbrl.aliases import Bools, Floats, Ints, Sparse
 from ssbrl.data import Transitions
-from ssbrl.data.tally import exact_tally
-from ssbrl.features import Basis
+from ssbrl.data.tally import Tally, exact_tally
+from ssbrl.features.basis import Basis, OneHotBasis
 from ssbrl.policies import one_hot
 from ssbrl.policies.minimax import minimax
 from ssbrl.training.batch import Batch
@@ -25,7 +25,7 @@ LEAST_BLOCK_ROWS = 512
 CACHE_BYTES = 2**30
 
 
-class Rows(NamedTuple):
+class RowBlock(NamedTuple):
     """Some rows (s, a, b) whose features are zero outside `columns`."""
 
     features: Floats | Sparse  # [n, k], and sparse if one-hot
@@ -45,10 +45,10 @@ class Chunk(NamedTuple):
 
     successors: Floats
     masks: tuple[Bools, Bools]
-    groups: Iterable[Rows]
+    groups: Iterable[RowBlock]
 
 
-Errors: TypeAlias = Iterable[tuple[Rows, Floats]]
+Errors: TypeAlias = Iterable[tuple[RowBlock, Floats]]
 
 
 class RowSource:
@@ -71,18 +71,26 @@ class RowSource:
     def chunks(self) -> Iterator[Chunk]:
         raise NotImplementedError
 
+    def compact(self, weights: Floats) -> Floats:
+        """Return those of an agent's weights that `basis` has. The others are 0, and stay so."""
+        return weights
+
+    def expanded(self, weights: Floats) -> Floats:
+        """Return all of an agent's weights, given those that `basis` has."""
+        return weights
+
     def values(self, chunk: Chunk, weights: Floats) -> Floats:
         """Return v, [m, successors], for weights [m, d]."""
         return minimax(self.basis.q(chunk.successors, weights), *chunk.masks, even_ties=False)[0]
 
-    def errors(self, weights: Floats) -> Iterator[tuple[Rows, Floats]]:
+    def errors(self, weights: Floats) -> Iterator[tuple[RowBlock, Floats]]:
         """Yield all rows with their delta, [n, m], for weights [m, d]."""
         for chunk in self.chunks():
             values = self.values(chunk, weights)
             for rows in chunk.groups:
                 yield rows, rows.errors(weights, values, self.discount)
 
-    def jacobians(self, weights: Floats) -> Iterator[tuple[Rows, Floats]]:
+    def jacobians(self, weights: Floats) -> Iterator[tuple[RowBlock, Floats]]:
         """Yield all rows with j = phi - gamma E phi', [n, d], so that delta = j . w - r."""
         for chunk in self.chunks():
             chances = -self.discount * self.chances(chunk, weights)
@@ -118,33 +126,68 @@ class RowSource:
 class TableSource(RowSource):
     """Finite states: one chunk, whose successors are all the states."""
 
-    def __init__(self, basis: Basis, discount: float, batch: Batch, unseen: str) -> None:
+    def __init__(self, basis: Basis, discount: float, tally: Tally) -> None:
         super().__init__(basis, discount)
-        tally = batch.tally if isinstance(batch, Transitions) else exact_tally(batch)
-        # Features say something of actions that were never logged; a table does not.
-        self.masks = tally.choices(unseen if basis.is_one_hot else "allow")
-        if isinstance(batch, Transitions):
-            scatter = batch.rewards @ batch.rewards - tally.counts @ tally.rewards**2
-            self.samples, self.scatter = len(batch), max(scatter, 0.0)
+        self.masks = (tally.mask, tally.opponent_mask)
+        self._states, self._joint = np.divmod(tally.rows, math.prod(basis.actions))
         whole = (tally.counts, tally.rewards, tally.continuation)
-        if basis.is_one_hot:
-            picked = sparse.eye_array(basis.size, format="csr")[tally.rows]
-            self._groups = [Rows(picked, slice(None), *whole)]
-        else:
-            self._states, self._joint = np.divmod(tally.rows, math.prod(basis.actions))
-            self._parts = [
-                (columns, positions, [column[positions] for column in whole])
-                for columns, positions in self._blocks(self._joint)
-            ]
+        self._parts = [
+            (columns, positions, [column[positions] for column in whole])
+            for columns, positions in self._blocks(self._joint)
+        ]
 
     def chunks(self) -> Iterator[Chunk]:
-        groups = self._groups if self.basis.is_one_hot else self._gathered()
-        yield Chunk(self.basis.table, self.masks, groups)
+        yield Chunk(self.basis.table, self.masks, self._gathered())
 
-    def _gathered(self) -> Iterator[Rows]:
+    def _gathered(self) -> Iterator[RowBlock]:
         for columns, positions, rest in self._parts:
             at = (self._states[positions], self._joint[positions])
-            yield Rows(self.basis.taken(self.basis.table, *at), columns, *rest)
+            yield RowBlock(self.basis.taken(self.basis.table, *at), columns, *rest)
+
+
+class OneHotSource(RowSource):
+    """A table's states that are logged or have weights, which on a board are few among all."""
+
+    def __init__(self, weights: Floats, discount: float, tally: Tally, unseen: str) -> None:
+        states, *actions = tally.shape
+        acted, joint = np.divmod(tally.rows, pairs := math.prod(actions))
+        self._is_kept = weights.reshape(states, pairs).any(axis=1)
+        self._is_kept[acted] = self._is_kept[tally.continuation.indices] = True
+        kept = np.flatnonzero(self._is_kept)
+        super().__init__(OneHotBasis((len(kept) * pairs,), tuple(actions)), discount)
+        self.masks = own, other = tally.choices(unseen)
+        cells = np.searchsorted(kept, acted) * pairs + joint
+        picked = sparse.eye_array(self.basis.size, format="csr")[cells]
+        rows = (tally.counts, tally.rewards, tally.continuation[:, kept])
+        groups = [RowBlock(picked, slice(None), *rows)]
+        self._chunk = Chunk(self.basis.table, (own[kept], other[kept]), groups)
+
+    def chunks(self) -> Iterator[Chunk]:
+        yield self._chunk
+
+    def compact(self, weights: Floats) -> Floats:
+        return weights.reshape(len(self._is_kept), -1)[self._is_kept].ravel()
+
+    def expanded(self, weights: Floats) -> Floats:
+        table = np.zeros((len(self._is_kept), math.prod(self.basis.actions)))
+        table[self._is_kept] = weights.reshape(-1, table.shape[1])
+        return table.ravel()
+
+
+def finite_source(
+    basis: Basis, discount: float, batch: Batch, unseen: str, weights: Floats
+) -> TableSource | OneHotSource:
+    """Return the rows of a log or a model over finite states, for a run from some weights."""
+    tally = batch.tally if isinstance(batch, Transitions) else exact_tally(batch)
+    source: TableSource | OneHotSource
+    if basis.is_one_hot:
+        source = OneHotSource(weights, discount, tally, unseen)
+    else:  # Features say something of actions that were never logged; a table does not.
+        source = TableSource(basis, discount, tally)
+    if isinstance(batch, Transitions):
+        scatter = batch.rewards @ batch.rewards - tally.counts @ tally.rewards**2
+        source.samples, source.scatter = len(batch), max(scatter, 0.0)
+    return source
 
 
 class StreamSource(RowSource):
@@ -175,7 +218,7 @@ class StreamSource(RowSource):
             np.ones((count, size), dtype=bool) if mask is None else mask[positions] | ended[:, None]
             for mask, size in offered
         )
-        rows = Rows(features, columns, np.ones(count), log.rewards[positions], onward)
+        rows = RowBlock(features, columns, np.ones(count), log.rewards[positions], onward)
         chunk = Chunk(basis.encode(following), (own, other), [rows])
         if (size := features.nbytes + chunk.successors.nbytes) <= self._room:
             self._cached[number], self._room = chunk, self._room - size

@@ -1,8 +1,8 @@
 """The model that an explorer's counts support, and its equilibrium.
 
-Each action is charged half a try that ended in an extra outcome, the unknown, which does a little
-worse than any real one. That discounts a lucky few samples. It also makes every policy end, so the
-model can be solved whatever loops the counts hold.
+Each action has a pessimistic prior worth half a sample: an extra outcome, the unknown, which does a
+little worse than any real one. That discounts a lucky few samples. It also makes every policy end,
+so the model can be solved whatever loops the counts hold.
 """
 
 from typing import NamedTuple, Self
@@ -19,7 +19,7 @@ from ssbrl.preferences import Preference
 from ssbrl.solvers.responses import ResponseOracle
 from ssbrl.solvers.ssb import double_oracle
 
-CAUTION = 0.5
+PRIOR_COUNT = 0.5
 MARGIN = 0.01
 IDLE_WEIGHT = 2.0**-60  # so that a start which does reach a state has the say there
 TOLERANCE, MAX_ROUNDS = 1e-8, 2_000
@@ -94,7 +94,7 @@ def _model(explorer: Explorer, known: Ints, outcomes: int, same_start: bool) -> 
     successors = np.minimum(edges["successor"], states + (edges["successor"] - states) % outcomes)
     rows = np.concatenate([numbers[state] * width + action, np.arange(pairs)])
     columns = np.concatenate([numbers[successors], np.full(pairs, unknown)])
-    counts = np.concatenate([edges["count"], np.full(pairs, CAUTION)])
+    counts = np.concatenate([edges["count"], np.full(pairs, PRIOR_COUNT)])
     chances = counts / np.bincount(rows, weights=counts)[rows]
     return OutcomeMDP(
         sparse.csr_array((chances, (rows, columns)), shape=(pairs, unknown + 1)),

@@ -24,7 +24,7 @@ CONCENTRATIONS, UNIFORM_CONCENTRATION = np.geomspace(0.02, 5e4, 31), 300
 FITTED_STATES = 4_000
 
 
-class Habits(NamedTuple):
+class LoggedPlay(NamedTuple):
     """How one player of a log chose."""
 
     mix: Floats  # [S, A], the frequencies, drawn towards uniform as far as they look like chance
@@ -33,7 +33,7 @@ class Habits(NamedTuple):
     has_favourites: float  # the chance that it did not choose uniformly
 
 
-class Measured(NamedTuple):
+class Measurements(NamedTuple):
     """What the log says of each action, [S, A], and what else is known of each state, [S]."""
 
     means: Floats
@@ -57,8 +57,8 @@ class Effects(NamedTuple):
     expert_evidence: float  # the log of the Bayes factor for a logger who knows best
 
 
-def habits_of(counts: Floats, mask: Bools) -> Habits:
-    """Return the habits behind counts [S, A], under a Dirichlet prior that is fitted to them."""
+def logged_play_of(counts: Floats, mask: Bools) -> LoggedPlay:
+    """Return the play behind counts [S, A], under a Dirichlet prior that is fitted to them."""
     from scipy.special import gammaln, softmax
 
     widths, visits = mask.sum(axis=1), counts.sum(axis=1)
@@ -74,10 +74,10 @@ def habits_of(counts: Floats, mask: Bools) -> Habits:
     mix = weights / weights.sum(axis=1, keepdims=True)
     variance = (1 - (mix**2).sum(axis=1)) / (weights.sum(axis=1) + 1)
     rarity = (1 - mix / mix.max(axis=1, keepdims=True)) ** RARITY_POWER
-    return Habits(mix, variance, rarity, float(chances[~is_uniform].sum()))
+    return LoggedPlay(mix, variance, rarity, float(chances[~is_uniform].sum()))
 
 
-def effects_of(measured: Measured, has_favourites: float, expert_odds: float) -> Effects:
+def effects_of(measured: Measurements, has_favourites: float, expert_odds: float) -> Effects:
     """Fit the prior to all states, and return the posterior in each.
 
     expert_odds: the log of the prior odds that a logger with favourites knows best throughout.
@@ -114,7 +114,7 @@ def effects_of(measured: Measured, has_favourites: float, expert_odds: float) ->
 
 
 @inline_kernel
-def _prior(measured: Measured, case: int, state: int, action: int) -> tuple[float, float]:
+def _prior(measured: Measurements, case: int, state: int, action: int) -> tuple[float, float]:
     """Return an effect's mean and variance. The later half of the cases are the expert's."""
     size = SIZES[case % len(SIZES)]
     if case < len(SIZES):
@@ -125,7 +125,7 @@ def _prior(measured: Measured, case: int, state: int, action: int) -> tuple[floa
 
 
 @inline_kernel
-def _pooled(measured: Measured, case: int, state: int, action: int) -> tuple[float, float]:
+def _pooled(measured: Measurements, case: int, state: int, action: int) -> tuple[float, float]:
     """Return an action's weight in its state's level, and what it says of that level.
 
     An expert's level is that of its favourites. Adding back what the others are thought to lose
@@ -139,7 +139,7 @@ def _pooled(measured: Measured, case: int, state: int, action: int) -> tuple[flo
 
 
 @kernel
-def _log_likelihoods(measured: Measured, out: Floats) -> None:
+def _log_likelihoods(measured: Measurements, out: Floats) -> None:
     """Score each case in each state by the differences between its actions."""
     for state in range(out.shape[0]):
         for case in range(out.shape[1]):
@@ -159,7 +159,7 @@ def _log_likelihoods(measured: Measured, out: Floats) -> None:
 
 
 @kernel
-def _average(measured: Measured, cases: Floats, sums: Floats) -> None:
+def _average(measured: Measurements, cases: Floats, sums: Floats) -> None:
     """Add up, over the cases: the mean, the squared distance from the measurement, both weights."""
     for state in range(cases.shape[0]):
         for case in range(cases.shape[1]):

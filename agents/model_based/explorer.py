@@ -174,11 +174,8 @@ def pick(explorer: Explorer, state: int, tie_breaker: float) -> int:
 @kernel
 def record(explorer: Explorer, state: int, action: int, successor: int, is_start: bool) -> None:
     """Count a transition. There must be room for one more edge."""
-    pair, summary, width = (
-        explorer.pairs[state, action],
-        explorer.summary[0],
-        explorer.mask.shape[1],
-    )
+    pair, summary = explorer.pairs[state, action], explorer.summary[0]
+    width = explorer.mask.shape[1]
     if pair.visits == 0:
         is_new = True
         for other in range(width):

@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from ssbrl.agents.model_based.edges import Edges, ratio
-from ssbrl.agents.model_based.effects import Habits, habits_of
+from ssbrl.agents.model_based.effects import LoggedPlay, logged_play_of
 from ssbrl.agents.model_based.least_regret import least_regret, replies_to
 from ssbrl.agents.model_based.posterior import Posterior
-from ssbrl.agents.model_based.targets import Gauge, per_state
+from ssbrl.agents.model_based.targets import TargetEstimator, per_state
 from ssbrl.aliases import Bools, Floats
 from ssbrl.linalg import solve_sparse
 from ssbrl.matrix_games import equilibria
@@ -33,7 +33,7 @@ AVOIDABLE_STATES = 1.5  # that lack a reply, in an episode
 CLEAR_RARITY = 0.25
 
 
-class Choice(NamedTuple):
+class ScoredPolicy(NamedTuple):
     """A policy, and how its scores depend on the rows' own."""
 
     strategy: Floats  # [S, A]
@@ -50,15 +50,15 @@ class Improvement:
         self.avoids = unseen == "avoid"
         counts = (edges.tries.sum(axis=2), edges.tries.sum(axis=1))
         masks = (edges.mask, edges.opponent_mask)
-        self.habits = [habits_of(*pair) for pair in zip(counts, masks, strict=True)]
+        self.plays = [logged_play_of(*pair) for pair in zip(counts, masks, strict=True)]
         tried = edges.mask & (counts[0] > 0)
         self.allowed = np.where(self.avoids & tried.any(axis=1, keepdims=True), tried, edges.mask)
-        self.behaviour = normalised(self.habits[0].mix * self.allowed, self.allowed)
+        self.behaviour = normalised(self.plays[0].mix * self.allowed, self.allowed)
         playable = self.allowed[:, :, None] & edges.opponent_mask[:, None]
         self.is_partial = not edges.tries[playable].all()
         self.shunning = self.avoids * _shunning(edges, self.discount)
 
-        self.gauge = Gauge(edges, max(map(_unevenness, self.habits, counts, masks)))
+        self.estimator = TargetEstimator(edges, max(map(_unevenness, self.plays, counts, masks)))
         self.variances, self.last_step = np.zeros((2, edges.size))
         self.steps, self.step_size, self.is_settled = 0, 1.0, False
 
@@ -83,16 +83,16 @@ class Improvement:
         return not (self.is_partial or self.is_random or self.edges.size in self.edges.successors)
 
     @property
-    def opinion(self) -> float:
+    def mean_value(self) -> float:
         """The states' mean value, in the log's own units."""
         return float(self.values.clip(*self._limits(0.0)).mean() * self.edges.unit)
 
     def step(self) -> None:
         """Fit the posterior to the values, and move them towards those of its best policy."""
-        unvisited = self.values.var() * self.gauge.noise_share
+        unvisited = self.values.var() * self.estimator.noise_share
         onward_variances = self.edges.following(self.variances, unvisited)
-        self.targets = targets = self.gauge(self._onward(), onward_variances)
-        self.posterior = posterior = Posterior(targets, *self.habits)
+        self.targets = targets = self.estimator(self._onward(), onward_variances)
+        self.posterior = posterior = Posterior(targets, *self.plays)
         self.choice = choice = self._greedy() if posterior.other is None else self._mixed()
         wanted = targets.centre.ravel() + targets.scale.ravel() * choice.scores
 
@@ -112,11 +112,12 @@ class Improvement:
     def strategy(self) -> Floats:
         """Return the best policy [S, A] under the last posterior."""
         if self.posterior.other is None:
-            return self._vetted(self.choice.strategy)
+            return self._with_baseline(self.choice.strategy)
         strategy, states = self.choice.strategy.copy(), np.flatnonzero(self.allowed.sum(axis=1) > 1)
         for some, tables in self.posterior.draws(states, POLICY_DRAWS, self.seed):
-            masks = (self.allowed[some], self.edges.opponent_mask[some])
-            strategy[some] = least_regret(tables, *masks)
+            _, _, a, b = tables.shape
+            masks = (self.allowed[some, :a], self.edges.opponent_mask[some, :b])
+            strategy[some, :a] = least_regret(tables, *masks)
         return strategy
 
     def earned_by(self, weights: Floats) -> Floats:
@@ -137,8 +138,8 @@ class Improvement:
         self.step_size = min(max(growth * self.step_size, LEAST_STEP), 1.0)
         self.steps, self.last_step = self.steps + 1, step - step.mean()
         self.values = np.clip(self.values + self.step_size * step, *self._limits(REFUTATION))
-        doubt = self.targets.noise + self.targets.scale**2 * self.is_partial
-        slack = TOLERANCE * np.sqrt(doubt.ravel()) + 1e-11 * np.abs(self.values).max()
+        variances = self.targets.noise + self.targets.scale**2 * self.is_partial
+        slack = TOLERANCE * np.sqrt(variances.ravel()) + 1e-11 * np.abs(self.values).max()
         self.is_settled = bool((self.step_size * np.abs(step) <= slack).all())
 
     def _onward(self) -> Floats:
@@ -150,7 +151,7 @@ class Improvement:
         values = self.values
         return float(max(values.min(), values.mean() - 2 * self.avoids * values.std()))
 
-    def _vetted(self, strategy: Floats) -> Floats:
+    def _with_baseline(self, strategy: Floats) -> Floats:
         """Return to the logged play where the counts themselves show that a policy does worse.
 
         To wait once costs too little to be seen, though to wait for ever costs everything.
@@ -163,31 +164,33 @@ class Improvement:
         is_culprit = per_state((played - logged) * self.logged_q).ravel() < 0
         return np.where((is_behind & is_culprit)[:, None], self.behaviour, strategy)
 
-    def _greedy(self) -> Choice:
+    def _greedy(self) -> ScoredPolicy:
         effects = self.posterior.own
         scores = effects.means - PESSIMISM * np.sqrt(effects.variances)
         best = np.where(self.allowed, scores, -np.inf).max(axis=1)
         strategy = normalised(self.behaviour * (scores >= best[:, None] - 1e-9), self.allowed)
         direct, pooling = (each[:, :, None] for each in (strategy * effects.trust, effects.pooling))
-        return Choice(strategy, (strategy * effects.means).sum(axis=1), direct, pooling)
+        return ScoredPolicy(strategy, (strategy * effects.means).sum(axis=1), direct, pooling)
 
-    def _mixed(self) -> Choice:
+    def _mixed(self) -> ScoredPolicy:
         """Take the best of three quick answers. Only the final policy needs the exact one."""
         edges, trust = self.edges, self.posterior.trust
-        strategy, replies = np.empty(edges.mask.shape), np.empty(edges.opponent_mask.shape)
+        strategy, replies = np.zeros(edges.mask.shape), np.zeros(edges.opponent_mask.shape)
         scores = np.empty(edges.size)
         for some, tables in self.posterior.draws(np.arange(edges.size), VALUE_DRAWS, self.seed):
-            own, other, each = self.allowed[some], edges.opponent_mask[some], np.arange(len(some))
+            (_, _, a, b), each = tables.shape, np.arange(len(some))
+            own, other = self.allowed[some, :a], edges.opponent_mask[some, :b]
             mean = np.einsum("skab->sab", tables) / VALUE_DRAWS
-            plain, logged = equilibria(mean, mask=own, opponent_mask=other), self.behaviour[some]
+            plain = equilibria(mean, mask=own, opponent_mask=other)
+            logged, logged_reply = self.behaviour[some, :a], self.plays[1].mix[some, :b]
             options = np.stack([plain.row, (plain.row + logged) / 2, logged])
             earned = np.stack([(x * replies_to(x, tables, other, each)).sum(1) for x in options])
             best = earned.argmax(axis=0)
-            strategy[some], scores[some] = options[best, each], earned[best, each]
+            strategy[some, :a], scores[some] = options[best, each], earned[best, each]
             hedging = (best / 2)[:, None]
-            replies[some] = (1 - hedging) * plain.column + hedging * self.habits[1].mix[some]
+            replies[some, :b] = (1 - hedging) * plain.column + hedging * logged_reply
         direct = strategy[:, :, None] * replies[:, None] * trust
-        return Choice(strategy, scores, direct, normalised_rows(trust))
+        return ScoredPolicy(strategy, scores, direct, normalised_rows(trust))
 
     def _note_variances(self, weights: Floats) -> None:
         """Carry the values' variances a few steps further back."""
@@ -211,10 +214,10 @@ class Improvement:
         return solve_sparse(system.tocsr(), np.append(gains, [0, 0]))[:size]
 
 
-def _unevenness(habits: Habits, counts: Floats, mask: Bools) -> float:
+def _unevenness(play: LoggedPlay, counts: Floats, mask: Bools) -> float:
     """Return 0 for a logger who tries all actions alike, and 1 for one with clear favourites."""
     visits = counts.sum(axis=1)
-    rarity = ratio(visits @ (habits.rarity * mask).sum(axis=1), visits @ (mask.sum(axis=1) - 1))
+    rarity = ratio(visits @ (play.rarity * mask).sum(axis=1), visits @ (mask.sum(axis=1) - 1))
     return min(float(rarity) / CLEAR_RARITY, 1.0)
 
 

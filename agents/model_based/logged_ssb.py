@@ -25,7 +25,7 @@ STEPS_PER_RIVAL, RIVALS, NOISE_DRAWS = 2, 8, 8
 LEAST_LEAK, MOST_LEAK = 1e-6, 0.5  # The least makes every policy end.
 
 
-class Rivalry:
+class FictitiousPlay:
     """A log, and the mean `weights` [observations, A] of the equilibria found in it so far.
 
     labels, matrix: the outcomes, and a first preference between them.
@@ -69,21 +69,23 @@ class Rivalry:
         found, states = model.equilibrium(matrix), self.edges.states
         self.rivals += 1
         share = 2 / (self.rivals + 1)  # Later rivals count for more.
-        self.occupancy += share * (self._tempered(model, found.weights, matrix) - self.occupancy)
+        self.occupancy += share * (
+            self._shrunk_to_logger(model, found.weights, matrix) - self.occupancy
+        )
         self.weights[states] = sure_to_end(self.edges, self.occupancy)
         change = share * (found.payoffs[self.results] - self.rewards[self.last])
         self.rewards[self.last] += change
         self.edges.pay(self.rewards)
         return float(np.abs(change).max())
 
-    def _tempered(self, model: CautiousModel, found: Floats, matrix: Floats) -> Floats:
+    def _shrunk_to_logger(self, model: CautiousModel, found: Floats, matrix: Floats) -> Floats:
         """Return an equilibrium's weights [S, A], mixed with the logger's after James and Stein.
 
         A mixed equilibrium balances the outcomes as the log shows them, noise and all. So a logger
         who had favourites, and seems no more beatable than noise would make it, keeps its say.
         """
         learner, weights, phi = self.learner, found.copy(), with_unknown(matrix)
-        trust, rng = learner.habits[0].has_favourites, np.random.default_rng(self.rivals)
+        trust, rng = learner.plays[0].has_favourites, np.random.default_rng(self.rivals)
         behaviour = np.vstack([learner.behaviour, np.zeros_like(learner.behaviour)])
         for chance, part, states, among in model.contests if trust > 0.05 else []:
             oracle, own = ResponseOracle(part), phi[among][:, among]

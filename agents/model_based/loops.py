@@ -44,7 +44,7 @@ def refuse_unbounded(seat: Improvement, log: Transitions) -> None:
         following = np.where(is_doubted[edges.owners], edges.size, edges.successors)
         trapped = _trapped(edges.owners[kept], following[kept].clip(max=edges.size), edges.size)
         if trapped.any():
-            weights = (trapped[:, None] * strategy)[:, :, None] * seat.habits[1].mix[:, None]
+            weights = (trapped[:, None] * strategy)[:, :, None] * seat.plays[1].mix[:, None]
             culprits |= sign * seat.earned_by(weights) > most
     if culprits.any():
         state = Index(log.observation_space).element(int(edges.states[culprits.argmax()]))

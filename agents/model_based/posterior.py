@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ssbrl.agents.model_based.edges import ratio
-from ssbrl.agents.model_based.effects import Effects, Habits, Measured, effects_of
+from ssbrl.agents.model_based.effects import Effects, LoggedPlay, Measurements, effects_of
 from ssbrl.agents.model_based.targets import Targets, per_state
 from ssbrl.aliases import Floats, Ints
 from ssbrl.compiled import inline_kernel, kernel
@@ -26,12 +26,12 @@ CHANCE_EFFECTS = 0.7
 FITTING_PASSES, ENTRIES_AT_ONCE = 3, 500_000
 
 
-class Tables(NamedTuple):
+class CellPosterior(NamedTuple):
     """A Gaussian belief about cells [S, A, B], and about their means in each row and column."""
 
     cells: Floats
-    doubt: Floats  # 1 less the weight of a cell's own measurement
-    row_doubt: Floats  # how far it gives way to its row's mean
+    shrinkage: Floats  # 1 less the weight of a cell's own measurement
+    row_shrinkage: Floats  # how far it gives way to its row's mean
     cell_deviations: Floats
     rows: Floats
     row_deviations: Floats
@@ -48,11 +48,11 @@ class Posterior:
     `trust` [S, A, B] from its own row. Of the rest, `borrowing` [S] comes from the other states.
     """
 
-    def __init__(self, targets: Targets, habits: Habits, opponent_habits: Habits) -> None:
-        self._targets, self._habits = targets, (habits, opponent_habits)
+    def __init__(self, targets: Targets, play: LoggedPlay, opponent_play: LoggedPlay) -> None:
+        self._targets, self._plays = targets, (play, opponent_play)
         scores, errors, known = targets.scores, targets.errors, targets.known
         flat = [each.reshape(len(scores), -1) for each in (scores, errors, known, 0 * known)]
-        spread = effects_of(Measured(*flat, *np.zeros((4, len(scores)))), 0.0, 0.0).spread
+        spread = effects_of(Measurements(*flat, *np.zeros((4, len(scores)))), 0.0, 0.0).spread
         self._level, self._level_precision, self.borrowing = _levels(targets, spread)
         self._interaction = (spread + LEAST_INTERACTION**2)[:, None, None]
         self.trust = self._interaction / (self._interaction + errors)
@@ -60,21 +60,24 @@ class Posterior:
         self.other = self._effects(1) if scores.shape[2] > 1 else None
 
     def draws(self, states: Ints, count: int, seed: int) -> Iterator[tuple[Ints, Floats]]:
-        """Yield some of the states at a time, with `count` plausible tables: [states, K, A, B]."""
+        """Yield some of the states at a time, with `count` plausible tables: [states, K, A, B].
+
+        A or B is 1 where that player has action 0 alone.
+        """
         assert self.other is not None
-        (mix, *_), (opponent_mix, *_) = self._habits
-        doubt, rows, columns = 1 - self.trust, self.own.means, -self.other.means
+        (mix, *_), (opponent_mix, *_) = self._plays
+        shrinkage, rows, columns = 1 - self.trust, self.own.means, -self.other.means
         level = ((mix * rows).sum(axis=1) + (opponent_mix * columns).sum(axis=1))[:, None, None] / 2
         known = self._targets.known
         known = known - per_state(known * mix[:, :, None] * opponent_mix[:, None])
         # A reply that is never played tells nothing of the row means, so they must not move it.
-        strange = (self._habits[1].rarity * ~self.trust.any(axis=1))[:, None]
-        expected = level + strange * (rows[:, :, None] - level)
-        tables = Tables(
-            self.trust * self._targets.scores + doubt * (expected + known),
-            doubt,
-            doubt * (1 - strange),
-            np.sqrt(doubt * self._interaction),
+        unplayed = (self._plays[1].rarity * ~self.trust.any(axis=1))[:, None]
+        expected = level + unplayed * (rows[:, :, None] - level)
+        tables = CellPosterior(
+            self.trust * self._targets.scores + shrinkage * (expected + known),
+            shrinkage,
+            shrinkage * (1 - unplayed),
+            np.sqrt(shrinkage * self._interaction),
             rows,
             np.sqrt(self.own.variances),
             columns,
@@ -82,17 +85,22 @@ class Posterior:
             mix,
             opponent_mix,
         )
-        shocks = _shocks(count, *doubt.shape[1:], seed)
-        size = max(ENTRIES_AT_ONCE // (count * doubt[0].size), 1)
-        for first in range(0, len(states), size):
-            some = states[first : first + size]
-            drawn = np.empty((len(some), count, *doubt.shape[1:]))
-            _draw(tables, some, shocks, np.empty(sum(doubt.shape[1:])), drawn)
-            yield some, drawn
+        shocks = _shocks(count, *shrinkage.shape[1:], seed)
+        # In a game in turns one player has action 0 alone, and a table is one row or column.
+        widths = np.column_stack(
+            [np.where(x[states, 1:].any(axis=1), x.shape[1], 1) for x in (mix, opponent_mix)]
+        )
+        for shape in np.unique(widths, axis=0):
+            alike = states[(widths == shape).all(axis=1)]
+            size = max(ENTRIES_AT_ONCE // (count * shape.prod()), 1)
+            for some in np.split(alike, range(size, len(alike), size)):
+                drawn = np.empty((len(some), count, *shape))
+                _draw(tables, some, shocks, np.empty(shape.sum()), drawn)
+                yield some, drawn
 
     def _effects(self, player: int) -> Effects:
         """Measure each action against the other's logged mix, and shrink those measurements."""
-        own, other = self._habits[:: -1 if player else 1]
+        own, other = self._plays[:: -1 if player else 1]
         targets, sign = self._targets, -1 if player else 1
         tables = (targets.scores - targets.known, targets.errors, targets.known, self.trust)
         unknown, errors, known, trust = (each.swapaxes(1, 2) if player else each for each in tables)
@@ -104,7 +112,7 @@ class Posterior:
         variances += (weights - mix) ** 2 * self._interaction
         known, interaction = (mix * known).sum(axis=2), self._interaction.ravel()
         mixing = (other.mix**2).sum(axis=1) * (other.variance > 0)
-        measured = Measured(
+        measured = Measurements(
             np.ascontiguousarray(sign * ((weights * unknown).sum(axis=2) + known)),
             np.ascontiguousarray(np.where(trust.any(axis=2), variances.sum(axis=2), np.inf)),
             np.ascontiguousarray(sign * known),
@@ -145,11 +153,15 @@ def _shocks(count: int, rows: int, columns: int, seed: int) -> Floats:
 
 
 @kernel
-def _draw(tables: Tables, states: Ints, shocks: Floats, means: Floats, out: Floats) -> None:
-    """Draw the cells, and with them the means [A + B]. Move the doubtful cells until they agree."""
+def _draw(tables: CellPosterior, states: Ints, shocks: Floats, means: Floats, out: Floats) -> None:
+    """Draw the cells, and with them the means [A + B]. Move uncertain cells until they agree."""
     _, count, rows, columns = out.shape
     for position, s in enumerate(states):
-        x, y, doubt = tables.mix[s], tables.opponent_mix[s], tables.doubt[s]
+        x, y, shrinkage = (
+            tables.mix[s, :rows],
+            tables.opponent_mix[s, :columns],
+            tables.shrinkage[s],
+        )
         deviations = tables.cell_deviations[s]
         for k in range(len(shocks)):
             # The last place holds the mean, until the last mirror image replaces it.
@@ -167,9 +179,9 @@ def _draw(tables: Tables, states: Ints, shocks: Floats, means: Floats, out: Floa
             # Both sets of means must average to one level.
             for _ in range(FITTING_PASSES):
                 for a in range(rows):
-                    _move(table[a], tables.row_doubt[s, a], y, means[a] - excess)
+                    _move(table[a], tables.row_shrinkage[s, a], y, means[a] - excess)
                 for b in range(columns):
-                    _move(table[:, b], doubt[:, b], x, means[rows + b] + excess)
+                    _move(table[:, b], shrinkage[:, b], x, means[rows + b] + excess)
         for k in range(count // 2):
             for a in range(rows):
                 for b in range(columns):
@@ -188,11 +200,11 @@ def _shock_of_mean(deviations: Floats, shocks: Floats, mix: Floats) -> float:
 
 
 @inline_kernel
-def _move(cells: Floats, doubt: Floats, mix: Floats, mean: float) -> None:
-    """Give cells a mean under a mix, moving each in proportion to its doubt."""
+def _move(cells: Floats, shrinkage: Floats, mix: Floats, mean: float) -> None:
+    """Give cells a mean under a mix, moving each in proportion to its shrinkage."""
     slack = 1e-6
     for i in range(len(cells)):
-        mean, slack = mean - mix[i] * cells[i], slack + mix[i] * doubt[i]
+        mean, slack = mean - mix[i] * cells[i], slack + mix[i] * shrinkage[i]
     step = mean / slack
     for i in range(len(cells)):
-        cells[i] += doubt[i] * step
+        cells[i] += shrinkage[i] * step

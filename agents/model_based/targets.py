@@ -16,7 +16,7 @@ ROW_WEIGHT, STATE_WEIGHT, SPREAD_PRIOR, NOISE_PRIOR, ROW_NOISE_PRIOR = 10, 5, 3,
 STEADY_REWARDS = 0.1  # Rewards are known if repeats vary by less than this share of their variance.
 # A prior variance that is several times a state's or a row's own fades by a factor of e with this
 # many samples. One catastrophe must not make everything look noisy.
-STATE_PATIENCE, ROW_PATIENCE = 6, 20
+STATE_FADING, ROW_FADING = 6, 20
 MAX_ONWARD_ERROR = 2.0
 
 
@@ -34,7 +34,7 @@ class Targets(NamedTuple):
     noise_share: float  # of the states' spread
 
 
-class Gauge:
+class TargetEstimator:
     """Measures the rows of one log, under any values of their successors.
 
     caution: from 0 to 1, how far a row is doubted for leading to states that are little known.
@@ -77,17 +77,17 @@ class Gauge:
         # Far from a rare prize, values are tiny. The other states' spread must not drown them.
         room = (centre - means[is_logged].min()) ** 2
         usual = np.minimum(self._pooled(spread, _capped(freedom, STATE_WEIGHT)), room)
-        usual = _yielding(usual, 4 * spread, freedom / STATE_PATIENCE)
+        usual = _yielding(usual, 4 * spread, freedom / STATE_FADING)
         spread = (freedom * spread + SPREAD_PRIOR * usual) / (freedom + SPREAD_PRIOR) + rounding
         usual = _yielding(
-            np.minimum(self._pooled(noises, telling), room), 4 * spread, freedom / STATE_PATIENCE
+            np.minimum(self._pooled(noises, telling), room), 4 * spread, freedom / STATE_FADING
         )
         usual = (self.noise_share * spread + usual) / 2
         noise = per_state(telling * noises) + NOISE_PRIOR * usual
         noise /= per_state(telling) + NOISE_PRIOR
         # A row that looks steadier than its state may only have been lucky.
         own = (scatter + ROW_NOISE_PRIOR * noise) / (repeats + ROW_NOISE_PRIOR)
-        own = np.maximum(own, _yielding(noise, 2 * own, repeats / ROW_PATIENCE))
+        own = np.maximum(own, _yielding(noise, 2 * own, repeats / ROW_FADING))
         inherited = edges.table(self.exposure * onward_variances) / spread
         errors = ratio(own, edges.tries) / spread + inherited.clip(max=MAX_ONWARD_ERROR)
 

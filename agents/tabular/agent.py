@@ -114,7 +114,7 @@ class TabularAgent(OnlineAgent):
             tables = tables_of(env)
             model = measured_on(self, tables)
             if isinstance(model, OutcomeMDP) and isinstance(self.preference, Preference):
-                self._starts.vet(model)
+                self._starts.check_solvable(model)
             if plan.resumed is None:
                 self._set_masks(tables.model.by_observation(tables.model.mask, True))
             check_compilable(env, tables)

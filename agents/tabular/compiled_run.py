@@ -17,7 +17,7 @@ from ssbrl.models.problems import Tables
 from ssbrl.models.sampler import sampler_of
 from ssbrl.spaces import Index
 from ssbrl.training import OnlineAgent, Plan
-from ssbrl.training.online import Measured, OnlineRun
+from ssbrl.training.online import ExactModel, OnlineRun
 
 Play: TypeAlias = Callable[[World, Ints, int], None]
 
@@ -32,7 +32,7 @@ class CompiledRun(OnlineRun):
         agent: OnlineAgent,
         env: Env | VectorEnv,
         plan: Plan,
-        model: Measured,
+        model: ExactModel,
         tables: Tables,
         play: Play,
     ) -> None:

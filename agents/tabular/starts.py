@@ -17,7 +17,7 @@ from ssbrl.io.archive import Tree
 from ssbrl.models import OutcomeMDP
 from ssbrl.solvers import solve
 
-NONE, SEVERAL, VETTED = -1, -2, -3
+NONE, SEVERAL, SOLVABLE = -1, -2, -3
 
 
 @inline_kernel
@@ -26,7 +26,7 @@ def row_of(origins: Ints, state: int, start: int) -> int:
     if len(origins) == 0:
         return 0
     origin = origins[state]
-    if origin != start and origin != VETTED:
+    if origin != start and origin != SOLVABLE:
         origins[state] = start if origin == NONE else SEVERAL
     return start
 
@@ -52,12 +52,12 @@ class Starts:
             del self.of_lane[lane]
         return _row_of(self.origins, state, start) if self.rows > 1 else 0
 
-    def vet(self, model: OutcomeMDP) -> None:
+    def check_solvable(self, model: OutcomeMDP) -> None:
         """Raise, as `solve` does, if a policy must remember its start. If not, never warn of it."""
-        if (self.origins != VETTED).any() and model.shared_observation is None:
+        if (self.origins != SOLVABLE).any() and model.shared_observation is None:
             with suppress(ConvergenceError):
                 solve(model)
-                self.origins[:] = VETTED
+                self.origins[:] = SOLVABLE
 
     def warn_if_forgotten(self, mask: Bools) -> None:
         """Warn if a choice has been met after several starts, which a policy cannot tell apart."""

@@ -11,6 +11,7 @@ from ssbrl.experiments.contents import Contents, Known
 from ssbrl.experiments.jobs import Experiment, Job, Report
 from ssbrl.io import archive
 from ssbrl.io.archive import PathLike
+from ssbrl.training.registry import KINDS
 
 # Runs may change what they hold, as by counting their calls. This leads from the digest that
 # follows a sweep back to the one that its files have.
@@ -32,12 +33,13 @@ class Folder:
 
     def read(self) -> dict[int, Report]:
         """Return the kept runs. Files of format version 1 were named by the first digest alone."""
-        return {
-            number: Report(number, archive.read(path)["rows"])
-            for number, name in enumerate(self._names)
-            for path in (self._path / f"{name}.ssbrl", self._file(number))
-            if path.exists()
-        }
+        reports = {}
+        for number, name in enumerate(self._names):
+            for path in filter(Path.exists, (self._path / f"{name}.ssbrl", self._file(number))):
+                rows = archive.read(path)["rows"]
+                with suppress(ValueError):  # Rows that hold a user's code have to be made again.
+                    reports[number] = Report(number, archive.revive(path, rows, KINDS, {}))
+        return reports
 
     def write(self, report: Report) -> None:
         job = self._jobs[report.number]

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from ssbrl import checks
 from ssbrl.aliases import Element, Floats, Ints, Space
-from ssbrl.features.maps import Encoder, FeatureMap, FunctionFeatures, check_size
+from ssbrl.features.maps import Encoder, FeatureMap, FunctionFeatures, check_feature_size
 from ssbrl.spaces import Index, is_finite, table_shape
 
 FeaturesLike: TypeAlias = FeatureMap | Callable[[Element], ArrayLike] | ArrayLike | None
@@ -114,7 +114,7 @@ def basis_for(features: FeaturesLike, observed: Space, *action_spaces: Space | N
     if isinstance(features, FeatureMap):
         table = checks.finite_array("features", features.table(states, actions))
     else:
-        check_size(0, entries=getattr(features, "size", 0))
+        check_feature_size(0, entries=getattr(features, "size", 0))
         table = checks.finite_array("features", features).copy()
         if table.shape[:-1] != (states.size, *actions):
             raise ValueError(
@@ -154,7 +154,7 @@ def _dense(shape: tuple[int, ...], actions: tuple[int, ...]) -> Basis:
             f"be empty, but have shape {shape}."
         )
     basis = (RepeatedBasis if len(shape) == 1 else Basis)(shape, actions)
-    check_size(basis.size)
+    check_feature_size(basis.size)
     return basis
 
 

@@ -7,7 +7,7 @@ can be recomputed instead of kept.
 import math
 from functools import partial, reduce
 from itertools import combinations_with_replacement
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from ssbrl import checks
 from ssbrl.aliases import Floats
-from ssbrl.features.maps import Encoder, FeatureMap, check_size
+from ssbrl.features.maps import Encoder, FeatureMap, check_feature_size
 from ssbrl.io.archive import Tree
 from ssbrl.spaces import Index, Names
 
@@ -51,11 +51,11 @@ class CoordinateFeatures(FeatureMap):
             )
         sizes, starts = np.array(states.digits, dtype=float).T
         count = self._count(len(sizes))
-        check_size(count * math.prod(actions), entries=count * states.size)
+        check_feature_size(count * math.prod(actions), entries=count * states.size)
         return self._between(starts, starts + sizes - 1)(states.columns(np.arange(states.size)))
 
     def encoder(self, space: spaces.Box, actions: tuple[int, ...]) -> Encoder:
-        check_size(self._count(space.low.size) * math.prod(actions))
+        check_feature_size(self._count(space.low.size) * math.prod(actions))
         return self._between(space.low.ravel().astype(float), space.high.ravel().astype(float))
 
     def _between(self, low: Floats, high: Floats) -> Encoder:
@@ -120,25 +120,19 @@ class RBFFeatures(CoordinateFeatures):
     width: sigma, in cells.
     low, high: the range of each coordinate, or one number for all. Without either, a learner lays
         the grid over the bulk of its first log's continuous observations, and clips.
-    clip: whether a coordinate is held within one cell of the grid, so that the bumps never vanish.
 
     >>> env = gym.make("MountainCar-v0")  # 2 coordinates and 3 actions
     >>> ssbrl.LSPI(env, features=ssbrl.RBFFeatures(centers=3), discount=0.9).weights.shape
     (30,)
     """
 
+    _clip = False  # A fitted grid holds coordinates within one cell, or its bumps would vanish.
+
     def __init__(
-        self,
-        *,
-        centers: int = 3,
-        width: float = 1.0,
-        low: Bound = None,
-        high: Bound = None,
-        clip: bool = False,
+        self, *, centers: int = 3, width: float = 1.0, low: Bound = None, high: Bound = None
     ) -> None:
         self._centers = checks.whole_number("centers", centers)
         self._width = checks.number("width", width, low=0, above=True)
-        self._clip = checks.one_of("clip", clip, (False, True))
         super().__init__(low, high)
 
     def _needs_bounds(self) -> bool:
@@ -163,15 +157,17 @@ class RBFFeatures(CoordinateFeatures):
         bumps = _products(np.exp(-0.5 * (cells / self._width) ** 2))
         return np.vstack([np.ones(x.shape[1]), bumps])
 
-    def get_settings(self) -> Tree:
-        # The digests in older checkpoints were made without `clip`.
-        return {k: value for k, value in super().get_settings().items() if value is not False}
+    @classmethod
+    def from_settings(cls, settings: Tree) -> Self:
+        features = cls(**{name: value for name, value in settings.items() if name != "clip"})
+        vars(features).update({"_clip": True} if settings.get("clip") else {})
+        return features
 
 
 class FourierFeatures(CoordinateFeatures):
     """cos(pi c . x) for each c in {0, ..., order}^dimensions, in C order.
 
-    order: the highest frequency along each coordinate.
+    order: the highest frequency along each coordinate. 1 is coarse: a pendulum needs about 5.
     low, high: the range of each coordinate, or one number for all; by default, the space's bounds.
         It is scaled to x in [0, 1], and clipped, since the waves would repeat outside.
 

@@ -69,7 +69,7 @@ class GaussianFeatures(FeatureMap):
 
     def table(self, states: Index, actions: tuple[int, ...]) -> Floats:
         shape = (states.size, *actions, self._size)
-        check_size(self._size, entries=math.prod(shape))
+        check_feature_size(self._size, entries=math.prod(shape))
         # A stream of its own, unrelated to a problem or a log that was given the same seed.
         return np.random.default_rng([self._seed, *shape]).standard_normal(shape)
 
@@ -107,7 +107,7 @@ class FunctionFeatures(FeatureMap):
 
         first = encoded(1)
         repeats = math.prod(actions) if first.ndim == 2 else 1
-        check_size(first.shape[-1] * repeats, entries=states.size * first.size)
+        check_feature_size(first.shape[-1] * repeats, entries=states.size * first.size)
         return encoded(states.size)
 
     def encoder(self, space: spaces.Box, actions: tuple[int, ...]) -> Encoder:
@@ -140,7 +140,7 @@ def _numbers(found: ArrayLike) -> Floats:
         ) from None
 
 
-def check_size(weights: int, *, entries: int = 0) -> None:
+def check_feature_size(weights: int, *, entries: int = 0) -> None:
     """Refuse features whose linear system, or whose table, is too large to hold."""
     if weights > MAX_WEIGHTS:
         raise ValueError(

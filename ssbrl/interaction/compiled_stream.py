@@ -9,7 +9,7 @@ from ssbrl.compiled import inline_kernel
 from ssbrl.interaction.pcg import uniform
 from ssbrl.models.sampler import Sampler, draw_move, draw_start
 
-# How play stands. The Python path keeps the same book.
+# How play stands. The Python path keeps the same record.
 PLAY = np.dtype(
     [
         ("state", np.int64),

@@ -107,6 +107,11 @@ class TabularPolicy(CategoricalPolicy):
     def _chances(self, observation: Element, masks: Bools) -> Floats:
         if isinstance(observation, int | np.integer):
             return self.probabilities[self._observations(observation)].copy()
+        if self.names and isinstance(observation, str | tuple) and observation in self.names:
+            raise ValueError(
+                f"The policy takes a state's number, as its env shows it, but got the name "
+                f"{observation!r}. Pass model.states.index({observation!r})."
+            )
         return self.probabilities.take(self._observations.numbers(observation), axis=0)
 
     def get_settings(self) -> Tree:

@@ -1,8 +1,8 @@
 """What to play in a round of self-play, given the policies learnt so far and the log behind them.
 
 A policy's loss is what the best response to it gains. So over finite observations each seat's
-policy meets a best response in the counted model, which hopes for the best of whatever the log
-lacks. With little hope it presses the weaknesses that are known, and with much it seeks new ones.
+policy meets a best response in the counted model, which is optimistic about whatever the log
+lacks. With a little optimism it presses the known weaknesses, and with much it seeks new ones.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from ssbrl.data.tally import Tally
 from ssbrl.policies import CategoricalPolicy, Policy, normalised
 from ssbrl.policies.foreign import UniformPolicy
 from ssbrl.policies.policy import Memory, Prediction
-from ssbrl.spaces import Index, is_finite
+from ssbrl.spaces import Index, fits_table
 from ssbrl.training.batch import table_policy
 
 # The parts of a round: which seat responds, and how far it takes the unknown to be the best.
@@ -24,7 +24,7 @@ PARTS = ((0, 0.1), (1, 0.1), (0, 1.0), (1, 1.0))
 NOISE = 0.3  # the share of steps taken at random beside a best response
 NOISE_ALONE = 0.4  # and where there is none
 TEMPERATURE = 0.005  # as a share of the values' range; it spreads play over near-best actions
-PATIENCE, SWEEPS = 0.99, 200
+MOST_DISCOUNT, SWEEPS = 0.99, 200
 
 
 def exploring(
@@ -32,7 +32,8 @@ def exploring(
 ) -> list[Policy]:
     """Return a policy for each seat, to play one of the PARTS of a round."""
     tables = [each for each in policies if isinstance(each, CategoricalPolicy)]
-    if len(tables) < len(policies) or not is_finite(log.observation_space):
+    spaces = (log.observation_space, log.action_space, log.opponent_space)
+    if len(tables) < len(policies) or not fits_table(*spaces):
         return [Noisy(each) for each in policies]
     tally, acted = log.tally, np.unique(log.state_numbers)
     masks, shown = (tally.mask, tally.opponent_mask), Index(log.observation_space).elements(acted)
@@ -44,8 +45,8 @@ def exploring(
     responder, optimism = PARTS[part][0] % len(tables), PARTS[part][1]
     if (seat := 1 - responder) < len(tables):
         blend(seat, tables[seat].distribution(shown, action_masks=masks[seat][acted]))
-    patience = min(PATIENCE if discount is None else discount, PATIENCE)
-    response = CountedResponse(tally, acted, strategies[seat], responder, patience)
+    discount = min(MOST_DISCOUNT if discount is None else discount, MOST_DISCOUNT)
+    response = CountedResponse(tally, acted, strategies[seat], responder, discount)
     blend(responder, response.strategy(optimism))
     return [table_policy(log.signature, strategies[seat], seat) for seat in range(len(tables))]
 
@@ -73,16 +74,18 @@ class CountedResponse:
         q = self._q(known.max() + spread / 10, optimism)
         return normalised(np.exp((q - q.max(axis=1)[:, None]) / (TEMPERATURE * spread)), True)
 
-    def _q(self, hope: float, optimism: float) -> Floats:
-        """Value what the log lacks like its neighbours, moved that far towards `hope`."""
-        values = np.full(len(self.mask), hope)
+    def _q(self, upper: float, optimism: float) -> Floats:
+        """Value what the log lacks like its neighbours, moved that far towards `upper`."""
+        values = np.full(len(self.mask), upper)
         for _ in range(SWEEPS):
-            elsewhere = values.mean() + optimism * (hope - values.mean())
+            elsewhere = values.mean() + optimism * (upper - values.mean())
             targets = self.rewards + self.onward @ values + self.unvisited * elsewhere
             usual = np.bincount(self.owners, targets) / np.bincount(self.owners)
             means = self._per_action(self.chances * targets) / self.covered.clip(min=1e-300)
             means = np.where(self.covered > 0, means, usual[:, None])
-            q = np.where(self.mask, means + optimism * (1 - self.covered) * (hope - means), -np.inf)
+            q = np.where(
+                self.mask, means + optimism * (1 - self.covered) * (upper - means), -np.inf
+            )
             before, values = values, q.max(axis=1)
             if np.abs(values - before).max() <= 1e-3 * np.ptp(values):
                 break

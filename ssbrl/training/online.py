@@ -27,7 +27,7 @@ from ssbrl.training.run import Plan, Row, Run
 # A run this long in which no episode ended has taught an episodic learner nothing.
 SUSPICIOUS_STEPS = 1_000
 
-Measured: TypeAlias = OutcomeMDP | MarkovGame
+ExactModel: TypeAlias = OutcomeMDP | MarkovGame
 
 
 class OnlineAgent(Agent):
@@ -110,7 +110,7 @@ class OnlineRun(Run):
     agent: OnlineAgent
 
     def __init__(
-        self, agent: OnlineAgent, env: Env | VectorEnv, plan: Plan, model: Measured | None
+        self, agent: OnlineAgent, env: Env | VectorEnv, plan: Plan, model: ExactModel | None
     ) -> None:
         super().__init__(agent, plan.required_steps(), model)
         if self.model is not None and agent.preference is not None:
@@ -157,7 +157,7 @@ class SteppedRun(OnlineRun):
 
 class VectorRun(SteppedRun):
     def __init__(
-        self, agent: OnlineAgent, env: VectorEnv, plan: Plan, model: Measured | None
+        self, agent: OnlineAgent, env: VectorEnv, plan: Plan, model: ExactModel | None
     ) -> None:
         super().__init__(agent, env, plan, model)
         seed = plan.seed
@@ -172,7 +172,7 @@ class VectorRun(SteppedRun):
 class EnvRun(SteppedRun):
     """To resume in mid-episode, it replays the episode's actions from its start."""
 
-    def __init__(self, agent: OnlineAgent, env: Env, plan: Plan, model: Measured | None) -> None:
+    def __init__(self, agent: OnlineAgent, env: Env, plan: Plan, model: ExactModel | None) -> None:
         super().__init__(agent, env, plan, model)
         self.env, self.seed = env, plan.seed
         self.stream = Stream([env], preference=agent.preference, must_end=agent.discount == 1)
@@ -230,14 +230,14 @@ class EnvRun(SteppedRun):
 
 
 def stepped_run(
-    agent: OnlineAgent, env: Env | VectorEnv, plan: Plan, model: Measured | None
+    agent: OnlineAgent, env: Env | VectorEnv, plan: Plan, model: ExactModel | None
 ) -> Run:
     if isinstance(env, gym.vector.VectorEnv):
         return VectorRun(agent, env, plan, model)
     return EnvRun(agent, env, plan, model)
 
 
-def measured_on(agent: Agent, tables: Tables) -> Measured:
+def measured_on(agent: Agent, tables: Tables) -> ExactModel:
     """Return the problem on which the history measures a learner, or raise NoModelError."""
     if isinstance(tables.model, OutcomeMDP):
         finished(tables, None)

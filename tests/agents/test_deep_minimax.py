@@ -87,11 +87,15 @@ def test_a_masked_action_adds_nothing_to_the_next_states_value():
 
 def test_merging_a_log_agrees_with_its_tally():
     log = ssbrl.collect(ssbrl.ModelEnv(nim()), steps=200, seed=0)
-    ours, expected = MergedLog.of_log(log, (2, 2)), MergedLog.of_tally(log.tally)
-    np.testing.assert_equal(ours[:-1], expected[:-1])
-    assert_allclose(ours.onward.toarray(), expected.onward.toarray())
-    assert ours.is_in_turns()
-    assert ours.value_range(0.9) == (-1, 1)
+    merged, tally = MergedLog.of(log, (2, 2)), log.tally
+    rows = 4 * merged.states[merged.owners] + merged.pairs
+    order = np.argsort(rows)
+    assert_array_equal(rows[order], tally.rows)
+    assert_allclose(merged.rewards[order], tally.rewards)
+    assert_allclose(merged.onward[order].toarray(), tally.continuation[:, merged.states].toarray())
+    assert_array_equal(merged.masks[0], tally.mask[merged.states])
+    assert merged.is_in_turns()
+    assert merged.value_range(0.9) == (-1, 1)
 
 
 def test_rescaling_leaves_the_networks_outputs_as_they_were():

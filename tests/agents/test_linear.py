@@ -12,7 +12,7 @@ import ssbrl
 from ssbrl.agents.brmpi import BellmanResidual
 from ssbrl.agents.linear.hedging import belief_about
 from ssbrl.agents.linear.newton import Newton, Proposal
-from ssbrl.agents.linear.sources import TableSource
+from ssbrl.agents.linear.sources import finite_source
 from ssbrl.agents.lspi import ProjectedResidual
 from ssbrl.experiments import perolat2016 as paper
 from ssbrl.features import basis_for
@@ -196,7 +196,7 @@ def test_the_papers_search_carries_its_size_over_and_does_not_grow_past_a_kink()
 def test_a_proposals_slope_is_the_objectives_derivative(kind, ridge, features):
     log = ssbrl.sample(gym.make("ssbrl/GarnetMG-v0", states=6), 200, seed=0)
     basis = basis_for(features, log.observation_space, log.action_space, log.opponent_space)
-    source = TableSource(basis, 0.9, log, "allow")
+    source = finite_source(basis, 0.9, log, "allow", np.ones(basis.size))
     is_lspi = kind is ssbrl.LSPI
     residual = ProjectedResidual(source, ridge) if is_lspi else BellmanResidual(source, ridge, 2)
     weights = np.random.default_rng(0).normal(size=basis.size)
@@ -318,7 +318,7 @@ def test_hedging_changes_the_policy_and_not_the_weights(kind):
 def test_the_hedges_belief_on_a_bandit_worked_by_hand(features):
     log = ssbrl.Transitions([0] * 3, [0, 0, 1], [1.0, 3, 4], [0] * 3)
     basis = basis_for(features, log.observation_space, log.action_space, None)
-    source = TableSource(basis, 0.0, log, "allow")
+    source = finite_source(basis, 0.0, log, "allow", np.zeros(2))
     belief = belief_about(np.zeros(2), source, np.random.default_rng(0))
     # The means are 2 and 4, so the misfit and the prior are 10. The noise is 2 + 2/3 * 8/9.
     precisions = 1 / (10 + 70 / 27 / np.array([2, 1]))
@@ -354,3 +354,17 @@ def test_hedging_and_the_chosen_ridge_help_on_small_logs():
 def test_bad_settings_are_refused_before_any_work(kind, options, message):
     with pytest.raises(ValueError, match=message):
         kind(gym.make("ssbrl/GarnetMG-v0"), **options)
+
+
+def test_a_table_fits_alike_among_states_that_are_never_logged():
+    log = ssbrl.sample(gym.make("ssbrl/GarnetMG-v0", states=6), 100, seed=0)
+    columns = (3 * log.observations, log.actions, log.rewards, 3 * log.next_observations)
+    options = {"opponent_actions": log.opponent_actions, "discount": log.discount}
+    wide = ssbrl.Transitions(*columns, observation_space=gym.spaces.Discrete(18), **options)
+    # A first weight in a state that the log lacks must still be shrunk away.
+    first = np.arange(72) == 5
+    ssbrl.train(dense := ssbrl.LSPI(log, ridge=0.1), log)
+    ssbrl.train(spread := ssbrl.LSPI(wide, ridge=0.1, initial_weights=first), wide)
+    table = spread.weights.reshape(6, 3, 4)
+    assert_allclose(table[:, 0].ravel(), dense.weights, atol=1e-6)
+    assert_allclose(table[:, 1:], 0, atol=1e-6)

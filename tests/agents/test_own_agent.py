@@ -260,3 +260,17 @@ def test_the_commands_take_a_users_class(tmp_path, monkeypatch, capsys):
         with pytest.raises(SystemExit):
             main(["train", "Millionaire", "--agent", name])
         assert "issing" in capsys.readouterr().err
+
+
+def test_a_method_that_would_replace_one_of_ours_is_refused_by_name():
+    with pytest.raises(ValueError, match="Binner.get_state would replace.*another name"):
+        type("Binner", (Tries,), {"get_state": lambda self, observation: 0})
+
+
+def test_everyday_names_are_free_for_attributes():
+    class Ridge(Copier):
+        def __init__(self, source, *, seed=None):
+            super().__init__(source, seed=seed)
+            self.identity, self.fresh = np.eye(2), True
+
+    ssbrl.check_agent(Ridge, gym.make("ssbrl/GarnetMDP-v0"), steps=50)

@@ -19,6 +19,10 @@ BUMPS = [
 ]
 
 
+def clipped(**settings):
+    return ssbrl.RBFFeatures.from_settings(settings | {"clip": True})
+
+
 @pytest.mark.parametrize(
     ("features", "expected"),
     [
@@ -29,7 +33,7 @@ BUMPS = [
         ),
         (ssbrl.RBFFeatures(centers=2), [X**0, *BUMPS]),
         (
-            ssbrl.RBFFeatures(centers=1, low=[-9, 8], high=[-8, 9], clip=True),
+            clipped(centers=1, low=[-9, 8], high=[-8, 9]),
             [X**0, np.full(6, np.exp(-(1.5**2)))],
         ),
         (lambda x: [1, x[0]], [X**0, POINTS[:, 0]]),
@@ -150,7 +154,7 @@ def test_a_default_grid_covers_the_bulk_of_the_first_log_and_is_kept(tmp_path):
 
     # The second coordinate is nearly always 0, and the third always is.
     x = np.column_stack([np.arange(61.0), np.arange(61) == 9, np.zeros(61)])
-    by_hand = ssbrl.RBFFeatures(low=[10, 0, 0], high=[50, 1, 1], clip=True)
+    by_hand = clipped(low=[10, 0, 0], high=[50, 1, 1])
     agents = [ssbrl.LSPI(log_of(x), features=f, ridge=0.1) for f in (ssbrl.RBFFeatures(), by_hand)]
     for points in (x, x / 2):
         for agent in agents:

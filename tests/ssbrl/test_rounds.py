@@ -96,3 +96,17 @@ def test_the_command_takes_rounds(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(["train", "GarnetMG", "--set", "states=5", "--steps", "400", "--rounds", "2"]) == 0
     assert "Finished after 2 rounds" in capsys.readouterr().out
+
+
+def test_rounds_need_no_table_of_a_huge_finite_space():
+    class Uniform(ssbrl.BatchAgent):
+        def fit(self, log):
+            yield {}
+
+        policy = None
+
+    space = gym.spaces.MultiDiscrete([16] * 7)
+    env = gym.wrappers.TransformObservation(
+        gym.make("FrozenLake-v1"), lambda x: np.full(7, x), space
+    )
+    assert ssbrl.train(Uniform(env), env, steps=40, rounds=2)["steps"].tolist() == [20, 40]

@@ -325,3 +325,13 @@ def test_an_agent_that_arrives_as_read_only_maps_can_be_trained(tmp_path):
     for each in (agent, mapped):
         ssbrl.train(each, env, steps=500, seed=0)
     assert_equal(mapped.q, agent.q)
+
+
+def test_a_resumed_sweep_gives_back_the_objects_in_its_rows(tmp_path):
+    def run(seed):
+        return {"policy": ssbrl.TabularPolicy([[0.25, 0.75]]), "rule": abs if seed else None}
+
+    for _ in range(2):
+        table = ssbrl.sweep(run, seeds=2, checkpoint=tmp_path).to_frame()
+        assert [policy.probabilities.tolist() for policy in table["policy"]] == [[[0.25, 0.75]]] * 2
+        assert table["rule"].tolist() == [None, abs]

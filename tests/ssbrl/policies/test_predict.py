@@ -193,3 +193,11 @@ def test_a_solution_in_the_second_seat_plays_the_second_players_policy():
     assert ssbrl.exploitability(env, solution, player=1) < 1e-6
     reply = ssbrl.solve(ssbrl.AgainstOpponent(env, None, player=1))
     assert_allclose(as_policy(reply, env, 1).probabilities, reply.policy.probabilities)
+
+
+def test_a_states_name_is_refused_with_the_way_to_its_number():
+    model = ssbrl.MarkovGame.from_step("new", lambda state, action: [(1, "worn", action)], 2, 0.9)
+    policy = ssbrl.solve(model).policy
+    with pytest.raises(ValueError, match=r"Pass model.states.index\('worn'\)"):
+        policy.predict("worn")
+    assert policy.predict(model.states.index("worn"))[0] == 1
