@@ -161,7 +161,8 @@ class Agent(Savable):
 
     def _as_tree(self, values: Tree | None) -> Tree | None:
         """Return each value as a tree. A function that came in by its name is left to `load`."""
-        given = {"preference": self.signature.preference, **(self.constructor_arguments or {})}
+        given = {"preference": self.signature.preference}
+        given |= {name: value for name, value in _with_defaults(self).items() if callable(value)}
         tree = {}
         for name, value in (values or {}).items():
             try:
@@ -189,12 +190,14 @@ def untrained_copy(agent: Agent, source: Source, seed: int) -> Agent:
 
 def all_settings(agent: Agent) -> Tree:
     """Return what a checkpoint must share with an agent: its settings, and a user's arguments."""
-    if _is_ours(type(agent)):
-        return agent.get_settings()
+    own = {} if _is_ours(type(agent)) else _with_defaults(agent)
+    return {name: _described(value) for name, value in own.items()} | agent.get_settings()
+
+
+def _with_defaults(agent: Agent) -> Tree:
     parameters = inspect.signature(type(agent)).parameters.values()
     defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
-    own = defaults | (agent.constructor_arguments or {})
-    return {name: _described(value) for name, value in own.items()} | agent.get_settings()
+    return defaults | (agent.constructor_arguments or {})
 
 
 def _is_ours(kind: type) -> bool:

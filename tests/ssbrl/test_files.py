@@ -3,6 +3,7 @@ import inspect
 import io
 import json
 import os
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -14,7 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ssbrl
 from ssbrl.io import archive
 from ssbrl.training.registry import KINDS
-from tests.ssbrl.released import CHECKPOINTS, OBJECTS, Tallier, fingerprint, square
+from tests.ssbrl import released
+from tests.ssbrl.released import CHECKPOINTS, OBJECTS, fingerprint, opened, square
 
 RELEASED = sorted((Path(__file__).parent / "released").glob("version-*"))
 RUNS = [file for folder in RELEASED for file in sorted(folder.glob("*-run.ssbrl"))]
@@ -49,7 +51,7 @@ def test_what_a_release_saved_still_behaves_as_it_did(folder):
     expected = json.loads((folder / "behaviour.json").read_text())
     assert expected
     for name, behaviour in expected.items():
-        loaded = ssbrl.load(folder / f"{name}.ssbrl", features=square, classes=[Tallier])
+        loaded = opened(folder / f"{name}.ssbrl")
         assert_allclose(fingerprint(loaded), behaviour, atol=1e-5, err_msg=name)
 
 
@@ -58,15 +60,60 @@ def test_a_released_checkpoint_resumes(file, tmp_path):
     name = file.stem
     (tmp_path / "run").write_bytes(file.read_bytes())
     resumed, whole = CHECKPOINTS[name](2, tmp_path / "run"), CHECKPOINTS[name](2, None)
-    assert_allclose(fingerprint(resumed), fingerprint(whole), atol=1e-8)
+    if name == "vector-run":  # Its episodes begin afresh.
+        assert resumed.visits.sum() == whole.visits.sum()
+        assert (resumed.visits >= opened(file).visits).all()
+    else:  # A network's rounding depends on the processor.
+        tolerance = 1e-3 if name.startswith("deep") else 1e-8
+        assert_allclose(fingerprint(resumed), fingerprint(whole), atol=tolerance)
+
+
+def assert_holds(tree, part, place):
+    if isinstance(part, dict):
+        for key, value in part.items():
+            assert key in tree, f"{place} has lost {key}"
+            assert_holds(tree[key], value, f"{place}/{key}")
+    elif isinstance(part, list | tuple):
+        for own, value in zip(tree, part, strict=True):
+            assert_holds(own, value, place)
+    else:
+        assert_array_equal(tree, part, err_msg=place)
+
+
+def test_loading_loses_nothing_that_a_file_of_this_version_holds(tmp_path):
+    for file in RELEASED[-1].glob("*.ssbrl"):
+        ssbrl.save(opened(file), tmp_path / "again")
+        again, first = (archive.read(each)["object"] for each in (tmp_path / "again", file))
+        assert_holds(again, first, file.stem)
+
+
+@pytest.mark.parametrize("folder", RELEASED[1:], ids=lambda folder: folder.name)
+def test_released_verdicts_are_reused(folder, tmp_path):
+    path = shutil.copy(folder / "verdicts-on-labels.csv", tmp_path)
+    judge = released.exit_judge(path=path)
+    assert judge.asked == 9
+    for preference in (judge.preference, ssbrl.Preference.read(path)):
+        assert preference.labels[preference.maximal_lottery().argmax()] == "bottom left"
+    judge = released.word_judge(path=shutil.copy(folder / "verdicts-on-features.csv", tmp_path))
+    assert judge.asked == 3
+    assert judge("four", "b") > 0
+
+
+@pytest.mark.parametrize("folder", RELEASED[1:], ids=lambda folder: folder.name)
+def test_a_released_sweep_is_reused(folder, tmp_path):
+    # The end of a file's name follows the function's bytecode, which differs between Pythons.
+    fresh = released.swept(tmp_path).to_frame()
+    (ours,), (theirs,) = tmp_path.iterdir(), (folder / "sweep").iterdir()
+    assert ours.name.partition("-")[0] == theirs.name.partition("-")[0]
+    shutil.copy(theirs, ours)
+    assert str(released.swept(tmp_path).to_frame()) == str(fresh)
+    assert ours.read_bytes() == theirs.read_bytes()
 
 
 @pytest.mark.parametrize("name", OBJECTS)
 def test_every_kind_survives_a_round_trip(name, tmp_path):
     ssbrl.save(original := OBJECTS[name](), tmp_path / "file")
-    assert_array_equal(
-        fingerprint(ssbrl.load(tmp_path / "file", features=square)), fingerprint(original)
-    )
+    assert_array_equal(fingerprint(opened(tmp_path / "file")), fingerprint(original))
 
 
 def test_a_users_function_is_asked_for_by_name(tmp_path):

@@ -3,7 +3,7 @@
 Write those that the current version lacks with: python -m tests.ssbrl.released
 """
 
-from collections import Counter
+from collections import Counter, OrderedDict, defaultdict, deque
 
 import gymnasium as gym
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 import ssbrl
 
 GRID = "ssbrl/IntransitiveGrid-v0"
+TINY_NETWORK = {"hidden": (4,), "updates": 8, "learning_rate": 0.1}
 
 
 def square(state):
@@ -46,8 +47,59 @@ def deep(name):
     return learnt(ssbrl.DeepSSB, name, {"steps": 1_500}, algorithm_kwargs=network, n_envs=4)
 
 
-def deep_minimax():
-    return on_game(ssbrl.DeepMinimax, features=square, hidden=(4,), updates=8, learning_rate=0.1)
+def deep_minimax(times=1, checkpoint=None):
+    return on_game(ssbrl.DeepMinimax, times, checkpoint, features=square, **TINY_NETWORK)
+
+
+def turns():
+    """Return a continuous log of a game in turns."""
+    rows = np.arange(24)
+    points = np.column_stack([rows % 2, np.sin(rows).round(2)]).astype(np.float32)
+    moving = np.column_stack([rows >= 0, rows % 2 == 0])
+    masks = {"masks": moving, "opponent_masks": moving ^ [False, True]}
+    masks |= {f"next_{name}": np.roll(mask, -1, axis=0) for name, mask in masks.items()}
+    own, other = (rows // 2 % 2 * (rows % 2 == seat) for seat in (0, 1))
+    columns = (points, own, (own + other) * points[:, 1], np.roll(points, -1, axis=0))
+    ends = {"terminated": rows % 12 == 5, "episodes": rows // 6}
+    return ssbrl.Transitions(*columns, opponent_actions=other, discount=0.9, **masks, **ends)
+
+
+def in_turns(kind, **settings):
+    return learnt(kind, turns(), {"iterations": 2}, **settings)
+
+
+def linear_in_turns():
+    return in_turns(ssbrl.LSPI, features=ssbrl.PolynomialFeatures(degree=1), ridge="auto")
+
+
+def doses():
+    rows = np.arange(24)
+    ends = [["died", ("cured", 2)][row % 5 < 2 + row % 2] for row in range(24)]
+    columns = (rows // 12, rows % 2, None, None)
+    return ssbrl.Transitions(*columns, episodes=rows, outcomes=ends, same_start=True)
+
+
+def from_outcomes(times, checkpoint):
+    cure = ssbrl.Preference.dominance([0, 1], labels=["died", ("cured", 2)])
+    budget = {"iterations": 2 * times, "checkpoint": checkpoint}
+    return learnt(ssbrl.ModelBasedSSB, doses(), budget, preference=cure)
+
+
+def longer(x, y):
+    return len(x) - len(y)
+
+
+def exit_judge(**options):
+    return ssbrl.Judge(longer, labels=["bottom left", "top left", "top right"], budget=9, **options)
+
+
+def word_judge(**options):
+    return ssbrl.Judge(longer, features=lambda word: [len(word), 0.1], budget=9, **options)
+
+
+def judged():
+    budget = {"steps": 60, "eval_every": 60}
+    return learnt(ssbrl.ModelBasedSSB, GRID, budget, preference=exit_judge(seed=0))
 
 
 def named():
@@ -94,12 +146,78 @@ class Tallier(ssbrl.BatchAgent):
         return ssbrl.TabularPolicy(table / table.sum(axis=1, keepdims=True))
 
 
+class Repeater(Tallier):
+    """It counts the log again in each iteration, so a run resumes by replay."""
+
+    def fit(self, log):
+        while True:
+            yield from super().fit(log)
+
+
 def in_rounds(times, checkpoint):
     budget = {"steps": 40 * times, "rounds": 2 * times, "checkpoint": checkpoint}
     return learnt(Tallier, GRID, budget, prior=2)
 
 
+class Hoarder(ssbrl.OnlineAgent):
+    """A user's agent for a game, with an attribute of each kind that needs no saving code."""
+
+    def __init__(self, env, *, features=square):
+        super().__init__(env)
+        self.features, self.earned = features, np.ones((3, 2))
+        self.recent, self.totals = deque(maxlen=2), defaultdict(float)
+        self.others = OrderedDict(sets=[{1}, frozenset("a")], nested={(0, "x"): (-np.inf, None)})
+        self.others |= {"space": self.action_space, "first": self.policy, "flag": np.True_}
+
+    def act(self, observation, *, action_masks=None, lane=0):
+        return tuple(self.rng.integers(2, size=2))
+
+    def observe(self, observation, action, reward, *_, lane=0):
+        self.recent.append(reward)
+        self.totals[action] += sum(self.recent)
+        self.earned[observation, action[0]] += self.totals[action] * self.features(observation)[2]
+
+    @property
+    def policy(self):
+        return ssbrl.TabularPolicy(self.earned / self.earned.sum(axis=1, keepdims=True))
+
+
+def hoarding(times, checkpoint):
+    def step(state, action, reply):
+        return [(0.5, state, action), (0.5, (state + 1) % 3, reply)]
+
+    env = ssbrl.ModelEnv(ssbrl.MarkovGame.from_step(0, step, 2, 0.9, opponent_actions=2))
+    return learnt(Hoarder, env, {"steps": 9 * times, "eval_every": 9, "checkpoint": checkpoint})
+
+
+def in_lanes(times, checkpoint):
+    budget = {"steps": 51 * times, "eval_every": 51, "checkpoint": checkpoint}
+    return learnt(ssbrl.SSBQLearning, gym.make_vec(GRID, 2), budget)
+
+
+def curve(seed, size):
+    return [{"steps": 1, "loss": np.nan}, {"steps": 2, "loss": size, "best": np.arange(2)}]
+
+
+def swept(folder):
+    return ssbrl.sweep(curve, settings={"size": {"half": 0.5}}, seeds=1, checkpoint=folder)
+
+
+def opened(path):
+    """Load a file, with all the code that any of them needs."""
+    code = {"features": square, "preference": exit_judge()}
+    return ssbrl.load(path, classes=[Hoarder, Repeater, Tallier], **code)
+
+
 OBJECTS = {
+    "turns-log": turns,
+    "same-start-log": doses,
+    "turns-lspi": linear_in_turns,
+    "turns-linear-policy": lambda: linear_in_turns().opponent_policy,
+    "turns-deep-minimax": lambda: in_turns(ssbrl.DeepMinimax, **TINY_NETWORK),
+    "turns-network-policy": lambda: in_turns(ssbrl.DeepMinimax, **TINY_NETWORK).policy.greedy(),
+    "fitted-grid-policy": lambda: on_cartpole(ssbrl.RBFFeatures(centers=2)).policy,
+    "judged": judged,
     "same-start-q-learning": lambda: two_starts(ssbrl.SSBQLearning),
     "same-start-model-based": lambda: two_starts(ssbrl.ModelBasedSSB),
     "lspi-fitted-grid": lambda: on_cartpole(ssbrl.RBFFeatures(centers=2)),
@@ -126,6 +244,11 @@ CHECKPOINTS = {
     "model-based-ssb-run": lambda times, path: on_grid(ssbrl.ModelBasedSSB, times, path),
     "lspi-run": lambda times, path: on_game(ssbrl.LSPI, times, path, softened=False),
     "own-agent-rounds-run": in_rounds,
+    "own-fitter-run": lambda times, path: on_game(Repeater, times, path),
+    "own-player-run": hoarding,
+    "vector-run": in_lanes,
+    "logged-ssb-run": from_outcomes,
+    "deep-minimax-run": deep_minimax,
     "minimax-run": lambda times, path: on_game(ssbrl.ModelBasedMinimax, times, path),
 }
 
@@ -135,8 +258,11 @@ def fingerprint(saved):
     if isinstance(saved, ssbrl.Preference):
         return saved.matrix[saved.index(("b", 1.5))]
     if isinstance(saved, ssbrl.Transitions):
-        ends = saved.outcome_positions(["died", ("cured", 2)])[saved.by_episode.outcomes]
-        return np.r_[saved.next_state_numbers, saved.rewards, saved.probabilities, ends]
+        columns = [saved.next_state_numbers, saved.rewards, saved.probabilities]
+        if saved.outcome_labels:
+            columns += [saved.outcome_positions(["died", ("cured", 2)])[saved.by_episode.outcomes]]
+        columns += [saved.opponent_actions, saved.masks, saved.next_opponent_masks]
+        return np.concatenate([each for each in columns if each is not None], axis=None)
     policy = getattr(saved, "policy", saved)
     if isinstance(policy, ssbrl.MixturePolicy):
         return np.concatenate([policy.weights, *map(fingerprint, policy.members)])
@@ -146,4 +272,4 @@ def fingerprint(saved):
     if isinstance(space, gym.spaces.Discrete):
         return policy.distribution(np.arange(space.n)).ravel()
     points = np.sin(np.arange(8 * space.shape[0])).reshape(8, -1) / 5
-    return policy.predict(points)[0].ravel()
+    return policy.seed(0).predict(points)[0].ravel()

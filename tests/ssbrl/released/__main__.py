@@ -3,7 +3,7 @@ from pathlib import Path
 
 import ssbrl
 from ssbrl.io.archive import VERSION
-from tests.ssbrl.released import CHECKPOINTS, OBJECTS, fingerprint
+from tests.ssbrl.released import CHECKPOINTS, OBJECTS, exit_judge, fingerprint, swept, word_judge
 
 folder = Path(__file__).parent / f"version-{VERSION}"
 folder.mkdir(exist_ok=True)
@@ -18,3 +18,10 @@ for name in sorted((OBJECTS | CHECKPOINTS).keys() - behaviour.keys()):
         ssbrl.save(saved := OBJECTS[name](), path)
     behaviour[name] = fingerprint(saved).round(7).tolist()
 record.write_text(json.dumps(behaviour) + "\n")
+
+if not (folder / "sweep").exists():
+    swept(folder / "sweep")
+if not (path := folder / "verdicts-on-labels.csv").exists():
+    exit_judge(path=path, seed=0).maximal_lottery()
+if not (path := folder / "verdicts-on-features.csv").exists():
+    word_judge(path=path, seed=0).spend_on_pairs(["café", "a", "bb"], ["a", "bb", "café"])
