@@ -1,7 +1,9 @@
-"""A log's columns: checked against each other, numbered, and kept from changing underfoot."""
+"""A log's columns: checked against each other, numbered, and checked again once edited."""
 
 import copy
 import inspect
+import warnings
+import zlib
 from functools import cached_property
 from typing import Literal, Self
 
@@ -12,7 +14,7 @@ from ssbrl import checks
 from ssbrl.aliases import Bools, Ints, Space
 from ssbrl.data import columns as checked
 from ssbrl.data import episodes as episodic
-from ssbrl.data.columns import SPACES, Arguments, Column, column, flags, in_space
+from ssbrl.data.columns import SPACES, Arguments, column, flags, in_space
 from ssbrl.data.episodes import EpisodeRows, Episodes
 from ssbrl.spaces import Index, is_finite
 
@@ -24,9 +26,10 @@ class CheckedLog:
     action_numbers, reply_numbers: [n]. Without an opponent, every reply is 0.
     outcome_labels: the distinct outcomes, sorted if they can be.
     outcome_numbers: [n], into those on an episode's last row, and otherwise NO_OUTCOME.
-    """
 
-    _is_built = False
+    These follow from the columns, which a user may edit. So each way into a log, `signature` and
+    `within` among them, begins with `_refresh`.
+    """
 
     def __init__(
         self,
@@ -58,18 +61,17 @@ class CheckedLog:
         self.discount = (
             None if discount is None else checks.number("discount", discount, low=0, high=1)
         )
-        self.same_start = bool(checks.one_of("same_start", same_start, (False, True)))
         self.probabilities = (
             None if probabilities is None else checked.probability_column(probabilities, n)
         )
         given = (observation_space, action_space, opponent_space)
         self._inferred = [name for name, space in zip(SPACES, given, strict=True) if space is None]
 
-        self._are_unrelated = episodes is False
-        self._ids = (
-            None if episodes is None or episodes is False else column("episodes", episodes, n)
-        )
-        rows = None if self._ids is None else EpisodeRows.of(self._ids)
+        self._goes_by_order = episodes is None
+        self.episodes = rows = None
+        if episodes is not None and episodes is not False:
+            self.episodes = column("episodes", episodes, n)
+            rows = EpisodeRows.of(self.episodes)
         self.observations = column("observations", observations, n)
         if next_observations is not None:
             self.next_observations = column("next_observations", next_observations, n)
@@ -115,34 +117,22 @@ class CheckedLog:
             if not (kept := self.terminated | ~rows.is_last).any():
                 raise ValueError("No row terminates or has a later one, so none is a transition.")
         self._keep(kept)
-        if self.same_start:
-            episodic.check_starts_repeat(self.by_episode, is_finite(observation_space))
-        self._is_built = True
+        self.same_start = same_start
 
     def __len__(self) -> int:
         return len(self.rewards)
 
-    def __setattr__(self, name: str, value: object) -> None:
-        """Build the log afresh when a column is replaced, so that all that follows from it does."""
-        if not self._is_built or name not in _ARGUMENTS:
-            super().__setattr__(name, value)
-            return
-        given: Arguments = {"episodes": False if self._are_unrelated else self._ids}
-        given |= {"same_start": self.same_start, name: value}
-        self.__dict__ = vars(type(self)(**self._as_given() | given))
-
-    @cached_property
-    def episodes(self) -> Column | None:
-        """[n], each row's episode, as given or as found from their order; None if it has none."""
-        if self._ids is not None or self._are_unrelated:
-            return self._ids
-        return episodic.ids_from_order(self.state_numbers, self.next_state_numbers, self.terminated)
-
     @property
-    def outcomes(self) -> Column | None:
-        """[n], each episode's label on its last row and None elsewhere; None if it has none."""
-        labels = checked.objects([*self.outcome_labels, None])
-        return labels[self.outcome_numbers] if self.outcome_labels else None
+    def same_start(self) -> bool:
+        """Whether an episode is compared only with those that began in the same state."""
+        return self._same_start
+
+    @same_start.setter
+    def same_start(self, value: bool) -> None:
+        if checks.one_of("same_start", value, (False, True)):
+            self._refresh()
+            episodic.check_starts_repeat(self.by_episode, is_finite(self.observation_space))
+        self._same_start = bool(value)
 
     @cached_property
     def by_episode(self) -> Episodes:
@@ -157,49 +147,79 @@ class CheckedLog:
         return episodic.episodes_of(EpisodeRows.of(self.episodes), *facts)
 
     def _arguments(self) -> Arguments:
-        arguments = {name: getattr(self, name) for name in _ARGUMENTS if name != "same_start"}
-        return arguments | {"episodes": False if self.episodes is None else self.episodes}
+        self._refresh()
+        own = {name: vars(self)[name] for name in _ARGUMENTS}
+        return own | {"episodes": False if self.episodes is None else self.episodes}
 
     def _as_given(self) -> Arguments:
         return self._arguments() | dict.fromkeys(self._inferred)
 
+    def _refresh(self) -> None:
+        """Build the log again if any argument has been replaced, or edited in place."""
+        own = {name: vars(self)[name] for name in _ARGUMENTS}
+        checksums = {name: _checksum(value) for name, value in own.items()}
+        if not (edited := {name for name in own if checksums[name] != self._checksums[name]}):
+            return
+        inferred: Arguments = dict.fromkeys(self._inferred)
+        if self._goes_by_order or self.episodes is None:
+            inferred["episodes"] = None if self._goes_by_order else False
+        arguments = own | {name: inferred[name] for name in inferred.keys() - edited}
+        while True:
+            try:
+                fresh = vars(self._rebuilt(arguments))
+                break
+            except checked.UnfitColumnError as error:
+                if error.name in edited:
+                    raise
+                notice = f"The edited log no longer fits its {error.name}, and drops them. {error}"
+                warnings.warn(notice, stacklevel=2)
+                arguments[error.name] = None
+        # The user may still hold an array, and edit it again.
+        held = {name: own[name] for name in own if checksums[name] == fresh["_checksums"][name]}
+        self._forget()
+        vars(self).update(fresh | held)
+
     def _rebuilt(self, arguments: Arguments) -> Self:
         # A part of a log keeps same_start, though its own few starts may not repeat.
         log = type(self)(**arguments)
-        vars(log)["same_start"] = self.same_start
+        vars(log)["_same_start"] = self.same_start
         return log
 
-    def _part(self, rows: Ints | Bools, ids: Ints | None = None) -> Self:
+    def _part(self, rows: Ints | Bools, **replaced: Ints) -> Self:
         part = copy.copy(self)
-        if ids is None and self.episodes is not None:
-            ids = self.episodes[rows]
-        CheckedLog._keep(part, rows)
-        vars(part).update(_ids=ids, _are_unrelated=ids is None)
+        CheckedLog._keep(part, rows, _goes_by_order=False, **replaced)
         return part
 
-    def _keep(self, rows: Ints | Bools | slice) -> None:
-        """Keep some rows of every column, read-only so that nothing cached can go stale."""
-        for name, value in list(vars(self).items()):
-            if isinstance(getattr(type(self), name, None), cached_property):
-                del vars(self)[name]
-            elif isinstance(value, np.ndarray):
-                vars(self)[name] = value[rows]
-                vars(self)[name].flags.writeable = False
+    def _keep(self, rows: Ints | Bools | slice, **replaced: object) -> None:
+        """Keep some rows of every column, replace some attributes, and note how the log stands."""
+        own = vars(self)
+        own |= {name: each[rows] for name, each in own.items() if isinstance(each, np.ndarray)}
+        own |= replaced
+        self._forget()
+        self._checksums = {name: _checksum(own[name]) for name in _ARGUMENTS}
+
+    def _forget(self) -> None:
+        for name in ("by_episode", "tally"):
+            vars(self).pop(name, None)
 
     def _settle_endings(self, rows: EpisodeRows | None, are_flagged: bool, has_next: bool) -> None:
         """Make terminated, the outcomes and the episodes agree, or say where they cannot."""
         states = (self.state_numbers, self.next_state_numbers)
         if rows is not None:
             episodic.check_continuity(rows, *states, self.terminated)
+        if self.outcome_labels and rows is None and not are_flagged:
+            self.terminated = episodic.endings_from_outcomes(*states, self.outcome_numbers)
+        if self._goes_by_order:
+            self.episodes = episodic.ids_from_order(*states, self.terminated)
+        self.outcomes = None
         if self.outcome_labels:
-            if rows is None and not are_flagged:
-                self.terminated = episodic.endings_from_outcomes(*states, self.outcome_numbers)
             if self.episodes is None:
                 rule = "Outcomes need episodes. Give them ids, or put the rows in order of time"
                 raise checked.UnfitColumnError("outcomes", None, rule)
             self.outcome_numbers = episodic.final_outcomes(
                 rows or EpisodeRows.of(self.episodes), self.terminated, self.outcome_numbers
             )
+            self.outcomes = checked.objects([*self.outcome_labels, None])[self.outcome_numbers]
             if not (are_flagged and has_next):
                 self.terminated |= self.outcome_numbers >= 0
         elif rows is not None and not (are_flagged or has_next):
@@ -214,9 +234,9 @@ class CheckedLog:
             return before, None
         available = flags(f"next_{name}", after, shape)
         stuck = ~available.any(axis=1) & ~self.terminated
-        if stuck.any() and self._ids is not None:
+        if stuck.any() and self.episodes is not None and not self._goes_by_order:
             # Many envs offer nothing after a time-out, though the state still has its actions.
-            is_cut = stuck & EpisodeRows.of(self._ids).is_last
+            is_cut = stuck & EpisodeRows.of(self.episodes).is_last
             available[is_cut], stuck[is_cut] = True, False
         if stuck.any():
             raise ValueError(
@@ -227,4 +247,12 @@ class CheckedLog:
         return before, available
 
 
-_ARGUMENTS = tuple(inspect.signature(CheckedLog).parameters)
+_ARGUMENTS = [name for name in inspect.signature(CheckedLog).parameters if name != "same_start"]
+
+
+def _checksum(value: object) -> tuple[object, ...]:
+    if not isinstance(value, np.ndarray):
+        return type(value), value
+    # Objects are summed by their addresses, which no others can take while these are held.
+    held = value.tolist() if value.dtype == object else None
+    return value.dtype.str, value.shape, zlib.crc32(value.tobytes()), held

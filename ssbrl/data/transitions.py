@@ -45,8 +45,8 @@ class Transitions(CheckedLog, archive.Savable):
     probabilities: [n], the logger's chance of the action that it took; the first player's.
     same_start: whether an episode is compared only with those that began in the same state.
 
-    A log keeps read-only copies of its columns, as attributes of the same names. To change one,
-    assign a new array to it.
+    A log keeps copies of its columns, as attributes of the same names. They may be edited or
+    replaced: the log is checked again when it is next used.
 
     >>> ssbrl.Transitions(["new", "worn"], ["run", "fix"], [5, -1], ["worn", "new"])
     Transitions(2 steps of an MDP)
@@ -112,6 +112,7 @@ class Transitions(CheckedLog, archive.Savable):
         >>> log.coverage().unseen
         [('new', 'fix'), ('worn', 'run')]
         """
+        self._refresh()
         return coverage_of(self)
 
     def behaviour(self, *, player: int = 0) -> TabularPolicy:
@@ -124,7 +125,7 @@ class Transitions(CheckedLog, archive.Savable):
         >>> ssbrl.Transitions([0] * 4, [0, 1, 1, 1], [0] * 4, [0] * 4).behaviour().probabilities
         array([[0.25, 0.75]])
         """
-        checks.one_of("player", player, (0,) if self.opponent_space is None else (0, 1))
+        checks.one_of("player", player, (0,) if self.signature.opponent_space is None else (0, 1))
         if not is_finite(self.observation_space):
             raise ValueError(
                 "behaviour counts the actions taken in each state, but this log's observations are "
@@ -146,6 +147,7 @@ class Transitions(CheckedLog, archive.Savable):
         >>> log.split(0.75, seed=0)
         (Transitions(6 steps of an MDP), Transitions(2 steps of an MDP))
         """
+        self._refresh()
         owners = np.arange(len(self)) if self.episodes is None else self.by_episode.numbers
         count = int(owners.max()) + 1
         size = round(checks.number("fraction", fraction, low=0, high=1) * count)
@@ -183,6 +185,7 @@ class Transitions(CheckedLog, archive.Savable):
     @property
     def signature(self) -> Signature:
         """The spaces, the discount and same_start."""
+        self._refresh()
         played_in = (self.observation_space, self.action_space, self.opponent_space)
         return Signature(*played_in, discount=self.discount, same_start=self.same_start)
 
@@ -206,14 +209,16 @@ class Transitions(CheckedLog, archive.Savable):
         if not len(chosen):
             raise ValueError("Choose at least one episode.")
         ids = np.repeat(np.arange(len(chosen)), self.by_episode.lengths[chosen])
-        return self._part(self.by_episode.rows_of(chosen), ids)
+        return self._part(self.by_episode.rows_of(chosen), episodes=ids)
 
     def within(self, signature: Signature) -> Self:
         """Return the log in an agent's spaces, where its own were inferred or order keys otherwise.
 
         signature: the agent's.
         """
-        own, theirs = ({name: getattr(x, name) for name in SPACES} for x in (self, signature))
+        own, theirs = (
+            {x: getattr(each, x) for x in SPACES} for each in (self.signature, signature)
+        )
         wanted = {name: theirs[name] for name in self._inferred if own[name] is not None}
         is_reordered = any(map(rearranging.differ_in_order, own.values(), theirs.values()))
         if own | wanted == own and not is_reordered:
@@ -226,6 +231,7 @@ class Transitions(CheckedLog, archive.Savable):
         complete: whether names, spaces, discount, episodes, outcomes and probabilities count, as
             well as the numbered steps and their masks.
         """
+        self._refresh()
         if complete:
             episodes = None if self.episodes is None else self.by_episode.numbers
             names = [
@@ -247,12 +253,13 @@ class Transitions(CheckedLog, archive.Savable):
 
     def get_state(self) -> archive.Tree:
         """Return what the constructor would judge afresh, for `save`."""
+        self._refresh()
         return {"inferred": self._inferred, "same_start": self.same_start}
 
     def set_state(self, state: archive.Tree) -> None:
         """Take back what `get_state` returned, for `load`."""
         self._inferred = [name for name in SPACES if name in state["inferred"]]
-        vars(self)["same_start"] = bool(state["same_start"])
+        self._same_start = bool(state["same_start"])
 
     @classmethod
     def from_settings(cls, settings: archive.Tree) -> Self:

@@ -29,11 +29,12 @@ SEATS = ("action_space", "opponent_space")
 
 def with_actions_of(log: Transitions, thing: PolicyLike, player: int) -> Transitions:
     """Return the log with a policy's actions, where its own were inferred from those it shows."""
-    policy, own = _unwrapped(thing), getattr(log, SEATS[player])
+    policy, signature = _unwrapped(thing), log.signature
+    own = getattr(signature, SEATS[player])
     acted = getattr(policy, "action_space", own)
     if _is_bare(policy) and (not isinstance(own, spaces.Discrete) or own.n == acted.n):
         return log
-    return log.within(replace(log.signature, **{SEATS[player]: acted}))
+    return log.within(replace(signature, **{SEATS[player]: acted}))
 
 
 def members(log: Transitions, thing: PolicyLike, player: int) -> list[tuple[float, Policy]]:

@@ -210,15 +210,3 @@ def test_a_log_owns_its_columns():
     for name, array in given.items():
         array[:] = 0
         assert_array_equal(getattr(log, name), kept[name])
-        with pytest.raises(ValueError, match="read-only"):
-            getattr(log, name)[0] = 0
-
-
-def test_a_column_that_is_replaced_is_checked_and_leaves_nothing_stale():
-    log = Transitions([0, 1], [0, 0], [1, 2], [1, 0])
-    assert (log.tally.rewards.tolist(), len(log.by_episode)) == ([1, 2], 1)
-    log.rewards, log.terminated, log.observations = 2 * log.rewards, [True, False], [2, 1]
-    assert (log.tally.rewards.tolist(), len(log.by_episode)) == ([4, 2], 2)
-    with pytest.raises(ValueError, match="discount"):
-        log.discount = 2
-    assert (log.discount, log.observation_space) == (None, spaces.Discrete(3))
