@@ -5,6 +5,7 @@ import inspect
 import warnings
 import zlib
 from functools import cached_property
+from itertools import chain
 from typing import Literal, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from ssbrl import checks
 from ssbrl.aliases import Bools, Ints, Space
 from ssbrl.data import columns as checked
 from ssbrl.data import episodes as episodic
-from ssbrl.data.columns import SPACES, Arguments, column, flags, in_space
+from ssbrl.data.columns import SPACES, USES, Arguments, column, flags, in_space
 from ssbrl.data.episodes import EpisodeRows, Episodes
 from ssbrl.spaces import Index, is_finite
 
@@ -160,10 +161,10 @@ class CheckedLog:
         checksums = {name: _checksum(value) for name, value in own.items()}
         if not (edited := {name for name in own if checksums[name] != self._checksums[name]}):
             return
-        inferred: Arguments = dict.fromkeys(self._inferred)
-        if self._goes_by_order or self.episodes is None:
-            inferred["episodes"] = None if self._goes_by_order else False
-        arguments = own | {name: inferred[name] for name in inferred.keys() - edited}
+        inferred = [name for name in self._inferred if name not in edited]
+        arguments = own | {name: None for name in inferred if edited & set(chain(*USES[name]))}
+        if "episodes" not in edited and (self._goes_by_order or self.episodes is None):
+            arguments["episodes"] = None if self._goes_by_order else False
         while True:
             try:
                 fresh = vars(self._rebuilt(arguments))
@@ -177,7 +178,7 @@ class CheckedLog:
         # The user may still hold an array, and edit it again.
         held = {name: own[name] for name in own if checksums[name] == fresh["_checksums"][name]}
         self._forget()
-        vars(self).update(fresh | held)
+        vars(self).update(fresh | held, _inferred=inferred)
 
     def _rebuilt(self, arguments: Arguments) -> Self:
         # A part of a log keeps same_start, though its own few starts may not repeat.

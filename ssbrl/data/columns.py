@@ -19,8 +19,14 @@ Arguments: TypeAlias = dict[str, Any]
 
 # Whole numbers past this, and far sparser than the log, are identifiers rather than positions.
 LARGEST_POSITION = 100_000
-SPACES = ("observation_space", "action_space", "opponent_space")
 MASKS = (("masks", "next_masks"), ("opponent_masks", "next_opponent_masks"))
+# Each space, with the columns that hold its elements and the masks over it.
+USES = {
+    "observation_space": (("observations", "next_observations"), ()),
+    "action_space": (("actions",), MASKS[0]),
+    "opponent_space": (("opponent_actions",), MASKS[1]),
+}
+SPACES = tuple(USES)
 
 
 class UnfitColumnError(ValueError):

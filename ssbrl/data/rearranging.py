@@ -6,20 +6,13 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl.aliases import Ints, Space
-from ssbrl.data.columns import MASKS, SPACES, Arguments, Column, as_column, numbered, objects
+from ssbrl.data.columns import MASKS, SPACES, USES, Arguments, Column, as_column, numbered, objects
 from ssbrl.data.roles import ROLES
 from ssbrl.io.archive import Tree
 from ssbrl.spaces import Index, is_finite
 
 if TYPE_CHECKING:
     import pandas as pd
-
-# Each space, with the columns that hold its elements and the masks over it.
-_USES = {
-    "observation_space": (("observations", "next_observations"), ()),
-    "action_space": (("actions",), MASKS[0]),
-    "opponent_space": (("opponent_actions",), MASKS[1]),
-}
 
 
 def joined(first: Arguments, second: Arguments) -> Arguments:
@@ -35,7 +28,7 @@ def joined(first: Arguments, second: Arguments) -> Arguments:
                 f"{second[name]}."
             )
     second = rekeyed(second, both)
-    for name in ("rewards", "terminated", *(x for names, _ in _USES.values() for x in names)):
+    for name in ("rewards", "terminated", *(x for names, _ in USES.values() for x in names)):
         both[name] = None if first[name] is None else _stacked(name, first[name], second[name])
 
     for name in (*MASKS[0], *MASKS[1]):
@@ -58,7 +51,7 @@ def rekeyed(arguments: Arguments, wanted: Arguments) -> Arguments:
     Two Dict spaces are equal though their keys come in different orders, and so their columns.
     """
     arguments = dict(arguments)
-    for name, (columns, masks) in _USES.items():
+    for name, (columns, masks) in USES.items():
         if not differ_in_order(arguments[name], wanted[name]):
             continue
         old, new = Index(arguments[name]), Index(wanted[name])

@@ -121,6 +121,14 @@ def test_an_edit_keeps_what_was_given():
         log.same_start = True
 
 
+def test_a_part_keeps_the_spaces_of_the_whole_until_its_own_columns_change():
+    part, _ = Transitions(ROWS, ROWS % 2, ROWS, ROWS, episodes=False).split(0.05, seed=0)
+    part.rewards += 1
+    assert part.behaviour().observation_space == spaces.Discrete(len(ROWS))
+    part.observations[0] = 500
+    assert part.behaviour().observation_space == spaces.Discrete(501)
+
+
 @pytest.mark.parametrize("copied", [copy.deepcopy, lambda log: pickle.loads(pickle.dumps(log))])
 def test_an_edit_reaches_a_copy_only_if_it_came_first(copied):
     log = Transitions(["a", "b"], ["go", "go"], [1, 2], ["b", "a"])
