@@ -39,10 +39,8 @@ class Garnet(ModelEnv):
         instance: int = 0,
         render_mode: str | None = None,
     ) -> None:
-        states, actions = (
-            checks.whole_number("states", states),
-            checks.whole_number("actions", actions),
-        )
+        states = checks.whole_number("states", states)
+        actions = checks.whole_number("actions", actions)
         branching = checks.whole_number("branching", branching)
         sparsity = checks.number("sparsity", sparsity, low=0, high=1)
         checks.one_of("kind", kind, (1, 2))

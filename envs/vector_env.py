@@ -31,7 +31,7 @@ class ModelVectorEnv(VectorEnv):
         **arguments: object,
     ) -> None:
         env = make(**arguments)
-        self.single_env, self.model, self._sampler = env, env.model, sampler_of(env.model)
+        self._env, self.model, self._sampler = env, env.model, sampler_of(env.model)
         self.num_envs = checks.whole_number("num_envs", num_envs)
         self.max_episode_steps, self._mode = None, AutoresetMode(autoreset_mode)
         if max_episode_steps not in (None, -1):  # As in gym.make, -1 lifts the limit.
@@ -56,7 +56,7 @@ class ModelVectorEnv(VectorEnv):
             seed = int(np.random.SeedSequence(given).generate_state(1)[0]) if given else None
         super().reset(seed=checks.optional_seed(seed))
         if seed is not None:  # As one env does, take up any edits to the model.
-            self.single_env.reset(seed=seed)
+            self._env.reset(seed=seed)
             self._sampler = sampler_of(self.model)
         chosen = np.array((options or {}).get("reset_mask", np.ones(self.num_envs)), dtype=bool)
         self._ended = ~chosen if self._ended is None else self._ended & ~chosen
@@ -66,7 +66,7 @@ class ModelVectorEnv(VectorEnv):
     def step(self, actions: Element) -> tuple[Element, Floats, Bools, Bools, Info]:
         if self._ended is None or (self._mode is AutoresetMode.DISABLED and self._ended.any()):
             raise gym.error.ResetNeeded("Some copies have no episode in progress. Call reset().")
-        choices = self.single_env.action_index.numbers(actions)
+        choices = self._env.action_index.numbers(actions)
         if choices.shape != (self.num_envs,):
             raise ValueError(f"Expected {self.num_envs} actions, but got {np.shape(actions)}.")
         rows = np.where(self._ended, _START, self.model.rows_of(self._states, choices))
@@ -89,10 +89,10 @@ class ModelVectorEnv(VectorEnv):
         return self._observations(), moves["reward"].copy(), terminated, truncated, infos
 
     def action_masks(self) -> Ints:
-        return np.hstack([mask[self._states] for mask in self.single_env.mask_tables])
+        return np.hstack([mask[self._states] for mask in self._env.mask_tables])
 
     def render(self) -> tuple[Any, ...]:
-        return tuple(self.single_env.render_state(state) for state in self._states.tolist())
+        return tuple(self._env.render_state(state) for state in self._states.tolist())
 
     def _restart(self, chosen: Bools) -> None:
         count = np.count_nonzero(chosen)
@@ -101,11 +101,11 @@ class ModelVectorEnv(VectorEnv):
         self._elapsed[chosen] = 0
 
     def _observations(self) -> Element:
-        return self.single_env.observation_index.elements(self._seen)
+        return self._env.observation_index.elements(self._seen)
 
     def _masks(self, given: Bools) -> Info:
         """In a game, each copy's entry is a pair of masks: [n, 2, A] where their sizes agree."""
-        masks = [mask.take(self._states, axis=0) for mask in self.single_env.mask_tables]
+        masks = [mask.take(self._states, axis=0) for mask in self._env.mask_tables]
         if self.players == 1:
             batch = masks[0]
         elif masks[0].shape == masks[1].shape:
@@ -117,7 +117,7 @@ class ModelVectorEnv(VectorEnv):
     def _final(self, ended: Bools, infos: Info) -> Info:
         last = np.full(self.num_envs, None, dtype=object)
         for lane in np.flatnonzero(ended).tolist():
-            last[lane] = self.single_env.observation_index.element(self._seen.item(lane))
+            last[lane] = self._env.observation_index.element(self._seen.item(lane))
         info = infos | {"_action_mask": ended}
         info["action_mask"][~ended] = 0
         return {"final_obs": last, "_final_obs": ended, "final_info": info, "_final_info": ended}

@@ -100,7 +100,7 @@ def _wrapped(thing: Any, observed: Space, acted: Space) -> Policy:
 class ArrayPolicy(TabularPolicy):
     """A user's bare array."""
 
-    reads_masks = False
+    _reads_masks = False
 
 
 class UniformPolicy(CategoricalPolicy):
@@ -129,7 +129,7 @@ class ActorPolicy(CategoricalPolicy):
     def __init__(self, network: Any, normalise: Callable[[Element], Element]) -> None:
         super().__init__(network.observation_space, network.action_space)
         self._network, self._normalise = network, normalise
-        self.reads_masks = "action_masks" in inspect.signature(network.predict).parameters
+        self._reads_masks = "action_masks" in inspect.signature(network.predict).parameters
 
     def _reads(self, shown: Space) -> bool:
         return list(digits(self.observation_space)) == list(digits(shown))

@@ -128,7 +128,7 @@ class Policy(Savable):
 class CategoricalPolicy(Policy):
     """A policy that gives each observation a distribution over finite actions."""
 
-    reads_masks = True  # Otherwise it is taken at its word, even where it picks a masked action.
+    _reads_masks = True  # Otherwise it is taken at its word, even where it picks a masked action.
 
     def __init__(self, observation_space: Space, action_space: Space) -> None:
         super().__init__(observation_space, action_space)
@@ -146,7 +146,7 @@ class CategoricalPolicy(Policy):
         >>> ssbrl.TabularPolicy([[0.2, 0.2, 0.6]]).distribution(0, action_masks=[1, 1, 0])
         array([0.5, 0.5, 0. ])
         """
-        if action_masks is None or not self.reads_masks:
+        if action_masks is None or not self._reads_masks:
             chances = self._chances(observation, None)
         else:
             masks = np.asarray(action_masks, dtype=bool)

@@ -102,7 +102,7 @@ class TabularPolicy(CategoricalPolicy):
         if self.observation_space != model.observation_space:
             return super().strategies(model, mask)
         table = self.probabilities[model.observations]
-        return [(1.0, normalised(table * mask, mask) if self.reads_masks else table)]
+        return [(1.0, normalised(table * mask, mask) if self._reads_masks else table)]
 
     def _chances(self, observation: Element, masks: Bools) -> Floats:
         if isinstance(observation, int | np.integer):

@@ -8,7 +8,7 @@ import numpy as np
 from ssbrl.data import Transitions, collect
 from ssbrl.interaction.seats import as_gymnasium
 from ssbrl.interaction.signature import Source, signature_of
-from ssbrl.interaction.stream import cut_when_negligible
+from ssbrl.interaction.stream import check_single, cut_when_negligible
 from ssbrl.io.archive import Tree
 from ssbrl.models import Model
 from ssbrl.policies import as_policy
@@ -32,6 +32,7 @@ class RoundsRun(Run):
                 f"rounds={rounds} needs an env to play in, and at least as many steps, as in "
                 "train(agent, env, steps=100_000, rounds=10)."
             )
+        check_single(env)
         agent.signature.check_spaces(signature_of(env))
         super().__init__(agent, rounds, model_behind(env, agent))
         self.evaluations, self.plan = rounds, plan

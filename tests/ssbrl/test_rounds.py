@@ -88,6 +88,8 @@ def test_rounds_need_a_batch_agent_and_an_env():
     for source, steps in [(log, None), (env, None), (env, 1)]:
         with pytest.raises(ValueError, match="needs an env.*steps"):
             ssbrl.train(Keeper(env), source, steps=steps, rounds=2)
+    with pytest.raises(ValueError, match="single env"):
+        ssbrl.train(Keeper(env, discount=0.9), gym.make_vec("FrozenLake-v1", 2), steps=9, rounds=2)
     with pytest.raises(ValueError, match="rounds must be a whole number"):
         ssbrl.train(Keeper(env), env, steps=10, rounds=np.nan)
 
