@@ -46,7 +46,7 @@ class SSBCallback(BaseCallback):
                 "favour early wins and late losses. Build it with gamma=1."
             )
         if not self._counts.size:
-            self._counts = np.zeros(len(self.training_env.get_attr("preference", 0)[0]))
+            self._counts = np.zeros(len(self.training_env.get_attr("preference", 0)[0].labels))
 
     def _on_rollout_start(self) -> None:
         if self._counts.any():

@@ -141,3 +141,14 @@ def test_a_model_sees_observations_as_its_vec_normalize_showed_them(name):
     model.policy.mlp_extractor.policy_net.register_forward_pre_hook(lambda _, x: seen.append(x[0]))
     ssbrl.evaluate(env := gym.make(name), model, episodes=2, seed=0)
     assert_allclose(seen[0][0], (env.reset(seed=0)[0] - 1) / 2, atol=1e-6)
+
+
+def test_the_callback_counts_the_outcomes_of_a_judge():
+    judge = ssbrl.Judge(lambda x, y: x - y, labels=[0, 1, 2])
+
+    def make():
+        return ssbrl.SSBReward(ssbrl.WithOutcomes(gym.make(DICE), lambda end: 1, judge))
+
+    model = PPO("MlpPolicy", make_vec_env(make), gamma=1, n_steps=16, batch_size=16, n_epochs=1)
+    model.learn(16, callback=(callback := ssbrl.SSBCallback()))
+    assert callback.frequencies.tolist() == [0, 1, 0]
