@@ -19,6 +19,8 @@ from ssbrl.spaces import Index
 if TYPE_CHECKING:
     import pandas as pd
 
+_BY_NUMBER = "For a state that from_step named, pass its number: model.states.index(name)."
+
 
 class TabularPolicy(CategoricalPolicy):
     """A table of the chance of each action at each observation.
@@ -107,12 +109,14 @@ class TabularPolicy(CategoricalPolicy):
     def _chances(self, observation: Element, masks: Bools) -> Floats:
         if isinstance(observation, int | np.integer):
             return self.probabilities[self._observations(observation)].copy()
-        if self.names and isinstance(observation, str | tuple) and observation in self.names:
-            raise ValueError(
-                f"The policy takes a state's number, as its env shows it, but got the name "
-                f"{observation!r}. Pass model.states.index({observation!r})."
-            )
-        return self.probabilities.take(self._observations.numbers(observation), axis=0)
+        if isinstance(observation, tuple) and observation in (self.names or ()):
+            raise ValueError(f"{observation!r} would be taken for a batch. {_BY_NUMBER}")
+        try:
+            return self.probabilities.take(self._observations.numbers(observation), axis=0)
+        except ValueError as error:
+            if not _is_numbered(self.observation_space):
+                raise
+            raise ValueError(f"{error} {_BY_NUMBER}") from None
 
     def get_settings(self) -> Tree:
         return {"probabilities": self.probabilities} | super().get_settings()

@@ -174,10 +174,15 @@ def swung(x, actions, rng):
 
 
 @pytest.mark.parametrize(
-    ("bounds", "ridge"),
-    [({}, 0), ({}, "auto"), ({"low": [-1.18, -1.5], "high": [1.18, 1.5]}, "auto")],
+    ("features", "ridge"),
+    [
+        (ssbrl.RBFFeatures(), 0),
+        (ssbrl.RBFFeatures(), "auto"),
+        (ssbrl.RBFFeatures(low=[-1.18, -1.5], high=[1.18, 1.5]), "auto"),
+        (ssbrl.FourierFeatures(order=5), 0),
+    ],
 )
-def test_radial_features_balance_the_pendulum(bounds, ridge):
+def test_features_balance_the_pendulum(features, ridge):
     standing = []
     for rng in map(np.random.default_rng, range(3)):
         x, rows = rng.uniform(-0.1, 0.1, (500, 2)), []
@@ -187,9 +192,7 @@ def test_radial_features_balance_the_pendulum(bounds, ridge):
             x = following[~fell]
         *columns, fell = map(np.concatenate, zip(*rows, strict=True))
         log = ssbrl.Transitions(*columns, terminated=fell, discount=0.95)
-        ssbrl.train(
-            agent := ssbrl.LSPI(log, features=ssbrl.RBFFeatures(**bounds), ridge=ridge), log
-        )
+        ssbrl.train(agent := ssbrl.LSPI(log, features=features, ridge=ridge), log)
         x = rng.uniform(-0.1, 0.1, (10, 2))
         for _ in range(200):
             if len(x):

@@ -195,9 +195,12 @@ def test_a_solution_in_the_second_seat_plays_the_second_players_policy():
     assert_allclose(as_policy(reply, env, 1).probabilities, reply.policy.probabilities)
 
 
-def test_a_states_name_is_refused_with_the_way_to_its_number():
-    model = ssbrl.MarkovGame.from_step("new", lambda state, action: [(1, "worn", action)], 2, 0.9)
-    policy = ssbrl.solve(model).policy
-    with pytest.raises(ValueError, match=r"Pass model.states.index\('worn'\)"):
-        policy.predict("worn")
-    assert policy.predict(model.states.index("worn"))[0] == 1
+@pytest.mark.parametrize("name", ["worn", frozenset("ab"), ("worn", 2), (1, 0)])
+def test_a_states_name_is_refused_with_the_way_to_its_number(name, tmp_path):
+    model = ssbrl.MarkovGame.from_step("new", lambda state, action: [(1, name, action)], 2, 0.9)
+    ssbrl.save(policy := ssbrl.solve(model).policy, tmp_path / "policy")
+    # A file keeps no names, so there (1, 0) is a batch of two.
+    for each in [policy] if name == (1, 0) else [policy, ssbrl.load(tmp_path / "policy")]:
+        with pytest.raises(ValueError, match=r"model.states.index\(name\)"):
+            each.predict(name)
+        assert each.predict(model.states.index(name))[0] == 1
