@@ -3,6 +3,7 @@
 import copy
 import functools
 import inspect
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -17,6 +18,7 @@ from ssbrl.policies.tabular import observation_names
 from ssbrl.training.attributes import from_tree, to_tree
 from ssbrl.training.run import Plan, Run
 
+_BOOKKEEPING = {"_constructor_arguments", "__orig_class__"}  # The second is typing's.
 _HOOKS = {
     "get_settings",
     "from_settings",
@@ -41,7 +43,7 @@ class Agent(Savable):
 
     default_steps: ClassVar[int] = 10_000  # for the command line
     resumes_exactly: ClassVar[bool] = True
-    constructor_arguments: Tree | None = None  # of a user's class, less the source
+    _constructor_arguments: Tree | None = None  # of a user's class, less the source
 
     def __init__(
         self, source: Source, *, discount: float | None = None, seed: int | None = None
@@ -62,11 +64,11 @@ class Agent(Savable):
         self._handed_out: dict[int, Policy] = {}
         Agent.reseed(self, self.seed)
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
         if _is_ours(cls):
             return
-        # A subclass of a finished learner may predate these names.
-        if _our_base(cls).__module__.startswith(__package__) and (taken := _HOOKS & {*vars(cls)}):
+        if not _extends_a_learner(cls) and (taken := _HOOKS & {*vars(cls)}):
             raise ValueError(
                 f"{cls.__name__}.{min(taken)} would replace a method that ssbrl calls. Give it "
                 "another name. To change what is saved, override get_attributes and set_attributes."
@@ -94,7 +96,7 @@ class Agent(Savable):
         space, an ssbrl policy or a container of those.
         """
         ours = vars(_our_base(type(self)).from_settings(self.get_settings())).keys()
-        left_out = (ours | {"constructor_arguments"}) - {"discount", "preference"}
+        left_out = (ours | _BOOKKEEPING) - {"discount", "preference"}
         return {name: value for name, value in vars(self).items() if name not in left_out}
 
     def set_attributes(self, attributes: dict[str, Any]) -> None:
@@ -130,16 +132,20 @@ class Agent(Savable):
         state: Tree = {"rng": dict(self.rng.bit_generator.state)}
         if _is_ours(type(self)):
             return state
-        try:
-            state["arguments"] = self._as_tree(self.constructor_arguments)
-        except ValueError:
-            state["arguments"] = None  # Only `untrained_copy` needs them.
-        return state | {"attributes": self._as_tree(self.get_attributes())}
+        arguments, faults = self._as_tree(self._constructor_arguments or {})
+        # Only `untrained_copy` needs them.
+        state["arguments"] = None if faults or self._constructor_arguments is None else arguments
+        attributes, faults = self._as_tree(self.get_attributes())
+        for fault in faults:
+            if not _extends_a_learner(type(self)):
+                raise ValueError(fault)
+            warnings.warn(f"{fault} Until then it is left out.", RuntimeWarning, stacklevel=1)
+        return state | {"attributes": attributes}
 
     def set_state(self, state: Tree) -> None:
         self.rng.bit_generator.state = state["rng"]
         if state.get("arguments") is not None:
-            self.constructor_arguments = _values_of(state["arguments"])
+            self._constructor_arguments = _values_of(state["arguments"])
         if "attributes" in state:
             self.set_attributes(_values_of(state["attributes"]))
         self.forget_policies()
@@ -159,29 +165,32 @@ class Agent(Savable):
                 policy.names = self._names
         return self._handed_out[player]
 
-    def _as_tree(self, values: Tree | None) -> Tree | None:
-        """Return each value as a tree. A function that came in by its name is left to `load`."""
+    def _as_tree(self, values: Tree) -> tuple[Tree, list[str]]:
+        """Return the values that a file can hold, as trees, and a complaint for each other.
+
+        A function that came in by its name is left to `load`.
+        """
         given = {"preference": self.signature.preference}
         given |= {name: value for name, value in _with_defaults(self).items() if callable(value)}
-        tree = {}
-        for name, value in (values or {}).items():
+        tree, faults = {}, []
+        for name, value in values.items():
             try:
                 tree[name] = (
                     value if callable(value) and value is given.get(name) else to_tree(value)
                 )
             except TypeError as culprit:
-                raise ValueError(
+                faults.append(
                     f"Cannot save {type(self).__name__}.{name}, which holds {culprit}: only "
                     "arrays, numbers, text and containers of those are saved. Override "
                     "get_attributes and set_attributes to convert it."
-                ) from None
-        return None if values is None else tree
+                )
+        return tree, faults
 
 
 def untrained_copy(agent: Agent, source: Source, seed: int) -> Agent:
     """Return a new agent for a source, built with the arguments that this one was."""
     name, *options = inspect.signature(kind := type(agent)).parameters
-    arguments = agent.get_settings() if _is_ours(kind) else agent.constructor_arguments
+    arguments = agent.get_settings() if _is_ours(kind) else _arguments_of(agent)
     if arguments is None:
         raise ValueError("This agent's arguments could not be saved with it. Build a new one.")
     arguments = {key: value for key, value in arguments.items() if key != name}
@@ -197,7 +206,11 @@ def all_settings(agent: Agent) -> Tree:
 def _with_defaults(agent: Agent) -> Tree:
     parameters = inspect.signature(type(agent)).parameters.values()
     defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
-    return defaults | (agent.constructor_arguments or {})
+    return defaults | (_arguments_of(agent) or {})
+
+
+def _arguments_of(agent: Agent) -> Tree | None:
+    return vars(agent).get("_constructor_arguments")
 
 
 def _is_ours(kind: type) -> bool:
@@ -206,6 +219,11 @@ def _is_ours(kind: type) -> bool:
 
 def _our_base(kind: type[Agent]) -> type[Agent]:
     return next(filter(_is_ours, kind.__mro__))
+
+
+def _extends_a_learner(kind: type[Agent]) -> bool:
+    """Such a class may predate the rules for a user's agent, so they cannot refuse it."""
+    return not _our_base(kind).__module__.startswith(__package__)
 
 
 def _values_of(tree: Tree) -> Tree:
@@ -225,8 +243,9 @@ def _noting_arguments(constructor: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(constructor)
     def construct(agent: Agent, /, *values: object, **named: object) -> None:
         given = dict(zip([source, *others], values, strict=False)) | named
-        given.pop(source, None)
-        vars(agent).setdefault("constructor_arguments", given)  # The outermost class comes first.
+        # Behind *args and **kwargs, the source goes by the name that our classes give it.
+        given.pop(next(filter(given.__contains__, (source, "source", "env")), source), None)
+        vars(agent).setdefault("_constructor_arguments", given)  # The outermost class comes first.
         constructor(agent, *values, **named)
         if "signature" not in vars(agent):
             raise ValueError(f"{constructor.__qualname__} must call super().__init__({source}).")

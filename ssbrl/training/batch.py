@@ -125,11 +125,7 @@ class BatchAgent(Agent):
             raise ValueError(f"A batch agent first collects a log from an env: pass steps=.{exact}")
         if not is_env and plan.steps is not None:
             raise ValueError("steps is for collecting from an env. Here the budget is iterations.")
-        if plan.resumed is not None and plan.resumed["steps"] != plan.steps:
-            raise ValueError(
-                "The checkpoint is from a run with other settings (steps, which fixes its log). "
-                "It was left as it is. Raise iterations, or choose another checkpoint path."
-            )
+        plan.check_resumed("steps", plan.steps, "steps or rounds, which fix its log")
         model = model_behind(source, self)
         batch: Any = source
         if plan.steps is not None:

@@ -1,7 +1,7 @@
 """The record of a training run."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, InitVar, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,13 +30,22 @@ class History:
     rows: a dict of columns for each evaluation.
     """
 
+    # What the rows were measured on, which `plot` solves for its reference lines. It can be huge,
+    # so it is kept out of `vars`, `asdict` and pickles.
+    __slots__ = ("__dict__", "__weakref__", "_model")
+
     unit: str
     _: KW_ONLY
     status: str = "running"
     compiled: bool = False
     rows: list[Row] = field(default_factory=list, repr=False)
-    # What the rows were measured on, which `plot` solves for its reference lines.
-    _model: OutcomeMDP | MarkovGame | None = field(default=None, repr=False, compare=False)
+    _measured_on: InitVar[OutcomeMDP | MarkovGame | None] = None
+
+    def __post_init__(self, _measured_on: OutcomeMDP | MarkovGame | None) -> None:
+        self._model = _measured_on
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
 
     @property
     def columns(self) -> list[str]:
@@ -68,7 +77,8 @@ class History:
             raise ValueError("The history is empty, so there is nothing to plot.")
         column = headline(self.columns) if column is None else column
         ax = plots.new_figure(shown=path is None).subplots() if ax is None else ax
-        references = references_for(self._model, column) if references is None else references
+        if references is None:
+            references = references_for(getattr(self, "_model", None), column)
         plots.curve(ax, self[self.unit], self[column], "learner" if references else column)
         plots.fit_scale(
             ax, np.append(self[column].astype(float), [*filter(None, references.values())])

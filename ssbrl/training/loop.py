@@ -94,7 +94,7 @@ def train(
             store.restore_run(run, history)
         every = eval_every or -(-run.budget // run.evaluations)
         _Loop(run, history, every, callbacks, store).run_to_end(progress)
-    return replace(history, _model=run.model)
+    return replace(history, _measured_on=run.model)
 
 
 @dataclass

@@ -116,12 +116,8 @@ class OnlineRun(Run):
         if self.model is not None and agent.preference is not None:
             agent.signature.check_preference(signature_of(env))
         self.play, self.reported = np.zeros(1, PLAY), (0, 0.0)
+        plan.check_resumed("path", type(self).__name__, "compiled")
         if plan.resumed is not None:
-            if plan.resumed["path"] != type(self).__name__:
-                raise ValueError(
-                    "The checkpoint is from a run with other settings (compiled). It was left as "
-                    "it is. Pass what that run was given, or choose another checkpoint path."
-                )
             self.play[0], self.reported = plan.resumed["play"], plan.resumed["reported"]
 
     def measure(self) -> Row:

@@ -39,14 +39,8 @@ class RoundsRun(Run):
         # Two cautious players may never end an episode.
         self.env = cut_when_negligible(as_gymnasium(env), agent.discount)
         self.per_round = plan.steps / rounds
-        self.log: Transitions | None = None
-        if plan.resumed is not None:
-            if plan.resumed.get("per_round") != self.per_round:
-                raise ValueError(
-                    "The checkpoint is from a run with other settings (steps for each round). It "
-                    "was left as it is. Raise steps and rounds alike, or choose another path."
-                )
-            self.log = plan.resumed["log"]
+        plan.check_resumed("per_round", self.per_round, "steps for each round")
+        self.log: Transitions | None = (plan.resumed or {}).get("log")
 
     def advance(self, until: int) -> None:
         while self.done < until:

@@ -35,6 +35,14 @@ class Plan:
             )
         return self.steps
 
+    def check_resumed(self, key: str, value: object, culprit: str) -> None:
+        """Refuse a checkpoint whose run has another value under a key of its state."""
+        if self.resumed is not None and self.resumed.get(key) != value:
+            raise ValueError(
+                f"The checkpoint is from a run with other settings ({culprit}). It was left as it "
+                "is. Pass what that run was given, or choose another checkpoint path."
+            )
+
 
 class Run:
     """One call of `train`. Its results must not depend on where `advance` is asked to pause."""

@@ -48,6 +48,11 @@ def cross_validate(
             f"{type(agent).__name__} and a {type(log).__name__}. For a fixed policy, use "
             "evaluate(log, policy); for an env, first collect a log."
         )
+    if not hasattr(agent, "fit"):
+        raise ValueError(
+            f"{type(agent).__name__} learns by playing, and cannot learn from a log. Pass an agent "
+            "that can, such as ModelBasedMinimax or, for outcomes, ModelBasedSSB."
+        )
     folds = checks.whole_number("folds", folds, least=2)
     confidence = checks.confidence(confidence)
     discount = 1.0 if agent.discount is None else agent.discount

@@ -1,8 +1,10 @@
 """Learners written as a user would write them, against public names alone."""
 
 import functools
+import io
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
+from typing import Generic, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -274,3 +276,34 @@ def test_everyday_names_are_free_for_attributes():
             self.identity, self.fresh = np.eye(2), True
 
     ssbrl.check_agent(Ridge, gym.make("ssbrl/GarnetMDP-v0"), steps=50)
+
+
+def test_a_learners_subclass_resumes_without_what_cannot_be_saved(tmp_path):
+    class Logged(ssbrl.QLearning, Generic[TypeVar("T")]):
+        def __init__(self, env):
+            super().__init__(env)
+            self.lines = io.StringIO()
+
+    env = gym.make("ssbrl/GardnerDice-v0")
+    ssbrl.train(whole := ssbrl.QLearning(env), env, steps=100, seed=0)
+    for steps in (50, 100):
+        with pytest.warns(RuntimeWarning, match="Logged.lines.*left out"):
+            ssbrl.train(
+                agent := Logged[int](env), env, steps=steps, seed=0, checkpoint=tmp_path / "run"
+            )
+    assert agent.q.tolist() == whole.q.tolist()
+
+
+def test_cross_validation_copies_a_subclass_that_forwards_its_arguments():
+    class Forwarding(ssbrl.ModelBasedMinimax):
+        def __init__(self, *values, **named):
+            super().__init__(*values, **named)
+
+    log = ssbrl.collect(env := gym.make("ssbrl/GardnerDice-v0"), steps=300, seed=0)
+    ours, theirs = (
+        ssbrl.cross_validate(kind(source=log, discount=1), log, folds=2, seed=0).value
+        for kind in (ssbrl.ModelBasedMinimax, Forwarding)
+    )
+    assert ours == theirs
+    with pytest.raises(ValueError, match="QLearning learns by playing"):
+        ssbrl.cross_validate(ssbrl.QLearning(env), log)

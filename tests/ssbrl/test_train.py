@@ -1,7 +1,10 @@
+import json
+import pickle
 import signal
 import subprocess
 import sys
 import time
+from dataclasses import asdict
 
 import gymnasium as gym
 import numpy as np
@@ -231,3 +234,13 @@ def test_without_a_model_a_checkpoint_still_compares_the_wrappers_arguments(tmp_
     assert run(1).rows == run(1).rows
     with pytest.raises(ValueError, match="other settings.*source"):
         run(10)
+
+
+def test_a_history_is_plain_data_though_it_was_measured_on_a_model():
+    env = gym.make("ssbrl/GarnetMDP-v0")
+    history = ssbrl.train(ssbrl.QLearning(env), env, steps=200, eval_every=200, seed=0)
+    for fields in (vars(history), asdict(history)):
+        assert list(json.loads(json.dumps(fields))) == ["unit", "status", "compiled", "rows"]
+    assert len(pickled := pickle.dumps(history)) < 1_000
+    assert pickle.loads(pickled) == history
+    assert len(pickle.loads(pickled).plot().axes[0].lines) == 1
