@@ -9,7 +9,7 @@ from ssbrl.cli.text import shown
 from ssbrl.data import Transitions
 from ssbrl.metrics import Estimate
 from ssbrl.metrics.estimates import mean_of
-from ssbrl.metrics.off_policy.choices import chances_at, members
+from ssbrl.metrics.off_policy.choices import mean_chances, members
 from ssbrl.metrics.off_policy.intervals import FEWEST_EPISODES
 from ssbrl.metrics.off_policy.margins import Endings
 from ssbrl.metrics.off_policy.steps import Steps
@@ -46,16 +46,16 @@ def departures(
     preference: PreferenceLike | None,
 ) -> Departures:
     """Return the finite states in which the most logged steps would have gone another way."""
-    sequels, episodes, measure = log.rewards * (-1) ** player, np.arange(len(log)), "reward"
+    scores, episodes, measure = log.rewards * (-1) ** player, np.arange(len(log)), "reward"
     if log.episodes is not None:
         steps = Steps.of(log, player, 1.0 if log.discount is None else log.discount)
         log, episodes = steps.log, steps.episode
-        sequels, measure = steps.to_come(steps.rewards), "return"
+        scores, measure = steps.to_come(steps.rewards), "return"
         if preference is not None:
-            sequels, measure = Endings.of(steps, preference).logged_margins()[episodes], "margin"
+            scores, measure = Endings.of(steps, preference).logged_margins()[episodes], "margin"
     states, examples, places = np.unique(log.state_numbers, return_index=True, return_inverse=True)
     seated = members(log, policy, player)
-    learnt = np.sum([share * chances_at(log, examples, each, player) for share, each in seated], 0)
+    learnt = mean_chances(log, examples, seated, player)
     logged, taken = log.tally.behaviour(player)[states], (log.action_numbers, log.reply_numbers)
     change = learnt - logged
     moved = change.clip(0).sum(axis=1)
@@ -67,7 +67,7 @@ def departures(
         names = (observations.element(int(states[place])), actions.element(int(action)))
         shares = (float(logged[place, action]), float(learnt[place, action]))
         observation, act = (shown(plain_name(each)) for each in names)
-        return Choice(observation, act, *shares, *_evidence(episodes[rows], sequels[rows]))
+        return Choice(observation, act, *shares, *_evidence(episodes[rows], scores[rows]))
 
     listed = order[moved[order] >= LEAST_CHANGE][:LISTED]
     pairs = [(choice(at, change[at].argmax()), choice(at, change[at].argmin())) for at in listed]
@@ -82,9 +82,9 @@ def plain_name(label: Element) -> Element:
     return label[0] if len(label) == 1 else f"({', '.join(map(str, label))})"
 
 
-def _evidence(episodes: Ints, sequels: Floats) -> tuple[int, Estimate | None]:
+def _evidence(episodes: Ints, scores: Floats) -> tuple[int, Estimate | None]:
     # Later visits in one episode share its ending, so only the first counts.
-    firsts = sequels[np.unique(episodes, return_index=True)[1]]
+    firsts = scores[np.unique(episodes, return_index=True)[1]]
     if len(firsts) >= FEWEST_EPISODES:
         return len(firsts), mean_of(firsts, 0.95)
     return len(firsts), Estimate(firsts.mean(), np.nan, np.nan) if len(firsts) else None

@@ -17,7 +17,6 @@ import inspect
 import textwrap
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -25,17 +24,17 @@ from ssbrl import checks, plots
 from ssbrl.agents.model_based_minimax import ModelBasedMinimax
 from ssbrl.agents.model_based_ssb import ModelBasedSSB
 from ssbrl.cli.departures import departures, plain_name
-from ssbrl.cli.fit_report import draw, print_departures, print_scores
-from ssbrl.cli.learner import agent_class, agent_names, build_agent
-from ssbrl.cli.outputs import distinct_outputs
+from ssbrl.cli.fit_report import draw_fit, print_departures, print_scores
+from ssbrl.cli.learner import FEATURES, agent_class, agent_names, build_agent
+from ssbrl.cli.options import add_pairs, distinct_outputs, pairs_in
 from ssbrl.cli.text import print_table, shown
 from ssbrl.data import Transitions
-from ssbrl.features import FourierFeatures, PolynomialFeatures, RBFFeatures
 from ssbrl.files import load, save
 from ssbrl.io.archive import replacing
 from ssbrl.io.tables import write_table
 from ssbrl.metrics import CrossValidation
-from ssbrl.policies import CategoricalPolicy, TabularPolicy
+from ssbrl.metrics.off_policy.choices import members
+from ssbrl.policies import CategoricalPolicy, Policy
 from ssbrl.preferences import Preference
 from ssbrl.spaces import Index, is_finite
 from ssbrl.training import Agent, train
@@ -43,11 +42,6 @@ from ssbrl.training.batch import BatchAgent
 from ssbrl.training.registry import AGENTS
 from ssbrl.training.validation import cross_validate
 
-FEATURES: dict[str, Any] = {
-    "polynomial": PolynomialFeatures,
-    "rbf": RBFFeatures,
-    "fourier": FourierFeatures,
-}
 NEED_FINITE_OR_FEATURES = set(AGENTS.values()) - {AGENTS["DeepMinimax"]}
 HEADER = ("observation", "action", "probability", "times_logged")
 PREVIEW = 12
@@ -57,14 +51,8 @@ DISCOUNT = 0.95
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", help="the log")
-    add(
-        "--column",
-        action="append",
-        default=[],
-        metavar="ROLE=NAME",
-        help="a column that has another name, such as observation=state; observation=x,y makes "
-        "a vector; may be repeated",
-    )
+    meaning = "a column with another name, as in observation=state; observation=x,y makes a vector"
+    add_pairs(parser, "--column", "ROLE=NAME", meaning)
     add("--discount", type=float, help="from 0 to 1 (default: 0.95, or 1 under a preference)")
     preferences = parser.add_mutually_exclusive_group()
     preferences.add_argument(
@@ -101,7 +89,8 @@ def run(arguments: argparse.Namespace) -> None:
     policy_path, table_path, picture_path = _outputs(arguments)
     if arguments.folds:
         checks.whole_number("--folds, unless it is 0,", arguments.folds, least=2)
-    columns = dict(map(_column, arguments.column))
+    named = pairs_in(arguments.column, "--column takes ROLE=NAME, such as observation=state")
+    columns = {role: names.split(",") if names else [] for role, names in named.items()}
     log = Transitions.read(arguments.file, columns=columns, same_start=arguments.same_start)
     agent = _agent(arguments, log)
     print(f"Read {log}.")
@@ -131,7 +120,7 @@ def run(arguments: argparse.Namespace) -> None:
     if not arguments.folds:
         return
     result = _scores(arguments, agent, log)
-    draw(picture_path, result, found)
+    draw_fit(picture_path, result, found)
     print(f"\nDrew the policy beside the logged behaviour in {picture_path}.")
     if isinstance(result, str):
         print(f"\n{textwrap.fill(result, 100)}")
@@ -159,13 +148,6 @@ def _outputs(arguments: argparse.Namespace) -> list[Path]:
     distinct_outputs(outputs, taken)  # The picture's place depends on the table's.
     outputs["--plot"] = plots.picture_path(arguments.plot or table.with_suffix(".png"))
     return distinct_outputs(outputs, taken)
-
-
-def _column(text: str) -> tuple[str, list[str]]:
-    role, equals, names = text.partition("=")
-    if not equals:
-        raise ValueError(f"--column takes ROLE=NAME, such as observation=state, but got {text!r}.")
-    return role.strip(), names.split(",") if names else []
 
 
 def _agent(arguments: argparse.Namespace, log: Transitions) -> Agent:
@@ -217,18 +199,21 @@ def _preference(arguments: argparse.Namespace, log: Transitions) -> Preference |
     return saved
 
 
-def _rows(policy: CategoricalPolicy, log: Transitions, player: int) -> list[list[object]]:
+def _rows(policy: Policy, log: Transitions, player: int) -> list[list[object]]:
     """Return a row for each action that the policy may take in each state of the log."""
-    actions = Index(policy.action_space)
+    mixture = members(log, policy, player)
+    actions = Index(mixture[0][1].action_space)
     taken = log.reply_numbers if player else log.action_numbers
     seen = np.concatenate([log.state_numbers, log.next_state_numbers[~log.terminated]])
     states, numbers = np.unique(seen, axis=0, return_inverse=True)
     counts = Counter(zip(numbers.ravel()[: len(log)].tolist(), taken.tolist(), strict=True))
-    if isinstance(policy, TabularPolicy):
-        chances = policy.probabilities[states]
-        labels = Index(log.observation_space).elements(states)
-    else:
-        chances, labels = policy.distribution(states), states
+    is_listed = is_finite(log.observation_space)
+    labels = Index(log.observation_space).elements(states) if is_listed else states
+    chances = np.zeros((len(states), actions.size))
+    for share, member in mixture:
+        if not isinstance(member, CategoricalPolicy):
+            raise ValueError("The policy is saved, but gives no probabilities to put in a table.")
+        chances += share * member.distribution(labels)
     chances, labels = chances.round(6), [plain_name(label) for label in labels.tolist()]
     return [
         [labels[state], actions.element(action), chances.item(state, action), counts[state, action]]

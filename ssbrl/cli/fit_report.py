@@ -57,7 +57,7 @@ def print_scores(result: CrossValidation, folds: int) -> None:
     )
 
 
-def draw(path: Path, result: CrossValidation | str, found: Departures | None) -> None:
+def draw_fit(path: Path, result: CrossValidation | str, found: Departures | None) -> None:
     """Draw the scores, or the reason why there are none, above the departures."""
     pairs = found.pairs if found else []
     rows = [] if isinstance(result, str) else _rows(result)

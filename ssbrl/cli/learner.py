@@ -1,4 +1,4 @@
-"""The arguments that name an agent."""
+"""The arguments that name an agent and its features."""
 
 import argparse
 import importlib
@@ -8,9 +8,12 @@ import sys
 from typing import Any
 
 from ssbrl import checks
+from ssbrl.features import FourierFeatures, PolynomialFeatures, RBFFeatures
 from ssbrl.interaction.signature import Source
 from ssbrl.training import Agent
 from ssbrl.training.registry import AGENTS
+
+FEATURES = {"polynomial": PolynomialFeatures, "rbf": RBFFeatures, "fourier": FourierFeatures}
 
 
 def agent_names(base: type[Agent]) -> str:

@@ -21,8 +21,8 @@ import numpy as np
 
 from ssbrl import checks, plots
 from ssbrl.aliases import Floats, Ints
-from ssbrl.cli import lottery_picture
-from ssbrl.cli.outputs import distinct_outputs
+from ssbrl.cli.lottery_picture import draw_lottery
+from ssbrl.cli.options import add_pairs, distinct_outputs, pairs_in
 from ssbrl.cli.text import print_table, shown
 from ssbrl.io.archive import replacing
 from ssbrl.io.tables import write_table
@@ -31,7 +31,6 @@ from ssbrl.preferences.comparisons import Comparisons, read_comparisons
 from ssbrl.preferences.cycles import count_triangles, on_a_cycle, shortest_cycles
 from ssbrl.preferences.lottery import lottery_ranges
 from ssbrl.preferences.posterior import Results
-from ssbrl.preferences.preference import MARGINS
 from ssbrl.preferences.uncertainty import (
     MAX_LABELS,
     Uncertainty,
@@ -41,25 +40,23 @@ from ssbrl.preferences.uncertainty import (
 )
 
 EXAMPLES = 5
+MEANINGS = {
+    "rate": "wins less losses, as a share of the pair's comparisons",
+    "count": "wins less losses",
+    "shrunk": "a rate, drawn towards what the two labels' other results suggest",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", help="the comparisons")
-    add(
-        "--column",
-        action="append",
-        default=[],
-        metavar="ROLE=NAME",
-        help="a column that has another name, such as left=home; may be repeated",
-    )
+    add_pairs(parser, "--column", "ROLE=NAME", "a column with another name, as in left=home")
     add(
         "--margin",
-        choices=MARGINS,
+        choices=MEANINGS,
         default="rate",
-        help="how strongly one label beats another: wins less losses as a share of their "
-        "comparisons (rate, the default), as they are (count), or as a rate that leans on the "
-        "two labels' other results where the pair's own are few (shrunk)",
+        help="how strongly one label beats another (default: rate). "
+        + "; ".join(f"{name} is {meaning}" for name, meaning in MEANINGS.items()),
     )
     add(
         "--all",
@@ -74,7 +71,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     outputs, seed = _outputs(arguments), checks.optional_seed(arguments.seed)
-    found = read_comparisons(arguments.file, columns=dict(map(_column, arguments.column)))
+    named = pairs_in(arguments.column, "--column takes ROLE=NAME, such as left=home")
+    found = read_comparisons(arguments.file, columns={x: named[x] or None for x in named})
     obstacle = _obstacle(found)
     if arguments.next is not None and obstacle:
         raise ValueError(f"--next needs {obstacle}.")
@@ -85,7 +83,7 @@ def run(arguments: argparse.Namespace) -> None:
         )
     preference = Preference.from_wins(found.wins, ties=found.ties, margin=arguments.margin)
     names, most = list(map(shown, found.labels)), None if arguments.all else EXAMPLES
-    print(f"Read {len(names):,} labels. Margins are by {arguments.margin}.")
+    print(f"Read {len(names):,} labels. Each margin is {MEANINGS[arguments.margin]}.")
     if found.unread:
         print(f"Columns not used: {checks.listing(found.unread)}.")
     phi, lottery = preference.matrix, preference.maximal_lottery()
@@ -98,13 +96,13 @@ def run(arguments: argparse.Namespace) -> None:
     intervals = None
     if obstacle is None:
         results, rng = Results.counted(found.wins, found.ties), np.random.default_rng(seed)
-        sure = uncertainty(results, lottery, rng, by_count=arguments.margin == "count")
-        intervals, order = sure.weights, np.lexsort((-sure.mean, -lottery.round(9)))
-        _print_intervals(names, lottery, sure, order, arguments.all)
+        errors = uncertainty(results, lottery, rng, by_count=arguments.margin == "count")
+        intervals, order = errors.weights, np.lexsort((-errors.mean, -lottery.round(9)))
+        _print_intervals(names, lottery, errors, order, arguments.all)
         _print_held_out(results, arguments.margin, seed)
         if arguments.next is not None:
             # Judges favour a position, so each pair comes in random order.
-            pairs = rng.permuted(worth_comparing(results, sure.stakes, arguments.next), axis=1)
+            pairs = rng.permuted(worth_comparing(results, errors.relevance, arguments.next), axis=1)
             _report_next(found, pairs, outputs.get("--table"))
     elif found.places:
         print(f"\nIntervals need {obstacle}.")
@@ -113,9 +111,11 @@ def run(arguments: argparse.Namespace) -> None:
     if "--plot" in outputs or (found.places and source.is_file()):
         picture = outputs.get("--plot", source.with_name(f"{source.stem}-lottery.png"))
         try:
-            lottery_picture.draw(picture, names, phi, found.unmet(), lottery, intervals, order)
+            draw_lottery(picture, names, phi, found.unmet(), lottery, intervals, order)
             print(f"\nDrew who beats whom in {picture}.")
-        except PermissionError:
+        except OSError:
+            if "--plot" in outputs:
+                raise
             print(f"\nCannot write {picture}. Give --plot another place for the picture.")
 
 
@@ -131,13 +131,6 @@ def _outputs(arguments: argparse.Namespace) -> dict[str, Path]:
     given = {option: path for option, path in options.items() if path}
     paths = distinct_outputs(given, {"the file of comparisons": Path(arguments.file)})
     return dict(zip(given, paths, strict=True))
-
-
-def _column(text: str) -> tuple[str, str | None]:
-    role, equals, name = text.partition("=")
-    if not equals:
-        raise ValueError(f"--column takes ROLE=NAME, such as left=home, but got {text!r}.")
-    return role.strip(), name or None
 
 
 def _obstacle(found: Comparisons) -> str | None:
@@ -193,17 +186,20 @@ def _print_gaps(names: list[str], pairs: Ints, order: Ints, most: int | None, ma
 
 
 def _print_intervals(
-    names: list[str], lottery: Floats, sure: Uncertainty, order: Ints, lists_all: bool
+    names: list[str], lottery: Floats, errors: Uncertainty, order: Ints, lists_all: bool
 ) -> None:
     print("\nThe weights that unlimited comparisons would give, as 95% intervals:\n")
-    listed = [label for label in order if lists_all or sure.weights[label, 1] > 0]
-    rows = [[names[i], *(f"{x:.2f}" for x in (lottery[i], *sure.weights[i]))] for i in listed]
-    print_table(["label", "now", "low", "high"], rows)
+    listed = [label for label in order if lists_all or errors.weights[label, 1] > 0]
+    cells = np.char.mod("%.2f", np.column_stack([lottery, errors.weights]))
+    rows = [[names[i], *cells[i], "*" if errors.is_stretched[i] else ""] for i in listed]
+    print_table(["label", "now", "low", "high", ""], rows)
+    if errors.is_stretched.any():
+        print("* The weight is implausible, and its interval is stretched to hold it.")
     if len(listed) < len(names):
         print(f"Labels whose interval is 0 to 0: {len(names) - len(listed):,}.")
     print(
         "\nThe mix's loss is the rate of wins less losses of the label that does best against it."
-        f"\nIts 95% interval is {sure.loss[0]:.2f} to {sure.loss[1]:.2f}."
+        f"\nIts 95% interval is {errors.loss[0]:.2f} to {errors.loss[1]:.2f}."
     )
 
 

@@ -11,7 +11,7 @@ from ssbrl.aliases import Bools, Floats, Ints
 MOST_ROWS, MOST_COLUMNS, MOST_LETTERS = 24, 60, 30
 
 
-def draw(
+def draw_lottery(
     path: Path,
     names: list[str],
     phi: Floats,

@@ -12,6 +12,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from ssbrl.cli.options import add_pairs, pairs_in
 from ssbrl.envs.model_env import ModelEnv
 from ssbrl.integrations.openspiel import from_openspiel
 from ssbrl.interaction.seats import as_gymnasium
@@ -30,7 +31,7 @@ def built_in_names() -> list[str]:
 def add_env_arguments(parser: argparse.ArgumentParser) -> None:
     add, names = parser.add_argument, ", ".join(built_in_names())
     add("env", help=f"{names}, any Gymnasium id (module:Id imports module first), {GAMES}")
-    add_assignments(parser, "--set", "an argument for the env, such as states=200")
+    add_pairs(parser, "--set", "NAME=VALUE", "an argument for the env, such as states=200")
     add("--discount", type=float, help="maximise the discounted reward (default: the env's own)")
 
 
@@ -76,18 +77,10 @@ def _named(made: object, title: str, settings: dict[str, Any]) -> gym.Env[Any, A
     return env
 
 
-def add_assignments(parser: argparse.ArgumentParser, flag: str, meaning: str) -> None:
-    text = f"{meaning}; may be repeated"
-    parser.add_argument(flag, action="append", default=[], metavar="NAME=VALUE", help=text)
-
-
 def assignments(flag: str, texts: list[str]) -> dict[str, Any]:
     """Return NAME=VALUE pairs as arguments. A value is a Python literal, or else text."""
     arguments = {}
-    for text in texts:
-        name, equals, value = text.partition("=")
-        if not equals:
-            raise ValueError(f"{flag} takes NAME=VALUE, but got {text!r}.")
+    for name, value in pairs_in(texts, f"{flag} takes NAME=VALUE").items():
         try:
             arguments[name] = ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
         except (SyntaxError, ValueError):

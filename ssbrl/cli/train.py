@@ -17,10 +17,9 @@ from typing import Any
 
 from ssbrl import checks, plots
 from ssbrl.aliases import Env
-from ssbrl.cli.fit import FEATURES
-from ssbrl.cli.learner import agent_class, agent_names, build_agent
-from ssbrl.cli.outputs import distinct_outputs
-from ssbrl.cli.problem import add_assignments, add_env_arguments, assignments, make_env
+from ssbrl.cli.learner import FEATURES, agent_class, agent_names, build_agent
+from ssbrl.cli.options import add_pairs, distinct_outputs
+from ssbrl.cli.problem import add_env_arguments, assignments, make_env
 from ssbrl.cli.reports import print_estimates, print_report
 from ssbrl.errors import NoModelError
 from ssbrl.features import GaussianFeatures
@@ -49,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     defaults = "SSBQLearning for listed outcomes, DeepSSB for others, LSPI for a game, or QLearning"
     defaults += "; in rounds or turns, ModelBasedMinimax; for a continuous game, DeepMinimax"
     add("--agent", type=agent_class, help=f"{agent_names(Agent)} (default: {defaults})")
-    add_assignments(parser, "--option", "an argument for the agent, such as epsilon=0.05")
+    add_pairs(parser, "--option", "NAME=VALUE", "an argument for the agent, such as epsilon=0.05")
     add("--steps", type=float, help="transitions to play, such as 1e6 (default: the agent's own)")
     add("--iterations", type=int, help="for an agent that learns from a log (default: 30)")
     add("--rounds", type=int, default=1, help="of self-play, for such an agent (default: 1)")

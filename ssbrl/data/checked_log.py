@@ -4,6 +4,7 @@ import copy
 import inspect
 import warnings
 import zlib
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from typing import Literal, Self
@@ -16,7 +17,7 @@ from ssbrl.aliases import Bools, Ints, Space
 from ssbrl.data import columns as checked
 from ssbrl.data import episodes as episodic
 from ssbrl.data.columns import SPACES, USES, Arguments, column, flags, in_space
-from ssbrl.data.episodes import EpisodeRows, Episodes
+from ssbrl.data.episodes import EpisodeRows, LoggedEpisodes
 from ssbrl.spaces import Index, is_finite
 
 
@@ -136,7 +137,7 @@ class CheckedLog:
         self._same_start = bool(value)
 
     @cached_property
-    def by_episode(self) -> Episodes:
+    def by_episode(self) -> LoggedEpisodes:
         """Where each episode's rows are, and how it began and ended."""
         if self.episodes is None:
             raise ValueError(
@@ -158,8 +159,7 @@ class CheckedLog:
     def _refresh(self) -> None:
         """Build the log again if any argument has been replaced, or edited in place."""
         own = {name: vars(self)[name] for name in _ARGUMENTS}
-        checksums = {name: _checksum(value) for name, value in own.items()}
-        if not (edited := {name for name in own if checksums[name] != self._checksums[name]}):
+        if not (edited := _edited(own, self._checksums)):
             return
         inferred = [name for name in self._inferred if name not in edited]
         arguments = own | {name: None for name in inferred if edited & set(chain(*USES[name]))}
@@ -176,7 +176,7 @@ class CheckedLog:
                 warnings.warn(notice, stacklevel=2)
                 arguments[error.name] = None
         # The user may still hold an array, and edit it again.
-        held = {name: own[name] for name in own if checksums[name] == fresh["_checksums"][name]}
+        held = {name: own[name] for name in own.keys() - _edited(own, fresh["_checksums"])}
         self._forget()
         vars(self).update(fresh | held, _inferred=inferred)
 
@@ -254,6 +254,14 @@ _ARGUMENTS = [name for name in inspect.signature(CheckedLog).parameters if name 
 def _checksum(value: object) -> tuple[object, ...]:
     if not isinstance(value, np.ndarray):
         return type(value), value
-    # Objects are summed by their addresses, which no others can take while these are held.
-    held = value.tolist() if value.dtype == object else None
-    return value.dtype.str, value.shape, zlib.crc32(value.tobytes()), held
+    content = value.tolist() if value.dtype == object else zlib.crc32(value.tobytes())
+    return value.dtype.str, value.shape, content
+
+
+def _edited(arguments: Arguments, checksums: Arguments) -> set[str]:
+    edited = set(arguments)
+    for name, value in arguments.items():
+        with suppress(TypeError, ValueError):  # A new object, such as an array, may not compare.
+            if _checksum(value) == checksums[name]:
+                edited.remove(name)
+    return edited

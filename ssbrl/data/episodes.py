@@ -75,7 +75,7 @@ class EpisodeRows:
 
 
 @dataclass(frozen=True, eq=False)
-class Episodes(EpisodeRows):
+class LoggedEpisodes(EpisodeRows):
     """A log's episodes, with how each began and ended."""
 
     starts: Ints  # [E], its first state's number; continuous starts are numbered among themselves
@@ -85,12 +85,12 @@ class Episodes(EpisodeRows):
 
 def episodes_of(
     rows: EpisodeRows, states: Column, terminated: Bools, outcome_numbers: Ints
-) -> Episodes:
+) -> LoggedEpisodes:
     starts, outcomes = states[rows.first], outcome_numbers[rows.last]
     if starts.ndim > 1:
         starts = np.unique(starts, axis=0, return_inverse=True)[1].ravel()
     whole = terminated[rows.last] | (outcomes != NO_OUTCOME)
-    return Episodes(rows.numbers, rows.order, rows.bounds, starts, whole, outcomes)
+    return LoggedEpisodes(rows.numbers, rows.order, rows.bounds, starts, whole, outcomes)
 
 
 def ids_from_order(states: Column, next_states: Column, terminated: Bools) -> Ints | None:
@@ -212,7 +212,7 @@ def outcome_positions(outcomes: tuple[Element, ...], labels: Sequence[Hashable])
     return np.array(positions, dtype=np.int64)
 
 
-def check_starts_repeat(episodes: Episodes, are_finite: bool) -> None:
+def check_starts_repeat(episodes: LoggedEpisodes, are_finite: bool) -> None:
     """Refuse same_start where episodes have nothing to be compared with."""
     alone = np.count_nonzero(np.unique(episodes.starts, return_counts=True)[1] == 1)
     if (alone == len(episodes) > 1) if are_finite else (2 * alone > len(episodes)):

@@ -75,9 +75,9 @@ def rollout(
     chances: each player's, [S, A] and perhaps [S, B].
     """
     played = _blank(steps)
-    ladders = [np.cumsum(each, axis=1) for each in chances]
+    sums = [np.cumsum(each, axis=1) for each in chances]
     to_move = np.zeros(0, np.int8) if tables.model.to_move is None else tables.model.to_move
-    players = (ladders[0], ladders[-1], len(ladders) == 2, to_move, stream_of(players_rng(seed)))
+    players = (sums[0], sums[-1], len(sums) == 2, to_move, stream_of(players_rng(seed)))
     gym.Env.reset(env.unwrapped, seed=seed)  # This only seeds it.
     with borrowed(env.unwrapped.np_random) as stream:
         draws = stream.copy()
@@ -111,9 +111,9 @@ def _layers(env: Env) -> list[Env]:
 
 
 @inline_kernel
-def _choice(ladder: Floats, state: int, u: float) -> int:
-    mark, action = u * ladder[state, ladder.shape[1] - 1], 0
-    while action < ladder.shape[1] - 1 and ladder[state, action] <= mark:
+def _choice(cumulative: Floats, state: int, u: float) -> int:
+    mark, action = u * cumulative[state, cumulative.shape[1] - 1], 0
+    while action < cumulative.shape[1] - 1 and cumulative[state, action] <= mark:
         action += 1
     return action
 

@@ -95,13 +95,6 @@ class Transitions(CheckedLog, archive.Savable):
         dataset: the dataset, or the id of a local one. Nothing is downloaded.
         players: 2 if each action is a pair in a zero-sum game. By default the dataset's env says,
             if it is registered, and otherwise it is 1.
-
-        DataCollector(record_infos=True) needs the same keys in every info. For an env with
-        outcomes, pass it this as `step_data_callback`; a negative outcome is read as none:
-
-            class Padded(minari.StepDataCallback):
-                def __call__(self, env, obs, info, **step):
-                    return super().__call__(env, obs, {"outcome": -1} | info, **step)
         """
         return cls(**minari.dataset_arguments(dataset, players))
 
@@ -181,6 +174,8 @@ class Transitions(CheckedLog, archive.Savable):
     def __repr__(self) -> str:
         kind = "an MDP" if self.opponent_space is None else "a game"
         return f"Transitions({len(self):,} steps of {kind})"
+
+    # From here on, for the package's own use.
 
     @property
     def signature(self) -> Signature:

@@ -80,7 +80,10 @@ def compare(
     if isinstance(env, Transitions):
         return compare_log(env, (policy, other), opponent, player, preference, confidence)
     if preference is not None:
-        raise ValueError("preference is for a log. Give an env one with WithOutcomes.")
+        raise ValueError(
+            "preference is for a log. Give an env its own: WithOutcomes(env, outcome, preference), "
+            "or, to replace that of a model, ModelEnv(model_of(env).preferring(preference))."
+        )
     *seeds, start = seeds_for(env, seed)
     first, second = (
         played(env, each, opponent, player, episodes, own, start)

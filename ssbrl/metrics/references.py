@@ -33,9 +33,8 @@ def references_for(model: OutcomeMDP | MarkovGame | None, column: str) -> dict[s
 
 def mean_reward(model: OutcomeMDP, policy: PolicyLike) -> float:
     """Return a policy's expected total reward."""
-    responder = ResponseOracle(model)
+    oracle = ResponseOracle(model)
     return sum(
-        weight
-        * float(responder.flow(table)[: model.n_states] @ (table * model.rewards).sum(axis=1))
+        weight * float(oracle.flow(table)[: model.n_states] @ (table * model.rewards).sum(axis=1))
         for weight, table in strategies(model, policy, 0)
     )

@@ -110,5 +110,5 @@ class CrossValidation:
 
     def __str__(self) -> str:
         value = f"Return {self.value}, where the logged behaviour has {self.logged}.\n"
-        is_paid = self.logged.high > self.logged.low
+        is_paid = self.measure == "return" or self.logged.high > self.logged.low
         return f"{value * is_paid}Gain in {self.measure} {self.gain}.\n{self.verdict}"

@@ -10,6 +10,7 @@ from ssbrl import checks
 from ssbrl.aliases import Bools, Floats, Ints, Texts
 from ssbrl.io.archive import PathLike
 from ssbrl.io.tables import Table, are_missing, as_written, key, read_table, readings
+from ssbrl.preferences.posterior import Results
 
 Roles: TypeAlias = Mapping[str, str | None] | None
 
@@ -138,10 +139,8 @@ def _counted(table: Table, places: dict[str, int]) -> Comparisons:
     labels = sorted(set(pairs.ravel()))
     _check_labels(table, labels)
     positions = {label: position for position, label in enumerate(labels)}
-    first, second = ([positions[label] for label in side] for side in pairs.T)
-    totals = np.zeros((3, len(labels), len(labels)))
-    np.add.at(totals, tuple(np.array([signs, first, second])), counts[:, 0])
-    wins, ties = totals[LEFT] + totals[RIGHT].T, totals[TIE] + totals[TIE].T
+    left, right = np.array([[positions[label] for label in side] for side in pairs.T])
+    wins, ties = Results.of(len(labels), left, right, signs, counts[:, 0])
     unread = [title for at, title in enumerate(table.header) if title and at not in places.values()]
     return Comparisons(labels, wins, ties, table.header, unread, places)
 

@@ -69,8 +69,8 @@ class Judge:
             )
         self.budget = checks.whole_number("budget", budget, least=0)
         self._ask, self._features = ask, features
-        self._even = None if labels is None else _indifference(list(labels))
-        self.labels = None if self._even is None else self._even.labels
+        self._indifferent = None if labels is None else _indifference(list(labels))
+        self.labels = None if self._indifferent is None else self._indifferent.labels
         self._entropy = np.random.SeedSequence(checks.optional_seed(seed)).entropy
         self._verdicts = Verdicts(self.labels, path)
         self._fitted: tuple[int, Preference | Committee] | None = None
@@ -204,12 +204,12 @@ class Judge:
         return _unpickled, (self._identity, wrapped)
 
     def _listed(self) -> Preference:
-        if self._even is None:
+        if self._indifferent is None:
             raise ValueError(
                 "This needs a list of the outcomes, but the Judge has features. Build it with "
                 "labels=[...], or learn with DeepSSB."
             )
-        return self._even
+        return self._indifferent
 
     def _rng(self) -> np.random.Generator:
         """Return a generator that follows from the verdicts, and so needs no saving."""

@@ -28,10 +28,12 @@ class Results(NamedTuple):
     ties: Floats  # symmetric
 
     @classmethod
-    def of(cls, labels: int, left: Ints, right: Ints, signs: Ints) -> Self:
-        """Return the totals of single verdicts, whose signs are positive where the left won."""
+    def of(
+        cls, labels: int, left: Ints, right: Ints, signs: Ints, counts: Floats | None = None
+    ) -> Self:
+        """Return the totals of verdicts [n], whose signs are positive where the left won."""
         cells = ((signs + 1) * labels + left) * labels + right
-        totals = np.bincount(cells.astype(int), minlength=3 * labels**2).astype(float)
+        totals = np.bincount(cells.astype(int), counts, 3 * labels**2).astype(float)
         lost, tied, won = totals.reshape(3, labels, labels)
         return cls(won + lost.T, tied + tied.T)
 

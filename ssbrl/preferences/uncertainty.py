@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssbrl.aliases import Floats, Ints
+from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.preferences.lottery import any_lottery
 from ssbrl.preferences.posterior import PairPosterior, Results
 from ssbrl.preferences.preference import Preference
@@ -16,9 +16,10 @@ MAX_LABELS = 300
 
 class Uncertainty(NamedTuple):
     weights: Floats  # [labels, 2], an interval for each weight
+    is_stretched: Bools  # [labels], whether the reported weight lay beyond the draws' interval
     mean: Floats  # [labels], the mean of each weight
     loss: Floats  # [2], an interval for the rate by which the best label beats the lottery
-    stakes: Floats  # [labels, labels], how much turns on each pair
+    relevance: Floats  # [labels, labels], how much turns on each pair
 
 
 def uncertainty(
@@ -42,16 +43,17 @@ def uncertainty(
     contenders = lotteries.mean(axis=0) + 1e-3 * np.exp(5 * margins.mean(axis=0))
     return Uncertainty(
         np.column_stack([np.minimum(low, lottery), np.maximum(high, lottery)]),
+        np.maximum(low - lottery, lottery - high) > 0.005,
         lotteries.mean(axis=0),
         np.quantile(margins.max(axis=1), tails).clip(min=0),
         np.outer(contenders, contenders + lottery),
     )
 
 
-def worth_comparing(results: Results, stakes: Floats, most: int) -> Ints:
+def worth_comparing(results: Results, relevance: Floats, most: int) -> Ints:
     """Return [pairs, 2]: different pairs, by how much turns on them and how seldom they met."""
-    pairs = np.triu_indices(len(stakes), 1)
-    worth = ((stakes + stakes.T) / (results.counts + 1))[pairs]
+    pairs = np.triu_indices(len(relevance), 1)
+    worth = ((relevance + relevance.T) / (results.counts + 1))[pairs]
     return np.transpose(pairs)[np.argsort(-worth, kind="stable")[:most]]
 
 

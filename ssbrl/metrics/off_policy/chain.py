@@ -10,7 +10,7 @@ PERIODS = 16  # Under a time limit, a step's worth is worked out for so many par
 NEGLIGIBLE = 1e-6
 
 
-class Chain:
+class MarkovChain:
     """onward: [S, S], discounted chances of going on. firsts: the state that each episode began in.
 
     start, occupancy: [S], the chance of beginning in each state, and its expected visits.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeGuard
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
 from gymnasium import spaces
@@ -26,6 +26,8 @@ BATCH = 8_192
 FEWEST_ASKS = 1_000  # of a policy with only `predict`, to notice that it draws its actions
 SEATS = ("action_space", "opponent_space")
 
+Mixture: TypeAlias = list[tuple[float, Policy]]  # each member, after its weight
+
 
 def with_actions_of(log: Transitions, thing: PolicyLike, player: int) -> Transitions:
     """Return the log with a policy's actions, where its own were inferred from those it shows."""
@@ -37,7 +39,7 @@ def with_actions_of(log: Transitions, thing: PolicyLike, player: int) -> Transit
     return log.within(replace(signature, **{SEATS[player]: acted}))
 
 
-def members(log: Transitions, thing: PolicyLike, player: int) -> list[tuple[float, Policy]]:
+def members(log: Transitions, thing: PolicyLike, player: int) -> Mixture:
     """Return (weight, policy) pairs for a seat of the log. Only a mixture has several."""
     policy = _unwrapped(thing)
     if isinstance(policy, MixturePolicy):
@@ -69,7 +71,7 @@ def chances_at(log: Transitions, rows: Ints, policy: Policy, player: int) -> Flo
         return masks / masks.sum(axis=1, keepdims=True)
     if not isinstance(policy, CategoricalPolicy):
         asks, cases = max(FEWEST_ASKS // len(rows), 2), zip(states, masks, strict=True)
-        chosen = [_sure_action(policy, shown(state), mask, asks) for state, mask in cases]
+        chosen = [_deterministic_action(policy, shown(state), mask, asks) for state, mask in cases]
         return one_hot(np.array(chosen), size)
     chances = np.empty((len(rows), size))
     for part in (slice(at, at + BATCH) for at in range(0, len(rows), BATCH)):
@@ -77,7 +79,12 @@ def chances_at(log: Transitions, rows: Ints, policy: Policy, player: int) -> Flo
     return chances
 
 
-def _sure_action(policy: Policy, observation: object, mask: Bools, asks: int) -> int:
+def mean_chances(log: Transitions, rows: Ints, mixture: Mixture, player: int) -> Floats:
+    """Return the same, averaged over the members of a mixture."""
+    return np.sum([share * chances_at(log, rows, each, player) for share, each in mixture], axis=0)
+
+
+def _deterministic_action(policy: Policy, observation: object, mask: Bools, asks: int) -> int:
     rng, actions = np.random.default_rng(0), Index(policy.action_space, role="action")
     answers = [policy.sample(observation, None, True, mask, rng) for _ in range(asks)]
     chosen = {actions(action) for action, _ in answers}

@@ -4,8 +4,8 @@ That weights each step by how much more often the policy would take it than the 
 (marginal importance sampling; Xie, Ma and Wang, 2019), so the error does not grow exponentially
 with the length of episodes. A thin log needs more, and gets it in three ways:
 
-- A choice that was logged only a few times leans on its state's logged play, and a doubly robust
-  term takes that lean back out. This keeps a chance loop in the counts from holding the policy.
+- A choice that was logged only a few times is shrunk towards its state's logged play, and a doubly
+  robust term undoes the bias. This keeps a chance loop in the counts from holding the policy.
 - A choice that was never logged is taken to differ from its state's logged play as do those that
   were logged once, among choices that the policy would make about as often (after Good, 1953).
 - Where those are too few to stand in, the play is unsupported, and may be worth anything.
@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from ssbrl.aliases import Bools, Floats, Ints
-from ssbrl.metrics.off_policy.chain import Chain
+from ssbrl.metrics.off_policy.chain import MarkovChain
 from ssbrl.metrics.off_policy.intervals import Linearised
 from ssbrl.metrics.off_policy.steps import Steps, ranks
 
@@ -41,15 +41,15 @@ class CountedModel:
         self.choice = self.state * chances.shape[1] + actions
         self.counts = np.bincount(self.choice, minlength=chances.size).reshape(chances.shape)
         prior = self._prior_count()
-        lean = prior / (self.counts + prior)
+        pooled = chances * prior / (self.counts + prior)
         # Each step's share of what the model does in its state.
-        self.shares = self._over_choice(chances * (1 - lean)) + self._over_state(chances * lean)
+        self.shares = self._over_choice(chances - pooled) + self._over_state(pooled)
 
         self.is_cut = ~steps.ends & ((self.following < 0) | self._is_endless(chances)[self.state])
         self.goes_on = ~steps.ends & ~self.is_cut
         onward = self._links(self.goes_on, steps.discount * self.shares)
         self.firsts = self.state[steps.log.by_episode.first]
-        self.chain = Chain(onward, self.firsts, steps.limit)
+        self.chain = MarkovChain(onward, self.firsts, steps.limit)
         occupancy = self.chain.occupancy
         # A time limit that the logger never met may still cut the policy short.
         may_be_cut = steps.discount == 1 and steps.limit is None
@@ -64,7 +64,7 @@ class CountedModel:
         borrowed *= (self.visits / np.maximum(self.visits - 1, 1))[:, None]
         self.corrections = [
             self._over_choice(each) - self._over_state(each)
-            for each in (borrowed, flow * lean * (self.counts > 0))
+            for each in (borrowed, occupancy[:, None] * pooled * (self.counts > 0))
         ]
         played = occupancy[self.state] * self.shares
         self.weights = played + sum(self.corrections)
@@ -95,17 +95,17 @@ class CountedModel:
         extremes = np.array([min(targets.min(), totals.min()), max(targets.max(), totals.max())])
         if np.ptp(extremes) <= 1e-9 * np.abs(extremes).max():  # Nothing bad or good has happened.
             extremes = np.array([min(extremes[0], 0), max(extremes[1], 0)])
-        at_stake = self.unsupported.sum(axis=1) @ np.abs(extremes - values[:, None])
-        at_stake += self.cut_weights.sum() * np.abs(extremes - usual)
-        at_stake += np.maximum(np.array([1, -1]) * (self.overtime @ totals), 0)
-        doubt = CORRECTION_ERROR * np.abs(corrections).sum()
+        bias = self.unsupported.sum(axis=1) @ np.abs(extremes - values[:, None])
+        bias += self.cut_weights.sum() * np.abs(extremes - usual)
+        bias += np.maximum(np.array([1, -1]) * (self.overtime @ totals), 0)
+        error = CORRECTION_ERROR * np.abs(corrections).sum()
         return Linearised(
             float(value),
             np.concatenate([self.weights * noise, start_noise]),
-            at_stake + UNLOGGED_ERROR * self.unlogged * np.sqrt(step_variance),
+            bias + UNLOGGED_ERROR * self.unlogged * np.sqrt(step_variance),
             np.abs(extremes - value) / self.evidence,
             self.effective_episodes,
-            self.missing_square * step_variance + doubt**2,
+            self.missing_square * step_variance + error**2,
         )
 
     def gap(self) -> str:
@@ -119,7 +119,7 @@ class CountedModel:
         return f"the log does not show its episodes ending, above all from state {state!r}"
 
     def _prior_count(self) -> float:
-        """Return how far to lean: hardly at all, if a repeated choice seldom leads anywhere new."""
+        """Return the prior's weight: almost none, if repeated choices seldom lead anywhere new."""
         logged = np.count_nonzero(self.counts)
         moves = np.sort(self.choice * (len(self.visits) + 1) + self.following)
         successors = 1 + np.count_nonzero(np.diff(moves))

@@ -18,8 +18,8 @@ from ssbrl.metrics.off_policy.steps import Steps
 LEAST_SUPPORT, FULL_SUPPORT = 0.75, 0.95
 
 # A policy as weighted tables [S, A] over the states of some Steps. None is the logger.
-Tables: TypeAlias = Sequence[tuple[float, Floats | None]]
-Method: TypeAlias = Callable[[Floats | None], CountedModel | ImportanceWeights]
+WeightedTables: TypeAlias = Sequence[tuple[float, Floats | None]]
+Weighting: TypeAlias = Callable[[Floats | None], CountedModel | ImportanceWeights]
 
 
 class Estimator:
@@ -29,7 +29,7 @@ class Estimator:
     support: the share of the policy's episodes about which the log has evidence throughout.
     """
 
-    def __init__(self, name: str, tables: Tables, method: Method) -> None:
+    def __init__(self, name: str, tables: WeightedTables, method: Weighting) -> None:
         self.name, self.parts = name, [(share, method(table)) for share, table in tables]
         self.weights: Floats = reduce(add, (share * part.weights for share, part in self.parts))
         self.support = float(sum(share * part.support for share, part in self.parts))
@@ -61,7 +61,7 @@ class Estimator:
         return f"The log supports {self.support:.0%} of the play of {self.name}: {worst.gap()}."
 
 
-def estimators(steps: Steps, policies: dict[str, Tables]) -> list[Estimator]:
+def estimators(steps: Steps, policies: dict[str, WeightedTables]) -> list[Estimator]:
     """Return an estimator for each policy, all by one method, or refuse and say why."""
     tried = []
     for method in _methods(steps):
@@ -103,7 +103,7 @@ def check_estimable(steps: Steps) -> None:
         )
 
 
-def _methods(steps: Steps) -> Iterator[Method]:
+def _methods(steps: Steps) -> Iterator[Weighting]:
     check_estimable(steps)
     if steps.is_tabular:
         yield partial(CountedModel, steps)

@@ -6,23 +6,25 @@ A fold's states are its own, so nothing that chose a policy is ever used to valu
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
+from operator import getitem
 
 import numpy as np
 
 from ssbrl.aliases import Floats, Ints
-from ssbrl.metrics.off_policy.choices import chances_at, members
-from ssbrl.metrics.off_policy.estimators import Tables, estimators
+from ssbrl.metrics.off_policy.choices import Mixture, chances_at, mean_chances, members
+from ssbrl.metrics.off_policy.estimators import WeightedTables, estimators
 from ssbrl.metrics.off_policy.intervals import SHARES, Linearised
 from ssbrl.metrics.off_policy.margins import Endings
 from ssbrl.metrics.off_policy.steps import Steps
 from ssbrl.metrics.results import CrossValidation
-from ssbrl.policies import Policy, PolicyLike
+from ssbrl.policies import PolicyLike
 from ssbrl.preferences import PreferenceLike
 
 SAMPLED_STEPS = 20_000
-# An episode's luck counts twice: in its own score, and through the policies that it trained. That
+# An episode's noise counts twice: in its own score, and through the policies that it trained. That
 # adds about this share to the variance in the worst case, a choice between two equal actions.
-SHARED_LUCK = 0.7
+SHARED_VARIANCE = 0.7
 
 
 def score_folds(
@@ -32,11 +34,8 @@ def score_folds(
     confidence: float,
 ) -> CrossValidation:
     """Return the scores of a policy for each group of some steps, as one for the whole log's."""
-    mixtures = [members(steps.log, each, steps.player) for each in learnt]
-    if max(map(len, mixtures)) > 1:
-        raise ValueError("cross_validate cannot score an agent whose policy is a MixturePolicy.")
-    policies, folds = [each[0][1] for each in mixtures], steps.groups[steps.episode]
-
+    policies = [members(steps.log, each, steps.player) for each in learnt]
+    folds = steps.groups[steps.episode]
     played, logger = estimators(steps, _held_out(steps, folds, policies))
     # While the folds' policies still differ, the gain may grow in proportion to the data.
     growth = _instability(steps, policies, played.weights) / (len(policies) - 1)
@@ -68,34 +67,40 @@ def score_folds(
     )
 
 
-def _held_out(steps: Steps, folds: Ints, policies: Sequence[Policy]) -> dict[str, Tables]:
-    owners = folds[steps.examples]
-    parts = [
-        chances_at(steps.log, steps.examples[owners == fold], policy, steps.player)
-        for fold, policy in enumerate(policies)
-    ]
-    table: Floats = np.empty((len(owners), parts[0].shape[1]))
-    table[np.argsort(owners, kind="stable")] = np.concatenate(parts)
-    return {"the learnt policy": [(1.0, table)], "the logger": [(1.0, None)]}
+def _held_out(steps: Steps, folds: Ints, policies: Sequence[Mixture]) -> dict[str, WeightedTables]:
+    """Return tables that play each fold's policy in that fold's states, and the logger."""
+    owners, tables = folds[steps.examples], []
+    # Folds share no state, so one uniform draw may pick the member in all their mixtures.
+    bounds = [np.cumsum([share for share, _ in each])[:-1] for each in policies]
+    for low, high in pairwise(np.unique(np.concatenate([[0, 1], *bounds]).round(9))):
+        picked = map(getitem, policies, (each.searchsorted((low + high) / 2) for each in bounds))
+        parts = [
+            chances_at(steps.log, steps.examples[owners == fold], policy, steps.player)
+            for fold, (_, policy) in enumerate(picked)
+        ]
+        table: Floats = np.empty((len(owners), parts[0].shape[1]))
+        table[np.argsort(owners, kind="stable")] = np.concatenate(parts)
+        tables.append((high - low, table))
+    return {"the learnt policy": tables, "the logger": [(1.0, None)]}
 
 
 def _for_whole_log(
     value: Linearised, gain: Linearised, *, growth: float, way: tuple[int, int] = (0, 1)
 ) -> list[Linearised]:
     """Widen estimates of the folds' policies, to stand for the policy of the whole log."""
-    luck = SHARED_LUCK * min(float(each.influence @ each.influence) for each in (value, gain))
+    shared = SHARED_VARIANCE * min(float(each.influence @ each.influence) for each in (value, gain))
     bias = growth * abs(gain.value) * np.array(way)
-    return [each.widened(bias=bias, variance=luck) for each in (value, gain)]
+    return [each.widened(bias=bias, variance=shared) for each in (value, gain)]
 
 
-def _instability(steps: Steps, policies: Sequence[Policy], weights: Floats) -> float:
+def _instability(steps: Steps, policies: Sequence[Mixture], weights: Floats) -> float:
     """Return how much the policies differ, from 0 to 1, which is as much as from the logger."""
     shares = np.abs(weights).cumsum()
     rows = np.searchsorted(shares, shares[-1] * (np.arange(SAMPLED_STEPS) + 0.5) / SAMPLED_STEPS)
     rows, repeats = np.unique(rows, return_counts=True)
     places, log = np.arange(len(rows)), steps.log
     taken = (places, steps.actions[rows])
-    chances = np.array([chances_at(log, rows, each, steps.player)[taken] for each in policies])
+    chances = np.array([mean_chances(log, rows, each, steps.player)[taken] for each in policies])
     own = chances[steps.groups[steps.episode[rows]], places]
     logged = steps.frequencies() if steps.is_tabular else log.probabilities
     assert logged is not None

@@ -19,7 +19,7 @@ class Linearised:
 
     influence: what each of the log's n steps, and then each of its E episodes, adds to the error.
     bias: a pair, how far off what the log lacks may put it.
-    reach: a pair, how far one more episode, of the most extreme kind, would move it.
+    sensitivity: a pair, how far one more episode, of the most extreme kind, would move it.
     episodes: the effective number.
     variance: beyond that of the influences.
     """
@@ -27,7 +27,7 @@ class Linearised:
     value: float
     influence: Floats
     bias: Floats
-    reach: Floats
+    sensitivity: Floats
     episodes: float
     variance: float = 0.0
 
@@ -36,7 +36,7 @@ class Linearised:
             self.value + other.value,
             self.influence + other.influence,
             self.bias + other.bias,
-            np.maximum(self.reach, other.reach),
+            np.maximum(self.sensitivity, other.sensitivity),
             min(self.episodes, other.episodes),
             (np.sqrt(self.variance) + np.sqrt(other.variance)) ** 2,
         )
@@ -50,7 +50,7 @@ class Linearised:
             self.value * factor,
             self.influence * factor,
             self.bias[way] * abs(factor),
-            self.reach[way] * abs(factor),
+            self.sensitivity[way] * abs(factor),
             self.episodes,
             self.variance * factor**2,
         )
@@ -65,8 +65,8 @@ class Linearised:
         z = stdtrit(self.episodes - 1, (1 + confidence) / 2)
         variance = self.influence @ self.influence + self.variance
         # If the truth lay further out, so would more episodes, and the variance would be larger.
-        distance = np.maximum(self.reach * self.episodes, 1e-100)
-        growth = np.maximum(self.reach - variance / distance, 0)
+        distance = np.maximum(self.sensitivity * self.episodes, 1e-100)
+        growth = np.maximum(self.sensitivity - variance / distance, 0)
         shift = z**2 / 2 * growth / (1 + z**2 / self.episodes)
         down, up = shift + np.sqrt(shift**2 + z**2 * variance) + self.bias
         return Estimate(*np.clip(self.value + np.array([0, -down, up]), *bounds).tolist())

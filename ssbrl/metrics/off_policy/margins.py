@@ -79,11 +79,11 @@ class Endings:
         rewards = np.zeros((2, len(self.steps.time)))
         rewards[:, self.rows] = against_q, against_p
         both = first.mean(rewards[0]) + second.mean(rewards[1])
-        # Both terms hold the plain estimate, and the luck of which groups the episodes fell in.
+        # Both terms hold the plain estimate, and the noise of which groups the episodes fell in.
         by_group = np.bincount(self.groups, p * against_q, len(self.shares))
-        luck = (by_group / self.shares - by_group.sum())[self.steps.groups]
+        noise = (by_group / self.shares - by_group.sum())[self.steps.groups]
         influence = both.influence.copy()
-        influence[-len(luck) :] -= luck / np.sqrt(len(luck) * (len(luck) - 1))
+        influence[-len(noise) :] -= noise / np.sqrt(len(noise) * (len(noise) - 1))
         return replace(both, value=both.value - by_group.sum(), influence=influence)
 
     def self_pairs(self, first: Estimator, second: Estimator) -> float:

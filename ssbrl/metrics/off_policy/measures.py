@@ -9,7 +9,7 @@ from ssbrl import checks
 from ssbrl.aliases import Floats
 from ssbrl.data import Transitions
 from ssbrl.metrics.off_policy.choices import chances_at, members, with_actions_of
-from ssbrl.metrics.off_policy.estimators import Tables, estimators
+from ssbrl.metrics.off_policy.estimators import WeightedTables, estimators
 from ssbrl.metrics.off_policy.intervals import SHARES
 from ssbrl.metrics.off_policy.margins import Endings
 from ssbrl.metrics.off_policy.steps import Steps
@@ -76,7 +76,7 @@ def _steps(
     return Steps.of(log, player, 1.0, is_joint=opponent is not None)
 
 
-def _tables(steps: Steps, policy: PolicyLike, opponent: PolicyLike) -> Tables:
+def _tables(steps: Steps, policy: PolicyLike, opponent: PolicyLike) -> WeightedTables:
     def seated(thing: PolicyLike, seat: int) -> list[tuple[float, Floats]]:
         log, rows = steps.log, steps.examples
         return [(w, chances_at(log, rows, each, seat)) for w, each in members(log, thing, seat)]

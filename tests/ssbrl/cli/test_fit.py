@@ -1,7 +1,9 @@
 import io
 import os
+import sys
 from contextlib import redirect_stdout
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -60,6 +62,21 @@ def test_continuous_states_are_learnt_with_features():
         ["(0.5, 0.0)", "bet"],
         ["(2.0, 0.0)", "bet"],
     ]
+
+
+def test_an_own_agents_mixture_of_bare_tables_is_tabled_by_name(monkeypatch):
+    class Mixing(ssbrl.BatchAgent):
+        def fit(self, log):
+            yield {}
+
+        @property
+        def policy(self):
+            tables = (ssbrl.TabularPolicy([row, [1, 0]]) for row in ([1, 0], [0, 1]))
+            return ssbrl.MixturePolicy(tables, [0.25, 0.75])
+
+    monkeypatch.setitem(sys.modules, "own", SimpleNamespace(Mixing=Mixing))
+    rows = table("--agent", "own:Mixing", "--folds", "0")
+    assert rows == [["new", "fix", 0.25, 0], ["new", "run", 0.75, 1], ["worn", "fix", 1, 1]]
 
 
 def test_a_name_that_the_output_cannot_encode_does_not_end_the_run():

@@ -1,18 +1,17 @@
+import errno
 import re
 
 import numpy as np
 import pytest
 
 from ssbrl import Preference
-from ssbrl.cli import lottery_picture, main
-
-DRAW = lottery_picture.draw
+from ssbrl.cli import lottery, lottery_picture, main
 
 
 @pytest.fixture
 def report(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(lottery_picture, "draw", lambda *_: None)
+    monkeypatch.setattr(lottery, "draw_lottery", lambda *_: None)
 
     def lines(text, *options, status=0):
         (tmp_path / "results.csv").write_text(text)
@@ -81,6 +80,26 @@ def test_intervals_narrow_as_the_delta_method_says(report):
     )
 
 
+def test_a_weight_that_only_unmet_pairs_allow_is_marked(report):
+    # Skills explain every result. Nothing beats "idle", which met only the weakest, and tied.
+    rows = [f"{x},{y},{500 + 60 * (x - y)}" for x in range(7) for y in range(7)]
+    lines = report("\n".join(["winner,loser,count", *rows, "idle,0,500", "0,idle,500"]))
+    assert set(after(lines, "label now low high", 2)) == {
+        "6 0.50 0.50 1.00 *",
+        "idle 0.50 0.00 0.50 *",
+    }
+    assert not any("*" in line for line in report(cycle(100)))
+
+
+def test_a_folder_that_takes_no_picture_stops_only_one_that_was_asked_for(report, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr(lottery, "draw_lottery", refuse)
+    assert "Give --plot another place" in report("winner,loser\na,b")[-1]
+    report("winner,loser\na,b", "--plot", "asked.png", status=1)
+
+
 def test_a_mix_that_rests_on_luck_is_shown_to_lose_on_held_out_rows(report):
     def held_out(text):
         return float(re.search(r"loses about (\S+)", "\n".join(report(text)))[1])
@@ -110,7 +129,7 @@ def test_the_next_pairs_are_those_in_doubt_and_their_sheet_joins_the_file(report
 
 def test_the_picture_shows_the_row_beating_the_column(report, tmp_path, monkeypatch):
     figures, save = [], lottery_picture.plots.save_figure
-    monkeypatch.setattr(lottery_picture, "draw", DRAW)
+    monkeypatch.setattr(lottery, "draw_lottery", lottery_picture.draw_lottery)
     monkeypatch.setattr(
         lottery_picture.plots, "save_figure", lambda *args: (figures.append(args[0]), save(*args))
     )

@@ -138,3 +138,9 @@ def test_an_edit_reaches_a_copy_only_if_it_came_first(copied):
     log.actions[1] = "stop"
     assert twin.coverage().counts.tolist() == [[0, 1], [1, 0]]
     assert log.coverage().counts.tolist() == [[1], [1]]
+
+
+def test_pickling_is_no_edit():
+    names = [f"room {row}" for row in ROWS]
+    part, _ = Transitions(names, ROWS % 2, ROWS, names, episodes=False).split(0.05, seed=0)
+    assert pickle.loads(pickle.dumps(part)).coverage().counts.shape == (len(ROWS), 2)

@@ -357,3 +357,32 @@ def test_in_a_game_the_result_names_the_opponent():
     result = cross_validate(Counting(log, discount=1), log, seed=0)
     assert [result.value.mean, result.gain.mean] == pytest.approx([2.75, 2], abs=0.02)
     assert result.verdict.endswith("against the logged opponent.")
+
+
+def test_a_learnt_mixture_follows_one_member_for_a_whole_episode():
+    # The second step pays for repeating the first. Mixing afresh in each state would earn 1.75.
+    class Mixing(Counting):
+        @property
+        def policy(self):
+            share = self.rng.uniform(0.24, 0.26)
+            tables = (ssbrl.TabularPolicy(np.eye(2)[[each] * 3]) for each in (0, 1))
+            return ssbrl.MixturePolicy(tables, [share, 1 - share])
+
+    first, second = np.random.default_rng(0).integers(2, size=(2, 1_000))
+    zeros, paid = 0 * first, (first == second) * (1 + 2 * first)
+    columns = [(zeros, 1 + first), (first, second), (zeros, paid), (1 + first, zeros)]
+    log = Transitions(*(np.c_[pair].ravel() for pair in columns), terminated=[0, 1] * 1_000)
+    result = cross_validate(Mixing(log, discount=1), log, seed=0)
+    assert result.value.mean == pytest.approx(0.25 * 1 + 0.75 * 3, abs=0.03)
+
+
+def test_the_advice_on_a_preference_for_an_env_can_be_followed():
+    env = gym.make("ssbrl/GardnerDice-v0")
+    own, best = env.unwrapped.preference, ssbrl.solve(env).policy.greedy()
+    backwards = Preference(-own.matrix, labels=own.labels)
+    with pytest.raises(ValueError, match="preference is for a log") as refusal:
+        compare(env, best, None, preference=backwards)
+    advice = str(refusal.value).rpartition(", ")[2].removesuffix(".")
+    turned = eval(advice, vars(ssbrl) | {"env": env, "preference": backwards})
+    margins = [compare(each, best, None, episodes=50, seed=0).margin.mean for each in (env, turned)]
+    assert margins[0] == -margins[1] != 0

@@ -134,14 +134,14 @@ def test_features_generalise_a_cycle_from_the_pairs_on_offer():
 
 def test_the_committee_follows_the_gradient_of_its_loss():
     rng = np.random.default_rng(0)
-    weights = committee.Weights(
+    weights = committee.Parameters(
         *(rng.normal(size=(1, *s)) for s in [(2, 1), (2, 3), (3, 3), (3, 1)])
     )
     inputs, signs = (rng.normal(size=(1, 6, 2)), rng.normal(size=(1, 6, 3))), np.ones((1, 6, 1))
     move = [rng.normal(size=each.shape) for each in weights]
 
     def loss(step):
-        moved = committee.Weights(*(w + step * m for w, m in zip(weights, move, strict=True)))
+        moved = committee.Parameters(*(w + step * m for w, m in zip(weights, move, strict=True)))
         return committee._losses(committee._forward(moved, *inputs)[0], signs).mean()
 
     slope = sum(map(np.vdot, committee._gradient(weights, *inputs, signs), move))
