@@ -61,19 +61,19 @@ class BellmanResidual:
         """Return a table's target. C(w) is applied as its factors, whose product would fill in."""
         from scipy.sparse.linalg import LinearOperator, cg
 
-        rows, weighing, shape = table.rows, table.weighing, (len(table.weighing),) * 2
+        rows, row_weights, shape = table.rows, table.row_weights, (len(table.row_weights),) * 2
         onward, play = self.source.discount * rows.onward, table.play @ rows.features.T
         onward_back, play_back = onward.T, play.T
 
         def pulled_back(errors: Floats) -> Floats:
-            return weighing * errors - play_back @ (onward_back @ (weighing * errors))
+            return row_weights * errors - play_back @ (onward_back @ (row_weights * errors))
 
         logged, _ = cg(
             LinearOperator(shape, lambda q: pulled_back(q - onward @ (play @ q)) + self.ridge * q),
             pulled_back(rows.rewards),
             x0=rows.features @ table.weights,
             rtol=1e-13,
-            M=LinearOperator(shape, lambda q: q / (weighing + self.ridge)),
+            M=LinearOperator(shape, lambda q: q / (row_weights + self.ridge)),
         )
         return rows.features.T @ logged
 

@@ -104,7 +104,7 @@ class ModelBasedMinimax(BatchAgent):
                 for player, seat in enumerate(seats):
                     if not seat.is_settled:
                         seat.step()
-                        self._pending[player] = partial(_table, seat, log.tally, player)
+                        self._pending[player] = partial(_over_observations, seat, log.tally, player)
                         if self.discount == 1:
                             refuse_unbounded(seat, log)
                 if iteration > replayed:
@@ -136,7 +136,7 @@ class ModelBasedMinimax(BatchAgent):
         super().set_state(state)
 
 
-def _table(seat: Improvement, tally: Tally, player: int) -> Floats:
+def _over_observations(seat: Improvement, tally: Tally, player: int) -> Floats:
     """Return a strategy over all observations, which is uniform where the log never acts."""
     table = normalised(tally.choices("allow")[player].astype(float), True)
     table[seat.edges.states] = seat.strategy()

@@ -5,19 +5,19 @@ response to its current equilibrium, which leads it to whatever might still beat
 Under `same_start` each start has an equilibrium of its own.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator
 
 from ssbrl.agents.model_based.cautious_model import CautiousModel
 from ssbrl.agents.model_based.explorer import (
     Explorer,
-    aim,
+    count_step,
     explorer_state,
     new_explorer,
-    pick,
-    record,
+    optimistic_action,
     restored_explorer,
-    room,
-    with_room,
+    set_payoffs,
+    spare_edges,
+    with_spare_edges,
 )
 from ssbrl.agents.model_based.logged_ssb import RIVALS, FictitiousPlay
 from ssbrl.agents.tabular.agent import Move, TabularAgent, preference_for
@@ -25,7 +25,7 @@ from ssbrl.agents.tabular.starts import row_of
 from ssbrl.aliases import Env, Floats, Ints, VectorEnv
 from ssbrl.compiled import direct, kernel
 from ssbrl.data import Transitions
-from ssbrl.interaction.compiled_stream import World, begin_if_due, observation_of, take_action
+from ssbrl.interaction.compiled_stream import Simulator, begin_if_due, observation_of, take_action
 from ssbrl.interaction.pcg import borrowed, uniform
 from ssbrl.interaction.signature import Source, signature_of
 from ssbrl.interaction.stream import labels_of
@@ -46,12 +46,12 @@ PACE = 2
 
 
 @kernel
-def play(
+def explore(
     explorer: Explorer,
     origins: Ints,
     start: int,
     own_rng: Ints,
-    world: World,
+    simulator: Simulator,
     rng: Ints,
     steps: int,
 ) -> int:
@@ -59,18 +59,18 @@ def play(
     states = len(explorer.mask)
     outcomes = (len(explorer.values) - states) // max(len(origins), 1)
     for _ in range(steps):
-        is_start = begin_if_due(world, rng)
-        state = observation_of(world)
+        is_start = begin_if_due(simulator, rng)
+        state = observation_of(simulator)
         start = state if is_start else start
-        action = pick(explorer, state, uniform(own_rng))
-        move = take_action(world, action, rng)
+        action = optimistic_action(explorer, state, uniform(own_rng))
+        move = take_action(simulator, action, rng)
         ending = states + row_of(origins, state, start) * outcomes + move.outcome
         successor = move.observation if move.outcome == NO_OUTCOME else ending
-        record(explorer, state, action, successor, is_start)
+        count_step(explorer, state, action, successor, is_start)
     return start
 
 
-_pick, _record = direct(pick), direct(record)
+_optimistic_action, _count_step = direct(optimistic_action), direct(count_step)
 
 
 @built_in(steps=10**5)
@@ -100,7 +100,7 @@ class ModelBasedSSB(TabularAgent):
         if isinstance(env, Transitions):
             preference = _preference_over(env, preference)
         self.preference: Preference | Judge = preference_for(self.signature, preference)
-        self._labels = labels_of(self.signature.preference) or self._estimate(None).labels
+        self._labels = labels_of(self.signature.preference) or self._estimate().labels
         self._explorer = new_explorer(self._mask, self._starts.rows * len(self._labels))
         self._steps = self._next_plan = 0
         self._run_start, self._run_length = 0, self.default_steps  # which pace a judge
@@ -113,11 +113,11 @@ class ModelBasedSSB(TabularAgent):
 
     def fit(self, log: Transitions) -> Iterator[Row]:
         """Yield a row of the history for each rival met in `log`. `train` calls this."""
-        fictitious_play = FictitiousPlay(log, self._labels, self._estimate(self._labels).matrix)
+        fictitious_play = FictitiousPlay(log, self._labels, self._matrix())
         for rival in range(1, RIVALS + 1):
             model = fictitious_play.model()
             self._ask(model, rival / RIVALS)
-            change = fictitious_play.add(model, self._estimate(self._labels).matrix)
+            change = fictitious_play.add(model, self._matrix())
             self._fitted, self._next_plan = fictitious_play.weights, self._steps
             self._set_masks(log.tally.mask)
             yield {"change": change}
@@ -133,30 +133,30 @@ class ModelBasedSSB(TabularAgent):
 
     def _choose(self, state: int, lane: int) -> int:
         self._plan_if_due()
-        return _pick(self._explorer, state, self.rng.random())
+        return _optimistic_action(self._explorer, state, self.rng.random())
 
     def _learn(self, lane: int, state: int, action: int, move: Move) -> None:
         self._plan_if_due()
-        self._explorer = with_room(self._explorer)
+        self._explorer = with_spare_edges(self._explorer)
         _, successor, terminated, outcome = move
         is_start = lane not in self._starts.of_lane
         row = self._starts.row(lane, state, terminated)
         if terminated:
             successor = len(self._mask) + row * len(self._labels) + outcome
-        _record(self._explorer, state, action, successor, is_start)
+        _count_step(self._explorer, state, action, successor, is_start)
         self._steps += 1
 
-    def _play(self, world: World, rng: Ints, steps: int) -> None:
+    def _play(self, simulator: Simulator, rng: Ints, steps: int) -> None:
         end, origins = self._steps + steps, self._starts.origins
         start = self._starts.of_lane.get(0, 0)
         with borrowed(self.rng) as own_rng:
             while self._steps < end:
                 self._plan_if_due()
-                self._explorer = with_room(self._explorer)
-                stretch = min(min(end, self._next_plan) - self._steps, room(self._explorer))
-                start = play(self._explorer, origins, start, own_rng, world, rng, stretch)
+                self._explorer = with_spare_edges(self._explorer)
+                stretch = min(min(end, self._next_plan) - self._steps, spare_edges(self._explorer))
+                start = explore(self._explorer, origins, start, own_rng, simulator, rng, stretch)
                 self._steps += stretch
-        self._starts.of_lane = {0: start} if world.play["elapsed"][0] else {}
+        self._starts.of_lane = {0: start} if simulator.play["elapsed"][0] else {}
 
     def _plan_if_due(self) -> None:
         if self._steps < self._next_plan:
@@ -166,9 +166,10 @@ class ModelBasedSSB(TabularAgent):
         if self._steps:
             # Paid in advance, so that the run's last plan spends the last verdict.
             self._ask(model, min((next_plan - self._run_start) / self._run_length, 1.0) ** PACE)
-        found = model.equilibrium(self._estimate(self._labels).matrix)
-        # Impatience fades, so that neither loops nor haste take a lasting share of the steps.
-        aim(self._explorer, found.rows, found.payoffs, max(self._steps, FIRST_PLAN) ** -0.75)
+        found = model.equilibrium(self._matrix())
+        # It fades, so that neither loops nor haste take a lasting share of the steps.
+        step_cost = max(self._steps, FIRST_PLAN) ** -0.75
+        set_payoffs(self._explorer, found.rows, found.payoffs, step_cost)
         self._next_plan = next_plan
 
     def _ask(self, model: CautiousModel, share: float) -> None:
@@ -180,10 +181,11 @@ class ModelBasedSSB(TabularAgent):
     def _model(self) -> CautiousModel:
         return CautiousModel.explored(self._explorer, len(self._labels), self.signature.same_start)
 
-    def _estimate(self, labels: Sequence[Hashable] | None) -> Preference:
-        given = self.preference
-        known = given.preference if isinstance(given, Judge) else given
-        return known.matched(labels) if labels else known
+    def _estimate(self) -> Preference:
+        return self.preference.preference if isinstance(self.preference, Judge) else self.preference
+
+    def _matrix(self) -> Floats:
+        return self._estimate().matched(self._labels).matrix
 
     def run_on(self, env: Env | VectorEnv, plan: Plan) -> Run:
         if isinstance(self.preference, Judge):
@@ -200,8 +202,7 @@ class ModelBasedSSB(TabularAgent):
     def make_policy(self, player: int) -> TabularPolicy:
         if self._fitted is not None:
             return self._policy_from(self._fitted)
-        matrix = self._estimate(self._labels).matrix
-        return self._policy_from(self._model().equilibrium(matrix).weights)
+        return self._policy_from(self._model().equilibrium(self._matrix()).weights)
 
     def get_settings(self) -> Tree:
         return {"env": self.signature, "preference": self.preference, "seed": self.seed}

@@ -7,7 +7,7 @@ from ssbrl.agents.tabular.q_learner import QLearner
 from ssbrl.agents.tabular.q_table import QTable, random_action, td_update
 from ssbrl.aliases import Ints
 from ssbrl.compiled import direct, inline_kernel, kernel
-from ssbrl.interaction.compiled_stream import World, begin_if_due, observation_of, take_action
+from ssbrl.interaction.compiled_stream import Simulator, begin_if_due, observation_of, take_action
 from ssbrl.interaction.pcg import uniform
 from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
@@ -18,7 +18,7 @@ DEFAULT_DISCOUNT = 0.99
 
 
 @inline_kernel
-def choose(table: QTable, epsilon: float, state: int) -> int:
+def epsilon_greedy(table: QTable, epsilon: float, state: int) -> int:
     summary = table.states[np.uint64(state)]
     if uniform(table.stream) < epsilon:
         return random_action(table, state)
@@ -32,7 +32,7 @@ def choose(table: QTable, epsilon: float, state: int) -> int:
 
 
 @inline_kernel
-def update(
+def q_update(
     table: QTable,
     discount: float,
     state: int,
@@ -46,23 +46,18 @@ def update(
 
 
 @kernel
-def play(
-    table: QTable,
-    epsilon: float,
-    discount: float,
-    world: World,
-    rng: Ints,
-    steps: int,
+def q_learning_steps(
+    table: QTable, epsilon: float, discount: float, simulator: Simulator, rng: Ints, steps: int
 ) -> None:
     for _ in range(steps):
-        begin_if_due(world, rng)
-        state = observation_of(world)
-        action = choose(table, epsilon, state)
-        move = take_action(world, action, rng)
-        update(table, discount, state, action, move.reward, move.observation, move.terminated)
+        begin_if_due(simulator, rng)
+        state = observation_of(simulator)
+        action = epsilon_greedy(table, epsilon, state)
+        move = take_action(simulator, action, rng)
+        q_update(table, discount, state, action, move.reward, move.observation, move.terminated)
 
 
-_choose, _update = direct(choose), direct(update)
+_epsilon_greedy, _q_update = direct(epsilon_greedy), direct(q_update)
 
 
 @built_in(steps=10**6)
@@ -95,13 +90,13 @@ class QLearning(QLearner):
         self.discount = DEFAULT_DISCOUNT if self.discount is None else self.discount
 
     def _choose(self, state: int, lane: int) -> int:
-        return _choose(self._table, self._epsilon, state)
+        return _epsilon_greedy(self._table, self._epsilon, state)
 
     def _learn(self, lane: int, state: int, action: int, move: Move) -> None:
-        _update(self._table, self.discount, state, action, *move[:3])
+        _q_update(self._table, self.discount, state, action, *move[:3])
 
-    def _play(self, world: World, rng: Ints, steps: int) -> None:
-        play(self._table, self._epsilon, self.discount, world, rng, steps)
+    def _play(self, simulator: Simulator, rng: Ints, steps: int) -> None:
+        q_learning_steps(self._table, self._epsilon, self.discount, simulator, rng, steps)
 
     def make_policy(self, player: int) -> TabularPolicy:
         # An action that was never tried has Q = 0, which would win wherever rewards are costs.

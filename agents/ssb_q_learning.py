@@ -17,7 +17,7 @@ from ssbrl.agents.tabular.q_table import QTable, random_action, td_update
 from ssbrl.agents.tabular.starts import row_of
 from ssbrl.aliases import Floats, Ints
 from ssbrl.compiled import direct, inline_kernel, kernel
-from ssbrl.interaction.compiled_stream import World, begin_if_due, observation_of, take_action
+from ssbrl.interaction.compiled_stream import Simulator, begin_if_due, observation_of, take_action
 from ssbrl.interaction.pcg import uniform
 from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
@@ -37,7 +37,7 @@ class OwnOutcomes(NamedTuple):
 
 
 @inline_kernel
-def update(
+def ssb_update(
     table: QTable,
     past: OwnOutcomes,
     row: int,
@@ -61,30 +61,30 @@ def update(
 
 
 @kernel
-def play(
+def ssb_steps(
     table: QTable,
     past: OwnOutcomes,
     origins: Ints,
     epsilon: float,
     episode: tuple[int, bool],
-    world: World,
+    simulator: Simulator,
     rng: Ints,
     steps: int,
 ) -> tuple[int, bool]:
     """Take and return the start of the episode in progress, and whether it explores."""
     start, exploring = episode
     for _ in range(steps):
-        if begin_if_due(world, rng):
-            start, exploring = observation_of(world), uniform(table.stream) < epsilon
-        state = observation_of(world)
+        if begin_if_due(simulator, rng):
+            start, exploring = observation_of(simulator), uniform(table.stream) < epsilon
+        state = observation_of(simulator)
         action = random_action(table, state) if exploring else table.states[np.uint64(state)].best
-        move = take_action(world, action, rng)
+        move = take_action(simulator, action, rng)
         row = row_of(origins, state, start)
-        update(table, past, row, state, action, move.observation, move.outcome, exploring)
+        ssb_update(table, past, row, state, action, move.observation, move.outcome, exploring)
     return start, exploring
 
 
-_uniform, _random_action, _update = direct(uniform), direct(random_action), direct(update)
+_uniform, _random_action, _ssb_update = direct(uniform), direct(random_action), direct(ssb_update)
 
 
 @built_in(steps=10**7)
@@ -150,16 +150,16 @@ class SSBQLearning(QLearner):
         _, following, terminated, outcome = move
         exploring = self._exploring.get(lane, False)
         row = self._starts.row(lane, state, terminated) if self._starts.rows > 1 else 0
-        _update(self._table, self._past, row, state, action, following, outcome, exploring)
+        _ssb_update(self._table, self._past, row, state, action, following, outcome, exploring)
         if terminated:
             self._exploring.pop(lane, None)
 
-    def _play(self, world: World, rng: Ints, steps: int) -> None:
+    def _play(self, simulator: Simulator, rng: Ints, steps: int) -> None:
         episode = self._starts.of_lane.get(0, 0), bool(self._exploring.get(0))
         tables = self._table, self._past, self._starts.origins
-        start, exploring = play(*tables, self._epsilon, episode, world, rng, steps)
+        start, exploring = ssb_steps(*tables, self._epsilon, episode, simulator, rng, steps)
         self.abandon_episodes()
-        if world.play["elapsed"][0]:
+        if simulator.play["elapsed"][0]:
             self._starts.of_lane[0], self._exploring[0] = start, exploring
 
     def abandon_episodes(self) -> None:

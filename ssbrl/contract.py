@@ -44,12 +44,12 @@ def check_agent(kind: Callable[..., Agent], env: Env, *, steps: int = 1_000) -> 
     if not callable(kind):
         raise ValueError(f"check_agent takes a class first, but got a {type(kind).__name__}.")
     with tempfile.TemporaryDirectory() as folder:
-        trial = _Trial(kind, as_gymnasium(env), checks.whole_number("steps", steps), Path(folder))
-        if trial.behaviour(None) != trial.behaviour(None):
+        rules = _Rules(kind, as_gymnasium(env), checks.whole_number("steps", steps), Path(folder))
+        if rules.behaviour(None) != rules.behaviour(None):
             raise ValueError("check_agent needs an env that plays alike for the same seed.")
         for rule in ("training", "masks", "seeding", "snapshots", "saving", "resuming"):
             try:
-                getattr(trial, rule)()
+                getattr(rules, rule)()
             except Exception as error:
                 broken = "masks" if isinstance(error, _MaskedError) else rule
                 name = getattr(kind, "__name__", "The agent")
@@ -70,7 +70,7 @@ def _require(holds: bool, complaint: str) -> None:
 
 
 @dataclass
-class _Trial:
+class _Rules:
     """Each rule is a method."""
 
     kind: Callable[..., Agent]

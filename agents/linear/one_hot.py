@@ -30,8 +30,8 @@ class FixedPlay:
         played = np.flatnonzero(chances)
         entries = (chances.ravel()[played], (played // chances.shape[1], played))
         self.play: Sparse = sparse.csr_array(entries, shape=(len(chances), chances.size))
-        self.weighing = self.rows.counts**count_power
-        self.shrinkage = self.weighing / (self.weighing + ridge)
+        self.row_weights = self.rows.counts**count_power
+        self.shrinkage = self.row_weights / (self.row_weights + ridge)
 
     def fixed_point(self) -> Floats:
         """Return the table with Q = shrinkage * (r + gamma E v), and 0 where nothing was logged."""

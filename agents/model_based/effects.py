@@ -22,6 +22,7 @@ RARITY_POWER = 4  # An equilibrium mixes unevenly, so only a very rare action is
 SIZE_SPREAD, OUTLIERS = 0.6, 0.01
 CONCENTRATIONS, UNIFORM_CONCENTRATION = np.geomspace(0.02, 5e4, 31), 300
 FITTED_STATES = 4_000
+PESSIMISM = 0.2  # standard deviations
 
 
 class LoggedPlay(NamedTuple):
@@ -55,6 +56,11 @@ class Effects(NamedTuple):
     pooling: Floats  # its weight in the state's mean
     spread: Floats  # [S], the variance between actions
     expert_evidence: float  # the log of the Bayes factor for a logger who knows best
+
+    @property
+    def lower_bounds(self) -> Floats:
+        """What actions are ranked by where there is no opponent."""
+        return self.means - PESSIMISM * np.sqrt(self.variances)
 
 
 def logged_play_of(counts: Floats, mask: Bools) -> LoggedPlay:

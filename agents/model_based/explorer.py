@@ -29,7 +29,7 @@ SUMMARY = np.dtype(
         ("cursor", "i8"),  # where the sweep stands among them
         ("best", "f8"),  # the highest and lowest payoffs of an outcome
         ("worst", "f8"),
-        ("impatience", "f8"),  # the share of Q - worst that a step costs, so that loops lose
+        ("step_cost", "f8"),  # the share of Q - worst that a step costs, so that loops lose
     ]
 )
 
@@ -62,8 +62,8 @@ def explorer_state(explorer: Explorer) -> Tree:
     """Return the tables as plain arrays, less the mask and the spare edges."""
     summary = explorer.summary[0]
     return {
-        "pairs": _plain(explorer.pairs),
-        "edges": _plain(explorer.edges[: 1 + summary["edges"]]),
+        "pairs": _as_integers(explorer.pairs),
+        "edges": _as_integers(explorer.edges[: 1 + summary["edges"]]),
         "starts": explorer.starts,
         "known": explorer.known,
         "values": explorer.values,
@@ -73,7 +73,7 @@ def explorer_state(explorer: Explorer) -> Tree:
 
 def restored_explorer(state: Tree, mask: Bools, outcomes: int) -> Explorer:
     explorer = new_explorer(mask, outcomes)
-    _plain(explorer.pairs)[:] = state["pairs"]
+    _as_integers(explorer.pairs)[:] = state["pairs"]
     explorer.starts[:], explorer.known[:] = state["starts"], state["known"]
     explorer.values[:], explorer.summary[0] = state["values"], tuple(state["book"])
     edges, summary = np.array(state["edges"], np.int64).view(EDGE).ravel(), explorer.summary[0]
@@ -94,31 +94,31 @@ def restored_explorer(state: Tree, mask: Bools, outcomes: int) -> Explorer:
     return explorer._replace(edges=edges)
 
 
-def _plain(records: Records) -> Ints:
+def _as_integers(records: Records) -> Ints:
     """Return a view of records whose fields are all integers, with the fields as a last axis."""
     return records.view(np.int64).reshape(*records.shape, -1)
 
 
-def with_room(explorer: Explorer) -> Explorer:
+def with_spare_edges(explorer: Explorer) -> Explorer:
     """Return an explorer with space for at least 1,000 more edges."""
-    if room(explorer) >= 1_000:
+    if spare_edges(explorer) >= 1_000:
         return explorer
     spare = np.zeros(len(explorer.edges) + 1_000, EDGE)
     return explorer._replace(edges=np.concatenate([explorer.edges, spare]))
 
 
-def room(explorer: Explorer) -> int:
+def spare_edges(explorer: Explorer) -> int:
     return len(explorer.edges) - 1 - explorer.summary.item(0)[0]
 
 
-def aim(explorer: Explorer, rows: Ints, payoffs: Floats, impatience: float) -> None:
+def set_payoffs(explorer: Explorer, rows: Ints, payoffs: Floats, step_cost: float) -> None:
     """Pursue new payoffs [K, F] from now on, in the episodes of these rows [K]."""
     summary, states = explorer.summary, len(explorer.mask)
     summary["best"], summary["worst"] = payoffs.max(), payoffs.min()
-    summary["impatience"] = impatience
+    summary["step_cost"] = step_cost
     explorer.values[states:].reshape(-1, payoffs.shape[1])[rows] = payoffs
     explorer.values[:states][~explorer.pairs["visits"].any(axis=1)] = payoffs.max()
-    _sweep(explorer, summary["known"][0])
+    _back_up(explorer, summary["known"][0])
 
 
 @inline_kernel
@@ -134,11 +134,11 @@ def _optimistic_q(explorer: Explorer, state: int, action: int) -> float:
         at = edge.previous
     spread = math.sqrt(max(squares - total * total / pair.visits, 0.0))
     q = (total + spread + summary.best) / (pair.visits + 1)
-    return q - summary.impatience * (q - summary.worst)
+    return q - summary.step_cost * (q - summary.worst)
 
 
 @kernel
-def _sweep(explorer: Explorer, backups: int) -> None:
+def _back_up(explorer: Explorer, backups: int) -> None:
     summary = explorer.summary[0]
     for _ in range(backups):
         summary.cursor = (summary.cursor or summary.known) - 1
@@ -150,7 +150,7 @@ def _sweep(explorer: Explorer, backups: int) -> None:
 
 
 @kernel
-def pick(explorer: Explorer, state: int, tie_breaker: float) -> int:
+def optimistic_action(explorer: Explorer, state: int, tie_breaker: float) -> int:
     """Back up a state and return the action to try there. `tie_breaker` is in [0, 1)."""
     width, picks, available = explorer.mask.shape[1], 0, 0
     for action in range(width):
@@ -172,7 +172,7 @@ def pick(explorer: Explorer, state: int, tie_breaker: float) -> int:
 
 
 @kernel
-def record(explorer: Explorer, state: int, action: int, successor: int, is_start: bool) -> None:
+def count_step(explorer: Explorer, state: int, action: int, successor: int, is_start: bool) -> None:
     """Count a transition. There must be room for one more edge."""
     pair, summary = explorer.pairs[state, action], explorer.summary[0]
     width = explorer.mask.shape[1]
@@ -196,4 +196,4 @@ def record(explorer: Explorer, state: int, action: int, successor: int, is_start
     explorer.starts[state] += is_start
     pair.visits += 1
     pair.picks = max(pair.picks, pair.visits)
-    _sweep(explorer, 1)
+    _back_up(explorer, 1)

@@ -22,7 +22,6 @@ from ssbrl.policies import normalised
 
 VALUE_DRAWS, POLICY_DRAWS = 16, 64
 LONGEST_DISCOUNT = 1 - 1e-7  # stands for 1, and makes the shorter of two equal ways the better
-PESSIMISM = 0.2  # Without an opponent, actions are ranked less this many standard deviations.
 TOLERANCE, LEAST_STEP = 0.02, 0.02
 PLAIN_DEFICIT = 2  # standard errors
 LONGEST_STEP = 1e4  # residuals; on the way to an equilibrium, two policies may never end
@@ -166,7 +165,7 @@ class Improvement:
 
     def _greedy(self) -> ScoredPolicy:
         effects = self.posterior.own
-        scores = effects.means - PESSIMISM * np.sqrt(effects.variances)
+        scores = effects.lower_bounds
         best = np.where(self.allowed, scores, -np.inf).max(axis=1)
         strategy = normalised(self.behaviour * (scores >= best[:, None] - 1e-9), self.allowed)
         direct, pooling = (each[:, :, None] for each in (strategy * effects.trust, effects.pooling))

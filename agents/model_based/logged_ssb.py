@@ -12,7 +12,7 @@ from scipy import sparse
 
 from ssbrl.agents.model_based.cautious_model import CautiousModel, with_unknown
 from ssbrl.agents.model_based.edges import Edges, ratio
-from ssbrl.agents.model_based.improvement import PESSIMISM, Improvement
+from ssbrl.agents.model_based.improvement import Improvement
 from ssbrl.agents.model_based.loops import endings_of, sure_to_end
 from ssbrl.aliases import Floats
 from ssbrl.data import Transitions
@@ -117,8 +117,7 @@ def _shrunk(learner: Improvement, outcomes: int, start: Floats, same_start: bool
     trust = learner.posterior.trust[:, :, 0]
     pooling = normalised((1 - trust) * edges.tries[:, :, 0], trust > 0)
     blend = trust * means + (1 - trust) * (pooling * means).sum(axis=1, keepdims=True)
-    scores = effects.means - PESSIMISM * np.sqrt(effects.variances)
-    losses = blend - targets.centre[:, 0] - targets.scale[:, 0] * scores
+    losses = blend - targets.centre[:, 0] - targets.scale[:, 0] * effects.lower_bounds
     losses -= (learner.choice.strategy * losses).sum(axis=1, keepdims=True).clip(max=0)
     # The unknown loses to the rival by about as much as one outcome can lose to another.
     leaks = ratio(losses, blend + 1).clip(LEAST_LEAK, MOST_LEAK).ravel()

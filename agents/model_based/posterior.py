@@ -53,7 +53,7 @@ class Posterior:
         scores, errors, known = targets.scores, targets.errors, targets.known
         flat = [each.reshape(len(scores), -1) for each in (scores, errors, known, 0 * known)]
         spread = effects_of(Measurements(*flat, *np.zeros((4, len(scores)))), 0.0, 0.0).spread
-        self._level, self._level_precision, self.borrowing = _levels(targets, spread)
+        self._level, self._level_precision, self.borrowing = _shared_levels(targets, spread)
         self._interaction = (spread + LEAST_INTERACTION**2)[:, None, None]
         self.trust = self._interaction / (self._interaction + errors)
         self.own = self._effects(0)
@@ -95,7 +95,7 @@ class Posterior:
             size = max(ENTRIES_AT_ONCE // (count * shape.prod()), 1)
             for some in np.split(alike, range(size, len(alike), size)):
                 drawn = np.empty((len(some), count, *shape))
-                _draw(tables, some, shocks, np.empty(shape.sum()), drawn)
+                _draw_tables(tables, some, shocks, np.empty(shape.sum()), drawn)
                 yield some, drawn
 
     def _effects(self, player: int) -> Effects:
@@ -126,7 +126,7 @@ class Posterior:
         return effects_of(measured, own.has_favourites, odds)
 
 
-def _levels(targets: Targets, spread: Floats) -> tuple[Floats, Floats, Floats]:
+def _shared_levels(targets: Targets, spread: Floats) -> tuple[Floats, Floats, Floats]:
     """Return the level that all states suggest for each, its precision, and its weight."""
     weights = 1 / (spread[:, None, None] + targets.errors)
     precisions, scale = per_state(weights).ravel(), targets.scale.ravel()
@@ -153,7 +153,9 @@ def _shocks(count: int, rows: int, columns: int, seed: int) -> Floats:
 
 
 @kernel
-def _draw(tables: CellPosterior, states: Ints, shocks: Floats, means: Floats, out: Floats) -> None:
+def _draw_tables(
+    tables: CellPosterior, states: Ints, shocks: Floats, means: Floats, out: Floats
+) -> None:
     """Draw the cells, and with them the means [A + B]. Move uncertain cells until they agree."""
     _, count, rows, columns = out.shape
     for position, s in enumerate(states):
@@ -179,9 +181,9 @@ def _draw(tables: CellPosterior, states: Ints, shocks: Floats, means: Floats, ou
             # Both sets of means must average to one level.
             for _ in range(FITTING_PASSES):
                 for a in range(rows):
-                    _move(table[a], tables.row_shrinkage[s, a], y, means[a] - excess)
+                    _shift_to_mean(table[a], tables.row_shrinkage[s, a], y, means[a] - excess)
                 for b in range(columns):
-                    _move(table[:, b], shrinkage[:, b], x, means[rows + b] + excess)
+                    _shift_to_mean(table[:, b], shrinkage[:, b], x, means[rows + b] + excess)
         for k in range(count // 2):
             for a in range(rows):
                 for b in range(columns):
@@ -200,7 +202,7 @@ def _shock_of_mean(deviations: Floats, shocks: Floats, mix: Floats) -> float:
 
 
 @inline_kernel
-def _move(cells: Floats, shrinkage: Floats, mix: Floats, mean: float) -> None:
+def _shift_to_mean(cells: Floats, shrinkage: Floats, mix: Floats, mean: float) -> None:
     """Give cells a mean under a mix, moving each in proportion to its shrinkage."""
     slack = 1e-6
     for i in range(len(cells)):

@@ -77,9 +77,9 @@ class TargetEstimator:
         # Far from a rare prize, values are tiny. The other states' spread must not drown them.
         room = (centre - means[is_logged].min()) ** 2
         usual = np.minimum(self._pooled(spread, _capped(freedom, STATE_WEIGHT)), room)
-        usual = _yielding(usual, 4 * spread, freedom / STATE_FADING)
+        usual = _faded_prior(usual, 4 * spread, freedom / STATE_FADING)
         spread = (freedom * spread + SPREAD_PRIOR * usual) / (freedom + SPREAD_PRIOR) + rounding
-        usual = _yielding(
+        usual = _faded_prior(
             np.minimum(self._pooled(noises, telling), room), 4 * spread, freedom / STATE_FADING
         )
         usual = (self.noise_share * spread + usual) / 2
@@ -87,7 +87,7 @@ class TargetEstimator:
         noise /= per_state(telling) + NOISE_PRIOR
         # A row that looks steadier than its state may only have been lucky.
         own = (scatter + ROW_NOISE_PRIOR * noise) / (repeats + ROW_NOISE_PRIOR)
-        own = np.maximum(own, _yielding(noise, 2 * own, repeats / ROW_FADING))
+        own = np.maximum(own, _faded_prior(noise, 2 * own, repeats / ROW_FADING))
         inherited = edges.table(self.exposure * onward_variances) / spread
         errors = ratio(own, edges.tries) / spread + inherited.clip(max=MAX_ONWARD_ERROR)
 
@@ -120,7 +120,7 @@ def per_state(table: Floats) -> Floats:
     return np.einsum("sab->s", table)[:, None, None]
 
 
-def _yielding(usual: Floats, credible: Floats, evidence: Floats) -> Floats:
+def _faded_prior(usual: Floats, credible: Floats, evidence: Floats) -> Floats:
     """Return a prior variance, of which any part above the credible fades with evidence."""
     near = np.minimum(usual, credible)
     return near + (usual - near) * np.exp(-evidence)

@@ -9,7 +9,7 @@ from ssbrl.agents.tabular.compiled_run import CompiledRun, check_compilable
 from ssbrl.agents.tabular.starts import Starts
 from ssbrl.aliases import Bools, Element, Env, Floats, Info, Ints, VectorEnv
 from ssbrl.errors import NoModelError
-from ssbrl.interaction.compiled_stream import World
+from ssbrl.interaction.compiled_stream import Simulator
 from ssbrl.interaction.masks import MaskDecoder, Masks
 from ssbrl.interaction.signature import Signature, Source, signature_of
 from ssbrl.interaction.stream import labels_of, outcome_of, outcome_order
@@ -21,6 +21,7 @@ from ssbrl.policies import TabularPolicy, normalised
 from ssbrl.preferences import Judge, Preference
 from ssbrl.spaces import Index, table_shape
 from ssbrl.training import OnlineAgent, Plan, Run
+from ssbrl.training.batch import table_policy
 from ssbrl.training.online import measured_on, stepped_run
 
 # The reward, the next state, whether it terminated, and the outcome. A plain tuple is the quickest.
@@ -87,8 +88,8 @@ class TabularAgent(OnlineAgent):
         """Learn from a step. Its outcome is NO_OUTCOME unless the learner has a preference."""
         raise NotImplementedError
 
-    def _play(self, world: World, rng: Ints, steps: int) -> None:
-        """Choose and learn for `steps` steps of a world, in lane 0. `rng` is the world's."""
+    def _play(self, simulator: Simulator, rng: Ints, steps: int) -> None:
+        """Choose and learn for `steps` steps, in lane 0. `rng` is the simulator's."""
         raise NotImplementedError
 
     def _masks_changed(self, start: int, stop: int) -> None:
@@ -132,11 +133,7 @@ class TabularAgent(OnlineAgent):
     def _policy_from(self, weights: Floats) -> TabularPolicy:
         """Return the policy that plays available actions in proportion to weights [S, A]."""
         self._starts.warn_if_forgotten(self._mask)
-        return TabularPolicy(
-            normalised(weights * self._mask, self._mask),
-            observation_space=self.observation_space,
-            action_space=self.action_space,
-        )
+        return table_policy(self.signature, normalised(weights * self._mask, self._mask), 0)
 
     def get_state(self) -> Tree:
         return super().get_state() | {"mask": self._mask} | self._starts.get_state()

@@ -10,7 +10,7 @@ from gymnasium.utils import seeding
 from ssbrl import checks
 from ssbrl.aliases import Env, Ints, VectorEnv
 from ssbrl.errors import NoModelError
-from ssbrl.interaction.compiled_stream import World
+from ssbrl.interaction.compiled_stream import Simulator
 from ssbrl.interaction.pcg import borrowed
 from ssbrl.io.archive import Tree
 from ssbrl.models.problems import Tables
@@ -19,11 +19,11 @@ from ssbrl.spaces import Index
 from ssbrl.training import OnlineAgent, Plan
 from ssbrl.training.online import ExactModel, OnlineRun
 
-Play: TypeAlias = Callable[[World, Ints, int], None]
+Play: TypeAlias = Callable[[Simulator, Ints, int], None]
 
 
 class CompiledRun(OnlineRun):
-    """play(world, rng, steps) chooses and learns in lane 0. Its `rng` is the world's."""
+    """play(simulator, rng, steps) chooses and learns in lane 0. Its `rng` is the simulator's."""
 
     compiled = True
 
@@ -38,7 +38,7 @@ class CompiledRun(OnlineRun):
     ) -> None:
         super().__init__(agent, env, plan, model)
         self.env, self._play = env, play
-        self.world = World(sampler_of(tables.model), tables.limit or 0, self.play)
+        self.simulator = Simulator(sampler_of(tables.model), tables.limit or 0, self.play)
         if plan.seed is not None:
             env.np_random = seeding.np_random(plan.seed)[0]
         if plan.resumed is not None:
@@ -53,7 +53,7 @@ class CompiledRun(OnlineRun):
 
     def advance(self, until: int) -> None:
         with borrowed(self.env.np_random) as stream:
-            self._play(self.world, stream, until - self.done)
+            self._play(self.simulator, stream, until - self.done)
         self.done = until
 
     def state(self) -> Tree:

@@ -22,36 +22,36 @@ PLAY = np.dtype(
 )
 
 
-class World(NamedTuple):
+class Simulator(NamedTuple):
     sampler: Sampler
     limit: int  # the time limit, or 0
     play: Records  # [1] of PLAY
 
 
 @inline_kernel
-def begin_if_due(world: World, rng: Ints) -> bool:
+def begin_if_due(simulator: Simulator, rng: Ints) -> bool:
     """Begin an episode if none is in progress, and say whether it did."""
-    is_due = world.play[0].elapsed == 0
+    is_due = simulator.play[0].elapsed == 0
     if is_due:
-        move = draw_start(world.sampler, uniform(rng))
-        world.play[0].state, world.play[0].observation = move.state, move.observation
+        move = draw_start(simulator.sampler, uniform(rng))
+        simulator.play[0].state, simulator.play[0].observation = move.state, move.observation
     return is_due
 
 
 @inline_kernel
-def observation_of(world: World) -> int:
-    return world.play[0].observation
+def observation_of(simulator: Simulator) -> int:
+    return simulator.play[0].observation
 
 
 @inline_kernel
-def take_action(world: World, action: int, rng: Ints) -> Any:
+def take_action(simulator: Simulator, action: int, rng: Ints) -> Any:
     """Return a move, with .observation, .reward, .terminated and .outcome."""
-    play = world.play[0]
-    move = draw_move(world.sampler, play.state, action, uniform(rng))
+    play = simulator.play[0]
+    move = draw_move(simulator.sampler, play.state, action, uniform(rng))
     play.state, play.observation = move.state, move.observation
     play.elapsed += 1
     play.running_return += move.reward
-    if move.terminated or play.elapsed == world.limit:
+    if move.terminated or play.elapsed == simulator.limit:
         play.episodes += 1
         play.summed_returns += play.running_return
         play.elapsed, play.running_return = 0, 0.0

@@ -68,9 +68,9 @@ def train(
     """
     if not isinstance(agent, Agent):
         raise ValueError(f"train takes an ssbrl agent first, but got a {type(agent).__name__}.")
-    steps, iterations = _count("steps", steps), _count("iterations", iterations)
-    eval_every = _count("eval_every", eval_every)
-    checkpoint_every = _count("checkpoint_every", checkpoint_every)
+    steps, iterations = _optional_count("steps", steps), _optional_count("iterations", iterations)
+    eval_every = _optional_count("eval_every", eval_every)
+    checkpoint_every = _optional_count("checkpoint_every", checkpoint_every)
     rounds = checks.whole_number("rounds", rounds)
     seed = checks.optional_seed(seed)
     checks.one_of("compiled", compiled, (None, True, False))
@@ -183,5 +183,5 @@ def _deferred_interrupt() -> Iterator[threading.Event]:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def _count(name: str, value: int | None) -> int | None:
+def _optional_count(name: str, value: int | None) -> int | None:
     return None if value is None else checks.whole_number(name, value)

@@ -4,30 +4,36 @@ import numpy as np
 import pytest
 
 import ssbrl
-from ssbrl.agents.model_based.explorer import aim, new_explorer, pick, record, with_room
+from ssbrl.agents.model_based.explorer import (
+    count_step,
+    new_explorer,
+    optimistic_action,
+    set_payoffs,
+    with_spare_edges,
+)
 
 
 def explored(*endings):
     """One state, whose action a has reached the outcomes endings[a]."""
-    explorer = with_room(new_explorer(np.ones((1, len(endings)), bool), 2))
+    explorer = with_spare_edges(new_explorer(np.ones((1, len(endings)), bool), 2))
     for action, outcomes in enumerate(endings):
         for outcome in outcomes:
-            record(explorer, 0, action, 1 + outcome, True)
+            count_step(explorer, 0, action, 1 + outcome, True)
     return explorer
 
 
-@pytest.mark.parametrize("impatience", [0, 0.25])
-def test_the_optimistic_value(impatience):
-    aim(explorer := explored([0, 0, 0, 1]), [0], np.array([[-1.0, 1.0]]), impatience)
+@pytest.mark.parametrize("step_cost", [0, 0.25])
+def test_the_optimistic_value(step_cost):
+    set_payoffs(explorer := explored([0, 0, 0, 1]), [0], np.array([[-1.0, 1.0]]), step_cost)
     q = (4 * (-0.5 + np.sqrt(0.75 / 4)) + 1) / 5
-    assert explorer.values[0] == pytest.approx(q - impatience * (q + 1))
+    assert explorer.values[0] == pytest.approx(q - step_cost * (q + 1))
 
 
 def test_an_action_that_had_bad_luck_is_tried_again_as_its_state_is():
     # Its q is -0.5 against 1, and the bonuses are 0.2 sqrt(n + 3) times 1/3 and 1/n.
     for tries, expected in [(400, 0), (600, 1)]:
-        aim(explorer := explored([1] * tries, [0] * 3), [0], np.array([[-1.0, 1.0]]), 0)
-        assert pick(explorer, 0, 0.0) == expected
+        set_payoffs(explorer := explored([1] * tries, [0] * 3), [0], np.array([[-1.0, 1.0]]), 0)
+        assert optimistic_action(explorer, 0, 0.0) == expected
 
 
 @pytest.mark.parametrize(("wins", "expected"), [(1, 0), (3, 1)])
