@@ -109,9 +109,9 @@ class ModelBasedMinimax(BatchAgent):
                             refuse_unbounded(seat, log)
                 if iteration > replayed:
                     kept["iterations"] = iteration
-                    value = seats[0].mean_value
                     is_exact = all(seat.is_settled and seat.is_certain for seat in seats)
-                    yield {"value": value, "status": "converged" if is_exact else "running"}
+                    status = "converged" if is_exact else "running"
+                    yield {"value": seats[0].mean_value, "status": status}
         finally:
             self._strategies = [self._strategy(0), self._strategy(1)]
 
