@@ -151,7 +151,7 @@ class OneHotSource(RowSource):
     def __init__(self, weights: Floats, discount: float, tally: Tally, unseen: str) -> None:
         states, *actions = tally.shape
         acted, joint = np.divmod(tally.rows, pairs := math.prod(actions))
-        self._is_kept: Bools = weights.reshape(states, pairs).any(axis=1)
+        self._is_kept = np.asarray(weights.reshape(states, pairs).any(axis=1))
         self._is_kept[acted] = self._is_kept[tally.continuation.indices] = True
         kept = np.flatnonzero(self._is_kept)
         super().__init__(OneHotBasis((len(kept) * pairs,), tuple(actions)), discount)
