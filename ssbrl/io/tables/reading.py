@@ -46,12 +46,15 @@ def parse_table(
     may_be_empty: bool = False,
 ) -> Table:
     """Return the table in the text of a file, as `read_table` does."""
-    separator, header = _find_header(text, set(map(key, names)), labelled)
+    keys = set(map(key, names))
+    separator, header = _find_header(text, keys, labelled)
     body = text.split("\n", header.line - 1)[-1]
     titles = [tidy(cell) for cell in header.cells]
     width = max((place + 1 for place, title in enumerate(titles) if title), default=0)
     if not width:
         raise ValueError(f"{path} is empty, or has no header in its first {HEADER_WITHIN} rows.")
+    if labelled and width < len(titles) and titles[0] and keys.isdisjoint(map(key, titles)):
+        width += 1  # The rows' labels may stand in a last column, which has no title.
 
     def line_of(number: int) -> str:
         *_, record = islice(_records(body, separator), number + 1)

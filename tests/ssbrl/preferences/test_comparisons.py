@@ -149,3 +149,9 @@ def test_labels_that_differ_only_in_case_stay_apart_with_a_warning(read):
 def test_a_file_that_needs_a_guess_is_refused(read, text, message):
     with pytest.raises(ValueError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize("text", ["b,a,\n3,0,a\n0,1,b\n", "x,a,b,\na,0,3,\nb,1,0,\n"])
+def test_a_square_tables_untitled_last_column_holds_its_labels_or_nothing(text, tmp_path):
+    (tmp_path / "wins.csv").write_text(text)
+    assert Preference.read(tmp_path / "wins.csv") == Preference([[0, 0.5], [-0.5, 0]], labels="ab")
