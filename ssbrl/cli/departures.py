@@ -40,10 +40,7 @@ class Departures(NamedTuple):
 
 
 def departures(
-    log: Transitions,
-    policy: PolicyLike,
-    player: int,
-    preference: PreferenceLike | None,
+    log: Transitions, policy: PolicyLike, player: int, preference: PreferenceLike | None
 ) -> Departures:
     """Return the finite states in which the most logged steps would have gone another way."""
     scores, episodes, measure = log.rewards * (-1) ** player, np.arange(len(log)), "reward"

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from dataclasses import astuple
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -62,7 +63,7 @@ def draw_fit(path: Path, result: CrossValidation | str, found: Departures | None
     pairs = found.pairs if found else []
     rows = [] if isinstance(result, str) else _rows(result)
     # A return has a scale of its own, and chances share one.
-    panels = [each for each in ([r for r in rows if r[0] == "value"], _chances(rows)) if each]
+    panels = [list(each) for _, each in groupby(rows, lambda row: row[0] == "value")]
     heights = [1 + 0.4 * len(each) for each in panels] + [1.2] * bool(rows)
     heights += [1 + 0.5 * len(pairs)] * bool(pairs)
     figure = plots.new_figure(size=(8, 1.2 + sum(heights)))
@@ -109,15 +110,8 @@ def _draw_intervals(
     ax: "Axes", heights: ArrayLike, estimates: Sequence[Estimate], colour: str, label: str
 ) -> None:
     means, lows, highs = np.array([astuple(each) for each in estimates]).T
-    ax.errorbar(
-        means,
-        heights,
-        xerr=[means - lows, highs - means],
-        fmt="o",
-        capsize=3,
-        color=colour,
-        label=label,
-    )
+    errors = [means - lows, highs - means]
+    ax.errorbar(means, heights, xerr=errors, fmt="o", capsize=3, color=colour, label=label)
 
 
 def _finish(ax: "Axes", names: Sequence[str], xlabel: str) -> None:
@@ -135,10 +129,6 @@ def _rows(result: CrossValidation) -> list[Row]:
     listed = [label for label in result.chances if label in likeliest[:MOST_ROWS]]
     chances = [(f"outcome {shown(label)}", *result.chances[label]) for label in listed]
     return [("value", result.value, result.logged)] * is_paid + chances
-
-
-def _chances(rows: Sequence[Row]) -> list[Row]:
-    return [row for row in rows if row[0] != "value"]
 
 
 def _rounded(estimate: Estimate | None) -> str:

@@ -1,6 +1,5 @@
 """The episodes of a log: which rows belong together, in what order, and how each ended."""
 
-from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +8,6 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Ints
 from ssbrl.data.columns import Column, UnfitColumnError, is_missing, numbered
 from ssbrl.models.sampler import NO_OUTCOME
@@ -193,23 +191,6 @@ def final_outcomes(rows: EpisodeRows, terminated: Bools, outcome_numbers: Ints) 
         "This row terminates without an outcome. Give it one, or drop its episode",
     )
     return np.where(rows.is_last, outcome_numbers, NO_OUTCOME)
-
-
-def outcome_positions(outcomes: tuple[Element, ...], labels: Sequence[Hashable]) -> Ints:
-    """Return where each outcome is among labels. A file's 1 and a preference's "1" are alike."""
-    texts = {str(label): position for position, label in enumerate(labels)}
-    exact = {label: position for position, label in enumerate(labels)}
-    positions = []
-    for outcome in outcomes:
-        position = exact.get(outcome) if isinstance(outcome, Hashable) else None
-        if position is None and (position := texts.get(str(outcome))) is None:
-            raise ValueError(
-                f"The log has the outcome {outcome!r}, but the preference's labels are "
-                f"{checks.listing(labels)}. Give it labels= that include the log's outcomes: "
-                f"{checks.listing(outcomes)}."
-            )
-        positions.append(position)
-    return np.array(positions, dtype=np.int64)
 
 
 def check_starts_repeat(episodes: LoggedEpisodes, are_finite: bool) -> None:

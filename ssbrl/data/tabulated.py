@@ -88,9 +88,8 @@ def _arguments(table: Table, places: Places) -> Arguments:
     is_vector = len(sides[0]) > 1
     parts = [_values(table, pair, ended, is_vector) for pair in zip(*sides, strict=True)]
     both = np.stack(parts, axis=-1) if is_vector else parts[0]
-    return arguments | dict(
-        zip(("observations", "next_observations"), both.swapaxes(0, 1), strict=False)
-    )
+    names = ("observations", "next_observations")
+    return arguments | dict(zip(names, both.swapaxes(0, 1), strict=False))
 
 
 def _names_or_numbers(table: Table, places: Sequence[int]) -> Column:

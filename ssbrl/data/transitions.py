@@ -8,7 +8,6 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.aliases import Ints
-from ssbrl.data import episodes as episodic
 from ssbrl.data import minari, rearranging, tabulated
 from ssbrl.data.checked_log import CheckedLog
 from ssbrl.data.columns import SPACES
@@ -18,6 +17,7 @@ from ssbrl.interaction.signature import Signature
 from ssbrl.io import archive
 from ssbrl.io.tables import Table
 from ssbrl.policies import TabularPolicy
+from ssbrl.preferences.preference import positions_among
 from ssbrl.spaces import is_finite
 
 if TYPE_CHECKING:
@@ -194,7 +194,13 @@ class Transitions(CheckedLog, archive.Savable):
 
         labels: matched by value or else by text, since a file's 1 may be a preference's "1".
         """
-        return episodic.outcome_positions(self.outcome_labels, labels)
+        if -1 in (found := positions_among(labels, self.outcome_labels)):
+            raise ValueError(
+                f"The log has the outcome {self.outcome_labels[found.index(-1)]!r}, but the "
+                f"preference's labels are {checks.listing(labels)}. Give it labels= that include "
+                f"the log's outcomes: {checks.listing(self.outcome_labels)}."
+            )
+        return np.array(found, dtype=np.int64)
 
     def of_episodes(self, chosen: Ints) -> Self:
         """Return a log of some episodes, with the same spaces and `outcome_labels`.

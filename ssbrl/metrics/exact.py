@@ -166,9 +166,8 @@ def _best_rival(model: OutcomeMDP, rival: PolicyLike, player: int) -> Floats:
         return actions
     table = normalised(occupancy.total, actions + model.mask * ~actions.any(axis=1, keepdims=True))
     for contest, oracle, payoffs, response in _responses(model, rival, player):
-        if response.value - payoffs @ oracle.outcomes(table[contest.states]) > 1e-9 * np.ptp(
-            payoffs
-        ):
+        earned = payoffs @ oracle.outcomes(table[contest.states])
+        if response.value - earned > 1e-9 * np.ptp(payoffs):
             occupancy.refuse_disputes()
     return table
 
@@ -199,9 +198,7 @@ def _reply(game: MarkovGame, strategy: Floats, player: int) -> Optimum:
 def _guaranteed(game: MarkovGame, policy: PolicyLike, player: int) -> Floats:
     """Return the first player's values [S] when `player`'s policy meets its best response."""
     members = _only(game, strategies(game, policy, player))
-    lost = np.sum(
-        [weight * _reply(game, table, player).values for weight, table in members], axis=0
-    )
+    lost = np.sum([share * _reply(game, table, player).values for share, table in members], axis=0)
     # The optimum is finite, so a policy can only be infinitely worse.
     return np.where(np.isfinite(lost), lost, np.inf) * (1 if player else -1)
 

@@ -225,8 +225,7 @@ class Preference(Savable):
         """
         in_order = np.arange(len(labels))
         if self._has_names:
-            by_text = {str(label): place for label, place in self._positions.items()}
-            found = [self._positions.get(label, by_text.get(str(label), -1)) for label in labels]
+            found = positions_among(self.labels, labels)
             if -1 not in found:
                 return np.array(found)
             if list(labels) != in_order.tolist():
@@ -295,6 +294,16 @@ class Preference(Savable):
         """
         is_numbered = list(settings["labels"]) == list(range(len(settings["matrix"])))
         return cls(settings["matrix"], labels=None if is_numbered else settings["labels"])
+
+
+def positions_among(labels: Sequence[Hashable], wanted: Iterable[object]) -> list[int]:
+    """Return where each wanted outcome is, or -1. A file's 1 and a preference's "1" are alike."""
+    exact: dict[object, int] = {label: place for place, label in enumerate(labels)}
+    by_text = {str(label): place for label, place in exact.items()}
+    return [
+        exact[x] if isinstance(x, Hashable) and x in exact else by_text.get(str(x), -1)
+        for x in wanted
+    ]
 
 
 def outcome_count(outcomes: int) -> int:

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from operator import getitem
 
 import numpy as np
 
@@ -73,11 +72,10 @@ def _held_out(steps: Steps, folds: Ints, policies: Sequence[Mixture]) -> dict[st
     # Folds share no state, so one uniform draw may pick the member in all their mixtures.
     bounds = [np.cumsum([share for share, _ in each])[:-1] for each in policies]
     for low, high in pairwise(np.unique(np.concatenate([[0, 1], *bounds]).round(9))):
-        picked = map(getitem, policies, (each.searchsorted((low + high) / 2) for each in bounds))
-        parts = [
-            chances_at(steps.log, steps.examples[owners == fold], policy, steps.player)
-            for fold, (_, policy) in enumerate(picked)
-        ]
+        parts = []
+        for fold, mixture in enumerate(policies):
+            _, member = mixture[bounds[fold].searchsorted((low + high) / 2)]
+            parts += [chances_at(steps.log, steps.examples[owners == fold], member, steps.player)]
         table: Floats = np.empty((len(owners), parts[0].shape[1]))
         table[np.argsort(owners, kind="stable")] = np.concatenate(parts)
         tables.append((high - low, table))

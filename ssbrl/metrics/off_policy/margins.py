@@ -124,10 +124,9 @@ def _matrix(steps: Steps, preference: PreferenceLike) -> Floats:
             "for comparing every pair. Round them."
         )
     labels = getattr(preference, "labels", None)
-    if isinstance(preference, Preference):
-        positions = log.outcome_positions(preference.labels)
-        return preference.matrix[np.ix_(positions, positions)]
     known = outcomes if labels is None else log.outcome_positions(labels).tolist()
+    if isinstance(preference, Preference):
+        return preference.matrix[np.ix_(known, known)]
     episodes = log.by_episode
     starts = ranks(0, episodes.starts * log.same_start)
     met = np.zeros((starts.max() + 1, len(outcomes) + 1), dtype=np.float32)
