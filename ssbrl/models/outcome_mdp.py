@@ -170,8 +170,9 @@ class OutcomeMDP(Model):
     def preferring(self, preference: Preference) -> Self:
         """Return the same dynamics under another preference.
 
-        preference: over the same outcomes.
+        preference: over the same outcomes, matched by label, or by position if it has none.
         """
+        preference = required_preference(preference).matched(self.preference.labels)
         if preference == self.preference:
             return self
         twin = copy.copy(self)

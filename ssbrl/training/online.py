@@ -238,7 +238,7 @@ def measured_on(agent: Agent, tables: Tables) -> ExactModel:
     if isinstance(tables.model, OutcomeMDP):
         finished(tables, None)
         if isinstance(own := agent.preference, Preference):
-            return tables.model.preferring(own.matched(tables.model.preference.labels))
+            return tables.model.preferring(own)
         return tables.model
     if agent.preference is not None:
         raise NoModelError("Its model has no outcomes.")

@@ -70,7 +70,7 @@ class Run:
         if isinstance(judge := self.agent.preference, Judge):
             row["asked"] = judge.asked
             if isinstance(model := self.model, OutcomeMDP):
-                self.model = model.preferring(judge.preference.matched(model.preference.labels))
+                self.model = model.preferring(judge.preference)
         if self.model is not None and is_measurable(self.agent.policy):
             row["exploitability"] = exploitability(self.model, self.agent.policy)
         return row

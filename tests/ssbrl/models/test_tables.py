@@ -235,3 +235,15 @@ def test_a_bad_game_is_refused_by_name(changes, message):
 def test_a_bad_outcome_model_is_refused_by_name(table, preference, message):
     with pytest.raises(ValueError, match=message):
         OutcomeMDP(table, preference)
+
+
+def test_another_preference_is_matched_to_the_outcomes_by_label():
+    model = ssbrl.OutcomeMDP(
+        [[[0, 1, 0], [0, 0, 1]]], ssbrl.Preference.dominance([0, 1], labels=["tea", "coffee"])
+    )
+    tea_first = ssbrl.Preference.dominance([0, 1], labels=["coffee", "tea"])
+    assert ssbrl.solve(model.preferring(tea_first)).outcomes.tolist() == [1, 0]
+    with pytest.raises(ValueError, match="2 outcomes, but the preference has 3"):
+        model.preferring(ssbrl.Preference.dominance([0, 1, 2]))
+    with pytest.raises(ValueError, match="must be a Preference"):
+        model.preferring(max)
