@@ -1,5 +1,7 @@
 """Maximal lotteries: the distributions p with (phi p)_i <= 0 for every outcome i."""
 
+import itertools
+
 import numpy as np
 from scipy import sparse
 
@@ -9,29 +11,33 @@ from ssbrl.matrix_games import HIGHS_OPTIONS, equilibria
 
 NEGLIGIBLE = 1e-9
 FIRST_LABELS = 48
+PRUNED_ROUNDS = 24
 
 
 def any_lottery(phi: Floats) -> Floats:
     """Return a maximal lottery, whichever is quickest to find.
 
-    Most use few labels. So it solves among some, and lets in those that beat the answer.
+    Most use few labels. So it solves among some, lets in those that beat the answer, and lets go
+    those that lose the most to it.
     """
     size = len(phi)
     kept = np.sort(np.argsort(-phi.sum(axis=1), kind="stable")[:FIRST_LABELS])
-    while True:
+    for rounds in itertools.count():
         among, lottery = phi[np.ix_(kept, kept)], np.zeros(size)
         lottery[kept] = equilibria(among[None]).row[0]
         used = np.flatnonzero(lottery)
         margins = -lottery[used] @ phi[used]
-        margins[kept] = 0.0
+        margins[kept] = margins[kept].clip(max=0)
         if not (beaters := np.count_nonzero(margins > 1e-13 * among.max())):
-            return lottery
-        entering = np.argsort(-margins, kind="stable")[
-            : min(beaters, FIRST_LABELS + len(kept) // 2)
-        ]
-        # A mix that uses half of what it is given will want most of the rest too.
-        is_wide = len(used) > FIRST_LABELS and len(used) > 0.45 * len(kept)
-        kept = np.arange(size) if is_wide else np.union1d(kept, entering)
+            break
+        ranking = np.argsort(-margins, kind="stable")
+        # A mix that uses half of what it is given, and is widely beaten, will want most labels.
+        is_wide = len(used) > max(FIRST_LABELS, 0.4 * len(kept)) and beaters > size / 5
+        if rounds < PRUNED_ROUNDS:  # Letting labels go for ever could cycle.
+            kept = np.union1d(used, ranking[beaters:][: 7 * len(used) // 4 + FIRST_LABELS // 2])
+        kept = np.union1d(kept, ranking[: min(beaters, FIRST_LABELS + len(used) // 3)])
+        kept = np.arange(size) if is_wide or len(kept) > 0.7 * size else kept
+    return lottery
 
 
 def least_norm_lottery(phi: Floats) -> Floats:

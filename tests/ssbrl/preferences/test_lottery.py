@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
+from benchmarks.lottery import blotto
 from ssbrl import Preference
 from ssbrl.preferences.cycles import count_triangles, on_a_cycle, shortest_cycles
 
@@ -106,3 +107,10 @@ def test_a_label_with_a_poor_record_is_found_where_the_mix_needs_it(skill):
     phi[:, 0] = -phi[0]
     lottery = Preference(phi).maximal_lottery()
     assert lottery[0] > 0 and (phi @ lottery).max() < 1e-9
+
+
+def test_labels_that_were_let_go_come_back_where_the_mix_needs_them():
+    phi = blotto(300)
+    lottery = Preference(phi).maximal_lottery()
+    assert (phi @ lottery).max() < 1e-12
+    assert least(lottery, phi) > lottery @ lottery - 1e-9
