@@ -79,7 +79,9 @@ def in_threads(work: Callable[[slice], None], items: int, *, least: int) -> None
 
 def thread_slices(items: int, *, least: int) -> list[slice]:
     """Return the slices that in_threads would use."""
-    threads = max(min(getattr(numba.config, "NUMBA_NUM_THREADS", 1), items // max(least, 1)), 1)
+    threads = min(getattr(numba.config, "NUMBA_NUM_THREADS", 1), items // max(least, 1))
+    if threads <= 1:
+        return [slice(0, items)]
     return [slice(*pair) for pair in pairwise(items * k // threads for k in range(threads + 1))]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -86,11 +86,12 @@ class ChainSolver:
             self._factors = partial(np.linalg.solve, np.eye(len(x)) - self.chain.toarray())
         else:
             matrix = sparse.eye_array(len(x), format="csr") - self.chain
-            if not self.mixes_slowly:
-                x, error = _krylov(matrix, vector, 1e-9)
+            is_flat = is_planar(matrix)
+            if not (self.mixes_slowly or is_flat):
+                x, error = krylov(matrix, vector, 1e-9)
                 if error <= 1e-3:
                     return x
-            self._factors = factorised(matrix)
+            self._factors = factorised(matrix, is_planar=is_flat)
         self.mixes_slowly = True
         return self._factors(vector)
 
@@ -105,13 +106,13 @@ def solve_sparse(matrix: Sparse, vector: Floats) -> Floats:
         return np.linalg.solve(matrix.toarray(), vector)
     if not vector.any():
         return np.zeros(len(vector))
-    x, error = _krylov(matrix, vector, 1e-14)
+    x, error = krylov(matrix, vector, 1e-14)
     if error <= 1e-12 * max(1.0, np.abs(x).max() / np.abs(vector).max()) < 1e-3:
         return x
     return factorised(matrix)(vector)
 
 
-def _krylov(matrix: Sparse, vector: Floats, accuracy: float) -> tuple[Floats, float]:
+def krylov(matrix: Any, vector: Floats, accuracy: float) -> tuple[Floats, float]:
     """Return BiCGSTAB's x, and its largest residual as a share of the vector's largest entry."""
     from scipy.sparse.linalg import bicgstab
 
@@ -123,11 +124,28 @@ def _krylov(matrix: Sparse, vector: Floats, accuracy: float) -> tuple[Floats, fl
         return x * scale, np.abs(matrix @ x - vector / scale).max()
 
 
-def factorised(matrix: Sparse) -> Callable[[Floats], Floats]:
+def banded_order(matrix: Sparse) -> Ints:
+    """Return the states in an order that keeps each near its successors (Cuthill and McKee)."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    return reverse_cuthill_mckee(matrix).astype(np.int64)
+
+
+def is_planar(matrix: Sparse) -> bool:
+    """Say whether some order leaves a band no wider than a grid's, so that factors stay sparse."""
+    entries, places = matrix.tocoo(), np.argsort(banded_order(matrix))
+    band = np.abs(places[entries.row] - places[entries.col]).max(initial=0)
+    return bool(band**2 <= 4 * len(places))
+
+
+def factorised(matrix: Sparse, *, is_planar: bool = False) -> Callable[[Floats], Floats]:
+    """Return the function that solves with I - P."""
     from scipy.sparse.linalg import splu
 
+    # I - P needs no pivoting, so a symmetric order will do. A busy state makes it slow to find.
+    symmetric = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "panel_size": 2, "relax": 2}
     try:
-        return splu(matrix.tocsc()).solve
+        return splu(matrix.tocsc(), **(symmetric if is_planar else {})).solve
     except RuntimeError as error:  # As the dense path reports a matrix that rounds to singular.
         raise np.linalg.LinAlgError(str(error)) from None
 

@@ -125,7 +125,7 @@ class Bellman:
 
     def centred(self, vector: Floats) -> Floats:
         """Drop the constant part, which changes no strategy unless play can terminate."""
-        return vector if self.terminates else vector - vector.mean()
+        return vector if self.terminates else vector - vector.sum() / len(vector)
 
     def chain(self, backup: Backup, *, precision: type = float) -> Chain:
         """Return discount * P when both players are greedy."""

@@ -1,6 +1,6 @@
 """The Markov chain of a pair of strategies, and the passes over it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -8,6 +8,7 @@ from scipy import sparse
 from ssbrl.aliases import Floats, Ints, Sparse
 from ssbrl.compiled import in_threads, kernel, thread_slices
 from ssbrl.linalg import Rows, row_product
+from ssbrl.models import MarkovGame
 
 
 class Chain(NamedTuple):
@@ -44,16 +45,17 @@ class Chain(NamedTuple):
         parts = thread_slices(states, least=rows.share(states))
         return cls([(part, _block(rows, part, precision)) for part in parts], states)
 
-    def advance(self, vector: Floats, total: Floats) -> Floats:
-        """Return P @ vector, and add it to a total."""
-        product = np.empty_like(vector)
+    def advance(self, vector: Floats, total: Floats) -> tuple[Floats, float, float]:
+        """Return P @ vector with its least and greatest entries, and add it to a total."""
+        product, ranges = np.empty_like(vector), []
 
         def work(chosen: slice) -> None:
             for part, rows in self.blocks[chosen]:
-                _multiply(rows, vector, product[part], total[part])
+                ranges.append(_multiply(rows, vector, product[part], total[part]))
 
         in_threads(work, len(self.blocks), least=1)
-        return product
+        lows, highs = zip(*ranges, strict=True)
+        return product, min(lows), max(highs)
 
     def relax(self, vector: Floats, sweeps: int) -> Floats:
         """Return x after Gauss and Seidel's sweeps of x = vector + P x, to and fro."""
@@ -63,29 +65,37 @@ class Chain(NamedTuple):
                 _relax(rows, part.start, turn % 2 == 0, vector, x)
         return x
 
-    def solve_banded(self, vector: Floats, reach: int) -> Floats:
-        """Return x = vector + P x, where no move changes a state's number by more than reach."""
-        from scipy.linalg import solve_banded
-
-        bands = np.zeros((self.states, 2 * reach + 1))
-        bands[:, reach] = 1.0
-        for part, rows in self.blocks:
-            _subtract_bands(rows, part.start, bands)
-        return solve_banded((reach, reach), bands.T, vector, overwrite_ab=True, check_finite=False)
+    def rows(self) -> Rows:
+        """Return the blocks as one."""
+        if len(self.blocks) == 1:
+            return self.blocks[0][1]
+        firsts, *entries = zip(*(rows for _, rows in self.blocks), strict=True)
+        lengths = np.concatenate([[0], *map(np.diff, firsts)])
+        return Rows(lengths.cumsum(), *map(np.concatenate, entries))
 
     def system(self) -> Sparse:
         """Return I - P."""
-        shapes = [(rows[::-1], (len(rows.first) - 1, self.states)) for _, rows in self.blocks]
-        chain = sparse.vstack([sparse.csr_array(*each) for each in shapes], format="csr")
+        chain = sparse.csr_array(self.rows()[::-1], (self.states, self.states))
         return sparse.eye_array(self.states, format="csr") - chain
+
+    def operator(self) -> Any:
+        """Return the same as products that use every core."""
+        from scipy.sparse.linalg import LinearOperator
+
+        def times(vector: Floats) -> Floats:
+            return vector - self.advance(vector, np.zeros(self.states))[0]
+
+        return LinearOperator((self.states, self.states), times, dtype=float)
 
     def dense_system(self) -> Floats:
         """Return the same as an array."""
-        system = np.eye(self.states)
-        for part, rows in self.blocks:
-            owners = np.repeat(np.arange(part.start, part.stop), np.diff(rows.first))
-            np.subtract.at(system, (owners, rows.targets), rows.chances)
+        _subtract(self.rows(), system := np.eye(self.states))
         return system
+
+
+def span(game: MarkovGame, low: float, high: float) -> float:
+    """Return the width of a range of values, which takes in the 0 of an ending if there is one."""
+    return max(high, 0.0) - min(low, 0.0) if game.can_terminate else high - low
 
 
 def _block(rows: Rows, part: slice, precision: type) -> Rows:
@@ -93,18 +103,6 @@ def _block(rows: Rows, part: slice, precision: type) -> Rows:
     first = rows.first[part.start : part.stop + 1]
     chances: Floats = rows.chances[entries].astype(precision, copy=False)
     return Rows(first - first[0] if first[0] else first, rows.targets[entries], chances)
-
-
-@kernel
-def reach_of(rows: Rows, width: int, most: int) -> int:
-    """Return the most that a move changes a state's number by, or any number past `most`."""
-    reach = 0
-    for state in range((len(rows.first) - 1) // width):
-        for entry in range(rows.first[state * width], rows.first[(state + 1) * width]):
-            reach = max(reach, abs(rows.targets[entry] - state))
-        if reach > most:
-            break
-    return reach
 
 
 @kernel
@@ -137,10 +135,13 @@ def _mix(
 
 
 @kernel
-def _multiply(rows: Rows, vector: Floats, product: Floats, total: Floats) -> None:
+def _multiply(rows: Rows, vector: Floats, product: Floats, total: Floats) -> tuple[float, float]:
+    low, high = np.inf, -np.inf
     for row in range(len(product)):
-        product[row] = row_product(rows, row, vector)
+        product[row] = value = row_product(rows, row, vector)
         total[row] += product[row]
+        low, high = (value if value < low else low), (value if value > high else high)
+    return low, high
 
 
 @kernel
@@ -158,8 +159,7 @@ def _relax(rows: Rows, offset: int, backwards: bool, vector: Floats, x: Floats) 
 
 
 @kernel
-def _subtract_bands(rows: Rows, offset: int, bands: Floats) -> None:
-    for row in range(len(rows.first) - 1):
+def _subtract(rows: Rows, system: Floats) -> None:
+    for row in range(len(system)):
         for entry in range(rows.first[row], rows.first[row + 1]):
-            target = rows.targets[entry]
-            bands[target, bands.shape[1] // 2 + offset + row - target] -= rows.chances[entry]
+            system[row, rows.targets[entry]] -= rows.chances[entry]

@@ -79,7 +79,8 @@ def solve(
     if solution.iterations >= most:
         remedy = "Raise max_iterations or tol"
     elif isinstance(model, MarkovGame) and model.discount == 1 and model.endless_states().any():
-        remedy = remedy if is_rounded else "Endless play may leave no optimum. Lower the discount"
+        endless = "Endless play may leave no optimum. Raise tol, or lower the discount"
+        remedy = remedy if is_rounded else endless
     if name != default and not is_rounded:
         remedy = f'Use the default, method="{default}", which always converges'
     raise ConvergenceError(
@@ -108,7 +109,9 @@ def _solve_outcomes(
         scale += contest.chance * ssb.stakes(phi, reached) * bool(phi.any())
     if gap > tol * scale and iterations < most:
         occupancy.refuse_disputes()
-    solution = OutcomeSolution(policy_over(model, occupancy.total), outcomes, gap, iterations)
+    solution = OutcomeSolution(
+        policy_over(model, occupancy.total), outcomes, float(gap), iterations
+    )
     return solution, scale, iterations < most and gap <= 1e-6 * scale
 
 
@@ -120,5 +123,5 @@ def _solve_game(
     game.refuse_unbounded(~np.isfinite(best.values))
     policies = (policy_over(game, best.row), policy_over(game, best.column, player=1))
     value = float(game.start @ best.values)
-    solution = GameSolution(*policies, best.values, value, best.gap, best.iterations)
+    solution = GameSolution(*policies, best.values, value, float(best.gap), best.iterations)
     return solution, best.scale, best.is_rounded_within(WIDEST_GAP)

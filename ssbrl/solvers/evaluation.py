@@ -1,26 +1,27 @@
 """Newton's step, x = residual + P x, in the way that suits how values travel through the model.
 
 Where they mix quickly, as in a Garnet, a few powers of P are enough. Where they do not, a narrow
-model such as a queue has cheap factors, and a wide one such as a grid is best swept in place.
+model such as a queue is solved outright, and a wide one such as a grid is best swept in place.
 """
 
-import math
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
-from ssbrl.aliases import Floats, Sparse
-from ssbrl.linalg import DENSE_SIZE, factorised, solve_sparse
+from ssbrl.aliases import Floats, Ints
+from ssbrl.linalg import DENSE_SIZE, banded_order, factorised, is_planar, krylov, solve_sparse
 from ssbrl.models import MarkovGame
-from ssbrl.solvers.chains import Chain, reach_of
+from ssbrl.solvers.chains import Chain, span
+from ssbrl.solvers.elimination import eliminated
 
+FEWEST_ELIMINATED = 64  # states
 MOST_POWERS = 300
 SLOW_RATE = 0.93
 # One policy may mix slowly in a model that does not.
 SLOW_STEPS = 3
-WIDEST_BAND = 24
 MOST_PLANAR_STATES = 20_000
+# With more rows to a state, a sweep costs as much as many powers do.
+MOST_SWEPT_ROWS = 32
 
 
 class StepSolver:
@@ -29,7 +30,10 @@ class StepSolver:
     def __init__(self, game: MarkovGame) -> None:
         self.game = game
         self.wants_sweeps = False  # whether the last step showed that the model is slow and wide
-        self._slow_steps, self._has_cheap_factors = 0, False
+        self.is_narrow: bool | None = None  # whether states can be eliminated; None until tried
+        self._slow_steps, self._least_span = 0, np.inf
+        self._is_planar: bool | None = None
+        self._order: Ints = np.arange(game.n_states)
 
     def step(self, chain: Callable[[type], Chain], residual: Floats, accuracy: float) -> Floats:
         """Return x, or with an accuracy, an x that shrinks the residual's span by about that.
@@ -37,56 +41,60 @@ class StepSolver:
         chain: gives P in a precision.
         """
         self.wants_sweeps = False
+        if self.is_narrow and (exact := self._eliminated(chain, residual)) is not None:
+            return exact
+        if accuracy > 0 and len(residual) > DENSE_SIZE and self._slow_steps < SLOW_STEPS:
+            return self._first_step(chain, residual, accuracy)
+        if (exact := self._eliminated(chain, residual)) is not None:
+            return exact
         if len(residual) <= DENSE_SIZE:
             return np.linalg.solve(chain(float).dense_system(), residual)
-        if accuracy > 0 and not self._has_cheap_factors:
-            step, is_done = self._summed(chain(np.float32), residual, accuracy)
-            if is_done:
+        whole = chain(float)
+        if self._is_planar is None:
+            self._is_planar = len(residual) <= MOST_PLANAR_STATES and is_planar(whole.system())
+        if self._is_planar:
+            return factorised(whole.system(), is_planar=True)(residual)
+        if accuracy > 0 and residual.any():
+            step, left = krylov(whole.operator(), residual, accuracy / 3)
+            if left <= 0.5:
                 return step
-            self._slow_steps += 1
-            if self._reach <= WIDEST_BAND:
-                self._has_cheap_factors = True
-            elif self._slow_steps <= SLOW_STEPS:
-                if self._slow_steps == SLOW_STEPS:
-                    self._judge(chain(float).system())
-                return step
-        if self._reach <= WIDEST_BAND:
-            return chain(float).solve_banded(residual, self._reach)
-        system = chain(float).system()
-        return (
-            factorised(system)(residual)
-            if self._has_cheap_factors
-            else solve_sparse(system, residual)
-        )
+        return solve_sparse(whole.system(), residual)
 
-    def _summed(self, chain: Chain, residual: Floats, accuracy: float) -> tuple[Floats, bool]:
-        """Return the sum of P^k residual, and whether it reached the accuracy."""
-        unit = np.abs(residual).max() or 1.0
+    def _first_step(
+        self, chain: Callable[[type], Chain], residual: Floats, accuracy: float
+    ) -> Floats:
+        """Return x while the model may yet prove quick, and count the signs that it is not."""
+        step, spans = self._summed(chain(np.float32), residual, accuracy)
+        is_done = spans[-1] <= accuracy * spans[0]
+        if not is_done and (exact := self._eliminated(chain, residual)) is not None:
+            return exact
+        # The residual stays wide where each policy carries the news only a little further.
+        self._slow_steps += not (is_done and spans[0] < self._least_span)
+        self._least_span = min(self._least_span, spans[0])
+        self.wants_sweeps = self._slow_steps == SLOW_STEPS and self.game.shape[1] <= MOST_SWEPT_ROWS
+        return step
+
+    def _eliminated(self, chain: Callable[[type], Chain], residual: Floats) -> Floats | None:
+        """Return x if it comes cheaply, in the last order or in one that suits this chain."""
+        if self.is_narrow is False or len(residual) <= FEWEST_ELIMINATED:
+            return None
+        whole = chain(float)
+        step = eliminated(whole.rows(), self._order, residual)
+        if step is None and len(residual) > DENSE_SIZE:
+            self._order = banded_order(whole.system())
+            step = eliminated(whole.rows(), self._order, residual)
+        self.is_narrow = step is not None
+        return step
+
+    def _summed(self, chain: Chain, residual: Floats, accuracy: float) -> tuple[Floats, Floats]:
+        """Return the sum of P^k residual, and the span of each term."""
+        low, high = residual.min(), residual.max()
+        unit = max(high, -low) or 1.0
         term = (residual / unit).astype(np.float32)
-        total, spans = term.copy(), [self._span(term)]
+        total, spans = term.copy(), [span(self.game, low, high) / unit]
         while spans[-1] > accuracy * spans[0] and len(spans) <= MOST_POWERS:
-            term = chain.advance(term, total)
-            spans.append(self._span(term))
-            is_slow = len(spans) > 8 and spans[-1] > SLOW_RATE**4 * spans[-5]
-            if is_slow and self._slow_steps < SLOW_STEPS:
+            term, low, high = chain.advance(term, total)
+            spans.append(span(self.game, low, high))
+            if len(spans) > 8 and spans[-1] > SLOW_RATE**4 * spans[-5]:
                 break
-        return unit * total.astype(float), spans[-1] <= accuracy * spans[0]
-
-    def _span(self, term: Floats) -> float:
-        low, high = term.min(), term.max()
-        return max(high, 0.0) - min(low, 0.0) if self.game.can_terminate else high - low
-
-    def _judge(self, system: Sparse) -> None:
-        """Decide by the band that the best numbering leaves, which bounds the fill of factors."""
-        from scipy.sparse.csgraph import reverse_cuthill_mckee
-
-        states, entries = self.game.n_states, system.tocoo()
-        places = np.argsort(reverse_cuthill_mckee(system))
-        band = np.abs(places[entries.row] - places[entries.col]).max(initial=0)
-        is_narrow = band <= WIDEST_BAND or self.game.longest_row == 1
-        self.wants_sweeps = not is_narrow
-        self._has_cheap_factors = is_narrow or band**2 <= 4 * states <= 4 * MOST_PLANAR_STATES
-
-    @cached_property
-    def _reach(self) -> int:
-        return reach_of(self.game.onward, math.prod(self.game.shape[1:]), WIDEST_BAND)
+        return unit * total.astype(float), unit * np.array(spans)

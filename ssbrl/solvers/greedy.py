@@ -1,4 +1,4 @@
-"""Backups of a large MDP that look again only at the states whose best action may have changed.
+"""Backups of an MDP that look again only at the states whose best action may have changed.
 
 If the values move by amounts that span d, no action gains more than discount * d on another
 (Hastings and van Nunen, 1977). A state that led by more than that needs only its chosen row.
@@ -10,9 +10,9 @@ import numpy as np
 
 from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.compiled import in_threads, kernel
-from ssbrl.linalg import DENSE_SIZE, EPSILON, Rows, row_product
+from ssbrl.linalg import EPSILON, Rows, row_product
 from ssbrl.models import MarkovGame
-from ssbrl.solvers.chains import Chain
+from ssbrl.solvers.chains import Chain, span
 
 
 class Choices(NamedTuple):
@@ -32,18 +32,17 @@ class Greedy:
 
     @staticmethod
     def suits(game: MarkovGame) -> bool:
-        """Say whether it is a large MDP whose rows need little padding."""
+        """Say whether it is an MDP whose rows need little padding."""
         is_mdp = game.n_opponent_actions == 1 and game.to_move is None
         padded = game.mask.size * game.longest_row
-        return is_mdp and game.n_states > DENSE_SIZE and padded <= 3 * len(game.onward.targets)
+        return is_mdp and padded <= 3 * len(game.onward.targets)
 
     def back_up(self, values: Floats) -> Floats:
         """Return T v, and set `row` to the greedy policy [S, A]."""
         mdp, moved = self.mdp, values - self._values
         low, high = moved.min(), moved.max()
-        span = max(high, 0.0) - min(low, 0.0) if mdp.can_terminate else high - low
         size = np.abs(values).max() + max(high, -low)
-        lost = mdp.discount * span + 4 * (mdp.longest_row + 4) * EPSILON * size
+        lost = mdp.discount * span(mdp, low, high) + 4 * (mdp.longest_row + 4) * EPSILON * size
         self.row, self._values, best = np.zeros(mdp.mask.shape), values, np.empty(len(values))
         tables = (mdp.onward, mdp.mean_rewards.ravel(), mdp.mask, mdp.discount, bool(values.any()))
 
@@ -81,10 +80,11 @@ def _choose(
         else:
             top, second, choice = -np.inf, -np.inf, np.uint64(0)
             for action in range(actions):
+                if not mask[state, action]:
+                    continue
                 row = state * actions + action
                 ahead = row_product(rows, row, values) if has_values else 0.0
                 value = rewards[row] + discount * ahead
-                value = value if mask[state, action] else -np.inf
                 choice = np.uint64(action) if value > top else choice
                 top, second = max(top, value), max(second, min(top, value))
             best[state], choices.leads[state] = top, top - second

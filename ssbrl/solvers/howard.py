@@ -131,12 +131,23 @@ class Howard:
         raise ConvergenceError(TOO_LONG)
 
     def improve(
-        self, rewards: Floats, policy: Ints, values: Floats, slack: Floats
+        self,
+        rewards: Floats,
+        policy: Ints,
+        values: Floats,
+        slack: Floats,
+        *,
+        widest: float = np.inf,
     ) -> tuple[Ints, Floats]:
-        """Return a policy on which no row improves by more than its slack, and its values."""
+        """Return a policy on which no row improves by more than its slack, and its values.
+
+        widest: a value at which to give up.
+        """
         seen = set()
         while True:
             values = self.evaluate(rewards, policy, values, slack)
+            if values.max() > widest:
+                raise ConvergenceError(TOO_LONG)
             seen.add(hash(policy.tobytes()))
             gains, error, resolution = self.advantages(rewards, values)
             gains -= 2 * (error + resolution + slack)
@@ -159,7 +170,14 @@ class Howard:
             policy = better
 
     def correction(
-        self, rewards: Floats, sizes: Floats, policy: Ints, values: Floats, sign: int
+        self,
+        rewards: Floats,
+        sizes: Floats,
+        policy: Ints,
+        values: Floats,
+        sign: int,
+        *,
+        widest: float = np.inf,
     ) -> tuple[Ints, Floats]:
         """Return a policy and e, where values + e is a bound: from above, or with sign -1 below.
 
@@ -170,7 +188,9 @@ class Howard:
         error += self._rounding * (sizes - np.abs(rewards))
         margin, shift = 1.25 * error + 1e-9 * resolution + negligible(sizes), np.zeros(len(values))
         for _ in range(ATTEMPTS):
-            policy, shift = self.improve(gains + sign * margin, policy, shift, margin / 32)
+            policy, shift = self.improve(
+                gains + sign * margin, policy, shift, margin / 32, widest=widest
+            )
             left, rounding, resolution = self.advantages(gains + sign * error, shift)
             if (sign * left + rounding <= 0)[policy if sign < 0 else slice(None)].all():
                 return policy, shift

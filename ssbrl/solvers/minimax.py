@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,7 +11,7 @@ from ssbrl.aliases import Floats
 from ssbrl.errors import ConvergenceError
 from ssbrl.models import MarkovGame
 from ssbrl.solvers.bellman import Backup, Bellman
-from ssbrl.solvers.strategy_iteration import LATER_SWEEPS, strategy_iteration
+from ssbrl.solvers.strategy_iteration import LATER_SWEEPS, from_discounted, strategy_iteration
 from ssbrl.solvers.sweeps import swept
 from ssbrl.solvers.turns import proven_by_tolls
 
@@ -21,10 +22,11 @@ EVALUATION_ACCURACY = 0.1
 FINEST_ACCURACY = 1e-5
 RELAXATIONS = 32
 SWEEPS = 3
-PATIENCE = 12
+PATIENCE, EXACT_PATIENCE = 12, 60
 CHEAP_STEPS = 100
 FIRST_SWEEPS = 200
 BRACKET_PATIENCE = 30
+NEAR_ITERATIONS = 1_000
 
 
 class Optimum(NamedTuple):
@@ -49,7 +51,7 @@ class Optimum(NamedTuple):
         return self.error <= (1e-9 if self.gave_up else share) * size
 
 
-def safeguarded_newton(bellman: Bellman) -> Iterator[Backup]:
+def safeguarded_newton(bellman: Bellman, guess: Floats | None = None) -> Iterator[Backup]:
     """Take inexact Newton steps while they help, and surer steps when they do not.
 
     Whenever the gap has not halved within PATIENCE steps, a method that must converge runs from the
@@ -57,7 +59,7 @@ def safeguarded_newton(bellman: Bellman) -> Iterator[Backup]:
     """
     # Against one opponent action Newton's method is policy iteration, and needs no damping.
     sizes = (1.0, 0.5, 0.25) if bellman.game.n_opponent_actions > 1 else ()
-    values = np.zeros(bellman.game.n_states)
+    values = np.zeros(bellman.game.n_states) if guess is None else guess
     if bellman.game.discount == 1:
         values = swept(bellman.game, values, LATER_SWEEPS)
     best = backup = bellman(values)
@@ -65,7 +67,9 @@ def safeguarded_newton(bellman: Bellman) -> Iterator[Backup]:
     accuracy = EVALUATION_ACCURACY
     while True:
         goal = best.gap / 2
-        for _ in range(PATIENCE):
+        # Policy iteration gains at every exact step, even while its gap stands still.
+        is_exact = bellman.evaluation.is_narrow and not sizes
+        for _ in range(EXACT_PATIENCE if is_exact else PATIENCE):
             before = backup
             needed = min(max(accuracy, bellman.aim / (3 * before.gap or 1)), EVALUATION_ACCURACY)
             step = bellman.newton_step(before, bellman.centred(before.residual), accuracy=needed)
@@ -152,7 +156,10 @@ def optimum(
         guess = np.zeros(game.n_states)
         if game.n_opponent_actions > 1:
             guess = swept(game, guess, FIRST_SWEEPS)
-        return _bracketed(bellman, guess, tol, 0, most)
+        found = _bracketed(bellman, guess, tol, 0, most)
+        if found.gave_up and not game.is_turn_based:
+            found = _vanishing_discount(bellman, found, max(tol, enough), most)
+        return found
     best, iterations = iterate(bellman, method, tol, most)
     scale, fine_scale = bellman.scales(best.row, best.column)
     reward = scale if scale == bellman.largest_reward else bellman.contested_reward(best)
@@ -215,6 +222,34 @@ def _bracketed(bellman: Bellman, guess: Floats, tol: float, done: int, most: int
         gave_up = game.discount == 1 and not game.is_turn_based and bellman.future == np.inf
     game.refuse_unbounded(is_infinite & (error == np.inf))
     return Optimum(bracket.values, *bracket[:2], error, bracket.drift, scale, iterations, gave_up)
+
+
+def _vanishing_discount(bellman: Bellman, best: Optimum, tol: float, most: int) -> Optimum:
+    """Return the best that discounts ever nearer to 1 give, where there may be no optimum."""
+    game, errors, guess = bellman.game, [np.inf, np.inf], None
+    for loss in 0.1 ** np.arange(2, 11):
+        is_stuck = errors[-1] > errors[-2]
+        if is_stuck or best.iterations >= most or best.gap <= tol * best.scale:
+            break
+        try:
+            # From zero, Newton's steps would stall at such a discount.
+            method = partial(safeguarded_newton, guess=guess)
+            near, _ = iterate(Bellman(game.discounted(1 - loss)), method, 1e-12, NEAR_ITERATIONS)
+            guess = near.estimate
+            bracket = from_discounted(game, near.row, near.column, guess, loss**0.5)
+        except ConvergenceError:
+            break
+        if not np.isfinite(bracket.values).all():
+            break
+        errors.append(error := float((bracket.upper - bracket.lower).max()))
+        if error + bracket.drift < best.gap:
+            # A reward may be paid rarely in one step, and yet surely in the end.
+            reached = min(bellman.largest_reward, float(np.abs(bracket.values).max()))
+            scale = max(bellman.scales(bracket.row, bracket.column)[0], reached)
+            proof = (error, bracket.drift, scale)
+            best = Optimum(bracket.values, *bracket[:2], *proof, best.iterations, True)
+        best = best._replace(iterations=best.iterations + 1)
+    return best
 
 
 def _swept_steps(bellman: Bellman, backup: Backup) -> Iterator[Backup]:

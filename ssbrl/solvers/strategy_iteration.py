@@ -11,7 +11,7 @@ import numpy as np
 
 from ssbrl.aliases import Bools, Floats
 from ssbrl.models import MarkovGame
-from ssbrl.policies import one_hot
+from ssbrl.policies import normalised, one_hot
 from ssbrl.solvers.howard import Mdp
 from ssbrl.solvers.sweeps import swept
 from ssbrl.solvers.total_reward import Bounds, bounded_optimum
@@ -47,12 +47,7 @@ def strategy_iteration(game: MarkovGame, values: Floats) -> Iterator[Bracket]:
     replies = [_reply(game, strategies[player], player, values) for player in (0, 1)]
     improving = [0, 1]
     while improving:
-        with np.errstate(invalid="ignore"):
-            middle = replies[1].values / 2 - replies[0].values / 2
-        drift = max(reply.drift for reply in replies)
-        yield Bracket(
-            strategies[0], strategies[1], middle, -replies[0].upper, replies[1].upper, drift
-        )
+        yield _bracket(strategies, replies)
         for player in improving.copy():
             secured = replies[player].values * (1 if player else -1)
             is_finite = np.isfinite(secured)
@@ -63,6 +58,29 @@ def strategy_iteration(game: MarkovGame, values: Floats) -> Iterator[Bracket]:
                 strategies[player], replies[player] = strategy, reply
             else:
                 improving.remove(player)
+
+
+def from_discounted(
+    game: MarkovGame, row: Floats, column: Floats, values: Floats, small: float
+) -> Bracket:
+    """Return a bracket at discount 1, from the solution at a discount just below it.
+
+    That is nearly optimal where its player is ahead. Elsewhere its `small` chances would add up
+    over endless play, so they go (Thuijsman and Vrieze, 1992).
+    """
+    strategies = []
+    for strategy, lead in ((row, values), (column, -values)):
+        is_ahead = lead[:, None] > small * np.abs(values).max()
+        is_kept = is_ahead | (strategy >= small * strategy.max(axis=1, keepdims=True))
+        strategies.append(normalised(strategy * is_kept, is_kept))
+    return _bracket(strategies, [_reply(game, strategies[each], each, values) for each in (0, 1)])
+
+
+def _bracket(strategies: list[Floats], replies: list[Bounds]) -> Bracket:
+    with np.errstate(invalid="ignore"):
+        middle = replies[1].values / 2 - replies[0].values / 2
+    drift = max(reply.drift for reply in replies)
+    return Bracket(strategies[0], strategies[1], middle, -replies[0].upper, replies[1].upper, drift)
 
 
 def _concedes_less(new: Bounds, old: Bounds) -> bool:

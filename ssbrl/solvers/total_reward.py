@@ -4,6 +4,7 @@ Play that goes on for ever unpaid earns nothing more. So a set of states in whic
 acts as one state, with the option to stop (de Alfaro, 1997; Haddad and Monmege, 2018).
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,9 @@ import numpy as np
 from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.errors import ConvergenceError
 from ssbrl.linalg import EPSILON
-from ssbrl.solvers.howard import TOO_LONG, GainingLoopError, Howard, Mdp, negligible
+from ssbrl.solvers.howard import GainingLoopError, Howard, Mdp, negligible
 
-PLATEAU = 1e-12
+PLATEAU, DAWDLING = 1e-12, 1e-8
 
 
 class Bounds(NamedTuple):
@@ -89,25 +90,41 @@ def _grouped_optimum(
 
     policy, below = howard.correction(rewards, sizes, policy, values, -1)
     lower = _rounded(values + below, -1)[groups]
+
+    def proven_upper(widest: float) -> Floats:
+        above = howard.correction(rewards, sizes, policy, values, 1, widest=widest)[1]
+        return _rounded(values + above, 1)[groups]
+
+    # Where all actions tie, some policy may dawdle for so long that margins add up.
+    widest = DAWDLING * np.abs(values).max() if merge_plateaus and mdp.discount == 1 else np.inf
     try:
-        upper = _rounded(values + howard.correction(rewards, sizes, policy, values, 1)[1], 1)[
-            groups
-        ]
+        upper = proven_upper(widest)
     except ConvergenceError:
-        # Where all actions tie, some policy may dawdle for so long that margins add up.
-        plateaus = _plateaus(mdp, groups, values[groups])
-        if not merge_plateaus or plateaus.max() == groups.max():
+        if not merge_plateaus:
             raise
-        try:
-            upper = _grouped_optimum(mdp, plateaus, lower, merge_plateaus=False).upper
-        except (_UnboundedError, GainingLoopError):
-            raise ConvergenceError(TOO_LONG) from None
-        upper[mdp.graph.leading_to(mdp.usable, _gaining_within(mdp, plateaus))] = np.inf
+        merged = _merged_upper(mdp, groups, values[groups], lower)
+        upper = proven_upper(np.inf) if merged is None else merged
+        if merged is not None and (merged - lower).max() > widest:
+            with suppress(ConvergenceError):
+                upper = np.minimum(merged, proven_upper(np.inf))
 
     wobble = howard.per_exit((mdp.lengths > 1) * EPSILON) * np.abs(values)[howard.graph.owners]
     drift = howard.evaluate(wobble, policy, 0 * values, np.full(len(wobble), wobble.max() / 1e4))
     values = values[groups].clip(lower, upper)
     return Bounds(howard.sources[policy][groups], values, lower, upper, float(drift.max()))
+
+
+def _merged_upper(mdp: Mdp, groups: Ints, values: Floats, lower: Floats) -> Floats | None:
+    """Return the upper bound that free moves within plateaus would give, if they give one."""
+    plateaus = _plateaus(mdp, groups, values)
+    if plateaus.max() == groups.max():
+        return None
+    try:
+        upper = _grouped_optimum(mdp, plateaus, lower, merge_plateaus=False).upper
+    except (_UnboundedError, ConvergenceError):
+        return None
+    upper[mdp.graph.leading_to(mdp.usable, _gaining_within(mdp, plateaus))] = np.inf
+    return upper
 
 
 def _plateaus(mdp: Mdp, groups: Ints, values: Floats) -> Ints:

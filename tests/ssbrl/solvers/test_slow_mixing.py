@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.sparse.linalg import spsolve
 
 import ssbrl
 from benchmarks import families
 from ssbrl import linalg
 from ssbrl.solvers.bellman import Bellman
+from ssbrl.solvers.elimination import eliminated
 
 
 def ring():
@@ -29,6 +31,19 @@ def two_queues():
     return families.model(successors[:, None].repeat(2, axis=1), chances, -costs / 30, 0.999)
 
 
+def replacement():
+    """A machine wears until it is replaced, so every state leads to the first few."""
+    worn = np.arange(600)[:, None] + np.arange(3)
+    successors = np.stack([worn.clip(max=599), worn - worn[:, :1]], axis=1)
+    costs = np.column_stack([np.arange(600) / 200, np.full(600, 10)])
+    return families.model(successors, [0.35, 0.6, 0.05], -costs, 0.999)
+
+
+def deterministic():
+    rng = np.random.default_rng(3)
+    return families.model(rng.integers(500, size=(500, 3, 1)), 1, rng.normal(size=(500, 3)), 0.99)
+
+
 def masked_and_ending():
     rng, game = np.random.default_rng(1), families.garnet(0.99, 500)
     mask = (rng.random(game.mask.shape) < 0.6) | (np.arange(5) == 4)
@@ -40,6 +55,9 @@ MODELS = {
     "garnet": (lambda: families.garnet(0.999, 500), 12),
     "masked and ending": (masked_and_ending, 20),
     "grid": (lambda: families.grid(40), 12),
+    "grid whose first policies mix well": (lambda: families.grid(60), 15),
+    "replacement": (replacement, 15),
+    "deterministic": (deterministic, 20),
     "windy grid": (lambda: families.grid(30, windy=True), 17),
     "queue": (lambda: families.queue(1_000), 20),
     "contested queue": (lambda: families.queue(500, contested=True), 20),
@@ -56,14 +74,26 @@ def test_the_values_solve_both_policies_and_neither_can_be_improved(name):
     row, column = solution.policy.probabilities, solution.opponent_policy.probabilities
     weights = (row[:, :, None] * column[:, None]).reshape(game.n_states, -1)
     mixing = sparse.block_diag(list(weights[:, None]))
-    chain = game.discount * (mixing @ game.continuation).toarray()
-    values = np.linalg.solve(np.eye(game.n_states) - chain, mixing @ game.rewards.ravel())
+    system = sparse.eye_array(game.n_states) - game.discount * (mixing @ game.continuation)
+    values = spsolve(system.tocsc(), mixing @ game.rewards.ravel())
     assert np.abs(solution.values - values).max() <= solution.gap + 1e-9
+    assert type(solution.gap) is float
 
     q = (game.rewards.ravel() + game.discount * game.continuation @ values).reshape(game.shape)
     gains = np.einsum("sab,sb->sa", q, column) - values[:, None]
     losses = values[:, None] - np.einsum("sab,sa->sb", q, row)
     assert max(gains[game.mask].max(), losses.max()) <= 2 * solution.gap + 1e-9
+
+
+def test_states_are_eliminated_in_any_order_unless_that_fills_the_chain_in():
+    rng = np.random.default_rng(4)
+    for states in (20, 2_000):
+        chain = 0.9 * families.garnet(0.9, states).transitions[::5]
+        vector = rng.normal(size=states)
+        x = eliminated(linalg.Rows.of(chain), rng.permutation(states), vector)
+        if states == 20:
+            assert_allclose(x - chain @ x, vector, atol=1e-13)
+    assert x is None
 
 
 @pytest.mark.parametrize("name", ["garnet", "masked and ending"])

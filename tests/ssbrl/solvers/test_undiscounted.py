@@ -1,5 +1,7 @@
 """A discount of 1: long episodes, loops that pay nothing, and loops that keep paying."""
 
+from itertools import product
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -121,14 +123,35 @@ def test_a_tie_of_simultaneous_moves_may_be_replayed():
     assert solution.value == pytest.approx(0.5, abs=1e-8)
 
 
-def test_a_game_without_an_optimal_strategy_is_refused():
+def test_a_game_without_an_optimal_strategy_is_solved_only_to_a_looser_tol():
     # Everett's game: the first player can come as near to 1 as it likes, but not reach it.
     def step(state, runs, throws):
         return [(1, End(), runs != throws) if runs or throws else (1, state)]
 
-    with pytest.raises(ssbrl.ConvergenceError, match="no optimum") as caught:
-        ssbrl.solve(MarkovGame.from_step(0, step, 2, 1, opponent_actions=2))
+    game = MarkovGame.from_step(0, step, 2, 1, opponent_actions=2)
+    with pytest.raises(ssbrl.ConvergenceError, match="no optimum. Raise tol") as caught:
+        ssbrl.solve(game)
     assert abs(caught.value.solution.value - 1) <= caught.value.solution.gap
+    # A runner who never runs wins nothing, and otherwise loses just the chance of running.
+    solution = ssbrl.solve(game, tol=1e-4)
+    assert 0 < solution.policy.probabilities[0, 1] <= solution.gap <= 1e-4
+
+
+@pytest.mark.parametrize("seed", [9, 36, 42])  # In these, breaking ties greedily finds no proof.
+def test_simultaneous_moves_in_unpaid_loops_secure_their_values(seed):
+    following = np.random.default_rng(seed).integers(8, size=(6, 2, 2))
+    moves = np.eye(8)[np.concatenate([following, np.full((2, 2, 2), [[[6]], [[7]]])])]
+    paid, is_over = np.array([0] * 6 + [-1, 1]), np.arange(8) >= 6
+    solution = ssbrl.solve(MarkovGame(moves, moves @ paid, 1, terminated=is_over))
+    row, column = solution.policy.probabilities, solution.opponent_policy.probabilities
+    for actions in product([0, 1], repeat=6):
+        pure = np.eye(2)[[*actions, 0, 0]]
+        for sign, strategies in ((1, (row, pure)), (-1, (pure, column))):
+            chain = np.einsum("sa,sb,sabt->st", *strategies, moves)
+            for _ in range(50):
+                chain = chain @ chain
+                chain /= chain.sum(axis=1, keepdims=True)
+            assert (sign * (chain @ paid - solution.values)[:6]).min() >= -2e-8
 
 
 def test_loops_that_cost_are_avoided_and_a_policy_that_takes_one_loses_without_limit():
