@@ -6,7 +6,6 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
@@ -123,9 +122,6 @@ class ModelVectorEnv(VectorEnv):
         return {"final_obs": last, "_final_obs": ended, "final_info": info, "_final_info": ended}
 
 
-def __getattr__(name: str) -> Callable[..., ModelVectorEnv]:
-    """Return the vector entry point of a built-in env. A spec can name one only by a string."""
-    if (spec := gym.registry.get(f"ssbrl/{name}-v0")) is None:
-        raise AttributeError(name)
-    make: Any = load_env_creator(str(spec.entry_point))
+def vector_entry_point(make: Any) -> Callable[..., ModelVectorEnv]:
+    """Return what gym.make_vec calls. Stored specs name it, so it must stay where it is put."""
     return partial(ModelVectorEnv, make)
