@@ -3,6 +3,7 @@
 A population of policies is kept with the outcomes that each has reached, and so with an estimate
 of G[i, j] = phi(policy i, policy j). The weights w are an equilibrium of G. In each round a network
 is paid phi(outcome, mixture w) at the end of its episodes, and snapshots of it join the population.
+Where episodes are long, some rounds learn from a guide's reward for each step instead.
 """
 
 import math
@@ -13,10 +14,11 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.agents.deep import algorithms
+from ssbrl.agents.deep.guide import Guide
 from ssbrl.agents.deep.lanes import Lanes
 from ssbrl.agents.deep.payoffs import Member
 from ssbrl.agents.deep.population import Population
-from ssbrl.agents.deep.run import DeepRun
+from ssbrl.agents.deep.run import USUAL_ENVS, DeepRun
 from ssbrl.agents.deep.running_stats import RunningStats
 from ssbrl.agents.tabular.agent import preference_for
 from ssbrl.interaction.seats import as_gymnasium
@@ -24,7 +26,14 @@ from ssbrl.interaction.signature import Signature, Source, signature_of
 from ssbrl.interaction.stream import labels_of
 from ssbrl.io.archive import Tree
 from ssbrl.policies import MixturePolicy, Policy
-from ssbrl.policies.network import BoxNetworkPolicy, Network, SoftmaxNetworkPolicy, output_size
+from ssbrl.policies.network import (
+    BoxNetworkPolicy,
+    Network,
+    Scorer,
+    SoftmaxNetworkPolicy,
+    output_size,
+    scorer_of,
+)
 from ssbrl.preferences import Judge, Preference, PreferenceLike
 from ssbrl.spaces import is_finite
 from ssbrl.training import Agent, Plan, Run
@@ -35,9 +44,12 @@ if TYPE_CHECKING:
 
 # After t steps a round learns for 3.5 t^(2/3) more: about 40 rounds in a million steps.
 _ROUND_FACTOR, _ROUND_EXPONENT = 3.5, 2 / 3
-_EPISODES_PER_LANE = 2
+# A round lasts at least so many episodes in each lane. A guide's need not end to teach.
+_EPISODES_PER_LANE = {"short": 2, "long": 2, "guided": 1}
+# Past the first length a guide may help. Past the second, a rollout holds too few endings.
+_GUIDED_EPISODE, _LONG_EPISODE = 16, 100
 # An evaluation's length, as a share of its round's learning; and how many follow the newcomers'.
-_EVALUATION_SHARE, _REEVALUATIONS = 0.05, 6
+_EVALUATION_SHARE, _REEVALUATIONS = 0.05, {"short": 6, "long": 2, "guided": 1}
 # The last round is up to this much longer than its turn, and learns for this share of it.
 _LAST_STRETCH, _LAST_LEARNING = 2.2, 0.6
 # A judge's budget is spent as this power of the steps: early verdicts serve more rounds.
@@ -66,6 +78,7 @@ class DeepSSB(Agent):
     """
 
     resumes_exactly = False
+    preference: PreferenceLike
     population: Population
     oracle_weights: Tree
 
@@ -74,7 +87,7 @@ class DeepSSB(Agent):
 
         oracle: learns best responses in those lanes.
         """
-        population, rng, stats = self.population, self.rng, self.stats
+        population, guide, rng, stats = self.population, self.guide, self.rng, self.stats
 
         def evaluate(member: Member, steps: float) -> Iterator[int]:
             played = population.payoffs.episodes(member)
@@ -86,35 +99,53 @@ class DeepSSB(Agent):
                 share = 1.0 if is_last else (1 - lanes.left / lanes.budget) ** _PACE
                 population.consult(self.preference, share, rng)
 
-        def round_steps() -> float:
-            fewest = max(
-                _EPISODES_PER_LANE * len(lanes) * stats.typical_length, oracle.rollout_steps
-            )
-            return max(_ROUND_FACTOR * stats.steps**_ROUND_EXPONENT, fewest)
+        def round_steps(regime: algorithms.Regime) -> float:
+            whole_episodes = _EPISODES_PER_LANE[regime] * len(lanes) * stats.typical_length
+            usual = _ROUND_FACTOR * stats.steps**_ROUND_EXPONENT
+            return max(usual, whole_episodes, oracle.rollout_steps)
 
         while lanes.left and (untried := population.untried()):
-            yield from evaluate(untried[0], round_steps())
+            yield from evaluate(untried[0], round_steps("short"))
         consult(is_last=False)
         while lanes.left:
-            steps = round_steps()
+            began, payment = stats.steps, None
+            if stats.typical_length > _GUIDED_EPISODE:
+                guide.note_endings(lanes.recent)
+                payment = guide.payment(stats.steps, population.weights)
+            is_long = stats.typical_length > _LONG_EPISODE
+            regime: algorithms.Regime = "long" if is_long else "short"
+            regime = regime if payment is None else "guided"
+            lanes.recent.clear()
+            oracle.prepare(regime, (regime == "guided" and guide.weights) or self.oracle_weights)
+            steps = round_steps(regime)
             is_last = lanes.left < _LAST_STRETCH * steps
             learning = _LAST_LEARNING * lanes.left if is_last else steps
             # Respond to the equilibrium, and add the response to the population.
+            newcomers = []
             if rollouts := int(learning // oracle.rollout_steps):
                 mixture = population.weights
-                reward = population.payoffs.reward(mixture, rng)
+                reward = population.payoffs.reward(mixture, rng) if payment is None else payment
                 yield from oracle.respond(reward, population.start_numbers(rng), rollouts)
-                self.oracle_weights = oracle.weights()
-                for member in oracle.snapshots():
+                if payment is None:
+                    self.oracle_weights = oracle.weights()
+                else:
+                    guide.weights = oracle.weights()
+                for member in (newcomers := oracle.snapshots()[: 1 if regime == "guided" else 2]):
                     yield from evaluate(member, learning)
                     if member.is_greedy:
                         self.response_gain = population.margin(member, mixture)
             consult(is_last)
             # Firm up the estimates that the new equilibrium rests on.
             done = 0
-            while lanes.left and (is_last or done < _REEVALUATIONS):
+            while lanes.left and (is_last or done < _REEVALUATIONS[regime]):
                 yield from evaluate(population.least_known(rng), steps)
                 done += 1
+            if payment is None:
+                guide.note_response(self.response_gain)
+            else:
+                guide.note_round(stats.steps - began, newcomers, self.response_gain)
+                if is_long and guide.leads(population.weights):
+                    self.oracle_weights = guide.weights  # One payment would never get so far.
 
     def __init__(
         self,
@@ -123,26 +154,21 @@ class DeepSSB(Agent):
         algorithm: algorithms.Algorithm | None = None,
         algorithm_kwargs: Mapping[str, object] | None = None,
         preference: PreferenceLike | None = None,
-        n_envs: int = 32,
+        n_envs: int = USUAL_ENVS,
         seed: int | None = None,
     ) -> None:
         super().__init__(env, seed=seed)
         self.preference = _preference_for(self.signature, preference)
         self.n_envs = checks.whole_number("n_envs", n_envs)
-        self.algorithm_kwargs = dict(algorithm_kwargs or {})
-        if fixed := {"seed", "env", "policy"} & self.algorithm_kwargs.keys():
-            raise ValueError(
-                f"algorithm_kwargs cannot hold {checks.listing(sorted(fixed))}. Give a seed to "
-                "DeepSSB or to train, and shape the network with policy_kwargs."
-            )
         self.stats = RunningStats(self.observation_space)
         self.algorithm = algorithms.checked(algorithm, self.action_space)
-        self.oracle_weights = {}
+        self.algorithm_kwargs = algorithms.checked_kwargs(self.algorithm, algorithm_kwargs)
+        self.oracle_weights, self.guide = {}, Guide(self.preference)
         self.response_gain = math.nan
         # The first member plays uniformly, or at the centre of a Box.
         outputs = output_size(self.action_space)
         blank = (np.zeros((self.stats.size, outputs)), np.zeros(outputs), "Identity")
-        initial = Member(Network(self.stats.scaling(), [blank])._asdict(), is_greedy=False)
+        initial = Member(self._scorer_of(Network(self.stats.scaling(), [blank])._asdict()), False)
         self.population = Population(self.preference, self.signature.same_start, initial)
 
     def start_run(self, source: Source, plan: Plan) -> Run:
@@ -157,6 +183,9 @@ class DeepSSB(Agent):
     def make_policy(self, player: int) -> MixturePolicy:
         played = {member: share for member, share in self.population.weights.items() if share > 0}
         return MixturePolicy(map(self._member_policy, played), list(played.values()))
+
+    def _scorer_of(self, network: Tree) -> Scorer:
+        return scorer_of(network, self.observation_space, self.action_space)
 
     def _member_policy(self, member: Member) -> Policy:
         both = (self.observation_space, self.action_space)
@@ -179,15 +208,21 @@ class DeepSSB(Agent):
         learnt: Tree = {"population": self.population.state(), "survey": self.stats.state()}
         if isinstance(self.preference, Judge):
             learnt["verdicts"] = self.preference.get_state()
-        return super().get_state() | learnt | {"learner": self.oracle_weights}
+        return (
+            super().get_state()
+            | learnt
+            | {"learner": self.oracle_weights, "guide": self.guide.state()}
+        )
 
     def set_state(self, state: Tree) -> None:
         if isinstance(self.preference, Judge) and "verdicts" in state:
             self.preference.set_state(state["verdicts"])
-        self.population.set_state(state["population"])
+        self.population.set_state(state["population"], self._scorer_of)
         self.stats.set_state(state["survey"])
         self.oracle_weights = state["learner"]
-        # Building every member's policy checks the networks, the masks and the weights.
+        if "guide" in state:
+            self.guide.set_state(state["guide"])
+        # Building every member's policy checks the masks and the weights.
         weights = self.population.weights
         MixturePolicy(map(self._member_policy, weights), list(weights.values()))
         super().set_state(state)

@@ -27,6 +27,7 @@ LONG = (
     "small_logs",
     "log_estimates",
     "deep",
+    "control",
     "deep_minimax",
     "investment",
     "dosing",

@@ -4,10 +4,11 @@ import copy
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector.utils import CloudpickleWrapper
 
 from ssbrl import checks
 from ssbrl.aliases import Element, Env, Floats, Info, Ints, ResetResult, StepResult, Wrapper
@@ -118,6 +119,8 @@ class WithOutcomes(Wrapper, gym.utils.RecordConstructorArgs):
                 facts["trajectory"] = self._trajectory
             episode = Episode(_detached(observation), bool(terminated), facts)
             info = {**info, "outcome": self._outcome_of(episode)}
+            if not terminated:
+                info["timed_out"] = True
         shown = self._augmentation(observation, self._length, self._total, self._start, is_over)
         return shown, paid if isinstance(paid, float) else float(paid.sum()), is_over, False, info
 
@@ -146,6 +149,10 @@ class WithOutcomes(Wrapper, gym.utils.RecordConstructorArgs):
         if isinstance(label, float | np.floating) and np.isnan(label):
             raise ValueError(f"An outcome cannot be NaN, but it is for {episode}. Check `outcome`.")
         return _detached(label)
+
+    def sendable_preference(self) -> CloudpickleWrapper:
+        """Return the preference in a form that a subprocess can send, though it be a lambda."""
+        return CloudpickleWrapper(cast(Any, self.preference))
 
     def last_observations(self, inner: Ints, lengths: Ints, totals: Floats, starts: Ints) -> Ints:
         """Return the numbers of the observations that end some episodes, which a model lacks.

@@ -24,11 +24,11 @@ def save(agent_or_policy: Savable, path: PathLike) -> None:
     archive.write(path, {"object": agent_or_policy})
 
 
-def load(path: PathLike, *, classes: Iterable[type[Agent]] = (), **functions: Any) -> Any:
+def load(path: PathLike, *, classes: Iterable[type] = (), **functions: Any) -> Any:
     """Return what `save` wrote, or the agent in a checkpoint. Nothing in the file is ever run.
 
     path: the file.
-    classes: your own subclasses of Agent that it may hold.
+    classes: any classes of your own that it holds: an agent, or a part of a network.
     functions: any function of yours that the object used, under its argument's name, as in
         load(path, features=my_features). Code is never stored.
 
@@ -37,10 +37,11 @@ def load(path: PathLike, *, classes: Iterable[type[Agent]] = (), **functions: An
     array([[0.25, 0.75]])
     """
     own = list(classes) if isinstance(classes, Iterable) else [classes]
-    if not all(isinstance(kind, type) and issubclass(kind, Agent) for kind in own):
-        raise ValueError(f"classes takes a list of subclasses of ssbrl.Agent, but got {classes!r}.")
-    kinds = KINDS | {kind.__name__: kind for kind in own}
-    loaded = archive.revive(path, archive.read(path).get("object"), kinds, functions)
+    if not all(isinstance(kind, type) for kind in own):
+        raise ValueError(f"classes takes a list of your own classes, but got {classes!r}.")
+    named = {kind.__name__: kind for kind in own}
+    kinds = KINDS | {name: kind for name, kind in named.items() if issubclass(kind, Agent)}
+    loaded = archive.revive(path, archive.read(path).get("object"), kinds, named | functions)
     if not isinstance(loaded, Savable):
         raise archive.damaged(path, "it holds no agent or policy")
     return loaded

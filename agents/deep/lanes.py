@@ -1,26 +1,25 @@
 """Copies of an env that are stepped side by side, within a budget."""
 
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from itertools import chain, count, cycle, islice, repeat
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
-from gymnasium.wrappers import TimeLimit
 
 from ssbrl.agents.deep.payoffs import Ending, Member
 from ssbrl.agents.deep.running_stats import RunningStats
-from ssbrl.aliases import Bools, Env, Floats, VectorEnv
-from ssbrl.interaction.copies import copy_of
-from ssbrl.interaction.signature import attribute
-from ssbrl.interaction.stream import Stream
-from ssbrl.policies.network import Network, features_of, stretched
+from ssbrl.aliases import Bools, Element, Floats
+from ssbrl.interaction.stream import Step, Stream
+from ssbrl.interaction.vector_stream import VectorStream
+from ssbrl.policies.network import features_of, stretched
 from ssbrl.spaces import Index, is_finite
 
 _FEWEST_EPISODES = 4
 _START_TRIES = 200
+_RECENT_EPISODES = 32
 
 
 class Lanes:
@@ -28,6 +27,9 @@ class Lanes:
 
     A choice is an action's number, or for a Box a vector in [-1, 1]. `left` counts `budget` down.
     """
+
+    normaliser: Any = None  # the user's VecNormalize
+    notes_features = True  # whether a network needs their scales
 
     def __init__(
         self, stream: Stream, stats: RunningStats, budget: int, left: int, rng: np.random.Generator
@@ -37,8 +39,9 @@ class Lanes:
         self.observation_space = stream.signature.observation_space
         self.action_space = stream.signature.action_space
         self.actions = Index(self.action_space) if is_finite(self.action_space) else None
-        for lane in range(len(self)):
-            stream.reset(lane, seed=int(rng.integers(2**31)))
+        self.recent: deque[Ending] = deque(maxlen=_RECENT_EPISODES)
+        self.earned = 0.0  # by the episodes that have ended
+        self._seed()
         self.has_masks = stream.lanes[0].masks is not None
         self._starts: list[int | None] = [None] * len(self)
         self._start_numbers: Iterator[int] = repeat(0)
@@ -59,36 +62,39 @@ class Lanes:
             if lane.length or self.same_start:
                 self._restart(number)
 
-    def look(self, numbers: Sequence[int]) -> tuple[Floats, Bools | None]:
-        """Return the features [n, d] and the masks [n, A] of some lanes."""
+    def look(self, numbers: Sequence[int]) -> tuple[Element, Bools | None]:
+        """Return the observations of some lanes as a batch, and their masks [n, A]."""
         space = self.observation_space
         lanes = [self._stream.lanes[number] for number in numbers]
         batch: Any = create_empty_array(space, len(lanes))
         observations = concatenate(space, [lane.observation for lane in lanes], batch)
-        features = features_of(space, observations)
-        self.stats.note_features(features)
+        if self.notes_features:
+            self.stats.note_observations(observations)
         if not self.has_masks:
-            return features, None
+            return observations, None
         masks = np.array([lane.masks for lane in lanes], dtype=bool)
         self.stats.note_masks(observations, masks)
-        return features, masks
+        return observations, masks
 
-    def step(self, numbers: Sequence[int], choices: Floats) -> dict[int, Ending]:
-        """Act in some lanes. Return the endings of those that end, and restart them."""
+    def step(self, numbers: Sequence[int], choices: Floats) -> tuple[list[Step], dict[int, Ending]]:
+        """Act in some lanes. Return their steps, and the endings of those that end and restart."""
         if self.actions is None:
             actions: Any = stretched(choices, self.action_space)
         else:
             actions = map(self.actions.element, choices.tolist())
-        endings = {}
-        for number, action in zip(numbers, actions, strict=True):
+        steps, endings = [], {}
+        for step in self._play(numbers, actions):
             self.left -= 1
             self.stats.steps += 1
-            step = self._stream.step(number, action)
+            steps.append(step)
             if step.terminated or step.truncated:
-                endings[number] = Ending(step.info["outcome"], self._starts[number])
-                self.stats.note_length(self._stream.lanes[number].length)
-                self._restart(number)
-        return endings
+                lane, start = self._stream.lanes[step.lane], self._starts[step.lane]
+                ending = Ending(step.info["outcome"], start, earned=lane.earned, length=lane.length)
+                endings[step.lane] = ending
+                self.recent.append(ending)
+                self.earned += lane.earned
+                self.stats.note_length(lane.length)
+        return steps, endings
 
     def evaluate(
         self, member: Member, played: int, steps: float
@@ -100,9 +106,9 @@ class Lanes:
 
         played: how many the member has. Under same_start, everyone's k-th episode has start k.
         """
-        stats, last_start, network = self.stats, self.left - steps, Network(**member.network)
+        stats, last_start = self.stats, self.left - steps
         expected = steps / stats.typical_length if stats.episodes else 0
-        started = min(max(int(expected / 2), _FEWEST_EPISODES), len(self))
+        started = len(self._needed(range(min(max(int(expected / 2), _FEWEST_EPISODES), len(self)))))
         # The lanes that stay idle take numbers too, which are then given out again.
         self.begin(chain(range(played, played + len(self)), count(played + started)))
         episode_in = {lane: lane for lane in range(started)}
@@ -112,15 +118,33 @@ class Lanes:
         while episode_in and self.left:
             if self.longest_episode() > patience:
                 return []
-            lanes = list(episode_in)[: self.left]
+            if not (lanes := self._affordable(self._needed(list(episode_in)))):
+                break
             yield len(lanes)
-            choices = self._choose(network, member.is_greedy, lanes)
-            for lane, ending in self.step(lanes, choices).items():
-                endings[episode_in.pop(lane)] = ending
+            endings_now = self.step(lanes, self._choose(member, lanes))[1]
+            for lane in filter(episode_in.__contains__, endings_now):
+                endings[episode_in.pop(lane)] = endings_now[lane]
                 if self.left > last_start or started < _FEWEST_EPISODES:
                     episode_in[lane] = started
                     started += 1
         return [endings[number] for number in range(min(episode_in.values(), default=started))]
+
+    def _needed(self, numbers: Sequence[int]) -> Sequence[int]:
+        """Return the lanes that must be stepped for some to be."""
+        return numbers
+
+    def _affordable(self, numbers: Sequence[int]) -> Sequence[int]:
+        return numbers[: self.left]
+
+    def _seed(self) -> None:
+        for lane in range(len(self)):
+            self._stream.reset(lane, seed=int(self.rng.integers(2**31)))
+
+    def _play(self, numbers: Sequence[int], actions: Iterable[Element]) -> Iterator[Step]:
+        for number, action in zip(numbers, actions, strict=True):
+            yield self._stream.step(number, action)
+            if not self._stream.lanes[number].is_open:
+                self._restart(number)
 
     def _restart(self, number: int) -> None:
         if not self.same_start:
@@ -146,33 +170,41 @@ class Lanes:
             "super().reset(seed=seed)."
         )
 
-    def _choose(self, network: Network, is_greedy: bool, lanes: Sequence[int]) -> Floats:
-        features, masks = self.look(lanes)
-        scores = network(features)
+    def _choose(self, member: Member, lanes: Sequence[int]) -> Floats:
+        observations, masks = self.look(lanes)
+        scores = member.network(observations)
         if self.actions is None:
             return scores
-        if not is_greedy:
+        if not member.is_greedy:
             scores += self.rng.gumbel(size=scores.shape)  # The argmax then follows the softmax.
         return (scores if masks is None else np.where(masks, scores, -np.inf)).argmax(axis=1)
 
 
-def envs_for(
-    env: Env | VectorEnv, n_envs: int, rng: np.random.Generator
-) -> tuple[list[Env], list[Env]]:
-    """Return the envs to play in: those that the user owns, and those that were made here."""
-    if isinstance(env, gym.vector.SyncVectorEnv):
-        return list(env.envs), []
-    if isinstance(env, gym.vector.AsyncVectorEnv):
-        return [], [make() for make in env.env_fns]
-    if not isinstance(env, gym.vector.VectorEnv):
-        given = [single := env]
-    else:
-        if not hasattr(env, "single_env"):  # Ours knows the env that it stands for.
+class LockstepLanes(Lanes):
+    """The lanes of a Stable-Baselines3 VecEnv, which can only be stepped and reset all at once."""
+
+    _stream: VectorStream
+
+    def begin(self, start_numbers: Iterator[int]) -> None:
+        if self.longest_episode():
+            self._stream.restart(None)
+
+    def _needed(self, numbers: Sequence[int]) -> Sequence[int]:
+        return range(len(self))
+
+    def _affordable(self, numbers: Sequence[int]) -> Sequence[int]:
+        if self.left < len(self):
+            self.left = 0
+        return numbers[: self.left]
+
+    def _seed(self) -> None:
+        if self.same_start:
             raise ValueError(
-                f"DeepSSB steps its copies one at a time, which {type(env).__name__} cannot do. "
-                "Pass a single env, or a SyncVectorEnv with the wrappers around each copy."
+                "same_start needs a seed for each episode, which a VecEnv cannot take. Train on "
+                "a single env."
             )
-        limit = attribute(env, "max_episode_steps")
-        given, single = [], TimeLimit(env.single_env, limit) if limit else env.single_env
-    remedy = "Train on a SyncVectorEnv of envs that you build, or pass n_envs=1."
-    return given, [copy_of(single, rng, remedy) for _ in range(n_envs - len(given))]
+        self.normaliser = getattr(self._stream.env, "normaliser", None)
+        self._stream.restart(int(self.rng.integers(2**31)))
+
+    def _play(self, numbers: Sequence[int], actions: Iterable[Element]) -> Iterator[Step]:
+        return self._stream.advance(list(actions))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ssbrl.aliases import Floats, Ints
-from ssbrl.io.archive import Tree
+from ssbrl.policies.network import Scorer
 from ssbrl.preferences import Judge, Outcome, Preference, PreferenceLike, as_relation
 from ssbrl.preferences.relation import FunctionRelation
 
@@ -25,7 +25,7 @@ _MOST_COUNTED, _MOST_IDLE = 32, 5
 class Member:
     """A snapshot of the oracle's network, played greedily or by sampling."""
 
-    network: Tree
+    network: Scorer
     is_greedy: bool
 
 
@@ -37,6 +37,8 @@ class Ending:
     start: int | None = None
     total_margin: float = 0.0
     comparisons: int = 0
+    earned: float = 0.0
+    length: int = 0
 
     def strength(self) -> float:
         return self.total_margin / (self.comparisons or 1)

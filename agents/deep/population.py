@@ -1,6 +1,6 @@
 """DeepSSB's members, and the equilibrium of the game between them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.random import Generator
@@ -9,6 +9,7 @@ from ssbrl.agents.deep.payoffs import CountedPayoffs, Ending, Member, SampledPay
 from ssbrl.aliases import Floats
 from ssbrl.io.archive import Tree
 from ssbrl.matrix_games import equilibria
+from ssbrl.policies.network import Scorer
 from ssbrl.preferences import Judge, Preference, PreferenceLike
 
 _CANDIDATES_PER_VERDICT = 10
@@ -78,15 +79,16 @@ class Population:
 
     def state(self) -> list[Tree]:
         entries = [
-            vars(member) | {"weight": weight, "counts": self.payoffs.saved(member)}
+            {"network": member.network.saved, "is_greedy": member.is_greedy, "weight": weight}
+            | {"counts": self.payoffs.saved(member)}
             for member, weight in self.weights.items()
         ]
         return [entry for entry in entries if entry["weight"] or entry["counts"] is not None]
 
-    def set_state(self, entries: list[Tree]) -> None:
+    def set_state(self, entries: list[Tree], scorer_of: Callable[[Tree], Scorer]) -> None:
         self.weights = {}
         for entry in entries:
-            member = Member(entry["network"], entry["is_greedy"])
+            member = Member(scorer_of(entry["network"]), entry["is_greedy"])
             self.weights[member] = entry["weight"]
             if entry["counts"] is not None and isinstance(self.payoffs, CountedPayoffs):
                 self.payoffs.restore(member, entry["counts"])

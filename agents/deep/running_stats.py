@@ -4,9 +4,9 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Element, Floats, Space
+from ssbrl.aliases import Bools, Element, Space
 from ssbrl.io.archive import Tree
-from ssbrl.policies.network import Scaling
+from ssbrl.policies.network import Scaling, features_of
 from ssbrl.spaces import Index, is_finite
 
 _MOST_REMEMBERED_OBSERVATIONS = 100_000
@@ -17,6 +17,7 @@ class RunningStats:
     """Running statistics of everything that was observed. `size` counts the features."""
 
     def __init__(self, observation_space: Space) -> None:
+        self._space = observation_space
         self._is_continuous = _continuous_features(observation_space)
         self._index = Index(observation_space) if is_finite(observation_space) else None
         self.size = len(self._is_continuous)
@@ -29,8 +30,9 @@ class RunningStats:
         self.typical_length = 0.0
         self.longest = 0
 
-    def note_features(self, features: Floats) -> None:
+    def note_observations(self, observations: Element) -> None:
         if self._is_continuous.any():
+            features = features_of(self._space, observations)
             count, mean, squares = self._moments
             deviations = features - mean
             count += len(features)

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl.aliases import Element, Info, Space
+from ssbrl.interaction.sb3_vector import SB3VectorEnv
 from ssbrl.spaces import MAX_TABLE_ENTRIES, Index
 
 _MOST_REMEMBERED = 100_000
@@ -151,9 +152,11 @@ def _zero_sum(won: float, lost: float) -> float:
 
 
 def as_gymnasium(env: Any) -> Any:
-    """Return a Gymnasium env or vector env as it is, and a PettingZoo env as a JointEnv."""
+    """Return a Gymnasium env or vector env as it is, and PettingZoo's or SB3's as one."""
     if isinstance(env, gym.Env | gym.vector.VectorEnv):
         return env
+    if hasattr(env, "env_is_wrapped"):
+        return SB3VectorEnv(env)
     if hasattr(env, "agent_iter"):
         if not getattr(env, "metadata", {}).get("is_parallelizable"):
             return TurnsEnv(env)

@@ -31,32 +31,37 @@ class VectorStream(Stream):
         self, choose: Chooser, seed: int | None, start_seeds: Iterator[int] | None = None
     ) -> Iterator[Step]:
         assert start_seeds is None, "a vector env chooses its own starts"
-        env, lanes = self.env, list(enumerate(self.lanes))
-        actions: list[Element] = [None] * len(lanes)
-        self._begin_closed(self._by_lane(*env.reset(seed=seed)))
+        actions: list[Element] = [None] * len(self.lanes)
+        self.restart(seed)
         while True:
-            playing = [number for number, lane in lanes if lane.is_open]
-            for number in playing:
-                lane = self.lanes[number]
-                actions[number] = choose(lane.observation, action_masks=lane.masks, lane=number)
-            observations, *results, infos = env.step(self._batch(actions))
-            shown, paid = (
-                self._by_lane(observations, infos),
-                list(zip(*(np.asarray(each).tolist() for each in results), strict=True)),
-            )
+            for number, lane in enumerate(self.lanes):
+                if lane.is_open:
+                    actions[number] = choose(lane.observation, action_masks=lane.masks, lane=number)
+            yield from self.advance(actions)
+
+    def restart(self, seed: int | None) -> None:
+        """Begin an episode in every lane."""
+        for number, shown in enumerate(self._by_lane(*self.env.reset(seed=seed))):
+            self.begin(number, *shown)
+
+    def advance(self, actions: list[Element]) -> Iterator[Step]:
+        """Step every lane. One that ends stays as it ended until the last step has been taken."""
+        env, playing = self.env, [at for at, lane in enumerate(self.lanes) if lane.is_open]
+        observations, *results, infos = env.step(self._batch(actions))
+        shown = self._by_lane(observations, infos)
+        paid = list(zip(*(np.asarray(each).tolist() for each in results), strict=True))
+        self._begin_closed(shown)
+        for number in playing:
+            observation, info = shown[number]
+            if self._mode is AutoresetMode.SAME_STEP and "final_obs" in info:
+                observation, info = info["final_obs"], info.get("final_info", {})
+            yield self.record(number, actions[number], (observation, *paid[number], info))
+        if self._mode is AutoresetMode.SAME_STEP:
             self._begin_closed(shown)
-            for number in playing:
-                observation, info = shown[number]
-                if self._mode is AutoresetMode.SAME_STEP and "final_obs" in info:
-                    observation, info = info["final_obs"], info.get("final_info", {})
-                result = (observation, *paid[number], info)
-                yield self.record(number, actions[number], result)
-            if self._mode is AutoresetMode.SAME_STEP:
-                self._begin_closed(shown)
-            elif self._mode is AutoresetMode.DISABLED:
-                ended = np.array([not lane.is_open for lane in self.lanes])
-                if ended.any():
-                    self._begin_closed(self._by_lane(*env.reset(options={"reset_mask": ended})))
+        elif self._mode is AutoresetMode.DISABLED:
+            ended = np.array([not lane.is_open for lane in self.lanes])
+            if ended.any():
+                self._begin_closed(self._by_lane(*env.reset(options={"reset_mask": ended})))
 
     def _begin_closed(self, shown: list[tuple[Element, Info]]) -> None:
         for number, lane in enumerate(self.lanes):

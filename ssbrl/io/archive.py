@@ -1,7 +1,8 @@
 """The file format: a zip of one JSON manifest and plain arrays. See docs/saving.md.
 
 A tree may hold None, numbers, strings, lists, tuples, dicts with string keys, arrays, Gymnasium
-spaces and `Savable` objects. A user's function is stored as nothing but the key that it had.
+spaces and `Savable` objects. A user's function is stored as nothing but the key that it had, and a
+class as that and its name.
 """
 
 import hashlib
@@ -19,6 +20,7 @@ from typing import IO, Any, Self, TypeAlias
 import numpy as np
 from gymnasium import spaces
 
+from ssbrl.io.classes import library_class, library_of
 from ssbrl.spaces import Names, plain
 
 FORMAT = "ssbrl"
@@ -96,19 +98,25 @@ def revive(
     """Return part of a file's tree, with its objects built and its functions supplied."""
     supplied = []
 
+    def given(node: Tree) -> Any:
+        key, name = node["$function"], node.get("class", "")
+        if "library" in node:
+            return library_class(node["library"], name)
+        if not (found := [each for each in (name, key) if each in functions]):
+            raise _MissingError(
+                f"was saved with your own `{name or key}`, and code is never stored. Pass it "
+                f"again: load(path, {f'classes=[{name}]' if name else f'{key}=...'})."
+            )
+        supplied.append(found[0])
+        return functions[found[0]]
+
     def revived(node: Any) -> Any:
         if isinstance(node, list | tuple):
             return type(node)(map(revived, node))
         if not isinstance(node, dict):
             return node
-        if name := node.get("$function"):
-            if name not in functions:
-                raise _MissingError(
-                    f"was saved with your own `{name}`, and code is never stored. Pass it again: "
-                    f"load(path, {name}=...)."
-                )
-            supplied.append(name)
-            return functions[name]
+        if "$function" in node:
+            return given(node)
         if (kind := node.get("$object")) and kind not in kinds:
             raise _MissingError(
                 f"holds a {kind!r}, which a newer ssbrl may know. If that is a class of yours, "
@@ -220,6 +228,10 @@ class _Encoder:
             return {"$object": type(value).__name__, **self(parts)}
         if isinstance(value, Mapping) and all(isinstance(k, str) and k[:1] != "$" for k in value):
             return {name: self(item, name) for name, item in value.items()}
+        if isinstance(value, type) and not self.for_digest:
+            self.functions |= {key: value, value.__name__: value}
+            named = {"$function": key, "class": value.__name__}
+            return named | {"library": library} if (library := library_of(value)) else named
         if callable(value):
             self.functions[key] = value
             return {"$function": key}

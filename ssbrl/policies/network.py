@@ -1,8 +1,8 @@
-"""Policies that are small neural networks, run in NumPy so that playing them needs no torch."""
+"""Policies that are neural networks. A perceptron runs in NumPy, so playing it needs no torch."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from gymnasium import spaces
@@ -41,18 +41,43 @@ class Network(NamedTuple):
     scaling: tuple[Floats, Floats]
     layers: Sequence[tuple[Floats, Floats, str]]
 
-    def checked(self, observation_space: Space, action_space: Space) -> Self:
-        """Return the network, if it leads from one space to the other, as a file's may not."""
-        output = self(np.ones(spaces.flatdim(observation_space)))
-        if output.shape != (output_size(action_space),) or not np.isfinite(output).all():
-            raise ValueError(f"A network for {action_space} gives {output}.")
-        return self
-
     def __call__(self, features: Floats) -> Floats:
         x = Scaling(*self.scaling)(features)
         for weights, bias, activation in self.layers:
             x = ACTIVATIONS[activation](x @ weights + bias)
         return x.astype(float)
+
+
+class Scorer(Protocol):
+    """Takes one observation or a batch, and returns a score for each action, or an action."""
+
+    saved: Tree
+
+    def __call__(self, observation: Element) -> Floats: ...
+
+
+class Perceptron:
+    """A Network that flattens what it observes. `saved` holds the Network's two fields."""
+
+    def __init__(self, observation_space: Space, saved: Tree) -> None:
+        self._space, self._network, self.saved = observation_space, Network(**saved), saved
+
+    def __call__(self, observation: Element) -> Floats:
+        return self._network(features_of(self._space, observation))
+
+
+def scorer_of(network: Tree | Scorer, observation_space: Space, action_space: Space) -> Scorer:
+    """Return a saved network, if it leads from one space to the other, as a file's may not."""
+    if not isinstance(network, dict):
+        return network
+    if "layers" not in network:
+        from ssbrl.policies.sb3_network import SB3Network
+
+        return SB3Network(observation_space, network)
+    output = Network(**network)(np.ones(spaces.flatdim(observation_space)))
+    if output.shape != (output_size(action_space),) or not np.isfinite(output).all():
+        raise ValueError(f"A network for {action_space} gives {output}.")
+    return Perceptron(observation_space, network)
 
 
 class SoftmaxNetworkPolicy(CategoricalPolicy):
@@ -63,10 +88,14 @@ class SoftmaxNetworkPolicy(CategoricalPolicy):
     """
 
     def __init__(
-        self, observation_space: Space, action_space: Space, network: Tree, masks: Bools | None
+        self,
+        observation_space: Space,
+        action_space: Space,
+        network: Tree | Scorer,
+        masks: Bools | None,
     ) -> None:
         super().__init__(observation_space, action_space)
-        self._network = Network(**network).checked(observation_space, action_space)
+        self._network = scorer_of(network, observation_space, action_space)
         self._masks = None if masks is None else np.array(masks, dtype=bool)
         if self._masks is not None and (
             self._masks.shape != (Index(observation_space).size, self._actions.size)
@@ -75,21 +104,23 @@ class SoftmaxNetworkPolicy(CategoricalPolicy):
             raise ValueError("The masks must allow an action at each observation.")
 
     def _chances(self, observation: Element, masks: Bools) -> Floats:
-        scores = self._network(features_of(self.observation_space, observation))
+        scores = self._network(observation)
         if masks is None and self._masks is not None:
             masks = self._masks[Index(self.observation_space).numbers(observation)]
         return softmax(scores, masks)
 
     def get_settings(self) -> Tree:
-        return super().get_settings() | {"network": self._network._asdict(), "masks": self._masks}
+        return super().get_settings() | {"network": self._network.saved, "masks": self._masks}
 
 
 class BoxNetworkPolicy(Policy):
     """Plays a network's output as a continuous action, with [-1, 1] stretched over the Box."""
 
-    def __init__(self, observation_space: Space, action_space: Space, network: Tree) -> None:
+    def __init__(
+        self, observation_space: Space, action_space: Space, network: Tree | Scorer
+    ) -> None:
         super().__init__(observation_space, action_space)
-        self._network = Network(**network).checked(observation_space, action_space)
+        self._network = scorer_of(network, observation_space, action_space)
 
     def greedy(self) -> Policy:
         return self
@@ -97,11 +128,11 @@ class BoxNetworkPolicy(Policy):
     def sample(
         self, observation: Element, state: Memory, is_first: Bools, masks: Bools, rng: Generator
     ) -> Prediction:
-        outputs = self._network(features_of(self.observation_space, observation))
+        outputs = self._network(observation)
         return stretched(outputs, self.action_space), None
 
     def get_settings(self) -> Tree:
-        return super().get_settings() | {"network": self._network._asdict()}
+        return super().get_settings() | {"network": self._network.saved}
 
 
 def features_of(space: Any, x: Element) -> Floats:

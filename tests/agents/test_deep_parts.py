@@ -3,6 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose
 
 import ssbrl
@@ -12,7 +13,8 @@ from ssbrl.agents.deep.payoffs import Ending, Member, Rivals, SampledPayoffs
 from ssbrl.agents.deep.population import Population
 from ssbrl.agents.deep.running_stats import RunningStats
 from ssbrl.interaction.stream import Stream
-from ssbrl.policies.network import Network, Scaling
+from ssbrl.policies.network import Perceptron
+from ssbrl.policies.sb3_network import inputs_of
 
 # Each outcome's weight in the equilibrium is the margin opposite: 1/2, 1/3 and 1/6.
 CYCLE = np.array([[0, 1, -2, 0], [-1, 0, 3, 3], [2, -3, 0, 1], [0, -3, -1, 0]])
@@ -82,7 +84,8 @@ class Countdown(gym.Env):
 def test_an_evaluation_cut_short_does_not_favour_short_episodes():
     lanes = lanes_of([Countdown(length) for length in (2, 50, 1, 1)], 40)
     blank = {"scaling": (0, 1), "layers": [(np.zeros((1, 2)), np.zeros(2), "Identity")]}
-    assert finished(lanes.evaluate(Member(blank, is_greedy=True), 0, 40)) == [Ending(2)]
+    member = Member(Perceptron(Countdown.observation_space, blank), is_greedy=True)
+    assert finished(lanes.evaluate(member, 0, 40)) == [Ending(2, length=2)]
     assert lanes.left == 0
 
 
@@ -90,20 +93,24 @@ def test_features_are_standardised_by_all_that_were_seen():
     stats = RunningStats(gym.spaces.Box(-np.inf, np.inf, (2,)))
     features = np.random.default_rng(0).normal([5, -1], [3, 0.1], (100, 2))
     for batch in np.split(features, [1, 30]):
-        stats.note_features(batch)
+        stats.note_observations(batch)
     assert_allclose(stats.scaling(), [features.mean(axis=0), features.std(axis=0)])
 
 
+@pytest.mark.parametrize("activation", [torch.nn.ReLU, torch.nn.GELU])
 @pytest.mark.parametrize("algorithm", ["PPO", "DQN", "SAC", "TD3"])
-def test_a_snapshot_acts_as_the_network_that_it_was_taken_of(algorithm):
+def test_a_snapshot_acts_as_the_network_that_it_was_taken_of(algorithm, activation):
     name = "ssbrl/IntransitiveGrid-v0" if algorithm == "DQN" else "ssbrl/Investment-v0"
     lanes = lanes_of([gym.make(name) for _ in range(8)], 1_000)
-    oracle = NeuralOracle(algorithm, {}, lanes, {})
+    oracle = NeuralOracle(algorithm, {"policy_kwargs": {"activation_fn": activation}}, lanes, {})
     finished(oracle.respond(lambda endings: np.ones(len(endings)), iter(()), 1))
-    network = Network(**oracle.snapshots()[0].network)
-    features = np.random.default_rng(0).normal(size=(20, lanes.stats.size))
-    expected, _ = oracle._model.predict(Scaling(*network.scaling)(features), deterministic=True)
-    scores = network(features)
+    network, space = oracle.snapshots()[0].network, lanes.observation_space
+    assert isinstance(network, Perceptron) == (activation is torch.nn.ReLU)
+    space.seed(0)
+    observations = np.array([space.sample() for _ in range(20)])
+    inputs = inputs_of(space, network.saved["scaling"], observations)
+    expected, _ = oracle._model.predict(inputs, deterministic=True)
+    scores = network(observations)
     assert_allclose(
         scores.argmax(axis=1) if lanes.actions else scores.clip(-1, 1), expected, 0, 1e-5
     )

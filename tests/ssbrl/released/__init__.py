@@ -42,9 +42,21 @@ def on_cartpole(features):
     )
 
 
-def deep(name):
-    network = {"policy_kwargs": {"net_arch": [4]}}
+def deep(name, **network):
+    network = {"policy_kwargs": {"net_arch": [4], **network}}
     return learnt(ssbrl.DeepSSB, name, {"steps": 1_500}, algorithm_kwargs=network, n_envs=4)
+
+
+def with_elu():
+    from torch.nn import ELU
+
+    return deep(GRID, activation_fn=ELU)
+
+
+def guided():
+    lengths = ssbrl.Preference.dominance(range(1, 41), labels=range(1, 41))
+    env = ssbrl.WithOutcomes(gym.make("CartPole-v1"), lambda end: end.length, lengths, horizon=40)
+    return deep(env)
 
 
 def deep_minimax(times=1, checkpoint=None):
@@ -227,6 +239,8 @@ OBJECTS = {
     "hidden-state-policy": hidden,
     "q-learning": lambda: on_grid(ssbrl.QLearning),
     "deep-ssb": lambda: deep(GRID),
+    "deep-ssb-guided": guided,
+    "deep-ssb-sb3-network": with_elu,
     "softmax-mixture": lambda: deep(GRID).policy,
     "box-mixture": lambda: deep("ssbrl/Investment-v0").policy,
     "deep-minimax": deep_minimax,

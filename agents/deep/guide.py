@@ -1,0 +1,85 @@
+"""A reward for each step, which leads DeepSSB through episodes too long for one payment."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ssbrl.agents.deep.payoffs import Ending, Member, Weights
+from ssbrl.aliases import Floats
+from ssbrl.io.archive import Tree
+from ssbrl.preferences import PreferenceLike, as_relation
+
+# A step pays a * reward + b for one (a, b) of these: the env's reward, lasting, or hurrying.
+_PAYMENTS = np.array([[1.0, 0.0], [0.0, 1.0], [0.0, -1.0]])
+# How far each must agree with the preference, from -1 to 1, and how far it is taken to before
+# there are _PRIOR_PAIRS comparisons.
+_LEAST_AGREEMENT = np.array([0.1, 0.5, 0.5])
+_PRIOR_AGREEMENT, _PRIOR_PAIRS = np.array([1.0, 0.0, 0.0]), 4
+# The guide gets this share of the steps while it leads, and so many rounds that gain nothing.
+_SHARE, _PATIENCE = 0.5, 2
+
+
+class Guide:
+    """Finds the payment that ranks episodes as the preference does, and says when to learn from it.
+
+    It only proposes members. The preference decides what weight they get.
+    """
+
+    def __init__(self, preference: PreferenceLike) -> None:
+        self._relation = as_relation(preference)
+        self._latest: dict[int | None, Ending] = {}  # by start
+        self._concordance, self._pairs = np.zeros(len(_PAYMENTS)), 0
+        self._has_reward = False
+        self._steps = self._misses = self._response_misses = 0
+        self._members: set[Member] = set()
+        self.weights: Tree = {}
+
+    def note_endings(self, endings: Iterable[Ending]) -> None:
+        """Compare each episode with the one before it from the same start."""
+        pairs = []
+        for ending in endings:
+            self._has_reward |= ending.earned != 0
+            if ending.start in self._latest:
+                pairs.append((ending, self._latest[ending.start]))
+            self._latest[ending.start] = ending
+        if pairs:
+            outcomes = ([pair[side].outcome for pair in pairs] for side in (0, 1))
+            verdicts = np.sign(self._relation.margins(*outcomes))
+            gaps = np.array([(x.earned - y.earned, x.length - y.length) for x, y in pairs])
+            self._concordance += verdicts @ np.sign(gaps @ _PAYMENTS.T)
+            self._pairs += int(np.count_nonzero(verdicts))
+
+    def note_round(self, steps: int, members: Iterable[Member], gain: float) -> None:
+        self._members.update(members)
+        self._steps += steps
+        self._misses = 0 if gain > 0 else self._misses + 1
+
+    def note_response(self, gain: float) -> None:
+        self._response_misses = 0 if gain > 0 else self._response_misses + 1
+
+    def leads(self, mixture: Weights) -> bool:
+        """Return whether its members hold most of a mixture, and forget those that have left it."""
+        self._members &= mixture.keys()
+        return sum(weight for member, weight in mixture.items() if member in self._members) > 0.5
+
+    def payment(self, steps: int, mixture: Weights) -> Floats | None:
+        """Return the (a, b) to learn from in the next round, or None if it is not the guide's.
+
+        steps: how many the agent has played.
+        """
+        is_spent = self._misses >= max(_PATIENCE, self._response_misses)
+        if is_spent and not (self.leads(mixture) and self._steps < _SHARE * steps):
+            return None
+        prior = _PRIOR_PAIRS * _PRIOR_AGREEMENT * self._has_reward
+        agreement = (self._concordance + prior) / (self._pairs + _PRIOR_PAIRS)
+        best = int(agreement.argmax())
+        return _PAYMENTS[best] if agreement[best] > _LEAST_AGREEMENT[best] else None
+
+    def state(self) -> Tree:
+        counts = (self._pairs, self._has_reward, self._steps, self._misses, self._response_misses)
+        return {"weights": self.weights, "concordance": self._concordance, "counts": counts}
+
+    def set_state(self, state: Tree) -> None:
+        self.weights, self._concordance[:] = state["weights"], state["concordance"]
+        self._pairs, self._has_reward, self._steps, *misses = state["counts"]
+        self._misses, self._response_misses = misses

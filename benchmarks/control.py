@@ -1,0 +1,59 @@
+"""DeepSSB under "the higher return wins" on standard control tasks, beside PPO on their rewards."""
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3 import PPO
+
+import ssbrl
+from benchmarks.harness import Result
+
+SEEDS = (50_000, 50_001, 50_002)
+STEPS, EPISODES = 200_000, 50
+# The least mean return. Without one, it is within a tenth of PPO's from half the steps.
+FLOORS = {"CartPole-v1": 475, "Acrobot-v1": -100, "LunarLander-v3": None, "Hopper-v5": None}
+
+
+class Greedy:
+    """An SB3 model without its exploration noise."""
+
+    def __init__(self, model):
+        self.model = model
+
+    def predict(self, observation):
+        return self.model.predict(observation, deterministic=True)
+
+
+def higher(first, second):
+    return np.sign(first - second)
+
+
+def mean_return(name, policy, seed):
+    return ssbrl.evaluate(gym.make(name), policy, episodes=EPISODES, seed=seed).reward.mean
+
+
+def deep_ssb(seed, name):
+    env = ssbrl.WithOutcomes(gym.make(name), lambda episode: episode.total_reward, higher)
+    ssbrl.train(agent := ssbrl.DeepSSB(env), env, steps=STEPS, seed=seed, progress=False)
+    return mean_return(name, agent.policy, seed)
+
+
+def ppo(seed, name):
+    model = PPO("MlpPolicy", name, seed=seed).learn(STEPS // 2)
+    return {
+        "greedy": mean_return(name, Greedy(model), seed),
+        "sampled": mean_return(name, model, seed),
+    }
+
+
+def run():
+    for name, floor in FLOORS.items():
+        ours, theirs = (
+            ssbrl.sweep(each, settings={"name": name}, seeds=SEEDS, n_jobs=-1).to_frame()
+            for each in (deep_ssb, ppo)
+        )
+        best = max(theirs["greedy"], theirs["sampled"], key=np.mean)
+        detail = (
+            f"runs: {ours['value'].round().tolist()}; PPO, {best.name}: {best.round().tolist()}"
+        )
+        aim = floor or best.mean() - abs(best.mean()) / 10
+        yield Result(f"{name}: mean return", ours["value"].mean(), "", detail, at_least=aim)

@@ -1,0 +1,79 @@
+"""DeepSSB on long episodes, where a guide proposes members and the preference chooses."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import ssbrl
+from ssbrl.agents.deep.guide import Guide
+from ssbrl.agents.deep.payoffs import Ending
+
+
+class Corridor(gym.Env):
+    """Twenty steps, each of which may be taken to the right. Those pay `wage`."""
+
+    observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Discrete(2)
+
+    def __init__(self, wage):
+        self.wage = wage
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = self.rights = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.time, self.rights = self.time + 1, self.rights + int(action)
+        info = {"rights": self.rights}
+        return np.float32([self.time / 20]), self.wage * action, self.time == 20, False, info
+
+
+def higher(first, second):
+    return np.sign(first - second)
+
+
+def payment(endings):
+    guide = Guide(higher)
+    guide.note_endings(Ending(outcome, None, earned=x, length=n) for outcome, x, n in endings)
+    chosen = guide.payment(0, {})
+    return chosen if chosen is None else chosen.tolist()
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        (lambda x, n: (x, x, n), [1, 0]),
+        (lambda x, n: (n, 0, n), [0, 1]),
+        (lambda x, n: (-n, x, n), [0, -1]),
+        (lambda x, n: (-x, x, n), None),
+        (lambda x, n: (x, 0, n), None),
+    ],
+)
+def test_the_guide_pays_for_what_the_preference_likes_or_stands_aside(ending, expected):
+    draws = np.random.default_rng(0).integers(1, 100, (200, 2)).tolist()
+    assert payment(ending(*pair) for pair in draws) == expected
+
+
+def rights_taken(wage, steps):
+    env = ssbrl.WithOutcomes(Corridor(wage), lambda end: end.info["rights"], higher)
+    ssbrl.train(agent := ssbrl.DeepSSB(env), env, steps=steps, seed=0)
+    return np.mean(ssbrl.evaluate(env, agent.policy, episodes=20, seed=0).outcomes)
+
+
+def test_a_reward_that_agrees_with_the_preference_leads_all_the_way():
+    assert rights_taken(wage=1, steps=12_000) == 20
+
+
+def test_the_preference_decides_against_the_reward():
+    assert rights_taken(wage=-1, steps=30_000) > 15  # The reward wants 0, and chance gives 10.
+
+
+def test_it_learns_to_last_in_an_env_that_pays_nothing(tmp_path):
+    unpaid = gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda reward: 0.0)
+    env = ssbrl.WithOutcomes(unpaid, lambda end: end.length, higher, horizon=150)
+    ssbrl.train(agent := ssbrl.DeepSSB(env), env, steps=30_000, seed=0)
+    assert ssbrl.evaluate(env, agent.policy, episodes=20, seed=0).length.mean > 66  # 3 x chance
+    assert agent.guide.weights
+    ssbrl.save(agent, tmp_path / "agent")
+    loaded = ssbrl.load(tmp_path / "agent", preference=higher)
+    np.testing.assert_equal(loaded.guide.state(), agent.guide.state())
