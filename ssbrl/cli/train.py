@@ -15,6 +15,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ssbrl import checks, plots
 from ssbrl.aliases import Env
 from ssbrl.cli.learner import FEATURES, agent_class, agent_names, build_agent
@@ -93,11 +95,19 @@ def run(arguments: argparse.Namespace) -> None:
     references = _report(env, agent, arguments.seed, rival_steps)
     print(f"\nSaved the agent to {saved}.")
     if history.rows:
-        ax = plots.new_figure().subplots()
-        history.plot(ax=ax, references=references.get(headline(history.columns)))
-        ax.set_title(plots.literal(f"{name} on {title}"), loc="left", fontsize=11)
-        plots.save_figure(ax.figure, picture)
+        _draw(history, references, f"{name} on {title}", picture)
         print(f"Drew the learning curve in {picture}.")
+
+
+def _draw(history: History, lines: dict[str, dict[str, float]], title: str, path: Path) -> None:
+    """Draw the best measure, under any other that has a reference line to be read against."""
+    others = [name for name in lines if name in history.columns and np.nansum(history[name])]
+    columns = list(dict.fromkeys([*others, headline(history.columns)]))
+    figure = plots.new_figure()
+    for ax, column in zip(figure.subplots(len(columns), squeeze=False).flat, columns, strict=True):
+        history.plot(ax=ax, column=column, references=lines.get(column))
+    figure.axes[0].set_title(plots.literal(title), loc="left", fontsize=11)
+    plots.save_figure(figure, path)
 
 
 def _default_agent(env: Env, rounds: int) -> str:

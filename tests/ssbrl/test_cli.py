@@ -66,6 +66,15 @@ def test_without_a_model_the_report_is_an_estimate(run):
     assert "A rival trained against it for 1,000 steps has a margin of" in text
 
 
+def test_a_deep_run_without_a_model_is_drawn_beside_the_uniform_policy(run, monkeypatch):
+    drawn, keep = [], ssbrl.plots.save_figure
+    monkeypatch.setattr("ssbrl.plots.save_figure", lambda *x: drawn.append(x[0]) or keep(*x))
+    run("train Investment --steps 1500 --challenge 0")
+    returns, gains = drawn[-1].axes
+    assert (returns.get_ylabel(), gains.get_ylabel()) == ("mean return", "response gain")
+    assert "uniform policy" in returns.get_legend_handles_labels()[1]
+
+
 def test_the_report_plays_each_policy_once_and_survives_a_missing_extra(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "stable_baselines3", None)
     monkeypatch.setattr("ssbrl.cli.reports.EPISODES", 20)
