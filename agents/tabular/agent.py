@@ -19,7 +19,7 @@ from ssbrl.models.problems import tables_of
 from ssbrl.models.sampler import NO_OUTCOME
 from ssbrl.policies import TabularPolicy, normalised
 from ssbrl.preferences import Judge, Preference
-from ssbrl.spaces import Index, table_shape
+from ssbrl.spaces import Index, is_finite, table_shape
 from ssbrl.training import OnlineAgent, Plan, Run
 from ssbrl.training.batch import table_policy
 from ssbrl.training.online import measured_on, stepped_run
@@ -151,9 +151,12 @@ def preference_for(signature: Signature, given: Preference | Judge | None) -> Pr
     """Return what a tabular learner is to pursue. A Preference is put in the env's order."""
     own = signature.preference
     if given is None and own is None:
+        for_reward = "`lambda episode: episode.total_reward` and `lambda x, y: x - y`"
+        is_tabular = is_finite(signature.observation_space) and is_finite(signature.action_space)
         raise ValueError(
             "This env has no outcomes: it lacks a `preference` attribute. Wrap it in "
-            "WithOutcomes(env, outcome, preference), or use QLearning to maximise its reward."
+            "WithOutcomes(env, outcome, preference). To maximise its reward, "
+            + ("use QLearning." if is_tabular else f"the last two are {for_reward}.")
         )
     labels, chosen = labels_of(own), own if given is None else given
     if own is not None and labels is None:

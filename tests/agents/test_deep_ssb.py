@@ -1,5 +1,7 @@
 """DeepSSB, and the reward and callback for a user's own `model.learn()`."""
 
+import re
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -91,6 +93,13 @@ def test_the_callers_generators_are_left_alone():
 def test_bad_settings_are_refused(name, options, message):
     with pytest.raises(ValueError, match=message):
         ssbrl.DeepSSB(gym.make(name), **options)
+
+
+def test_the_advice_for_a_continuous_env_without_outcomes_can_be_followed():
+    with pytest.raises(ValueError, match="To maximise its reward") as caught:
+        ssbrl.DeepSSB(env := gym.make("CartPole-v1"))
+    env = ssbrl.WithOutcomes(env, *map(eval, re.findall("`(lambda.*?)`", str(caught.value))))
+    assert ssbrl.train(ssbrl.DeepSSB(env, n_envs=4), env, steps=1_000).status == "finished"
 
 
 def test_the_reward_is_the_preference_against_the_rival():
