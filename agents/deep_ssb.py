@@ -7,7 +7,7 @@ Where episodes are long, some rounds learn from a guide's reward for each step i
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -89,10 +89,10 @@ class DeepSSB(Agent):
         """
         population, guide, rng, stats = self.population, self.guide, self.rng, self.stats
 
-        def evaluate(member: Member, steps: float) -> Iterator[int]:
+        def evaluate(member: Member, steps: float) -> Generator[int, None, float]:
             played = population.payoffs.episodes(member)
-            if endings := (yield from lanes.evaluate(member, played, _EVALUATION_SHARE * steps)):
-                population.record(member, endings)
+            endings = yield from lanes.evaluate(member, played, _EVALUATION_SHARE * steps)
+            return population.record(member, endings) if endings else math.nan
 
         def consult(is_last: bool) -> None:
             if isinstance(self.preference, Judge):
@@ -131,9 +131,9 @@ class DeepSSB(Agent):
                 else:
                     guide.weights = oracle.weights()
                 for member in (newcomers := oracle.snapshots()[: 1 if regime == "guided" else 2]):
-                    yield from evaluate(member, learning)
+                    gain = yield from evaluate(member, learning)
                     if member.is_greedy:
-                        self.response_gain = population.margin(member, mixture)
+                        self.response_gain = gain
             consult(is_last)
             # Firm up the estimates that the new equilibrium rests on.
             done = 0

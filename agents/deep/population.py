@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.random import Generator
 
-from ssbrl.agents.deep.payoffs import CountedPayoffs, Ending, Member, SampledPayoffs, Weights
+from ssbrl.agents.deep.payoffs import CountedPayoffs, Ending, Member, SampledPayoffs
 from ssbrl.aliases import Floats
 from ssbrl.io.archive import Tree
 from ssbrl.matrix_games import equilibria
@@ -31,11 +31,17 @@ class Population:
         """Return the members without an outcome. The weights stand still while there are any."""
         return [member for member in self.weights if not self.payoffs.episodes(member)]
 
-    def record(self, member: Member, endings: Sequence[Ending]) -> None:
-        """Take in the episodes of a member, new or old, and find the equilibrium again."""
+    def record(self, member: Member, endings: Sequence[Ending]) -> float:
+        """Take in a member's episodes, and find the equilibrium again.
+
+        Return a new member's estimated margin over the mixture that it met, and otherwise NaN.
+        """
         self.payoffs.record(member, endings)
-        if not self.untried():
-            self._solve(list(self.weights | {member: 0.0}))
+        if self.untried():
+            return np.nan
+        gain = np.nan if member in self.weights else self._margin(member)
+        self._solve(list(self.weights | {member: 0.0}))
+        return gain
 
     def consult(self, judge: Judge, share: float, rng: Generator) -> None:
         """Spend up to a share of a judge's budget, on the newest members against the mixture."""
@@ -50,13 +56,6 @@ class Population:
             )
             judge.spend_on_pairs(*pairs, share=share)
             self._solve(list(self.weights))
-
-    def margin(self, member: Member, mixture: Weights) -> float:
-        """Return a member's estimated margin over earlier weights; NaN if any has been dropped."""
-        rivals = {rival: weight for rival, weight in mixture.items() if weight > 0}
-        if not {member, *rivals} <= self.weights.keys():
-            return np.nan
-        return float(self.payoffs.payoff_table([*rivals, member])[-1, :-1] @ list(rivals.values()))
 
     def start_numbers(self, rng: Generator) -> Iterator[int]:
         """Yield the numbers of random episodes of the mixture, at whose starts it has a rival."""
@@ -92,6 +91,10 @@ class Population:
             self.weights[member] = entry["weight"]
             if entry["counts"] is not None and isinstance(self.payoffs, CountedPayoffs):
                 self.payoffs.restore(member, entry["counts"])
+
+    def _margin(self, member: Member) -> float:
+        rivals = {rival: weight for rival, weight in self.weights.items() if weight > 0}
+        return float(self.payoffs.payoff_table([*rivals, member])[-1, :-1] @ list(rivals.values()))
 
     def _solve(self, members: list[Member]) -> None:
         table = self.payoffs.payoff_table(members)

@@ -50,7 +50,7 @@ def test_the_weights_are_the_equilibrium_and_the_reward_is_the_margin_over_it(pr
     population, members = population_of(preference, [9] * 4)
     rng = np.random.default_rng(0)
     assert_allclose(list(population.weights.values()), [1 / 2, 1 / 3, 1 / 6, 0], atol=1e-9)
-    assert population.margin(members[3], population.weights) == pytest.approx(-7 / 6)
+    assert population.record(Member({}, is_greedy=True), [Ending(3)] * 9) == pytest.approx(-7 / 6)
     reward = population.payoffs.reward(dict(zip(members, [0.5, 0.5, 0, 0], strict=True)), rng)
     paid = [reward([Ending(outcome) for _ in range(50)]).mean() for outcome in range(4)]
     assert_allclose(np.divide(paid, abs(paid[0])), [1, -1, -1, -3], atol=0.05)
