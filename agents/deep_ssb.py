@@ -48,6 +48,7 @@ _ROUND_FACTOR, _ROUND_EXPONENT = 3.5, 2 / 3
 _EPISODES_PER_LANE = {"short": 2, "long": 2, "guided": 1}
 # Past the first length a guide may help. Past the second, a rollout holds too few endings.
 _GUIDED_EPISODE, _LONG_EPISODE = 16, 100
+_GUIDED_SHARE = {"short": 0.5, "long": 0.85}  # of the steps, at least
 # An evaluation's length, as a share of its round's learning; and how many follow the newcomers'.
 _EVALUATION_SHARE, _REEVALUATIONS = 0.05, {"short": 6, "long": 2, "guided": 1}
 # The last round is up to this much longer than its turn, and learns for this share of it.
@@ -109,11 +110,11 @@ class DeepSSB(Agent):
         consult(is_last=False)
         while lanes.left:
             began, payment = stats.steps, None
+            regime: algorithms.Regime = "long" if stats.typical_length > _LONG_EPISODE else "short"
+            is_long = regime == "long"
             if stats.typical_length > _GUIDED_EPISODE:
                 guide.note_endings(lanes.recent)
-                payment = guide.payment(stats.steps, population.weights)
-            is_long = stats.typical_length > _LONG_EPISODE
-            regime: algorithms.Regime = "long" if is_long else "short"
+                payment = guide.payment(_GUIDED_SHARE[regime] * stats.steps)
             regime = regime if payment is None else "guided"
             lanes.recent.clear()
             oracle.prepare(regime, (regime == "guided" and guide.weights) or self.oracle_weights)
@@ -130,7 +131,7 @@ class DeepSSB(Agent):
                     self.oracle_weights = oracle.weights()
                 else:
                     guide.weights = oracle.weights()
-                for member in (newcomers := oracle.snapshots()[: 1 if regime == "guided" else 2]):
+                for member in (newcomers := oracle.snapshots()):
                     gain = yield from evaluate(member, learning)
                     if member.is_greedy:
                         self.response_gain = gain
@@ -140,9 +141,7 @@ class DeepSSB(Agent):
             while lanes.left and (is_last or done < _REEVALUATIONS[regime]):
                 yield from evaluate(population.least_known(rng), steps)
                 done += 1
-            if payment is None:
-                guide.note_response(self.response_gain)
-            else:
+            if payment is not None:
                 guide.note_round(stats.steps - began, newcomers, self.response_gain)
                 if is_long and guide.leads(population.weights):
                     self.oracle_weights = guide.weights  # One payment would never get so far.

@@ -11,6 +11,7 @@ SEEDS = (50_000, 50_001, 50_002)
 STEPS, EPISODES = 200_000, 50
 # The least mean return. Without one, it is within a tenth of PPO's from half the steps.
 FLOORS = {"CartPole-v1": 475, "Acrobot-v1": -100, "LunarLander-v3": None, "Hopper-v5": None}
+FLOORS |= {"FrozenLake8x8-v1": None, "Walker2d-v5": None}  # Nothing was tuned on these.
 
 
 class Greedy:
@@ -53,7 +54,7 @@ def run():
         )
         best = max(theirs["greedy"], theirs["sampled"], key=np.mean)
         detail = (
-            f"runs: {ours['value'].round().tolist()}; PPO, {best.name}: {best.round().tolist()}"
+            f"runs: {ours['value'].round(2).tolist()}; PPO, {best.name}: {best.round(2).tolist()}"
         )
         aim = floor or best.mean() - abs(best.mean()) / 10
         yield Result(f"{name}: mean return", ours["value"].mean(), "", detail, at_least=aim)

@@ -15,8 +15,6 @@ _PAYMENTS = np.array([[1.0, 0.0], [0.0, 1.0], [0.0, -1.0]])
 # there are _PRIOR_PAIRS comparisons.
 _LEAST_AGREEMENT = np.array([0.1, 0.5, 0.5])
 _PRIOR_AGREEMENT, _PRIOR_PAIRS = np.array([1.0, 0.0, 0.0]), 4
-# The guide gets this share of the steps while it leads, and so many rounds that gain nothing.
-_SHARE, _PATIENCE = 0.5, 2
 
 
 class Guide:
@@ -30,7 +28,7 @@ class Guide:
         self._latest: dict[int | None, Ending] = {}  # by start
         self._concordance, self._pairs = np.zeros(len(_PAYMENTS)), 0
         self._has_reward = False
-        self._steps = self._misses = self._response_misses = 0
+        self._steps, self._is_gaining = 0, True
         self._members: set[Member] = set()
         self.weights: Tree = {}
 
@@ -52,23 +50,19 @@ class Guide:
     def note_round(self, steps: int, members: Iterable[Member], gain: float) -> None:
         self._members.update(members)
         self._steps += steps
-        self._misses = 0 if gain > 0 else self._misses + 1
-
-    def note_response(self, gain: float) -> None:
-        self._response_misses = 0 if gain > 0 else self._response_misses + 1
+        self._is_gaining = gain > 0
 
     def leads(self, mixture: Weights) -> bool:
         """Return whether its members hold most of a mixture, and forget those that have left it."""
         self._members &= mixture.keys()
         return sum(weight for member, weight in mixture.items() if member in self._members) > 0.5
 
-    def payment(self, steps: int, mixture: Weights) -> Floats | None:
+    def payment(self, due: float) -> Floats | None:
         """Return the (a, b) to learn from in the next round, or None if it is not the guide's.
 
-        steps: how many the agent has played.
+        due: how many steps it should have had by now. While it gains, it may have more.
         """
-        is_spent = self._misses >= max(_PATIENCE, self._response_misses)
-        if is_spent and not (self.leads(mixture) and self._steps < _SHARE * steps):
+        if not self._is_gaining and self._steps >= due:
             return None
         prior = _PRIOR_PAIRS * _PRIOR_AGREEMENT * self._has_reward
         agreement = (self._concordance + prior) / (self._pairs + _PRIOR_PAIRS)
@@ -76,10 +70,9 @@ class Guide:
         return _PAYMENTS[best] if agreement[best] > _LEAST_AGREEMENT[best] else None
 
     def state(self) -> Tree:
-        counts = (self._pairs, self._has_reward, self._steps, self._misses, self._response_misses)
+        counts = (self._pairs, self._has_reward, self._steps, self._is_gaining)
         return {"weights": self.weights, "concordance": self._concordance, "counts": counts}
 
     def set_state(self, state: Tree) -> None:
         self.weights, self._concordance[:] = state["weights"], state["concordance"]
-        self._pairs, self._has_reward, self._steps, *misses = state["counts"]
-        self._misses, self._response_misses = misses
+        self._pairs, self._has_reward, self._steps, self._is_gaining = state["counts"]

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from itertools import chain, count, cycle, islice, repeat
+from itertools import count, cycle, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -51,15 +51,15 @@ class Lanes:
     def __len__(self) -> int:
         return len(self._stream.lanes)
 
-    def longest_episode(self) -> int:
-        """Return the length of the longest episode in progress."""
-        return max(lane.length for lane in self._stream.lanes)
+    def longest_episode(self, numbers: Iterable[int]) -> int:
+        """Return the length of the longest episode in progress in some lanes."""
+        return max(self._stream.lanes[number].length for number in numbers)
 
-    def begin(self, start_numbers: Iterator[int]) -> None:
-        """Abandon the episodes in progress. Under same_start, the numbers name the next starts."""
+    def begin(self, start_numbers: Iterator[int], numbers: Sequence[int]) -> None:
+        """Abandon some lanes' episodes. Under same_start, start_numbers name the next starts."""
         self._start_numbers = start_numbers
-        for number, lane in enumerate(self._stream.lanes):
-            if lane.length or self.same_start:
+        for number in numbers:
+            if self._stream.lanes[number].length or self.same_start:
                 self._restart(number)
 
     def look(self, numbers: Sequence[int]) -> tuple[Element, Bools | None]:
@@ -109,14 +109,13 @@ class Lanes:
         stats, last_start = self.stats, self.left - steps
         expected = steps / stats.typical_length if stats.episodes else 0
         started = len(self._needed(range(min(max(int(expected / 2), _FEWEST_EPISODES), len(self)))))
-        # The lanes that stay idle take numbers too, which are then given out again.
-        self.begin(chain(range(played, played + len(self)), count(played + started)))
+        self.begin(count(played), range(started))
         episode_in = {lane: lane for lane in range(started)}
         # A greedy network can walk in circles where the learner's noise got it out.
         patience = 10 * stats.longest + 100 if stats.episodes else math.inf
         endings = {}
         while episode_in and self.left:
-            if self.longest_episode() > patience:
+            if self.longest_episode(episode_in) > patience:
                 return []
             if not (lanes := self._affordable(self._needed(list(episode_in)))):
                 break
@@ -185,8 +184,8 @@ class LockstepLanes(Lanes):
 
     _stream: VectorStream
 
-    def begin(self, start_numbers: Iterator[int]) -> None:
-        if self.longest_episode():
+    def begin(self, start_numbers: Iterator[int], numbers: Sequence[int]) -> None:
+        if numbers and self.longest_episode(range(len(self))):
             self._stream.restart(None)
 
     def _needed(self, numbers: Sequence[int]) -> Sequence[int]:

@@ -44,7 +44,7 @@ class NeuralOracle:
         )
         self._env = ResponseEnv(lanes, is_flat)
         self._env.action_space.seed(int(lanes.rng.integers(2**31)))
-        self._network = {"net_arch": [64]} | network if is_flat else network
+        self._network = network
         self._check_device()
         self._logger, self._regime = Logger(None, []), None
         self.prepare("short", weights)
@@ -62,7 +62,11 @@ class NeuralOracle:
         if family in ("TD3", "DDPG"):
             zeros = np.zeros(self._env.action_space.shape or ())
             settings["action_noise"] = NormalActionNoise(zeros, zeros + _ACTION_NOISE)
-        settings |= self._overrides | {"policy_kwargs": dict(self._network)}
+        # One hidden layer answers a mixture sooner, and two learn finer control.
+        weights = dict(weights)
+        self._depth = weights.pop("depth", 2 if regime == "guided" else 1)
+        layers = {"net_arch": [64] * self._depth} if self._env.is_flat else {}
+        settings |= self._overrides | {"policy_kwargs": layers | self._network}
         try:
             with self._apart():
                 self._model = _paced(class_of(self._algorithm), lanes)(env=self._env, **settings)
@@ -111,7 +115,7 @@ class NeuralOracle:
     def weights(self) -> Tree:
         """Return all of the network, the critic included, for a later oracle to start from."""
         has_learnt = self._model.num_timesteps > getattr(self._model, "learning_starts", 0)
-        return arrays_of(self._policy) if has_learnt else {}
+        return arrays_of(self._policy) | {"depth": self._depth} if has_learnt else {}
 
     def log(self, row: Mapping[str, float]) -> None:
         for name, value in row.items():

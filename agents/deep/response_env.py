@@ -43,8 +43,8 @@ class ResponseEnv(VecEnv):
 
     def reset(self) -> Element:
         self.scaling = self._lanes.stats.scaling() if self.is_flat else self._users_scaling()
-        self._lanes.begin(self.start_numbers)
-        self._returns[:] = 0
+        # A guide takes up the episodes in progress, or a short round would never see one end.
+        self._lanes.begin(self.start_numbers, self._all if callable(self.reward) else ())
         return self._inputs()
 
     def step_async(self, actions: Floats) -> None:

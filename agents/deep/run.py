@@ -90,7 +90,9 @@ class DeepRun(Run):
 
     def finish(self) -> None:
         if not self.agent.stats.episodes:
-            check_length(self._lanes.longest_episode(), most=SUSPICIOUS_STEPS)
+            check_length(
+                self._lanes.longest_episode(range(len(self._lanes))), most=SUSPICIOUS_STEPS
+            )
         if not (self.agent.oracle_weights or self.agent.guide.weights):
             warnings.warn(
                 f"DeepSSB has learnt nothing: {self.budget:,} steps leave no room for a rollout "

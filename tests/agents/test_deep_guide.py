@@ -35,7 +35,7 @@ def higher(first, second):
 def payment(endings):
     guide = Guide(higher)
     guide.note_endings(Ending(outcome, None, earned=x, length=n) for outcome, x, n in endings)
-    chosen = guide.payment(0, {})
+    chosen = guide.payment(0)
     return chosen if chosen is None else chosen.tolist()
 
 
@@ -66,6 +66,21 @@ def test_a_reward_that_agrees_with_the_preference_leads_all_the_way():
 
 def test_the_preference_decides_against_the_reward():
     assert rights_taken(wage=-1, steps=30_000) > 15  # The reward wants 0, and chance gives 10.
+
+
+def test_a_guide_sees_episodes_end_though_its_rounds_are_shorter_than_they_are():
+    lengths = []
+
+    class Watched(Corridor):
+        def reset(self, **arguments):
+            lengths.append(getattr(self, "time", 0))
+            return super().reset(**arguments)
+
+    env = ssbrl.WithOutcomes(Watched(1), lambda end: end.info["rights"], higher)
+    agent = ssbrl.DeepSSB(env, algorithm_kwargs={"n_steps": 12, "batch_size": 384})
+    ssbrl.train(agent, env, steps=1_200, seed=0)
+    assert agent.guide.weights
+    assert sum(0 < length < 20 for length in lengths) <= 8  # Only evaluations cut any short.
 
 
 def test_it_learns_to_last_in_an_env_that_pays_nothing(tmp_path):
