@@ -1,5 +1,7 @@
 """DeepSSB on long episodes, where a guide proposes members and the preference chooses."""
 
+from itertools import repeat
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -7,6 +9,8 @@ import pytest
 import ssbrl
 from ssbrl.agents.deep.guide import Guide
 from ssbrl.agents.deep.payoffs import Ending
+from ssbrl.agents.deep.response_env import ResponseEnv
+from tests.agents.test_deep_parts import lanes_of
 
 
 class Corridor(gym.Env):
@@ -68,19 +72,15 @@ def test_the_preference_decides_against_the_reward():
     assert rights_taken(wage=-1, steps=30_000) > 15  # The reward wants 0, and chance gives 10.
 
 
-def test_a_guide_sees_episodes_end_though_its_rounds_are_shorter_than_they_are():
-    lengths = []
-
-    class Watched(Corridor):
-        def reset(self, **arguments):
-            lengths.append(getattr(self, "time", 0))
-            return super().reset(**arguments)
-
-    env = ssbrl.WithOutcomes(Watched(1), lambda end: end.info["rights"], higher)
-    agent = ssbrl.DeepSSB(env, algorithm_kwargs={"n_steps": 12, "batch_size": 384})
-    ssbrl.train(agent, env, steps=1_200, seed=0)
-    assert agent.guide.weights
-    assert sum(0 < length < 20 for length in lengths) <= 8  # Only evaluations cut any short.
+@pytest.mark.parametrize(("reward", "time"), [(np.array([1.0, 0.0]), 5), (np.zeros_like, 0)])
+def test_only_a_guide_takes_up_the_episodes_in_progress(reward, time):
+    env = ResponseEnv(lanes_of([corridor := Corridor(1)], 100), is_flat=True)
+    env.reward, env.start_numbers = reward, repeat(0)
+    env.reset()
+    for _ in range(5):
+        env.step(np.ones(1, int))
+    env.reset()
+    assert corridor.time == time
 
 
 def test_it_learns_to_last_in_an_env_that_pays_nothing(tmp_path):
