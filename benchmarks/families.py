@@ -95,8 +95,9 @@ def against_quantecon(name, mdp):
 
 
 def against_shapley(name, game):
-    ours, solution = timed(lambda: ssbrl.solve(game))
-    theirs, expected = timed(lambda: ssbrl.solve(game, method="shapley"), repeats=1)
+    (ours, solution), (theirs, expected) = raced(
+        lambda: ssbrl.solve(game), lambda: ssbrl.solve(game, method="shapley"), repeats=4
+    )
     assert np.abs(solution.values - expected.values).max() <= solution.gap + expected.gap
     mixed = np.mean(solution.policy.probabilities.max(axis=1) < 1)
     detail = f"{ours:.2f} s against {theirs:.1f} s; {mixed:.0%} of states mix"

@@ -1,5 +1,7 @@
 """Maximal lotteries of large tournaments, against one linear program in HiGHS."""
 
+from functools import partial
+
 import numpy as np
 from scipy.optimize import linprog
 
@@ -26,17 +28,23 @@ def ours(phi):
     return seconds, lottery
 
 
-def against_highs(name, phi, aim):
-    (seconds, lottery), size = ours(phi), len(phi)
+def against_highs(name, phi, aim, methods=("highs-ipm", "highs")):
+    """Race the quicker of HiGHS's methods. The second is stopped once it is behind the first."""
+    (seconds, lottery), size, theirs = ours(phi), len(phi), np.inf
     program = (np.zeros(size), phi, np.zeros(size), np.ones((1, size)), [1])
-    theirs, found = timed(lambda: linprog(*program, method="highs-ipm"), repeats=1)
-    assert abs(found.x @ phi @ lottery) < 1e-6, "optima must tie"
-    detail = f"{seconds:.2f} s against {theirs:.1f} s; {np.count_nonzero(lottery)} labels used"
+    for method in methods:
+        solve = partial(linprog, *program, method=method, options={"time_limit": theirs})
+        taken, found = timed(solve, repeats=1)
+        if found.success and taken < theirs:
+            assert abs(found.x @ phi @ lottery) < 1e-6, "optima must tie"
+            theirs, best = taken, method
+    used = np.count_nonzero(lottery)
+    detail = f"{seconds:.2f} s against {theirs:.1f} s by {best}; {used} labels used"
     return Result(f"{name} / HiGHS", theirs / seconds, detail=detail, at_least=aim)
 
 
 def run():
-    yield against_highs("1,200 Blotto entries", blotto(1_200), 10)
+    yield against_highs("1,200 Blotto entries", blotto(1_200), 10, ("highs", "highs-ipm"))
     for labels in (800, 2_000):
         yield against_highs(f"Random tournament of {labels:,}", tournament(labels), 1)
     (seconds, _), peak = in_fresh_process(ours, tournament(5_000))
