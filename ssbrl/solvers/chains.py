@@ -59,10 +59,11 @@ class Chain(NamedTuple):
 
     def relax(self, vector: Floats, sweeps: int) -> Floats:
         """Return x after Gauss and Seidel's sweeps of x = vector + P x, to and fro."""
-        x = np.zeros(self.states)
+        x, rows, vector = np.zeros(self.states), self.rows(), vector.copy()
+        onward = Rows(*map(np.zeros_like, rows))
+        _without_loops(rows, onward, vector)
         for turn in range(sweeps):
-            for part, rows in self.blocks[:: 1 if turn % 2 else -1]:
-                _relax(rows, part.start, turn % 2 == 0, vector, x)
+            _relax(onward, turn % 2 == 0, vector, x)
         return x
 
     def rows(self) -> Rows:
@@ -145,17 +146,28 @@ def _multiply(rows: Rows, vector: Floats, product: Floats, total: Floats) -> tup
 
 
 @kernel
-def _relax(rows: Rows, offset: int, backwards: bool, vector: Floats, x: Floats) -> None:
-    count = len(rows.first) - 1
-    for step in range(count):
-        row = count - 1 - step if backwards else step
-        total, leaving = vector[offset + row], 1.0
-        for entry in range(np.uint64(rows.first[row]), np.uint64(rows.first[row + 1])):
-            if rows.targets[entry] == offset + row:
+def _without_loops(rows: Rows, out: Rows, vector: Floats) -> None:
+    """Solve each row for its own state, so that the sweeps need neither test nor divide."""
+    size = 0
+    for row in range(len(vector)):
+        leaving = 1.0
+        for entry in range(rows.first[row], rows.first[row + 1]):
+            if rows.targets[entry] == row:
                 leaving -= rows.chances[entry]
             else:
-                total += rows.chances[entry] * x[np.uint64(rows.targets[entry])]
-        x[offset + row] = total if leaving == 1 else total * (1 / leaving)
+                out.targets[size], out.chances[size] = rows.targets[entry], rows.chances[entry]
+                size += 1
+        out.first[row + 1], scale = size, 1 / leaving
+        vector[row] *= scale
+        for entry in range(out.first[row], size):
+            out.chances[entry] *= scale
+
+
+@kernel
+def _relax(rows: Rows, backwards: bool, vector: Floats, x: Floats) -> None:
+    for step in range(len(x)):
+        row = np.uint64(len(x) - 1 - step if backwards else step)
+        x[row] = vector[row] + row_product(rows, row, x)
 
 
 @kernel
