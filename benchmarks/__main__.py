@@ -17,7 +17,7 @@ TIMINGS = (
     "openspiel",
     "turns",
 )
-# These train many agents on every core, and take over an hour between them.
+# These train many agents on every core, and take hours between them.
 LONG = (
     "reproduce",
     "few_samples",
