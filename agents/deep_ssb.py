@@ -70,7 +70,7 @@ class DeepSSB(Agent):
     n_envs: how many copies of the env to play side by side.
     seed: seeds the networks and the agent's draws.
 
-    `policy` is a MixturePolicy, which draws one member for each episode and needs no torch.
+    `policy` is a MixturePolicy, which draws one member for each episode.
 
     >>> env = gym.make("ssbrl/Investment-v0")
     >>> agent = ssbrl.DeepSSB(env, n_envs=4)
