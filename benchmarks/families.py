@@ -26,10 +26,11 @@ def garnet(discount, states=10**5):
     return model(successors, chances, rng.normal(size=(states, 5)), discount)
 
 
-def grid(side, *, windy=False):
+def grid(side, *, windy=False, rough=False):
     """Each step to the goal costs 1, and may slip sideways.
 
     If it is windy, an opponent blows along one axis, and steps along it often go nowhere.
+    If it is rough, each step has a cost of its own, and far from the goal it pays to go in circles.
     """
     cells = np.column_stack(np.divmod(np.arange(side**2), side))
     neighbours = (cells[:, None] + HEADINGS).clip(0, side - 1) @ [side, 1]
@@ -40,8 +41,16 @@ def grid(side, *, windy=False):
         blocked = 0.4 * (np.arange(4)[:, None, None] % 2 == np.arange(2)[:, None])
         chances = np.dstack([(1 - blocked) * chances, blocked])
     rewards, goal = -np.ones(successors.shape[:-1]), np.random.default_rng(0).integers(side**2)
+    rewards *= np.random.default_rng(1).uniform(0, 2, rewards.shape) if rough else 1
     successors[goal], rewards[goal] = goal, 0
     return model(successors, chances, rewards, 0.999)
+
+
+def renumbered(mdp):
+    """Return the same MDP with its states in a random order."""
+    states = np.random.default_rng(0).permutation(mdp.n_states)
+    rows = np.arange(mdp.rewards.size).reshape(mdp.n_states, -1)[states].ravel()
+    return ssbrl.MarkovGame(mdp.transitions[rows][:, states], mdp.rewards[states], mdp.discount)
 
 
 def queue(places, *, contested=False):
@@ -65,6 +74,10 @@ MDPS = {
     "Garnet at 0.999": partial(garnet, 0.999),
     "Grid": partial(grid, 300),
     "Queue": partial(queue, 10**4),
+}
+AWKWARD_MDPS = {
+    "Grid, numbered at random": lambda: renumbered(grid(200)),
+    "Rough grid": partial(grid, 200, rough=True),
 }
 GAMES = {
     "Windy grid": partial(grid, 200, windy=True),
@@ -109,5 +122,7 @@ def run():
     yield from results
     mean = np.exp(np.mean([np.log(result.value) for result in results]))
     yield Result("The four MDPs, in geometric mean", mean, at_least=1.5)
+    for name, build in AWKWARD_MDPS.items():
+        yield against_quantecon(name, build())
     for name, build in GAMES.items():
         yield against_shapley(name, build())

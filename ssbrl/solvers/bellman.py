@@ -140,7 +140,7 @@ class Bellman:
         With `accuracy`, it is enough that the span of what is left shrinks by that factor.
         """
         return self.evaluation.step(
-            lambda each: self.chain(backup, precision=each), residual, accuracy
+            lambda each: self.chain(backup, precision=each), backup.values, residual, accuracy
         )
 
 

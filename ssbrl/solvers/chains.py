@@ -1,5 +1,6 @@
 """The Markov chain of a pair of strategies, and the passes over it."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,14 +58,23 @@ class Chain(NamedTuple):
         lows, highs = zip(*ranges, strict=True)
         return product, min(lows), max(highs)
 
-    def relax(self, vector: Floats, sweeps: int) -> Floats:
-        """Return x after Gauss and Seidel's sweeps of x = vector + P x, to and fro."""
-        x, rows, vector = np.zeros(self.states), self.rows(), vector.copy()
-        onward = Rows(*map(np.zeros_like, rows))
-        _without_loops(rows, onward, vector)
-        for turn in range(sweeps):
-            _relax(onward, turn % 2 == 0, vector, x)
-        return x
+    def relaxation(self, values: Floats, sweeps: int) -> Callable[[Floats], Floats]:
+        """Return the function from b to x, after Gauss and Seidel's sweeps of x = b + P x.
+
+        Play tends to climb the values, or to descend them. Sweeps begin at the end that it goes to.
+        """
+        order, places = np.argsort(-values), np.empty(self.states, np.int32)
+        places[order] = np.arange(self.states)
+        rows, scales = self.rows(), np.empty(self.states)
+        onward = Rows(*map(np.empty_like, rows))
+        descends = _without_loops(rows, order, places, onward, scales)
+
+        def relaxed(vector: Floats) -> Floats:
+            x = np.zeros(self.states)
+            _relax(onward, scales * vector[order], sweeps, descends, x)
+            return x[places]
+
+        return relaxed
 
     def rows(self) -> Rows:
         """Return the blocks as one."""
@@ -79,12 +89,13 @@ class Chain(NamedTuple):
         chain = sparse.csr_array(self.rows()[::-1], (self.states, self.states))
         return sparse.eye_array(self.states, format="csr") - chain
 
-    def operator(self) -> Any:
-        """Return the same as products that use every core."""
+    def operator(self, first: Callable[[Floats], Floats]) -> Any:
+        """Return the same after a linear map, as products that use every core."""
         from scipy.sparse.linalg import LinearOperator
 
         def times(vector: Floats) -> Floats:
-            return vector - self.advance(vector, np.zeros(self.states))[0]
+            x = first(vector)
+            return x - self.advance(x, np.zeros(self.states))[0]
 
         return LinearOperator((self.states, self.states), times, dtype=float)
 
@@ -146,28 +157,32 @@ def _multiply(rows: Rows, vector: Floats, product: Floats, total: Floats) -> tup
 
 
 @kernel
-def _without_loops(rows: Rows, out: Rows, vector: Floats) -> None:
-    """Solve each row for its own state, so that the sweeps need neither test nor divide."""
-    size = 0
-    for row in range(len(vector)):
+def _without_loops(rows: Rows, order: Ints, places: Ints, out: Rows, scales: Floats) -> bool:
+    """Renumber the rows, and solve each for its own state. Say if most play goes to later ones."""
+    size = out.first[0] = 0
+    drift = 0.0
+    for row, state in enumerate(order):
         leaving = 1.0
-        for entry in range(rows.first[row], rows.first[row + 1]):
-            if rows.targets[entry] == row:
+        for entry in range(rows.first[state], rows.first[state + 1]):
+            if rows.targets[entry] == state:
                 leaving -= rows.chances[entry]
             else:
-                out.targets[size], out.chances[size] = rows.targets[entry], rows.chances[entry]
+                out.targets[size] = places[rows.targets[entry]]
+                out.chances[size] = rows.chances[entry]
                 size += 1
-        out.first[row + 1], scale = size, 1 / leaving
-        vector[row] *= scale
+        out.first[row + 1], scales[row] = size, 1 / leaving
         for entry in range(out.first[row], size):
-            out.chances[entry] *= scale
+            out.chances[entry] *= scales[row]
+            drift += out.chances[entry] * np.sign(out.targets[entry] - row)
+    return drift > 0
 
 
 @kernel
-def _relax(rows: Rows, backwards: bool, vector: Floats, x: Floats) -> None:
-    for step in range(len(x)):
-        row = np.uint64(len(x) - 1 - step if backwards else step)
-        x[row] = vector[row] + row_product(rows, row, x)
+def _relax(rows: Rows, vector: Floats, sweeps: int, backwards: bool, x: Floats) -> None:
+    for _ in range(sweeps):
+        for step in range(len(x)):
+            row = np.uint64(len(x) - 1 - step if backwards else step)
+            x[row] = vector[row] + row_product(rows, row, x)
 
 
 @kernel

@@ -5,6 +5,7 @@ model such as a queue is solved outright, and a wide one such as a grid is best 
 """
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -17,11 +18,14 @@ from ssbrl.solvers.elimination import eliminated
 FEWEST_ELIMINATED = 64  # states
 MOST_POWERS = 300
 SLOW_RATE = 0.93
-# One policy may mix slowly in a model that does not.
+# One policy may mix slowly in a model that does not, unless all its moves are local.
 SLOW_STEPS = 3
 MOST_PLANAR_STATES = 20_000
 # With more rows to a state, a sweep costs as much as many powers do.
 MOST_SWEPT_ROWS = 32
+PRECONDITIONING_SWEEPS = 8
+# What a step leaves of the residual is an error in the values of up to 1 / (1 - discount) times it.
+ROUGHEST_STEP = 1e-3
 
 
 class StepSolver:
@@ -29,18 +33,35 @@ class StepSolver:
 
     def __init__(self, game: MarkovGame) -> None:
         self.game = game
-        self.wants_sweeps = False  # whether the last step showed that the model is slow and wide
         self.is_narrow: bool | None = None  # whether states can be eliminated; None until tried
         self._slow_steps, self._least_span = 0, np.inf
         self._is_planar: bool | None = None
         self._order: Ints = np.arange(game.n_states)
 
-    def step(self, chain: Callable[[type], Chain], residual: Floats, accuracy: float) -> Floats:
+    @property
+    def wants_sweeps(self) -> bool:
+        """Say whether the steps so far show that the model is slow and wide."""
+        is_slow = self._slow_steps == SLOW_STEPS and not self.is_narrow
+        return is_slow and self.game.shape[1] <= MOST_SWEPT_ROWS
+
+    @cached_property
+    def _is_local(self) -> bool:
+        """Whether neighbours have nearby numbers, as on a grid."""
+        jumps = np.abs(np.diff(self.game.onward.targets[:100_000]))
+        return bool(jumps.sum() < len(jumps) * self.game.n_states / 10)
+
+    @property
+    def sweep_order(self) -> Ints:
+        """The states by number, which is quickest to read, unless that scatters neighbours."""
+        return np.arange(self.game.n_states) if self._is_local else self._order
+
+    def step(
+        self, chain: Callable[[type], Chain], values: Floats, residual: Floats, accuracy: float
+    ) -> Floats:
         """Return x, or with an accuracy, an x that shrinks the residual's span by about that.
 
-        chain: gives P in a precision.
+        chain: gives P in a precision, for strategies that are greedy for these values.
         """
-        self.wants_sweeps = False
         if self.is_narrow and (exact := self._eliminated(chain, residual)) is not None:
             return exact
         if accuracy > 0 and len(residual) > DENSE_SIZE and self._slow_steps < SLOW_STEPS:
@@ -55,9 +76,10 @@ class StepSolver:
         if self._is_planar:
             return factorised(whole.system(), is_planar=True)(residual)
         if accuracy > 0 and residual.any():
-            step, left = krylov(whole.operator(), residual, accuracy / 3)
+            relaxed = whole.relaxation(values, PRECONDITIONING_SWEEPS)
+            step, left = krylov(whole.operator(relaxed), residual, min(accuracy / 3, ROUGHEST_STEP))
             if left <= 0.5:
-                return step
+                return relaxed(step)
         return solve_sparse(whole.system(), residual)
 
     def _first_step(
@@ -70,8 +92,9 @@ class StepSolver:
             return exact
         # The residual stays wide where each policy carries the news only a little further.
         self._slow_steps += not (is_done and spans[0] < self._least_span)
+        if not is_done and self._is_local:
+            self._slow_steps = SLOW_STEPS
         self._least_span = min(self._least_span, spans[0])
-        self.wants_sweeps = self._slow_steps == SLOW_STEPS and self.game.shape[1] <= MOST_SWEPT_ROWS
         return step
 
     def _eliminated(self, chain: Callable[[type], Chain], residual: Floats) -> Floats | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,8 +21,9 @@ Method: TypeAlias = Callable[[Bellman], Iterator[Backup]]
 ARMIJO = 1e-4
 EVALUATION_ACCURACY = 0.1
 FINEST_ACCURACY = 1e-5
-RELAXATIONS = 32
+RELAXATIONS = 24
 SWEEPS = 3
+FEWEST_SWEPT_STEPS = 3
 PATIENCE, EXACT_PATIENCE = 12, 60
 CHEAP_STEPS = 100
 FIRST_SWEEPS = 200
@@ -64,7 +66,7 @@ def safeguarded_newton(bellman: Bellman, guess: Floats | None = None) -> Iterato
         values = swept(bellman.game, values, LATER_SWEEPS)
     best = backup = bellman(values)
     yield backup
-    accuracy = EVALUATION_ACCURACY
+    accuracy, has_swept = EVALUATION_ACCURACY, False
     while True:
         goal = best.gap / 2
         # Policy iteration gains at every exact step, even while its gap stands still.
@@ -73,10 +75,15 @@ def safeguarded_newton(bellman: Bellman, guess: Floats | None = None) -> Iterato
             before = backup
             needed = min(max(accuracy, bellman.aim / (3 * before.gap or 1)), EVALUATION_ACCURACY)
             step = bellman.newton_step(before, bellman.centred(before.residual), accuracy=needed)
-            if bellman.evaluation.wants_sweeps:
-                steps = _swept_steps(bellman, best)
+            if bellman.evaluation.wants_sweeps and not has_swept:
+                # Where play settles somewhere, the gap stays wide until that news has spread.
+                least = 2 * PATIENCE if _can_settle(bellman.game) else FEWEST_SWEPT_STEPS
+                steps, has_swept = _swept_steps(bellman, best, least), True
             else:
-                steps = iter([_damped(bellman, before, bellman.centred(step), sizes, best.gap)])
+                backup = _damped(bellman, before, bellman.centred(step), sizes, best.gap)
+                steps = iter([backup])
+                if has_swept and not sizes:  # Sweeps carry a step's gain on to other states.
+                    steps = chain(steps, _swept_steps(bellman, backup, FEWEST_SWEPT_STEPS))
             for backup in steps:
                 best = min(best, backup, key=lambda each: each.gap)
                 yield backup
@@ -252,21 +259,21 @@ def _vanishing_discount(bellman: Bellman, best: Optimum, tol: float, most: int) 
     return best
 
 
-def _swept_steps(bellman: Bellman, backup: Backup) -> Iterator[Backup]:
+def _swept_steps(bellman: Bellman, backup: Backup, least: int) -> Iterator[Backup]:
     """Yield backups of values that rise from below by sweeps in place, while those do well.
 
     From below, good news crosses a whole model in one sweep. From above it takes a step at a time.
     """
-    values = backup.values + (1 + bellman.future) * min(backup.residual.min(), 0.0)
+    lowest, _ = bellman.extremes(backup.residual.min(), 0.0)
+    values = backup.values + (1 + bellman.future) * lowest
     gaps: list[float] = []
-    # The gap stays wide until the news has arrived. Where play never settles, it stays so for long.
-    least = 2 * PATIENCE if _can_settle(bellman.game) else 3
     while len(gaps) < least or gaps[-1] < gaps[-3] / 2:
         # A sweep of matrix games is dear, and once the gap falls, sweeping the chain is enough.
         if bellman.game.n_opponent_actions == 1 or not gaps or gaps[-1] > max(gaps) / 5:
-            values = swept(bellman.game, values, SWEEPS, whole=True)
+            values = swept(bellman.game, values, SWEEPS, order=bellman.evaluation.sweep_order)
         yield (backup := bellman(values))
-        values = backup.values + bellman.chain(backup).relax(backup.residual, RELAXATIONS)
+        relaxed = bellman.chain(backup).relaxation(backup.values, RELAXATIONS)
+        values = backup.values + relaxed(backup.residual)
         gaps.append(backup.gap)
 
 

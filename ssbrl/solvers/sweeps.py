@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ssbrl.aliases import Bools, Floats
+from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.compiled import inline_kernel, kernel
 from ssbrl.linalg import Components, Rows, row_product, swept_state
 from ssbrl.matrix_games.simplex import Answers, Scratch, scratch_for, solve_any
@@ -12,10 +12,11 @@ from ssbrl.solvers.turns import swept_in_turns
 ACCURACY = 1e-14
 
 
-def swept(game: MarkovGame, values: Floats, most: int, *, whole: bool = False) -> Floats:
+def swept(game: MarkovGame, values: Floats, most: int, *, order: Ints | None = None) -> Floats:
     """Return values [S] after up to `most` sweeps of each component: v*, if play cannot loop.
 
-    whole: whether to sweep all states together instead, in the order of their numbers.
+    order: all the states, to sweep together instead, and roughly: no matrix game is solved, and a
+        value moves only as far as pure strategies show that it must.
     """
     if game.to_move is not None:
         return swept_in_turns(game, values, most, 0.0).values
@@ -24,9 +25,8 @@ def swept(game: MarkovGame, values: Floats, most: int, *, whole: bool = False) -
     tables = (game.onward, game.mean_rewards.ravel(), game.discount)
     masks = (game.mask.copy(), game.opponent_mask.copy())
     scratch = (np.zeros((1, rows, columns)), scratch_for(rows, columns), out)
-    states = np.arange(game.n_states)
-    parts = Components(0 * states, states, np.array([0, len(states)])) if whole else game.components
-    _sweep(parts, *tables, *masks, most, values, *scratch)
+    parts = game.components if order is None else Components(0 * order, order, np.r_[0, len(order)])
+    _sweep(parts, *tables, *masks, most, order is not None, values, *scratch)
     return values
 
 
@@ -55,6 +55,7 @@ def _sweep(
     mask: Bools,
     opponent_mask: Bools,
     most: int,
+    is_rough: bool,
     values: Floats,
     q: Floats,
     work: Scratch,
@@ -72,7 +73,9 @@ def _sweep(
                             row = (s * actions + a) * replies + b
                             q[0, a, b] = rewards[row] + discount * row_product(rows, row, values)
                 value, minimax = _pure_bounds(q[0], mask[s], opponent_mask[s])
-                if value < minimax:
+                if is_rough:
+                    value = min(max(value, values[s]), minimax)
+                elif value < minimax:
                     out.row[0, :], out.column[0, :] = 0.0, 0.0
                     solve_any(q, mask[s : s + 1], opponent_mask[s : s + 1], work, out)
                     # It is only a guess, so the pure bounds are check enough.

@@ -11,6 +11,7 @@ import ssbrl
 from benchmarks import families
 from ssbrl import linalg
 from ssbrl.solvers.bellman import Bellman
+from ssbrl.solvers.chains import Chain
 from ssbrl.solvers.elimination import eliminated
 
 
@@ -56,6 +57,8 @@ MODELS = {
     "masked and ending": (masked_and_ending, 20),
     "grid": (lambda: families.grid(40), 12),
     "grid whose first policies mix well": (lambda: families.grid(60), 15),
+    "grid numbered at random": (lambda: families.renumbered(families.grid(150)), 15),
+    "rough grid": (lambda: families.grid(150, rough=True), 70),
     "replacement": (replacement, 15),
     "deterministic": (deterministic, 20),
     "windy grid": (lambda: families.grid(30, windy=True), 17),
@@ -73,7 +76,8 @@ def test_the_values_solve_both_policies_and_neither_can_be_improved(name):
     solution = ssbrl.solve(game, max_iterations=most)
     row, column = solution.policy.probabilities, solution.opponent_policy.probabilities
     weights = (row[:, :, None] * column[:, None]).reshape(game.n_states, -1)
-    mixing = sparse.block_diag(list(weights[:, None]))
+    first = np.arange(0, weights.size + 1, weights.shape[1])
+    mixing = sparse.csr_array((weights.ravel(), np.arange(weights.size), first))
     system = sparse.eye_array(game.n_states) - game.discount * (mixing @ game.continuation)
     values = spsolve(system.tocsc(), mixing @ game.rewards.ravel())
     assert np.abs(solution.values - values).max() <= solution.gap + 1e-9
@@ -94,6 +98,15 @@ def test_states_are_eliminated_in_any_order_unless_that_fills_the_chain_in():
         if states == 20:
             assert_allclose(x - chain @ x, vector, atol=1e-13)
     assert x is None
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_one_sweep_solves_a_chain_that_climbs_the_values_or_descends_them(sign):
+    rng = np.random.default_rng(5)
+    names, vector = rng.permutation(50), rng.normal(size=50)
+    chain = sparse.csr_array(np.triu(rng.random((50, 50)))[names][:, names] / 50)
+    x = Chain.split(linalg.Rows.of(chain), float).relaxation(sign * names, 1)(vector)
+    assert_allclose(x - chain @ x, vector, atol=1e-13)
 
 
 @pytest.mark.parametrize("name", ["garnet", "masked and ending"])
