@@ -48,7 +48,6 @@ _ROUND_FACTOR, _ROUND_EXPONENT = 3.5, 2 / 3
 _EPISODES_PER_LANE = {"short": 2, "long": 2, "guided": 1}
 # Past the first length a guide may help. Past the second, a rollout holds too few endings.
 _GUIDED_EPISODE, _LONG_EPISODE = 16, 100
-_GUIDED_SHARE = {"short": 0.5, "long": 0.85}  # of the steps, at least
 # An evaluation's length, as a share of its round's learning; and how many follow the newcomers'.
 _EVALUATION_SHARE, _REEVALUATIONS = 0.05, {"short": 6, "long": 2, "guided": 1}
 # The last round is up to this much longer than its turn, and learns for this share of it.
@@ -114,7 +113,7 @@ class DeepSSB(Agent):
             is_long = regime == "long"
             if stats.typical_length > _GUIDED_EPISODE:
                 guide.note_endings(lanes.recent)
-                payment = guide.payment(_GUIDED_SHARE[regime] * stats.steps)
+                payment = guide.payment(guide.share(population.weights, is_long) * stats.steps)
             regime = regime if payment is None else "guided"
             lanes.recent.clear()
             oracle.prepare(regime, (regime == "guided" and guide.weights) or self.oracle_weights)

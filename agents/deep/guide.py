@@ -15,6 +15,9 @@ _PAYMENTS = np.array([[1.0, 0.0], [0.0, 1.0], [0.0, -1.0]])
 # there are _PRIOR_PAIRS comparisons.
 _LEAST_AGREEMENT = np.array([0.1, 0.5, 0.5])
 _PRIOR_AGREEMENT, _PRIOR_PAIRS = np.array([1.0, 0.0, 0.0]), 4
+_LASTING = 1
+# Its least share of the steps: in long episodes, in short ones, and where it seems to mislead.
+_LONG_SHARE, _SHORT_SHARE, _TRAILING_SHARE = 0.85, 0.5, 0.1
 
 
 class Guide:
@@ -57,6 +60,14 @@ class Guide:
         self._members &= mixture.keys()
         return sum(weight for member, weight in mixture.items() if member in self._members) > 0.5
 
+    def share(self, mixture: Weights, is_long: bool) -> float:
+        """Return the least share of the steps that it should have."""
+        if is_long:
+            return _LONG_SHARE
+        # Where lasting is preferred, episodes may be short only because play is still poor.
+        may_lengthen = self._agreement()[_LASTING] > _LEAST_AGREEMENT[_LASTING]
+        return _SHORT_SHARE if may_lengthen or self.leads(mixture) else _TRAILING_SHARE
+
     def payment(self, due: float) -> Floats | None:
         """Return the (a, b) to learn from in the next round, or None if it is not the guide's.
 
@@ -64,8 +75,7 @@ class Guide:
         """
         if not self._is_gaining and self._steps >= due:
             return None
-        prior = _PRIOR_PAIRS * _PRIOR_AGREEMENT * self._has_reward
-        agreement = (self._concordance + prior) / (self._pairs + _PRIOR_PAIRS)
+        agreement = self._agreement()
         best = int(agreement.argmax())
         return _PAYMENTS[best] if agreement[best] > _LEAST_AGREEMENT[best] else None
 
@@ -76,3 +86,7 @@ class Guide:
     def set_state(self, state: Tree) -> None:
         self.weights, self._concordance[:] = state["weights"], state["concordance"]
         self._pairs, self._has_reward, self._steps, self._is_gaining = state["counts"]
+
+    def _agreement(self) -> Floats:
+        prior = _PRIOR_PAIRS * _PRIOR_AGREEMENT * self._has_reward
+        return (self._concordance + prior) / (self._pairs + _PRIOR_PAIRS)

@@ -58,6 +58,17 @@ def test_the_guide_pays_for_what_the_preference_likes_or_stands_aside(ending, ex
     assert payment(ending(*pair) for pair in draws) == expected
 
 
+@pytest.mark.parametrize(
+    ("lengths", "weight", "is_long", "expected"),
+    [(0, 0.0, False, 0.1), (0, 1.0, False, 0.5), (1, 0.0, False, 0.5), (0, 0.0, True, 0.85)],
+)
+def test_a_trailing_guide_gives_way_if_episodes_stay_short(lengths, weight, is_long, expected):
+    guide = Guide(higher)
+    guide.note_endings(Ending(x, None, earned=x, length=20 + lengths * x) for x in range(50))
+    guide.note_round(1_000, ["its own"], gain=-0.5)
+    assert guide.share({"its own": weight, "another": 1 - weight}, is_long) == expected
+
+
 def rights_taken(wage, steps):
     env = ssbrl.WithOutcomes(Corridor(wage), lambda end: end.info["rights"], higher)
     ssbrl.train(agent := ssbrl.DeepSSB(env), env, steps=steps, seed=0)
