@@ -17,6 +17,38 @@ class Hidden(gym.Wrapper):
     """No model is trusted under a wrapper of the user's."""
 
 
+class AsVector(gym.ObservationWrapper):
+    """Shows each state as a one-hot Box, so that the rival must be a network."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.vectors = np.eye(env.observation_space.n, dtype=np.float32)
+        self.observation_space = gym.spaces.Box(0, 1, self.vectors.shape[1:])
+
+    def observation(self, observation):
+        return self.vectors[observation]
+
+
+class OnVectors:
+    """A table that plays in AsVector."""
+
+    def __init__(self, table):
+        self.table = table
+
+    def predict(self, observation, action_masks=None):
+        return self.table.predict(observation.argmax(), action_masks=action_masks)
+
+
+def network_rival(env, policy, seed):
+    """Return the rival that sees vectors, as a mixture of tables."""
+    shown = AsVector(env)
+    rival = ssbrl.challenge(shown, OnVectors(policy.seed(seed)), episodes=2, seed=seed).policy
+    mask = ssbrl.model_of(env).mask
+    masks = np.pad(mask, [(0, len(shown.vectors) - len(mask)), (0, 0)], constant_values=True)
+    tables = (member.distribution(shown.vectors, action_masks=masks) for member in rival.members)
+    return ssbrl.MixturePolicy(map(ssbrl.TabularPolicy, tables), rival.weights)
+
+
 def policy_of(kind, model, seed):
     optimal = ssbrl.solve(model).policy
     states, actions = optimal.probabilities.shape
@@ -30,23 +62,32 @@ def policy_of(kind, model, seed):
     return ssbrl.TabularPolicy(tables[kind])
 
 
-def shortfall(seed, name, kind):
+def shortfall(seed, name, kind, is_network):
     is_game = name == SUMO
     env = (
         ssbrl.ModelEnv(ssbrl.from_openspiel(pyspiel.load_game(SUMO))) if is_game else gym.make(name)
     )
     model = ssbrl.model_of(env)
     policy = policy_of(kind, model, seed)
-    rival = ssbrl.challenge(Hidden(env), policy, episodes=2, seed=seed).policy
+    if is_network:
+        rival = network_rival(env, policy, seed)
+    else:
+        rival = ssbrl.challenge(Hidden(env), policy, episodes=2, seed=seed).policy
     if is_game:
         return ssbrl.exploitability(ssbrl.AgainstOpponent(env, policy, player=1), rival)
     theirs, own = (ssbrl.outcome_distribution(model, each) for each in (rival, policy))
     return ssbrl.exploitability(model, policy) - theirs @ model.preference.matrix @ own
 
 
+def worst(label, name, *, is_network, aim):
+    settings = {"name": name, "kind": list(KINDS), "is_network": is_network}
+    gaps = ssbrl.sweep(shortfall, settings=settings, seeds=SEEDS, n_jobs=-1).to_frame()["value"]
+    title = f"{label}: a {'network' if is_network else 'table'}'s worst shortfall"
+    return Result(title, gaps.max(), "", f"mean {gaps.mean():.3f}", at_most=aim)
+
+
 def run():
-    for label, name in (DOMAINS | {"Oshi-Zumo": SUMO}).items():
-        settings = {"name": name, "kind": list(KINDS)}
-        gaps = ssbrl.sweep(shortfall, settings=settings, seeds=SEEDS, n_jobs=-1).to_frame()["value"]
-        aim, detail = 0.1 if name == SUMO else 0.06, f"mean {gaps.mean():.3f}"
-        yield Result(f"{label}: the rival's worst shortfall", gaps.max(), "", detail, at_most=aim)
+    for is_network in (False, True):
+        for label, name in DOMAINS.items():
+            yield worst(label, name, is_network=is_network, aim=0.06)
+    yield worst("Oshi-Zumo", SUMO, is_network=False, aim=0.1)
