@@ -1,5 +1,8 @@
 import os
+import signal
 
 # Set before NumPy and Matplotlib load: no windows, and no thread pools to fight over two cores.
 os.environ.setdefault("MPLBACKEND", "agg")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# A shell's background job ignores Ctrl-C, which some tests press.
+signal.signal(signal.SIGINT, signal.default_int_handler)
