@@ -267,7 +267,7 @@ def _swept_steps(bellman: Bellman, backup: Backup, least: int) -> Iterator[Backu
     lowest, _ = bellman.extremes(backup.residual.min(), 0.0)
     values = backup.values + (1 + bellman.future) * lowest
     gaps: list[float] = []
-    while len(gaps) < least or gaps[-1] < gaps[-3] / 2:
+    while len(gaps) < least or gaps[-1] < gaps[-FEWEST_SWEPT_STEPS] / 2:
         # A sweep of matrix games is dear, and once the gap falls, sweeping the chain is enough.
         if bellman.game.n_opponent_actions == 1 or not gaps or gaps[-1] > max(gaps) / 5:
             values = swept(bellman.game, values, SWEEPS, order=bellman.evaluation.sweep_order)
