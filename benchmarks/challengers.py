@@ -17,20 +17,8 @@ class Hidden(gym.Wrapper):
     """No model is trusted under a wrapper of the user's."""
 
 
-class AsVector(gym.ObservationWrapper):
-    """Shows each state as a one-hot Box, so that the rival must be a network."""
-
-    def __init__(self, env):
-        super().__init__(env)
-        self.vectors = np.eye(env.observation_space.n, dtype=np.float32)
-        self.observation_space = gym.spaces.Box(0, 1, self.vectors.shape[1:])
-
-    def observation(self, observation):
-        return self.vectors[observation]
-
-
 class OnVectors:
-    """A table that plays in AsVector."""
+    """A table that is shown its states as one-hot vectors."""
 
     def __init__(self, table):
         self.table = table
@@ -41,11 +29,11 @@ class OnVectors:
 
 def network_rival(env, policy, seed):
     """Return the rival that sees vectors, as a mixture of tables."""
-    shown = AsVector(env)
+    shown, vectors = gym.wrappers.FlattenObservation(env), np.eye(env.observation_space.n)
     rival = ssbrl.challenge(shown, OnVectors(policy.seed(seed)), episodes=2, seed=seed).policy
     mask = ssbrl.model_of(env).mask
-    masks = np.pad(mask, [(0, len(shown.vectors) - len(mask)), (0, 0)], constant_values=True)
-    tables = (member.distribution(shown.vectors, action_masks=masks) for member in rival.members)
+    masks = np.pad(mask, [(0, len(vectors) - len(mask)), (0, 0)], constant_values=True)
+    tables = (member.distribution(vectors, action_masks=masks) for member in rival.members)
     return ssbrl.MixturePolicy(map(ssbrl.TabularPolicy, tables), rival.weights)
 
 
