@@ -1,6 +1,7 @@
 """How the package uses numba: cached kernels that release the GIL, and threads to run them."""
 
 import hashlib
+import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from typing import Any
 
 import numba
 from numba.extending import intrinsic, is_jitted, register_jitable
+from numba.misc.appdirs import user_cache_dir
 
 # Without allocation numba counts no references, which would dominate the hot loops.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -25,8 +27,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     if not is_jitted(compiled):
         return _marked(_interpreted(function))
-    with suppress(RuntimeError):  # No folder is writable, as in a read-only container.
-        compiled.enable_caching()
+    _cache_outside_the_package(compiled)
     return _marked(compiled)
 
 
@@ -83,6 +84,24 @@ def thread_slices(items: int, *, least: int) -> list[slice]:
     if threads <= 1:
         return [slice(0, items)]
     return [slice(*pair) for pair in pairwise(items * k // threads for k in range(threads + 1))]
+
+
+def _cache_outside_the_package(compiled: Any) -> None:
+    """Cache a kernel in the user's folder for numba, or nowhere if that cannot be written.
+
+    numba would write beside the source. pip leaves those files when it uninstalls, and their
+    folder then shadows the next install.
+    """
+    config: Any = numba.config
+    chosen = config.CACHE_DIR
+    config.CACHE_DIR = chosen or user_cache_dir("numba", appauthor=False)
+    try:
+        with suppress(OSError, RuntimeError):  # Read-only, or a script that has no file.
+            os.makedirs(config.CACHE_DIR, exist_ok=True)
+            if os.access(config.CACHE_DIR, os.W_OK):
+                compiled.enable_caching()
+    finally:
+        config.CACHE_DIR = chosen
 
 
 def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:

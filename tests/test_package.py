@@ -97,15 +97,18 @@ def test_a_cached_kernel_notices_a_change_to_a_kernel_in_another_file(tmp_path):
         )
 
 
-def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
-    (tmp_path / "sum.py").write_text(
-        "import ssbrl\n@ssbrl.compiled.kernel\ndef two(): return 1 + 1"
-    )
-    # A file in the place of each folder stops even the superuser.
-    (blocked := tmp_path / "__pycache__").touch()
-    places = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(blocked))
-    code = f"import sys; sys.path.append({str(tmp_path)!r}); import sum; print(sum.two())"
+@pytest.mark.parametrize("is_writable", [True, False])
+def test_kernels_are_never_cached_beside_their_source(tmp_path, is_writable):
+    (source := tmp_path / "source").mkdir()
+    (source / "sum.py").write_text("import ssbrl\n@ssbrl.compiled.kernel\ndef two(): return 1 + 1")
+    home = tmp_path / "home"
+    if not is_writable:
+        home.touch()  # A file in the place of a folder stops even the superuser.
+    places = {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": str(home), "HOME": str(home)}
+    code = f"import sys; sys.path.append({str(source)!r}); import sum; print(sum.two())"
     assert python(code, **places) == "2\n"
+    assert not list(source.rglob("*.nb?"))
+    assert any(tmp_path.rglob("*.nbi")) == is_writable
 
 
 def test_without_the_compiler_a_kernel_runs_as_python_or_names_the_variable():
