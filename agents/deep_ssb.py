@@ -25,6 +25,7 @@ from ssbrl.interaction.seats import as_gymnasium
 from ssbrl.interaction.signature import Signature, Source, signature_of
 from ssbrl.interaction.stream import labels_of
 from ssbrl.io.archive import Tree
+from ssbrl.judges import Judge
 from ssbrl.policies import MixturePolicy, Policy
 from ssbrl.policies.network import (
     BoxNetworkPolicy,
@@ -34,7 +35,7 @@ from ssbrl.policies.network import (
     output_size,
     scorer_of,
 )
-from ssbrl.preferences import Judge, Preference, PreferenceLike
+from ssbrl.preferences import Preference, PreferenceLike
 from ssbrl.spaces import is_finite
 from ssbrl.training import Agent, Plan, Run
 from ssbrl.training.registry import built_in

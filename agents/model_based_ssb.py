@@ -30,9 +30,10 @@ from ssbrl.interaction.pcg import borrowed, uniform
 from ssbrl.interaction.signature import Source, signature_of
 from ssbrl.interaction.stream import labels_of
 from ssbrl.io.archive import Tree
+from ssbrl.judges import Judge
 from ssbrl.models.sampler import NO_OUTCOME
 from ssbrl.policies import TabularPolicy
-from ssbrl.preferences import Judge, Preference
+from ssbrl.preferences import Preference
 from ssbrl.training import Plan, Run
 from ssbrl.training.batch import BatchRun
 from ssbrl.training.registry import built_in

@@ -21,9 +21,10 @@ from ssbrl.interaction.compiled_stream import Simulator, begin_if_due, observati
 from ssbrl.interaction.pcg import uniform
 from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
+from ssbrl.judges import Judge
 from ssbrl.models.sampler import NO_OUTCOME
 from ssbrl.policies import TabularPolicy, normalised
-from ssbrl.preferences import Judge, Preference
+from ssbrl.preferences import Preference
 from ssbrl.training.registry import built_in
 
 

@@ -17,9 +17,10 @@ from ssbrl.envs.episode import Episode, Transition
 from ssbrl.envs.unrolling import unroll
 from ssbrl.errors import NoModelError
 from ssbrl.interaction.signature import attribute
+from ssbrl.judges import Judge
 from ssbrl.models.outcome_mdp import required_preference
 from ssbrl.models.problems import Tables, time_limit
-from ssbrl.preferences import Judge, Outcome, Preference, PreferenceLike
+from ssbrl.preferences import Outcome, Preference, PreferenceLike
 
 _NUMBERS = (float, int, np.number)
 

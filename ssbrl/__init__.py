@@ -28,6 +28,7 @@ from ssbrl.features import (
 )
 from ssbrl.files import load, save
 from ssbrl.integrations.openspiel import from_openspiel
+from ssbrl.judges import Judge
 from ssbrl.matrix_games import solve_matrix_games
 from ssbrl.metrics import (
     Comparison,
@@ -43,7 +44,7 @@ from ssbrl.metrics import (
 )
 from ssbrl.models import End, MarkovGame, OutcomeMDP, model_of
 from ssbrl.policies import MixturePolicy, Policy, TabularPolicy
-from ssbrl.preferences import Judge, Preference
+from ssbrl.preferences import Preference
 from ssbrl.rivals import Challenge, challenge
 from ssbrl.solvers import GameSolution, OutcomeSolution, solve
 from ssbrl.training import Agent, History, OnlineAgent, train

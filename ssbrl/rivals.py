@@ -20,11 +20,11 @@ from ssbrl.interaction.copies import copy_of, unreserved
 from ssbrl.interaction.seats import as_gymnasium
 from ssbrl.interaction.signature import signature_of
 from ssbrl.interaction.stream import check_single, cut_when_negligible
+from ssbrl.judges import Judge
 from ssbrl.metrics.estimates import Episodes, margins_of, mean_of, played, seeds_for
 from ssbrl.metrics.results import Estimate
 from ssbrl.models.problems import time_limit
 from ssbrl.policies import Policy, PolicyLike, as_policy
-from ssbrl.preferences import Judge
 from ssbrl.spaces import fits_table
 from ssbrl.training import train
 

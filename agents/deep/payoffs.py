@@ -10,8 +10,9 @@ import numpy as np
 from numpy.random import Generator
 
 from ssbrl.aliases import Floats, Ints
+from ssbrl.judges import Judge
 from ssbrl.policies.network import Scorer
-from ssbrl.preferences import Judge, Outcome, Preference, PreferenceLike, as_relation
+from ssbrl.preferences import Outcome, Preference, PreferenceLike, as_relation
 from ssbrl.preferences.relation import FunctionRelation
 
 # How many comparisons an episode of learning gets, and one of evaluation against each other member.

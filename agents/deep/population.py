@@ -8,9 +8,10 @@ from numpy.random import Generator
 from ssbrl.agents.deep.payoffs import CountedPayoffs, Ending, Member, SampledPayoffs
 from ssbrl.aliases import Floats
 from ssbrl.io.archive import Tree
+from ssbrl.judges import Judge
 from ssbrl.matrix_games import equilibria
 from ssbrl.policies.network import Scorer
-from ssbrl.preferences import Judge, Preference, PreferenceLike
+from ssbrl.preferences import Preference, PreferenceLike
 
 _CANDIDATES_PER_VERDICT = 10
 

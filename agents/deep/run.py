@@ -18,8 +18,9 @@ from ssbrl.interaction.signature import attribute
 from ssbrl.interaction.stream import Stream, check_length
 from ssbrl.interaction.vector_stream import VectorStream
 from ssbrl.io.archive import Tree
+from ssbrl.judges import Judge
 from ssbrl.models.problems import tables_of
-from ssbrl.preferences import Judge, Preference
+from ssbrl.preferences import Preference
 from ssbrl.training import Plan, Run
 from ssbrl.training.online import SUSPICIOUS_STEPS, measured_on
 from ssbrl.training.run import Row

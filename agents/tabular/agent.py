@@ -14,11 +14,12 @@ from ssbrl.interaction.masks import MaskDecoder, Masks
 from ssbrl.interaction.signature import Signature, Source, signature_of
 from ssbrl.interaction.stream import labels_of, outcome_of, outcome_order
 from ssbrl.io.archive import Tree
+from ssbrl.judges import Judge
 from ssbrl.models.outcome_mdp import OutcomeMDP, required_preference
 from ssbrl.models.problems import tables_of
 from ssbrl.models.sampler import NO_OUTCOME
 from ssbrl.policies import TabularPolicy, normalised
-from ssbrl.preferences import Judge, Preference
+from ssbrl.preferences import Preference
 from ssbrl.spaces import Index, is_finite, table_shape
 from ssbrl.training import OnlineAgent, Plan, Run
 from ssbrl.training.batch import table_policy

@@ -7,12 +7,12 @@ import numpy as np
 from ssbrl.aliases import Element, Floats, Ints
 from ssbrl.cli.text import shown
 from ssbrl.data import Transitions
+from ssbrl.estimation.choices import mean_chances, members
+from ssbrl.estimation.intervals import FEWEST_EPISODES
+from ssbrl.estimation.margins import Endings
+from ssbrl.estimation.steps import Steps
 from ssbrl.metrics import Estimate
 from ssbrl.metrics.estimates import mean_of
-from ssbrl.metrics.off_policy.choices import mean_chances, members
-from ssbrl.metrics.off_policy.intervals import FEWEST_EPISODES
-from ssbrl.metrics.off_policy.margins import Endings
-from ssbrl.metrics.off_policy.steps import Steps
 from ssbrl.policies import PolicyLike
 from ssbrl.preferences import PreferenceLike
 from ssbrl.spaces import Index

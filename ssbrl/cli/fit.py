@@ -29,11 +29,11 @@ from ssbrl.cli.learner import FEATURES, agent_class, agent_names, build_agent
 from ssbrl.cli.options import add_pairs, distinct_outputs, pairs_in
 from ssbrl.cli.text import print_table, shown
 from ssbrl.data import Transitions
+from ssbrl.estimation.choices import members
 from ssbrl.files import load, save
 from ssbrl.io.archive import replacing
 from ssbrl.io.tables import write_table
 from ssbrl.metrics import CrossValidation
-from ssbrl.metrics.off_policy.choices import members
 from ssbrl.policies import CategoricalPolicy, Policy
 from ssbrl.preferences import Preference
 from ssbrl.spaces import Index, is_finite

@@ -27,7 +27,6 @@ from ssbrl.cli.text import print_table, shown
 from ssbrl.io.archive import replacing
 from ssbrl.io.tables import write_table
 from ssbrl.preferences import Preference
-from ssbrl.preferences.comparisons import Comparisons, read_comparisons
 from ssbrl.preferences.cycles import count_triangles, on_a_cycle, shortest_cycles
 from ssbrl.preferences.lottery import lottery_ranges
 from ssbrl.preferences.posterior import Results
@@ -38,6 +37,7 @@ from ssbrl.preferences.uncertainty import (
     uncertainty,
     worth_comparing,
 )
+from ssbrl.readers.comparisons import Comparisons, read_comparisons
 
 EXAMPLES = 5
 MEANINGS = {

@@ -7,8 +7,8 @@ from gymnasium import spaces
 
 from ssbrl.aliases import Ints, Space
 from ssbrl.data.columns import MASKS, SPACES, USES, Arguments, Column, as_column, numbered, objects
-from ssbrl.data.roles import ROLES
 from ssbrl.io.archive import Tree
+from ssbrl.readers.roles import ROLES
 from ssbrl.spaces import Index, is_finite
 
 if TYPE_CHECKING:

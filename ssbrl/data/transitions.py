@@ -8,16 +8,17 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.aliases import Ints
-from ssbrl.data import minari, rearranging, tabulated
+from ssbrl.data import rearranging
 from ssbrl.data.checked_log import CheckedLog
 from ssbrl.data.columns import SPACES
-from ssbrl.data.roles import Columns
 from ssbrl.data.tally import Coverage, Tally, coverage_of, tally_of
 from ssbrl.interaction.signature import Signature
 from ssbrl.io import archive
 from ssbrl.io.tables import Table
 from ssbrl.policies import TabularPolicy
 from ssbrl.preferences.preference import positions_among
+from ssbrl.readers import minari, tabulated
+from ssbrl.readers.roles import Columns
 from ssbrl.spaces import is_finite
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ import numpy as np
 
 from ssbrl.data import Transitions
 from ssbrl.io import archive
+from ssbrl.judges import Judge
 from ssbrl.models import Model
-from ssbrl.preferences import Judge
 from ssbrl.spaces import plain
 
 # Digests by id. Each value is held too, so that its id is not given to another.

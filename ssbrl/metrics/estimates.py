@@ -9,10 +9,10 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.aliases import Env, Floats
 from ssbrl.data import Transitions
+from ssbrl.estimation.measures import compare_log, evaluate_log
 from ssbrl.interaction.signature import signature_of
 from ssbrl.interaction.stream import check_single, labels_of
 from ssbrl.io.archive import digest
-from ssbrl.metrics.off_policy.measures import compare_log, evaluate_log
 from ssbrl.metrics.results import Comparison, Estimate, Evaluation
 from ssbrl.policies import PolicyLike
 from ssbrl.policies.playing import play

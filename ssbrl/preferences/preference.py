@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from ssbrl import checks
 from ssbrl.aliases import Floats, Ints
 from ssbrl.io.archive import PathLike, Savable, Tree
-from ssbrl.preferences.comparisons import MAX_OUTCOMES, Roles, read_comparisons
 from ssbrl.preferences.lottery import least_norm_lottery, lottery_ranges
 from ssbrl.preferences.posterior import PairPosterior, Results
 from ssbrl.preferences.relation import Comparator, asked_both_ways
+from ssbrl.readers.comparisons import MAX_OUTCOMES, Roles, read_comparisons
 from ssbrl.spaces import plain
 
 Labels: TypeAlias = Iterable[Hashable] | None

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ssbrl.io.archive import Tree
+from ssbrl.judges import Judge
 from ssbrl.metrics import exploitability
 from ssbrl.models import MarkovGame, OutcomeMDP
 from ssbrl.policies import Policy
-from ssbrl.preferences import Judge
 
 if TYPE_CHECKING:
     from ssbrl.training.agent import Agent

@@ -4,9 +4,9 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.data import Transitions
-from ssbrl.metrics.off_policy.estimators import check_estimable
-from ssbrl.metrics.off_policy.folds import score_folds
-from ssbrl.metrics.off_policy.steps import Steps
+from ssbrl.estimation.estimators import check_estimable
+from ssbrl.estimation.folds import score_folds
+from ssbrl.estimation.steps import Steps
 from ssbrl.metrics.results import CrossValidation
 from ssbrl.training.agent import Agent, untrained_copy
 from ssbrl.training.loop import train

@@ -8,8 +8,8 @@ from scipy import stats
 
 import ssbrl
 from ssbrl import Transitions, compare, cross_validate
-from ssbrl.metrics.off_policy.intervals import Linearised
-from tests.ssbrl.metrics.test_off_policy import Counting, bandit, width
+from ssbrl.estimation.intervals import Linearised
+from tests.ssbrl.estimation.test_off_policy import Counting, bandit, width
 
 
 class Fixed(ssbrl.BatchAgent):

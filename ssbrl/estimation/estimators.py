@@ -10,10 +10,10 @@ from typing import TypeAlias
 import numpy as np
 
 from ssbrl.aliases import Floats
-from ssbrl.metrics.off_policy.counted import CountedModel
-from ssbrl.metrics.off_policy.importance import ImportanceWeights
-from ssbrl.metrics.off_policy.intervals import FEWEST_EPISODES, Linearised
-from ssbrl.metrics.off_policy.steps import Steps
+from ssbrl.estimation.counted import CountedModel
+from ssbrl.estimation.importance import ImportanceWeights
+from ssbrl.estimation.intervals import FEWEST_EPISODES, Linearised
+from ssbrl.estimation.steps import Steps
 
 LEAST_SUPPORT, FULL_SUPPORT = 0.75, 0.95
 

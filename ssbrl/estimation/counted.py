@@ -15,9 +15,9 @@ import numpy as np
 from scipy import sparse
 
 from ssbrl.aliases import Bools, Floats, Ints
-from ssbrl.metrics.off_policy.chain import MarkovChain
-from ssbrl.metrics.off_policy.intervals import Linearised
-from ssbrl.metrics.off_policy.steps import Steps, ranks
+from ssbrl.estimation.chain import MarkovChain
+from ssbrl.estimation.intervals import Linearised
+from ssbrl.estimation.steps import Steps, ranks
 
 # Strata of choices, by how often the policy would have made them in the log's visits to the state.
 STRATA = np.array([1 / 4, 1, 4])

@@ -17,7 +17,7 @@ from ssbrl import checks
 from ssbrl.aliases import Floats, Ints
 from ssbrl.io.archive import PathLike, Tree, writable
 from ssbrl.io.tables import inert, last_row_start, parse_table, text_of, tidy
-from ssbrl.preferences.comparisons import SIDES, single_comparisons
+from ssbrl.readers.comparisons import SIDES, single_comparisons
 
 # An outcome, as it is remembered: the position of its label, or its features.
 Key: TypeAlias = int | tuple[float, ...]

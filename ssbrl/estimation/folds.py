@@ -11,11 +11,11 @@ from itertools import pairwise
 import numpy as np
 
 from ssbrl.aliases import Floats, Ints
-from ssbrl.metrics.off_policy.choices import Mixture, chances_at, mean_chances, members
-from ssbrl.metrics.off_policy.estimators import WeightedTables, estimators
-from ssbrl.metrics.off_policy.intervals import SHARES, Linearised
-from ssbrl.metrics.off_policy.margins import Endings
-from ssbrl.metrics.off_policy.steps import Steps
+from ssbrl.estimation.choices import Mixture, chances_at, mean_chances, members
+from ssbrl.estimation.estimators import WeightedTables, estimators
+from ssbrl.estimation.intervals import SHARES, Linearised
+from ssbrl.estimation.margins import Endings
+from ssbrl.estimation.steps import Steps
 from ssbrl.metrics.results import CrossValidation
 from ssbrl.policies import PolicyLike
 from ssbrl.preferences import PreferenceLike

@@ -8,11 +8,11 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.aliases import Floats
 from ssbrl.data import Transitions
-from ssbrl.metrics.off_policy.choices import chances_at, members, with_actions_of
-from ssbrl.metrics.off_policy.estimators import WeightedTables, estimators
-from ssbrl.metrics.off_policy.intervals import SHARES
-from ssbrl.metrics.off_policy.margins import Endings
-from ssbrl.metrics.off_policy.steps import Steps
+from ssbrl.estimation.choices import chances_at, members, with_actions_of
+from ssbrl.estimation.estimators import WeightedTables, estimators
+from ssbrl.estimation.intervals import SHARES
+from ssbrl.estimation.margins import Endings
+from ssbrl.estimation.steps import Steps
 from ssbrl.metrics.results import Comparison, Evaluation
 from ssbrl.policies import PolicyLike
 from ssbrl.preferences import PreferenceLike

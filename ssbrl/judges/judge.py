@@ -16,12 +16,12 @@ from numpy.typing import ArrayLike
 from ssbrl import checks
 from ssbrl.aliases import Floats
 from ssbrl.io.archive import PathLike, Tree
-from ssbrl.preferences.committee import Committee
+from ssbrl.judges.committee import Committee
+from ssbrl.judges.verdicts import Key, Verdicts
 from ssbrl.preferences.lottery import any_lottery
 from ssbrl.preferences.posterior import PairPosterior, Results, Search, most_useful
 from ssbrl.preferences.preference import Preference, outcome_count
 from ssbrl.preferences.relation import Comparator, Outcome
-from ssbrl.preferences.verdicts import Key, Verdicts
 
 Features: TypeAlias = Callable[[Outcome], ArrayLike]
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.aliases import Bools
-from ssbrl.data import roles
 from ssbrl.data.columns import Arguments, Column, UnfitColumnError, objects
-from ssbrl.data.roles import ROLES, STAND_INS, Columns, Places
 from ssbrl.io.archive import PathLike
 from ssbrl.io.tables import Table, are_missing, read_table, readings
+from ssbrl.readers import roles
+from ssbrl.readers.roles import ROLES, STAND_INS, Columns, Places
 
 Log = TypeVar("Log")
 

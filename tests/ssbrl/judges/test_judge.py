@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ssbrl import Judge, Preference
-from ssbrl.preferences import as_relation, committee, relation
+from ssbrl.judges import committee
+from ssbrl.preferences import as_relation, relation
 from ssbrl.preferences.posterior import PairPosterior, Results, most_useful
 
 

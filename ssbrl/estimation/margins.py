@@ -11,9 +11,9 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from ssbrl.aliases import Floats, Ints
-from ssbrl.metrics.off_policy.estimators import Estimator
-from ssbrl.metrics.off_policy.intervals import Linearised
-from ssbrl.metrics.off_policy.steps import Steps, ranks
+from ssbrl.estimation.estimators import Estimator
+from ssbrl.estimation.intervals import Linearised
+from ssbrl.estimation.steps import Steps, ranks
 from ssbrl.preferences import Preference, PreferenceLike, as_relation
 
 MOST_OUTCOMES = 2_000

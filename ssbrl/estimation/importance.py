@@ -7,8 +7,8 @@ and is fitted to the other half of the episodes. A poor fit widens the interval,
 import numpy as np
 
 from ssbrl.aliases import Floats
-from ssbrl.metrics.off_policy.intervals import Linearised
-from ssbrl.metrics.off_policy.steps import Steps
+from ssbrl.estimation.intervals import Linearised
+from ssbrl.estimation.steps import Steps
 from ssbrl.policies import one_hot
 
 MOST_QUADRATIC, MOST_LINEAR = 6, 50  # coordinates of an observation

@@ -1,0 +1,3 @@
+"""A costly, noisy judge: its file of verdicts, and its models of them."""
+
+from ssbrl.judges.judge import Judge

@@ -1,0 +1,1 @@
+"""Files and frames, read into the arguments of a log or into counts of comparisons."""
