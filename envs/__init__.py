@@ -9,13 +9,11 @@ from ssbrl.envs.ssb_reward import SSBReward
 from ssbrl.envs.with_outcomes import WithOutcomes
 
 
-def _register(
-    name: str, module: str, *, vector: str = "make_vector", limit: int | None = None
-) -> None:
+def _register(name: str, module: str, *, limit: int | None = None) -> None:
     gym.register(
         f"ssbrl/{name}-v0",
         entry_point=f"ssbrl.envs.{module}:{name}",
-        vector_entry_point=f"ssbrl.envs.{module}:{vector}",
+        vector_entry_point=f"ssbrl.envs.vector_env:{name}",
         max_episode_steps=limit,
     )
 
@@ -24,7 +22,7 @@ _register("GardnerDice", "gardner_dice")
 _register("Millionaire", "millionaire")
 _register("IntransitiveGrid", "intransitive_grid")
 _register("RaceAgainstTheClock", "race_against_the_clock")
-_register("GarnetMDP", "garnet", vector="make_mdp_vector", limit=200)
-_register("GarnetMG", "garnet", vector="make_game_vector", limit=200)
+_register("GarnetMDP", "garnet", limit=200)
+_register("GarnetMG", "garnet", limit=200)
 gym.register("ssbrl/Investment-v0", entry_point="ssbrl.envs.investment:Investment")
 gym.register("ssbrl/Pursuit-v0", entry_point="ssbrl.envs.pursuit:Pursuit", max_episode_steps=50)

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Iterator, Sequence, Sized
 
 from ssbrl import checks, plots
 from ssbrl.envs.model_env import ModelEnv
-from ssbrl.envs.vector_env import vector_entry_point
 from ssbrl.models import End, OutcomeMDP
 from ssbrl.preferences import Preference
 
@@ -57,6 +56,3 @@ class GardnerDice(ModelEnv):
 
 def _is_list(values: object) -> bool:
     return isinstance(values, Sized) and len(values) > 0
-
-
-make_vector = vector_entry_point(GardnerDice)

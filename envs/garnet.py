@@ -8,7 +8,6 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.aliases import Ints
 from ssbrl.envs.model_env import ModelEnv
-from ssbrl.envs.vector_env import vector_entry_point
 from ssbrl.models import MarkovGame
 from ssbrl.models.model import numbered_view
 from ssbrl.models.moves import Moves
@@ -111,7 +110,3 @@ def _distinct(rng: np.random.Generator, sizes: Ints, count: int) -> Ints:
     chosen = np.ascontiguousarray(chosen.T)
     chosen.sort(axis=1)
     return chosen
-
-
-make_mdp_vector = vector_entry_point(GarnetMDP)
-make_game_vector = vector_entry_point(GarnetMG)

@@ -5,7 +5,6 @@ from typing import Any
 
 from ssbrl import checks, plots
 from ssbrl.envs.model_env import ModelEnv
-from ssbrl.envs.vector_env import vector_entry_point
 from ssbrl.models import End, OutcomeMDP
 from ssbrl.preferences import Preference
 
@@ -57,6 +56,3 @@ class IntransitiveGrid(ModelEnv):
             colour = lit if (row, column) == here else plots.SKY
             plots.tile(ax, box, text if side > 1.2 else "", colour)
         self._caption(ax, state)
-
-
-make_vector = vector_entry_point(IntransitiveGrid)

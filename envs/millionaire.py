@@ -6,7 +6,6 @@ from typing import Any
 
 from ssbrl import checks, plots
 from ssbrl.envs.model_env import ModelEnv
-from ssbrl.envs.vector_env import vector_entry_point
 from ssbrl.models import End, OutcomeMDP
 from ssbrl.preferences import Preference
 
@@ -101,6 +100,3 @@ def failure_chance(question: int, lifelines: int) -> float:
         math.floor(1000 * slope * question / unaided + 1e-9) / 1000 for slope in LIFELINE_SLOPES
     ]
     return unaided * math.prod(factors[bit] for bit in range(3) if lifelines >> bit & 1)
-
-
-make_vector = vector_entry_point(Millionaire)

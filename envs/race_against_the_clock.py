@@ -10,7 +10,6 @@ from typing import Any
 
 from ssbrl import checks, plots
 from ssbrl.envs.model_env import ModelEnv
-from ssbrl.envs.vector_env import vector_entry_point
 from ssbrl.models import End, OutcomeMDP
 from ssbrl.preferences import Preference
 
@@ -110,6 +109,3 @@ def _available(state: Any) -> list[int]:
 def _entries(name: str, values: Sequence[float], high: float = math.inf) -> list[float]:
     listed = checks.finite_array(name, values, ndim=1).tolist()
     return [checks.number(f"Each entry of {name}", value, low=0, high=high) for value in listed]
-
-
-make_vector = vector_entry_point(RaceAgainstTheClock)

@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
@@ -22,14 +23,14 @@ class ModelVectorEnv(VectorEnv):
 
     def __init__(
         self,
-        make: Callable[..., ModelEnv],
+        make: Callable[..., Any],
         num_envs: int,
         *,
         max_episode_steps: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         **arguments: object,
     ) -> None:
-        env = make(**arguments)
+        env: ModelEnv = make(**arguments)
         self._env, self.model, self._sampler = env, env.model, sampler_of(env.model)
         self.num_envs = checks.whole_number("num_envs", num_envs)
         self.max_episode_steps, self._mode = None, AutoresetMode(autoreset_mode)
@@ -122,6 +123,8 @@ class ModelVectorEnv(VectorEnv):
         return {"final_obs": last, "_final_obs": ended, "final_info": info, "_final_info": ended}
 
 
-def vector_entry_point(make: Any) -> Callable[..., ModelVectorEnv]:
-    """Return what gym.make_vec calls. Stored specs name it, so it must stay where it is put."""
-    return partial(ModelVectorEnv, make)
+def __getattr__(name: str) -> Callable[..., ModelVectorEnv]:
+    """Return a built-in env's vector entry point. gym.make_vec tells it no id, only this name."""
+    if (spec := gym.registry.get(f"ssbrl/{name}-v0")) is None:
+        raise AttributeError(name)
+    return partial(ModelVectorEnv, load_env_creator(str(spec.entry_point)))

@@ -24,7 +24,7 @@ from ssbrl.io.classes import library_class, library_of
 from ssbrl.spaces import Names, plain
 
 FORMAT = "ssbrl"
-VERSION = 2
+VERSION = 3
 
 Tree: TypeAlias = dict[str, Any]
 PathLike: TypeAlias = str | os.PathLike[str]

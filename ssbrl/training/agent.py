@@ -3,7 +3,6 @@
 import copy
 import functools
 import inspect
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -68,7 +67,7 @@ class Agent(Savable):
         super().__init_subclass__(**options)
         if _is_ours(cls):
             return
-        if not _extends_a_learner(cls) and (taken := _HOOKS & {*vars(cls)}):
+        if taken := _HOOKS & {*vars(cls)}:
             raise ValueError(
                 f"{cls.__name__}.{min(taken)} would replace a method that ssbrl calls. Give it "
                 "another name. To change what is saved, override get_attributes and set_attributes."
@@ -136,10 +135,8 @@ class Agent(Savable):
         # Only `untrained_copy` needs them.
         state["arguments"] = None if faults or self._constructor_arguments is None else arguments
         attributes, faults = self._as_tree(self.get_attributes())
-        for fault in faults:
-            if not _extends_a_learner(type(self)):
-                raise ValueError(fault)
-            warnings.warn(f"{fault} Until then it is left out.", RuntimeWarning, stacklevel=1)
+        if faults:
+            raise ValueError(faults[0])
         return state | {"attributes": attributes}
 
     def set_state(self, state: Tree) -> None:
@@ -219,11 +216,6 @@ def _is_ours(kind: type) -> bool:
 
 def _our_base(kind: type[Agent]) -> type[Agent]:
     return next(filter(_is_ours, kind.__mro__))
-
-
-def _extends_a_learner(kind: type[Agent]) -> bool:
-    """Such a class may predate the rules for a user's agent, so they cannot refuse it."""
-    return not _our_base(kind).__module__.startswith(__package__)
 
 
 def _values_of(tree: Tree) -> Tree:

@@ -1,7 +1,7 @@
 """What `train` asks of an agent: to start a Run, which it then advances a chunk at a time."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from ssbrl.io.archive import Tree
 from ssbrl.judges import Judge
@@ -9,10 +9,18 @@ from ssbrl.metrics import exploitability
 from ssbrl.models import MarkovGame, OutcomeMDP
 from ssbrl.policies import Policy
 
-if TYPE_CHECKING:
-    from ssbrl.training.agent import Agent
-
 Row: TypeAlias = dict[str, Any]
+
+
+class Learner(Protocol):
+    """What every Run needs of its agent."""
+
+    preference: Any
+
+    @property
+    def policy(self) -> Any: ...
+
+    def forget_policies(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,7 @@ class Run:
     compiled = False
     verdict: str | None = None  # set to end the run early, as in "converged"
 
-    def __init__(self, agent: "Agent", budget: int, model: OutcomeMDP | MarkovGame | None) -> None:
+    def __init__(self, agent: Learner, budget: int, model: OutcomeMDP | MarkovGame | None) -> None:
         self.agent, self.budget, self.model = agent, budget, model
         self.done = 0
 

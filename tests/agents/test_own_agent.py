@@ -278,19 +278,22 @@ def test_everyday_names_are_free_for_attributes():
     ssbrl.check_agent(Ridge, gym.make("ssbrl/GarnetMDP-v0"), steps=50)
 
 
-def test_a_learners_subclass_resumes_without_what_cannot_be_saved(tmp_path):
+def test_a_learners_subclass_resumes_once_it_leaves_out_what_cannot_be_saved(tmp_path):
     class Logged(ssbrl.QLearning, Generic[TypeVar("T")]):
         def __init__(self, env):
             super().__init__(env)
             self.lines = io.StringIO()
 
-    env = gym.make("ssbrl/GardnerDice-v0")
+    class Tidy(Logged):
+        def get_attributes(self):
+            return super().get_attributes() | {"lines": None}
+
+    env, path = gym.make("ssbrl/GardnerDice-v0"), tmp_path / "run"
+    with pytest.raises(ValueError, match="Cannot save Logged.lines"):
+        ssbrl.train(Logged[int](env), env, steps=50, checkpoint=path)
     ssbrl.train(whole := ssbrl.QLearning(env), env, steps=100, seed=0)
     for steps in (50, 100):
-        with pytest.warns(RuntimeWarning, match="Logged.lines.*left out"):
-            ssbrl.train(
-                agent := Logged[int](env), env, steps=steps, seed=0, checkpoint=tmp_path / "run"
-            )
+        ssbrl.train(agent := Tidy(env), env, steps=steps, seed=0, checkpoint=path)
     assert agent.q.tolist() == whole.q.tolist()
 
 

@@ -244,21 +244,7 @@ def test_a_subclass_may_describe_and_draw_its_own_states():
     assert (Blank(model, render_mode="rgb_array").render() == 255).all()
 
 
-@pytest.mark.parametrize(
-    ("name", "module", "vector"),
-    [
-        ("GardnerDice", "gardner_dice", "make_vector"),
-        ("Millionaire", "millionaire", "make_vector"),
-        ("IntransitiveGrid", "intransitive_grid", "make_vector"),
-        ("RaceAgainstTheClock", "race_against_the_clock", "make_vector"),
-        ("GarnetMDP", "garnet", "make_mdp_vector"),
-        ("GarnetMG", "garnet", "make_game_vector"),
-    ],
-)
-def test_a_spec_that_the_first_release_stored_still_builds_its_envs(name, module, vector):
-    spec = gym.envs.registration.EnvSpec(
-        f"ssbrl/{name}-v0",
-        f"ssbrl.envs.{module}:{name}",
-        vector_entry_point=f"ssbrl.envs.{module}:{vector}",
-    )
-    assert gym.make_vec(spec, 2).single_observation_space == gym.make(spec).observation_space
+@pytest.mark.parametrize("name", FINITE)
+def test_a_stored_spec_builds_its_vector_env(name):
+    spec = gym.envs.registration.EnvSpec.from_json(gym.spec(name).to_json())
+    assert gym.make_vec(spec, 2).model.fingerprint() == gym.make(spec).unwrapped.model.fingerprint()
