@@ -1,0 +1,104 @@
+"""A logger's chance of each action: a logistic regression, and boosted trees on what it leaves."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from ssbrl.aliases import Bools, Floats, Ints
+from ssbrl.io.archive import Savable, Tree
+from ssbrl.regression.boosting import boost
+from ssbrl.regression.design import Design, affordable_rows
+from ssbrl.regression.folds import validation_rows
+from ssbrl.regression.predictors import Blend, LinearPredictor, Predictor
+
+PRIOR_VARIANCES = (1e-4, 3e-3, 0.1, 3.0)  # of a coefficient: scikit-learn's C
+PRIOR_COUNT = 0.5  # of an action that was never taken
+ILLEGAL = -50.0  # a logit that stands for minus infinity
+
+
+@dataclass
+class Propensities(Savable):
+    """A function from points, and their masks if any, to the chances [n, actions]."""
+
+    logits: Predictor
+
+    def __call__(self, points: Floats, masks: Bools | None = None) -> Floats:
+        return softmax(_masked(self.logits(points), masks, -np.inf), axis=1)
+
+    def get_settings(self) -> Tree:
+        return {"logits": self.logits}
+
+
+def fit_propensities(
+    points: Floats,
+    is_category: Bools,
+    actions: Ints,
+    n_actions: int,
+    *,
+    masks: Bools | None = None,
+    episodes: Ints | None = None,
+    seed: int = 0,
+) -> Propensities:
+    """Return a predictor of the logger's chances. They are not clipped, and can be tiny.
+
+    masks: [n, n_actions], the actions that were on offer.
+    episodes: each row's episode, as for `fit_mean`.
+    """
+    is_held = validation_rows(len(points), episodes, seed)
+    linear = _logistic(points, is_category, actions, n_actions, is_held)
+    if (actions == actions[0]).all():
+        return Propensities(linear)
+    trees = boost(
+        points,
+        is_category,
+        is_held,
+        # The penalty keeps a leaf from leaping where an action is rare.
+        {"objective": "multiclass", "num_class": n_actions, "lambda_l2": 5.0},
+        label=actions,
+        init_score=_masked(linear(points), masks, ILLEGAL),
+    )
+    return Propensities(linear if trees is None else Blend([linear, trees], [1.0, 1.0]))
+
+
+def _logistic(
+    points: Floats, is_category: Bools, actions: Ints, n_actions: int, is_held: Bools
+) -> Predictor:
+    """Relax the penalty while the held rows gain by it, and then fit all the rows."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    design = Design.of(points, is_category)
+    rows = affordable_rows(len(points), design.width)
+    matrix, actions, is_held = design(points[rows]), actions[rows], is_held[rows]
+    coefficients = np.zeros((design.width, n_actions))
+    coefficients[0] = np.log(np.bincount(actions, minlength=n_actions) + PRIOR_COUNT)
+    coefficients[0] -= np.log(len(actions))
+    if len(np.unique(actions[~is_held])) < 2 or not is_held.any():
+        return LinearPredictor(design, coefficients)
+
+    def fitted(rows: Bools, variance: float) -> Floats:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # The held rows judge the result.
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            model = LogisticRegression(C=variance, tol=1e-3).fit(matrix[rows], actions[rows])
+        found = model.coef_.T.copy()
+        found[0] += model.intercept_
+        found = np.hstack([-found, found]) / 2 if len(model.classes_) == 2 else found
+        result = coefficients.copy()
+        result[:, model.classes_] = found
+        return result
+
+    best_loss, best_variance = np.inf, PRIOR_VARIANCES[0]
+    for variance in PRIOR_VARIANCES:
+        logs = log_softmax(matrix[is_held] @ fitted(~is_held, variance), axis=1)
+        if (loss := -logs[np.arange(len(logs)), actions[is_held]].mean()) >= best_loss:
+            break
+        best_loss, best_variance = loss, variance
+    return LinearPredictor(design, fitted(slice(None), best_variance))
+
+
+def _masked(logits: Floats, masks: Bools | None, illegal: float) -> Floats:
+    logits = logits - logits.max(axis=1, keepdims=True)
+    return logits if masks is None else np.where(masks, logits, illegal)
