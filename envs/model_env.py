@@ -37,8 +37,7 @@ class ModelEnv(Env):
     def __init__(self, model: OutcomeMDP | MarkovGame, *, render_mode: str | None = None) -> None:
         if not isinstance(model, OutcomeMDP | MarkovGame):
             raise ValueError(f"ModelEnv takes an OutcomeMDP or a MarkovGame, not {model!r}.")
-        model.follow_edits()
-        self.model, self._moves = model, model.moves
+        self.model = model
         self.render_mode = checks.one_of("render_mode", render_mode, (None, "ansi", "rgb_array"))
         self.players = model.players if isinstance(model, MarkovGame) else 1
         if isinstance(model, OutcomeMDP):
@@ -58,12 +57,6 @@ class ModelEnv(Env):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
         """Return a start's observation and info. seed fixes the draws; options are unused."""
         super().reset(seed=None if seed is None else checks.optional_seed(seed))
-        if seed is not None:  # Looking for edits takes too long to do in every episode.
-            self.model.follow_edits()
-        if self._moves is not self.model.moves:
-            self._moves = self.model.moves
-            for name in ("mask_tables", "_tables"):
-                vars(self).pop(name, None)
         start_row = self.model.n_states * self._width
         _, _, self._state, observation, _, self._is_over = self._draw(start_row)
         return self.observation_index.element(observation), self._info()

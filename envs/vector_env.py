@@ -55,9 +55,6 @@ class ModelVectorEnv(VectorEnv):
             given = [each for each in seed if each is not None]
             seed = int(np.random.SeedSequence(given).generate_state(1)[0]) if given else None
         super().reset(seed=checks.optional_seed(seed))
-        if seed is not None:  # As one env does, take up any edits to the model.
-            self._env.reset(seed=seed)
-            self._sampler = sampler_of(self.model)
         chosen = np.array((options or {}).get("reset_mask", np.ones(self.num_envs)), dtype=bool)
         self._ended = ~chosen if self._ended is None else self._ended & ~chosen
         self._restart(chosen)
