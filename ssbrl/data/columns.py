@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Floats, Ints, Space
+from ssbrl.readers.roles import UnfitColumnError
 from ssbrl.spaces import Index, Names, is_finite, plain
 
 # A row for each transition: numbers [n, ...], or names [n] as objects.
@@ -27,17 +28,6 @@ USES = {
     "opponent_space": (("opponent_actions",), MASKS[1]),
 }
 SPACES = tuple(USES)
-
-
-class UnfitColumnError(ValueError):
-    """An optional column cannot play its role. A reader may name the line, or do without it."""
-
-    def __init__(self, name: str, row: int | None, rule: str) -> None:
-        super().__init__(name, row, rule)
-        self.name, self.row, self.rule = name, row, rule
-
-    def __str__(self) -> str:
-        return f"In {self.name}{'' if self.row is None else [self.row]}: {self.rule}."
 
 
 def column(name: str, values: ArrayLike, length: int) -> Column:

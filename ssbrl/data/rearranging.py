@@ -8,7 +8,7 @@ from gymnasium import spaces
 from ssbrl.aliases import Ints, Space
 from ssbrl.data.columns import MASKS, SPACES, USES, Arguments, Column, as_column, numbered, objects
 from ssbrl.io.archive import Tree
-from ssbrl.readers.roles import ROLES
+from ssbrl.readers.layout import ARGUMENTS
 from ssbrl.spaces import Index, is_finite
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def frame_of(arguments: Arguments) -> "pd.DataFrame":
     import pandas as pd
 
     columns: dict[str, Column] = {}
-    for title, name in ROLES.items():
+    for title, name in ARGUMENTS.items():
         if not isinstance(values := arguments[name], np.ndarray):
             continue
         if values.ndim == 2 and title.endswith("observation"):

@@ -8,7 +8,7 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.aliases import Ints
-from ssbrl.data import rearranging
+from ssbrl.data import minari, rearranging
 from ssbrl.data.checked_log import CheckedLog
 from ssbrl.data.columns import SPACES
 from ssbrl.data.tally import Coverage, Tally, coverage_of, tally_of
@@ -17,8 +17,8 @@ from ssbrl.io import archive
 from ssbrl.io.tables import Table
 from ssbrl.policies import TabularPolicy
 from ssbrl.preferences.preference import positions_among
-from ssbrl.readers import minari, tabulated
-from ssbrl.readers.roles import Columns
+from ssbrl.readers import logs
+from ssbrl.readers.roles import Titles
 from ssbrl.spaces import is_finite
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Transitions(CheckedLog, archive.Savable):
 
     @classmethod
     def read(
-        cls, path: archive.PathLike, *, columns: Columns = None, same_start: bool = False
+        cls, path: archive.PathLike, *, columns: Titles = None, same_start: bool = False
     ) -> Self:
         """Return the log in a CSV file or, if its name ends in .parquet, a Parquet file.
 
@@ -70,12 +70,12 @@ class Transitions(CheckedLog, archive.Savable):
             observation, and None leaves an optional column unread.
         same_start: as in the constructor.
         """
-        table = tabulated.table_in(path, columns)
-        return tabulated.log_in(table, columns, partial(cls, same_start=same_start))
+        table = logs.table_in(path, columns)
+        return logs.log_in(table, columns, partial(cls, same_start=same_start))
 
     @classmethod
     def from_frame(
-        cls, df: "pd.DataFrame", *, columns: Columns = None, same_start: bool = False
+        cls, df: "pd.DataFrame", *, columns: Titles = None, same_start: bool = False
     ) -> Self:
         """Return the log in a pandas DataFrame, whose values keep their types.
 
@@ -87,7 +87,7 @@ class Transitions(CheckedLog, archive.Savable):
         >>> ssbrl.Transitions.from_frame(df, columns={"observation": "state"}).next_observations
         array([1])
         """
-        return tabulated.log_in(Table.of_frame(df), columns, partial(cls, same_start=same_start))
+        return logs.log_in(Table.of_frame(df), columns, partial(cls, same_start=same_start))
 
     @classmethod
     def from_minari(cls, dataset: "MinariDataset | str", *, players: int | None = None) -> Self:

@@ -1,160 +1,98 @@
-"""Which of a table's columns plays each role in a log."""
+"""Which of a table's columns plays each role, in a log or in a file of comparisons."""
 
-import warnings
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from itertools import count, takewhile
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from ssbrl import checks
 from ssbrl.io.tables import Table
 
-Columns: TypeAlias = Mapping[str, Hashable | Sequence[Hashable]] | None
+# What a user passes as columns=: for each role a title, a list of titles, or None to decline it.
+Titles: TypeAlias = Mapping[str, Hashable | Iterable[Hashable]] | None
+Given: TypeAlias = dict[str, list[Hashable]]
 Places: TypeAlias = dict[str, list[int]]
 
-# Each role, with the argument of Transitions that it fills.
-ROLES = {
-    "episode": "episodes",
-    "observation": "observations",
-    "action": "actions",
-    "opponent_action": "opponent_actions",
-    "reward": "rewards",
-    "next_observation": "next_observations",
-    "terminated": "terminated",
-    "outcome": "outcomes",
-    "probability": "probabilities",
-}
-REQUIRED = ("observation", "action", "reward", "next_observation")
-STAND_INS = {"reward": "outcome", "next_observation": "episode"}
-# Words that a table may well use for something else.
-COMMON_WORDS = ("episode", "outcome", "probability")
-# To pass over one of these in silence would change what is learnt.
-_NEAR_MISSES = {
-    "terminated": ("done", "dones", "terminal", "terminals", "is_terminal", "terminations"),
-    "opponent_action": ("opponent_actions",),
-    "reward": ("rewards",),
-    "next_observation": ("next_observations", "next_obs", "next_state"),
-}
-_GLANCE = 100  # rows, which rule most columns out as flags
+
+class UnfitColumnError(ValueError):
+    """An optional column cannot play its role. A reader may name the line, or do without it."""
+
+    def __init__(self, name: str, row: int | None, rule: str) -> None:
+        super().__init__(name, row, rule)
+        self.name, self.row, self.rule = name, row, rule
+
+    def __str__(self) -> str:
+        return f"In {self.name}{'' if self.row is None else [self.row]}: {self.rule}."
 
 
-def names_of(columns: Columns) -> dict[str, list[Hashable]]:
-    """Return the names of each role's columns."""
-    if not isinstance(columns, Mapping | None):
-        raise ValueError(
-            f'columns must map roles to column names, as in {{"observation": "state"}}, but got '
-            f"{columns!r}."
-        )
-    wanted: dict[str, list[Hashable]] = {role: [role] for role in ROLES}
-    for role, given in (columns or {}).items():
-        checks.one_of("Each role in columns", role, ROLES)
-        if isinstance(given, Iterable) and not isinstance(given, str):
-            wanted[role] = list(given)
-        else:
-            wanted[role] = [] if given is None else [given]
-        if len(wanted[role]) > 1 and not role.endswith("observation"):
-            raise ValueError(f"Only observations take a list of columns, but {role} got {given!r}.")
-    return wanted
+@dataclass(frozen=True)
+class Roles:
+    """The roles that columns play in one kind of table."""
 
+    command: str  # the one that reads such tables
+    titles: Mapping[str, tuple[str, ...]]  # by which each role's column is known, unless mapped
+    exclusive: Collection[str]  # roles of which one column cannot play two
+    several: Collection[str] = ()  # roles that take a list of columns
 
-def places_of(table: Table, columns: Columns) -> Places:
-    """Return where each role's columns are. A role that has none, and needs none, is left out."""
-    wanted, given = names_of(columns), columns or {}
-    if "observation" not in given and table.find("observation") is None:
-        parts = takewhile(
-            lambda name: table.find(name) is not None, map("observation_{}".format, count())
-        )
-        wanted["observation"] = [*parts] or ["observation"]
-    following: list[Hashable] = [f"next_{name}" for name in wanted["observation"]]
-    if "next_observation" not in given and (
-        len(following) > 1 or table.find("next_observation") is None
-    ):
-        wanted["next_observation"] = following
-
-    places: Places = {}
-    absent: dict[str, Hashable] = {}
-    for role in sorted(ROLES, key=COMMON_WORDS.__contains__):
-        is_guess = role in COMMON_WORDS and role not in given
-        try:
-            found = [table.find(name) for name in wanted[role]]
-        except ValueError as error:  # Several columns have that name.
-            if not is_guess:
-                raise
-            warn_of_unfit(role, error)
-            continue
-        if None in found:
-            absent[role] = wanted[role][found.index(None)]
-        is_taken = is_guess and any(found[0] in each for each in places.values())
-        if not is_taken and (present := [place for place in found if place is not None]):
-            places[role] = present
-
-    needed = [role for role in REQUIRED if STAND_INS.get(role) not in places]
-    if lacking := [role for role in absent if role in (*needed, *given, *places)]:
-        raise ValueError(_lack(table, {role: absent[role] for role in lacking}))
-    for role in needed:
-        if role not in places:
-            raise ValueError(f"A log needs a column for {role}, but got {given[role]!r}.")
-    for role in absent:
-        _refuse_near_misses(table, role)
-    if len(places.get("next_observation", places["observation"])) != len(places["observation"]):
-        raise ValueError(
-            f"observation and next_observation need as many columns as each other, but got "
-            f"{wanted['observation']} and {wanted['next_observation']}."
-        )
-    return places
-
-
-def warn_of_unfit(role: str, reason: object) -> None:
-    warnings.warn(
-        f"The column {role!r} was ignored, as it does not fit that role. {reason} If it means "
-        f"something else, pass {_option(role, None)}.",
-        stacklevel=2,
-    )
-
-
-def warn_of_unused_flags(table: Table, places: Places) -> None:
-    """Name the columns that may mark where episodes end, in a table with no `terminated`."""
-    used, titles = {place for each in places.values() for place in each}, []
-    top = replace(table, columns=[column[:_GLANCE] for column in table.columns])
-    for place, title in enumerate(table.header):
-        if place not in used and title != "":
-            with suppress(ValueError):
-                top.flags(place), table.flags(place)
-                titles.append(title)
-    if titles:
-        warnings.warn(
-            f"{table.source} has no column 'terminated', but has unused flags in "
-            f"{checks.listing(titles)}. If one is true where an episode ends, pass "
-            f"{_option('terminated', 'NAME')}; if it is false there, add its opposite as "
-            f"'terminated'. If none marks the ends, pass {_option('terminated', None)}.",
-            stacklevel=2,
-        )
-
-
-def _lack(table: Table, names: Mapping[str, Hashable]) -> str:
-    """Return the message for a table that has none of the names of these roles."""
-    lacking = " or ".join(
-        repr(name) if name == role else f"{name!r} (for {role})" for role, name in names.items()
-    )
-    message = (
-        f"{table.source} has no column {lacking}, only {checks.listing(table.header, most=50)}. "
-        f"Add it, or say which to use: {_option(next(iter(names)), 'NAME')}."
-    )
-    spared = (
-        f" With a column {STAND_INS[x]!r}, a log needs no {x}." for x in names if x in STAND_INS
-    )
-    return message + "".join(spared)
-
-
-def _refuse_near_misses(table: Table, role: str) -> None:
-    for name in _NEAR_MISSES.get(role, ()):
-        if table.find(name) is not None:
+    def given(self, columns: Titles) -> Given:
+        """Return the titles that the user gave to roles, with none for a role that is declined."""
+        if not isinstance(columns, Mapping | None):
+            example = {next(iter(self.titles)): "NAME"}
             raise ValueError(
-                f"{table.source} has no column {role!r}, but has {name!r}. If that means the "
-                f"same, pass {_option(role, name)}. If not, pass {_option(role, None)}."
+                f"columns must map roles to column names, as in {example}, but got {columns!r}."
             )
+        given: Given = {}
+        for role, titles in (columns or {}).items():
+            checks.one_of("Each role in columns", role, self.titles)
+            if isinstance(titles, Iterable) and not isinstance(titles, str):
+                given[role] = list(titles)
+            else:
+                given[role] = [] if titles is None else [titles]
+            if len(given[role]) > 1 and role not in self.several:
+                raise ValueError(f"{role} takes one column, but got {titles!r}.")
+        return given
 
+    def sought(self, given: Given) -> list[str]:
+        """Return the titles by which a file's header is told from the lines above it."""
+        return [str(title) for titles in {**self.titles, **given}.values() for title in titles]
 
-def _option(role: str, name: str | None) -> str:
-    return f"columns={ {role: name} } (to ssbrl fit, --column {role}={name or ''})"
+    def places(self, table: Table, given: Given) -> Places:
+        """Return where each role's columns are. One that has none, or is declined, is left out."""
+        places: Places = {}
+        for role, titles in given.items():
+            for title in titles:
+                place = self.place(table, role, title)
+                if self._is_taken(place, role, places):
+                    raise ValueError(f"The column {title!r} is given twice. Give it one role.")
+                places.setdefault(role, []).append(place)
+        for role, usual in self.titles.items():
+            for found in map(table.find, () if role in given else usual):
+                if found is not None and not self._is_taken(found, role, places):
+                    places.setdefault(role, [found])
+        return places
+
+    def place(self, table: Table, role: str, title: Hashable) -> int:
+        """Return where a column is that must be there."""
+        if (place := table.find(title)) is None:
+            raise ValueError(self.lack(table, {role: title}))
+        return place
+
+    def lack(self, table: Table, titles: Mapping[str, Hashable]) -> str:
+        """Return the message for a table that has none of these roles' titles."""
+        lacking = " or ".join(
+            repr(title) if title == role else f"{title!r} (for {role})"
+            for role, title in titles.items()
+        )
+        return (
+            f"{table.source} has no column {lacking}, only "
+            f"{checks.listing(table.header, most=50)}. Add it, or say which to use: "
+            f"{self.option(next(iter(titles)), 'NAME')}."
+        )
+
+    def option(self, role: str, title: Hashable) -> str:
+        """Return how to map a role to a column or, with None, to decline it."""
+        flag = f"--column {role}={'' if title is None else title}"
+        return f"columns={ {role: title} } (to ssbrl {self.command}, {flag})"
+
+    def _is_taken(self, place: int, role: str, places: Places) -> bool:
+        rivals = self.exclusive if role in self.exclusive else ()
+        return any(place in places.get(rival, ()) for rival in rivals)

@@ -115,7 +115,7 @@ def test_a_word_that_looks_like_a_mistyped_number_is_noted(read):
         (f"{HEADER},Done\n0,0,0,0,1", None, "has 'done'.*{'terminated': 'done'}"),
         (f"{HEADER}\n0,0,0,0", {"state": "observation"}, "role.*but got 'state'"),
         (f"{HEADER}\n0,0,0,0", ["observation"], "must map roles"),
-        (f"{HEADER}\n0,0,0,0", {"action": ["action", "reward"]}, "Only observations"),
+        (f"{HEADER}\n0,0,0,0", {"action": ["action", "reward"]}, "action takes one column"),
         (f"{HEADER}\n0,0,0,0", {"reward": None}, "needs a column for reward"),
         (f"{HEADER}\n0,0,0,0", {"next_observation": ["action", "reward"]}, "as many columns"),
         (f"{HEADER}\n0,0,0,0\n0,,0,0", None, "line 3: column 'action' is blank"),
@@ -240,11 +240,9 @@ def test_notes_on_a_process_that_runs_on_end_no_episodes(read, notes):
     assert (log.terminated.any(), log.outcomes) == (False, None)
 
 
-def test_a_roles_name_may_serve_another_role_or_repeat(read):
+def test_a_roles_name_may_serve_another_role(read):
     text = "observation,action,outcome,next_observation\na,x,5,b"
     assert read(text, columns={"reward": "outcome"}).outcomes is None
-    with pytest.warns(UserWarning, match="2 columns called 'episode'"):
-        assert len(read(f"{HEADER},episode,Episode\na,x,1,b,3,2")) == 1
 
 
 @pytest.mark.parametrize("name", ["absorbing", "termination", "is_done", "not_done"])

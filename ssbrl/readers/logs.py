@@ -5,30 +5,31 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ssbrl import checks
 from ssbrl.aliases import Bools
-from ssbrl.data.columns import Arguments, Column, UnfitColumnError, objects
 from ssbrl.io.archive import PathLike
 from ssbrl.io.tables import Table, are_missing, read_table, readings
-from ssbrl.readers import roles
-from ssbrl.readers.roles import ROLES, STAND_INS, Columns, Places
+from ssbrl.readers import layout
+from ssbrl.readers.layout import ARGUMENTS, LOG, STAND_INS
+from ssbrl.readers.roles import Places, Titles, UnfitColumnError
 
 Log = TypeVar("Log")
+Column: TypeAlias = NDArray[Any]
+Arguments: TypeAlias = dict[str, Any]
 
 # Padded with zeros, too long for a float to keep apart, or a percentage: a name, however numeric.
 _NAME = re.compile(r"\n[-+]?(?:0\d+|\d{16,})(?=\n)|%\n")
 
 
-def table_in(path: PathLike, columns: Columns) -> Table:
+def table_in(path: PathLike, columns: Titles) -> Table:
     """Return the table in a CSV or Parquet file."""
     if not str(path).lower().endswith((".parquet", ".pq")):
-        return read_table(
-            path, [str(x) for names in roles.names_of(columns).values() for x in names]
-        )
+        return read_table(path, LOG.sought(LOG.given(columns)))
     import pandas as pd
 
     arrow = checks.optional_library("pyarrow", "parquet")
@@ -43,26 +44,27 @@ def table_in(path: PathLike, columns: Columns) -> Table:
     return replace(Table.of_frame(frame), source=str(path), where=lambda row: f"{path}, row {row}")
 
 
-def log_in(table: Table, columns: Columns, build: Callable[..., Log]) -> Log:
+def log_in(table: Table, columns: Titles, build: Callable[..., Log]) -> Log:
     """Return build(**arguments), less any column that was only guessed at and does not fit."""
-    places, given = roles.places_of(table, columns), columns or {}
+    given = LOG.given(columns)
+    places = layout.places_of(table, given)
     needed = {*given, *(other for role, other in STAND_INS.items() if role not in places)}
     while True:
         try:
             log = build(**_arguments(table, places))
             break
         except UnfitColumnError as error:
-            role = next(role for role, name in ROLES.items() if name == error.name)
+            role = next(role for role, name in ARGUMENTS.items() if name == error.name)
             reason = str(error.__cause__ or "")
             if not reason:
                 place = table.source if error.row is None else table.where(error.row)
                 reason = f"{place}, column {table.header[places[role][0]]!r}: {error.rule}."
             if role in needed:
                 raise ValueError(reason) from None
-            roles.warn_of_unfit(role, reason)
+            layout.warn_of_unfit(role, reason)
             del places[role]
     if "terminated" not in places and "terminated" not in given:
-        roles.warn_of_unused_flags(table, places)
+        layout.warn_of_unused_flags(table, places)
     return log
 
 
@@ -74,10 +76,10 @@ def _arguments(table: Table, places: Places) -> Arguments:
     for role, read in _READERS.items():
         try:
             if role in places:
-                arguments[ROLES[role]] = read(table, places[role])
+                arguments[ARGUMENTS[role]] = read(table, places[role])
         except ValueError as error:
-            if role in roles.COMMON_WORDS:
-                raise UnfitColumnError(ROLES[role], None, "") from error
+            if role in layout.COMMON_WORDS:
+                raise UnfitColumnError(ARGUMENTS[role], None, "") from error
             raise
     if "terminated" in places:
         arguments["terminated"] = ended = table.flags(*places["terminated"])
@@ -114,7 +116,9 @@ def _outcomes(table: Table, places: Sequence[int]) -> Column:
     labels = cells[:, 0].astype(object)
     labels[is_gap[:, 0]] = None
     # Parquet hands back a tuple as an array.
-    return objects([tuple(x.tolist()) if isinstance(x, np.ndarray) else x for x in labels])
+    return np.fromiter(
+        (tuple(x.tolist()) if isinstance(x, np.ndarray) else x for x in labels), object
+    )
 
 
 _READERS: dict[str, Callable[[Table, Sequence[int]], Column]] = {
