@@ -11,20 +11,16 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
+from ssbrl.agents.deep import q_network
 from ssbrl.agents.deep.backups import Backups
 from ssbrl.agents.deep.merged_log import MergedLog
-from ssbrl.agents.deep.q_network import QNetwork
 from ssbrl.data.columns import check_loggable
 from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
 from ssbrl.policies import Policy
-from ssbrl.policies.minimax import action_counts
-from ssbrl.policies.minimax_network import (
-    FeatureFunction,
-    MinimaxNetworkPolicy,
-    check_width,
-    encoded,
-)
+from ssbrl.policies.minimax import MinimaxPolicy
+from ssbrl.policies.network import Network
+from ssbrl.policies.q_functions import FeatureFunction, NetworkQ, action_counts, encoded
 from ssbrl.spaces import digits, is_finite
 from ssbrl.training.batch import Batch, BatchAgent
 from ssbrl.training.registry import built_in
@@ -81,7 +77,7 @@ class DeepMinimax(BatchAgent):
         self._hidden = tuple(checks.whole_number("A width in hidden", each) for each in hidden)
         self._learning_rate = checks.number("learning_rate", learning_rate, low=0, above=True)
         self._updates = checks.whole_number("updates", updates)
-        self._network: QNetwork | None = None
+        self._network: Network | None = None
         self._in_turns = False
 
     def fit(self, log: Batch) -> Iterator[Row]:
@@ -89,17 +85,16 @@ class DeepMinimax(BatchAgent):
         merged = MergedLog.of(log, self._sizes)
         features = encoded(self._features, self.observation_space, merged.states)
         if self._network is None:
-            self._network = QNetwork.drawn(features, self._hidden, self._sizes, self.rng)
+            self._network = q_network.drawn(features, self._hidden, self._sizes, self.rng)
         elif not self.fit_state:
-            check_width(self._network.plain(self._sizes), features)
-            self._network = self._network.for_features(features)
+            self._network = q_network.for_features(self._network, features)
         self.fit_state["is_scaled"], self._in_turns = True, merged.is_in_turns()
         backups = Backups(merged, features, self.discount)
         while True:
             self._network, error = self._iterated(self._network, backups)
             yield {"residual": error}
 
-    def _iterated(self, network: QNetwork, backups: Backups) -> tuple[QNetwork, float]:
+    def _iterated(self, network: Network, backups: Backups) -> tuple[Network, float]:
         """Return a new network after an iteration of backups, and its typical error in the last."""
         from ssbrl.agents.deep.regression import Regression, learning_on_one_thread
 
@@ -107,11 +102,10 @@ class DeepMinimax(BatchAgent):
         with learning_on_one_thread():
             for updates in np.array_split(range(self._updates), min(BACKUPS, self._updates)):
                 batches = backups.batches(network, len(updates), self.rng)
-                if regression is None:  # Targets of about 1 suit Adam, whatever the rewards' unit.
+                if regression is None:
                     unit = math.sqrt(np.mean([x.weights @ x.targets**2 for x in batches]))
-                    network = network.in_unit(unit or network.unit, self._sizes)
                     regression = Regression(
-                        network, self._sizes, self._learning_rate, self._updates
+                        network, self._sizes, unit or 1.0, self._learning_rate, self._updates
                     )
                 errors = [regression.update(batch) for batch in batches]
                 network = regression.network()
@@ -126,23 +120,21 @@ class DeepMinimax(BatchAgent):
         return super().start_run(source, plan)
 
     def make_policy(self, player: int) -> Policy:
-        network = self._network and self._network.plain(self._sizes)._asdict()
-        problem = (self.observation_space, self._seats)
-        return MinimaxNetworkPolicy(
-            self._features, network, *problem, player=player, in_turns=self._in_turns
-        )
+        network = self._network and self._network.saved
+        q = NetworkQ(self._features, network, self.observation_space, self._seats)
+        return MinimaxPolicy(q, player=player, in_turns=self._in_turns)
 
     def get_settings(self) -> Tree:
         names = ("features", "hidden", "learning_rate", "updates")
         return super().get_settings() | {name: getattr(self, f"_{name}") for name in names}
 
     def get_state(self) -> Tree:
-        network = self._network and self._network._asdict()
+        network = self._network and self._network.saved
         return super().get_state() | {"network": network, "in_turns": self._in_turns}
 
     def set_state(self, state: Tree) -> None:
         super().set_state(state)
-        self._network = state["network"] and QNetwork(**state["network"])
+        self._network = state["network"] and q_network.restored(state["network"], self._sizes)
         self._in_turns = bool(state["in_turns"])
         self.make_policy(0)  # It checks the network.
 

@@ -27,14 +27,14 @@ from ssbrl.interaction.stream import labels_of
 from ssbrl.io.archive import Tree
 from ssbrl.judges import Judge
 from ssbrl.policies import MixturePolicy, Policy
-from ssbrl.policies.network import (
+from ssbrl.policies.actors import (
     BoxNetworkPolicy,
-    Network,
     Scorer,
     SoftmaxNetworkPolicy,
     output_size,
     scorer_of,
 )
+from ssbrl.policies.network import Network
 from ssbrl.preferences import Preference, PreferenceLike
 from ssbrl.spaces import is_finite
 from ssbrl.training import Agent, Plan, Run
@@ -167,7 +167,7 @@ class DeepSSB(Agent):
         # The first member plays uniformly, or at the centre of a Box.
         outputs = output_size(self.action_space)
         blank = (np.zeros((self.stats.size, outputs)), np.zeros(outputs), "Identity")
-        initial = Member(self._scorer_of(Network(self.stats.scaling(), [blank])._asdict()), False)
+        initial = Member(Network(self.stats.scaling(), [blank]), False)
         self.population = Population(self.preference, self.signature.same_start, initial)
 
     def start_run(self, source: Source, plan: Plan) -> Run:

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ssbrl.agents.deep.merged_log import MergedLog
-from ssbrl.agents.deep.q_network import QNetwork
 from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.policies.minimax import minimax
-from ssbrl.policies.minimax_network import split_outputs
-from ssbrl.policies.network import Scaling
+from ssbrl.policies.network import Network, Scaling
+from ssbrl.policies.q_functions import split_outputs
 
 BATCH_STATES = 256
 # Repeats make a row's target surer, but the opponent will seek out the rare rows.
@@ -39,7 +38,7 @@ class Backups:
         self._weights = log.counts**COUNT_POWER / np.sum(log.counts**COUNT_POWER)
         self._range = log.value_range(discount)
 
-    def batches(self, network: QNetwork, count: int, rng: np.random.Generator) -> list[Minibatch]:
+    def batches(self, network: Network, count: int, rng: np.random.Generator) -> list[Minibatch]:
         """Return random batches, solving only the games that they need, however long the log."""
         size, total = min(BATCH_STATES, len(self._acted)), len(self._acted)
         drawn = rng.choice(self._acted, min(count * size, total), replace=False)
@@ -58,11 +57,11 @@ class Backups:
 
         return [batch(states) for states in np.resize(drawn, (count, size))]
 
-    def _targets(self, network: QNetwork, rows: Ints) -> Floats:
+    def _targets(self, network: Network, rows: Ints) -> Floats:
         log = self._log
         onward, values = log.onward[rows], np.zeros(len(log.states))
         if len(reached := np.unique(onward.indices)):
-            q, *_ = split_outputs(network.plain(self.sizes)(self._features[reached]), self.sizes)
+            q, _ = split_outputs(network(self._features[reached]), self.sizes)
             masks = (mask[reached] for mask in log.masks)
             values[reached] = minimax(q[None], *masks, even_ties=False)[0][0]
         # A network's errors can feed on themselves, but not past what the rewards allow.

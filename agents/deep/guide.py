@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ssbrl.agents.deep.payoffs import Ending, Member, Weights
+from ssbrl.agents.deep.payoffs import EpisodeResult, Member, Weights
 from ssbrl.aliases import Floats
 from ssbrl.io.archive import Tree
 from ssbrl.preferences import PreferenceLike, as_relation
@@ -28,14 +28,14 @@ class Guide:
 
     def __init__(self, preference: PreferenceLike) -> None:
         self._relation = as_relation(preference)
-        self._latest: dict[int | None, Ending] = {}  # by start
+        self._latest: dict[int | None, EpisodeResult] = {}  # by start
         self._concordance, self._pairs = np.zeros(len(_PAYMENTS)), 0
         self._has_reward = False
         self._steps, self._is_gaining = 0, True
         self._members: set[Member] = set()
         self.weights: Tree = {}
 
-    def note_endings(self, endings: Iterable[Ending]) -> None:
+    def note_endings(self, endings: Iterable[EpisodeResult]) -> None:
         """Compare each episode with the one before it from the same start."""
         pairs = []
         for ending in endings:

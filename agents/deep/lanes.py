@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from ssbrl.agents.deep.payoffs import Ending, Member
+from ssbrl.agents.deep.payoffs import EpisodeResult, Member
 from ssbrl.agents.deep.running_stats import RunningStats
 from ssbrl.aliases import Bools, Element, Floats
 from ssbrl.interaction.stream import Step, Stream
 from ssbrl.interaction.vector_stream import VectorStream
-from ssbrl.policies.network import features_of, stretched
+from ssbrl.policies.actors import stretched
+from ssbrl.policies.network import features_of
 from ssbrl.spaces import Index, is_finite
 
 _FEWEST_EPISODES = 4
@@ -39,7 +40,7 @@ class Lanes:
         self.observation_space = stream.signature.observation_space
         self.action_space = stream.signature.action_space
         self.actions = Index(self.action_space) if is_finite(self.action_space) else None
-        self.recent: deque[Ending] = deque(maxlen=_RECENT_EPISODES)
+        self.recent: deque[EpisodeResult] = deque(maxlen=_RECENT_EPISODES)
         self.earned = 0.0  # by the episodes that have ended
         self._seed()
         self.has_masks = stream.lanes[0].masks is not None
@@ -76,7 +77,9 @@ class Lanes:
         self.stats.note_masks(observations, masks)
         return observations, masks
 
-    def step(self, numbers: Sequence[int], choices: Floats) -> tuple[list[Step], dict[int, Ending]]:
+    def step(
+        self, numbers: Sequence[int], choices: Floats
+    ) -> tuple[list[Step], dict[int, EpisodeResult]]:
         """Act in some lanes. Return their steps, and the endings of those that end and restart."""
         if self.actions is None:
             actions: Any = stretched(choices, self.action_space)
@@ -89,7 +92,9 @@ class Lanes:
             steps.append(step)
             if step.terminated or step.truncated:
                 lane, start = self._stream.lanes[step.lane], self._starts[step.lane]
-                ending = Ending(step.info["outcome"], start, earned=lane.earned, length=lane.length)
+                ending = EpisodeResult(
+                    step.info["outcome"], start, earned=lane.earned, length=lane.length
+                )
                 endings[step.lane] = ending
                 self.recent.append(ending)
                 self.earned += lane.earned
@@ -98,7 +103,7 @@ class Lanes:
 
     def evaluate(
         self, member: Member, played: int, steps: float
-    ) -> Generator[int, None, list[Ending]]:
+    ) -> Generator[int, None, list[EpisodeResult]]:
         """Start episodes for about `steps` steps, play them out, and return their endings.
 
         It yields how many steps it is about to take. The episodes that happen to end first are
@@ -171,7 +176,7 @@ class Lanes:
 
     def _choose(self, member: Member, lanes: Sequence[int]) -> Floats:
         observations, masks = self.look(lanes)
-        scores = member.network(observations)
+        scores = member.network.scores(self.observation_space, observations)
         if self.actions is None:
             return scores
         if not member.is_greedy:

@@ -109,7 +109,7 @@ class NeuralOracle:
 
         Greedy play sheds the cost of exploring. Sampling hedges where the network is unsure.
         """
-        network = snapshot_of(self._model, self._lanes.observation_space, self._env.scaling)
+        network = snapshot_of(self._model, self._env.scaling)
         return [Member(network, is_greedy) for is_greedy in (True, False)[: 1 + self._has_logits]]
 
     def weights(self) -> Tree:

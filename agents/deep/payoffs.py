@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from ssbrl.aliases import Floats, Ints
 from ssbrl.judges import Judge
-from ssbrl.policies.network import Scorer
+from ssbrl.policies.actors import Scorer
 from ssbrl.preferences import Outcome, Preference, PreferenceLike, as_relation
 from ssbrl.preferences.relation import FunctionRelation
 
@@ -31,7 +31,7 @@ class Member:
 
 
 @dataclass(slots=True)
-class Ending:
+class EpisodeResult:
     """An episode's outcome, and how it has fared. Only those with one `start` are compared."""
 
     outcome: Outcome
@@ -46,7 +46,7 @@ class Ending:
 
 
 Weights: TypeAlias = Mapping[Member, float]
-Reward: TypeAlias = Callable[[Sequence[Ending]], Floats]
+Reward: TypeAlias = Callable[[Sequence[EpisodeResult]], Floats]
 Pairs: TypeAlias = tuple[list[Outcome], list[Outcome]]
 
 
@@ -57,7 +57,7 @@ class CountedPayoffs:
         self._preference = preference
         self._counts: dict[Member, Ints] = {}
 
-    def record(self, member: Member, endings: Sequence[Ending]) -> None:
+    def record(self, member: Member, endings: Sequence[EpisodeResult]) -> None:
         counts = np.bincount([each.outcome for each in endings], minlength=len(self._phi()))
         self._counts[member] = self._counts.get(member, 0) + counts
 
@@ -112,7 +112,7 @@ class CountedPayoffs:
 class Rivals:
     """A mixture's endings by their start, from weak to strong, each with its chance."""
 
-    def __init__(self, weights: Weights, endings: Mapping[Member, list[Ending]]) -> None:
+    def __init__(self, weights: Weights, endings: Mapping[Member, list[EpisodeResult]]) -> None:
         entries = defaultdict(list)
         for member, weight in weights.items():
             for each in endings[member] if weight else ():
@@ -125,7 +125,7 @@ class Rivals:
     def __contains__(self, start: int | None) -> bool:
         return start in self._pools
 
-    def rivals(self, start: int | None, n: int, rng: Generator) -> list[Ending]:
+    def rivals(self, start: int | None, n: int, rng: Generator) -> list[EpisodeResult]:
         """Draw one ending from each n-th of a start's range, which takes out much of the noise."""
         ranked, cumulative = self._pools[start]
         marks = (rng.random(n) + np.arange(n)) / n * cumulative[-1]
@@ -137,12 +137,12 @@ class SampledPayoffs:
 
     def __init__(self, preference: PreferenceLike) -> None:
         self._relation = as_relation(preference)
-        self._endings: dict[Member, list[Ending]] = defaultdict(list)
+        self._endings: dict[Member, list[EpisodeResult]] = defaultdict(list)
         # For a pair of members: the sum of the margins, their number, and the episodes covered.
         self._matches: dict[tuple[Member, Member], tuple[float, int, int]] = {}
         self._verdicts = 0
 
-    def record(self, member: Member, endings: Sequence[Ending]) -> None:
+    def record(self, member: Member, endings: Sequence[EpisodeResult]) -> None:
         self._endings[member].extend(endings)
 
     def forget(self, member: Member) -> None:
@@ -166,7 +166,7 @@ class SampledPayoffs:
         mixture = Rivals(weights, self._endings)
         scale = max(abs(each.strength()) for member in weights for each in self._endings[member])
 
-        def pay(endings: Sequence[Ending]) -> Floats:
+        def pay(endings: Sequence[EpisodeResult]) -> Floats:
             nonlocal scale
             matched = [at for at, each in enumerate(endings) if each.start in mixture]
             pairs = [
@@ -214,7 +214,7 @@ class SampledPayoffs:
             self._matches[first, second] = total, count, len(few)
         return total / (count or 1)
 
-    def _compare(self, pairs: list[tuple[Ending, Ending]], flip: bool) -> list[float]:
+    def _compare(self, pairs: list[tuple[EpisodeResult, EpisodeResult]], flip: bool) -> list[float]:
         """Return the pairs' margins. A function is asked once for each, in alternate orders."""
         first, second = ([pair[side].outcome for pair in pairs] for side in (0, 1))
         if isinstance(self._relation, FunctionRelation):
@@ -230,9 +230,11 @@ class SampledPayoffs:
         return margins
 
 
-def _partnered(endings: list[Ending], others: list[Ending]) -> list[tuple[Ending, Ending]]:
+def _partnered(
+    endings: list[EpisodeResult], others: list[EpisodeResult]
+) -> list[tuple[EpisodeResult, EpisodeResult]]:
     """Pair endings with others from their start, newest first: the oldest may be a lucky streak."""
-    pools: dict[int | None, deque[Ending]] = defaultdict(deque)
+    pools: dict[int | None, deque[EpisodeResult]] = defaultdict(deque)
     for other in others:
         pools[other.start].append(other)
     pairs = []

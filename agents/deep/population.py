@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.random import Generator
 
-from ssbrl.agents.deep.payoffs import CountedPayoffs, Ending, Member, SampledPayoffs
+from ssbrl.agents.deep.payoffs import CountedPayoffs, EpisodeResult, Member, SampledPayoffs
 from ssbrl.aliases import Floats
 from ssbrl.io.archive import Tree
 from ssbrl.judges import Judge
 from ssbrl.matrix_games import equilibria
-from ssbrl.policies.network import Scorer
+from ssbrl.policies.actors import Scorer
 from ssbrl.preferences import Preference, PreferenceLike
 
 _CANDIDATES_PER_VERDICT = 10
@@ -32,7 +32,7 @@ class Population:
         """Return the members without an outcome. The weights stand still while there are any."""
         return [member for member in self.weights if not self.payoffs.episodes(member)]
 
-    def record(self, member: Member, endings: Sequence[Ending]) -> float:
+    def record(self, member: Member, endings: Sequence[EpisodeResult]) -> float:
         """Take in a member's episodes, and find the equilibrium again.
 
         Return a new member's estimated margin over the mixture that it met, and otherwise NaN.

@@ -1,4 +1,4 @@
-"""Fitting a QNetwork to targets, on PyTorch. It draws nothing from torch's own generator."""
+"""Fitting a network's Q to targets, on PyTorch. It draws nothing from torch's own generator."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,9 +8,11 @@ import torch
 from torch.nn import functional
 
 from ssbrl.agents.deep.backups import Minibatch
-from ssbrl.agents.deep.q_network import QNetwork, summed
+from ssbrl.agents.deep.q_network import assembled, output_units
 from ssbrl.aliases import Bools, Floats
 from ssbrl.io.archive import Tree
+from ssbrl.policies.network import Network
+from ssbrl.policies.q_functions import split_outputs
 
 WEIGHT_DECAY = 0.1
 MASK_WEIGHT = 0.3
@@ -18,15 +20,20 @@ WARM_UP = 0.1  # of the updates
 
 
 class Regression:
-    """Adam, at a rate that rises and then falls to 0 over `updates`, so that it ends at rest."""
+    """Adam, at a rate that rises and then falls to 0 over `updates`, so that it ends at rest.
+
+    unit: the targets' typical size. It learns Q in that unit, as numbers of about 1 suit Adam.
+    """
 
     def __init__(
-        self, network: QNetwork, sizes: tuple[int, int], rate: float, updates: int
+        self, network: Network, sizes: tuple[int, int], unit: float, rate: float, updates: int
     ) -> None:
-        self._start, self._sizes = network, sizes
+        self._scaling, self._sizes = network.scaling, sizes
+        self._unit, self._units = unit, output_units(unit, sizes)
+        *hidden, last = (layer[:2] for layer in network.layers)
         self._layers = [
-            [torch.tensor(part, dtype=torch.float32, requires_grad=True) for part in layer]
-            for layer in network.layers
+            [_tensor(part).requires_grad_() for part in layer]
+            for layer in (*hidden, [part / self._units for part in last])
         ]
         weights, biases = zip(*self._layers, strict=True)
         groups: list[Tree] = [{"params": weights}, {"params": biases, "weight_decay": 0.0}]
@@ -43,10 +50,10 @@ class Regression:
         x = torch.from_numpy(inputs)
         for matrix, bias in hidden:
             x = torch.addmm(bias, x, matrix).relu_()
-        q, scores = summed(torch.addmm(last[1], x, last[0]), self._sizes)
-        errors = q.take(torch.from_numpy(cells)) - _tensor(targets / self._start.unit)
+        q, scores = split_outputs(torch.addmm(last[1], x, last[0]), self._sizes)
+        errors = q.take(torch.from_numpy(cells)) - _tensor(targets / self._unit)
         loss = errors.square() @ _tensor(weights)
-        error = loss.item() * self._start.unit**2
+        error = loss.item() * self._unit**2
         if masks is not None:
             loss += MASK_WEIGHT * functional.binary_cross_entropy_with_logits(
                 scores, _tensor(masks)
@@ -59,10 +66,10 @@ class Regression:
         self._adam.step()
         return error
 
-    def network(self) -> QNetwork:
+    def network(self) -> Network:
         """Return a copy of the network as it stands."""
-        layers = [(w.detach().numpy().copy(), b.detach().numpy().copy()) for w, b in self._layers]
-        return self._start._replace(layers=layers)
+        layers = [(w.detach().numpy(), b.detach().numpy()) for w, b in self._layers]
+        return assembled(self._scaling, layers, self._units)
 
 
 @contextmanager

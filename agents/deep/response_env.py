@@ -13,7 +13,8 @@ from ssbrl.agents.deep.lanes import Lanes
 from ssbrl.agents.deep.payoffs import Reward
 from ssbrl.aliases import Bools, Element, Floats, Info
 from ssbrl.policies import draw
-from ssbrl.policies.network import MOST_DEVIATIONS, output_size
+from ssbrl.policies.actors import output_size
+from ssbrl.policies.network import MOST_DEVIATIONS
 from ssbrl.policies.sb3_network import inputs_of
 
 

@@ -110,10 +110,9 @@ class DeepRun(Run):
 def _check_copies(env: Env | VectorEnv, n_envs: int) -> None:
     is_given = isinstance(env, SB3VectorEnv | gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv)
     if is_given and n_envs not in (USUAL_ENVS, copies := attribute(env, "num_envs")):
-        message = f"n_envs is {n_envs}, but this vector env has {copies} copies. Leave n_envs out."
-        if isinstance(env, SB3VectorEnv):
-            raise ValueError(message)
-        warnings.warn(message, RuntimeWarning, stacklevel=5)  # An earlier release allowed it.
+        raise ValueError(
+            f"n_envs is {n_envs}, but this vector env has {copies} copies. Leave n_envs out."
+        )
 
 
 def _envs_for(

@@ -5,21 +5,22 @@ from typing import Any
 import torch
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from ssbrl.aliases import Floats, Space
+from ssbrl.aliases import Floats
 from ssbrl.io.archive import Tree
-from ssbrl.policies.network import ACTIVATIONS, Network, Perceptron, Scaling, Scorer
+from ssbrl.policies.actors import Scorer
+from ssbrl.policies.network import ACTIVATIONS, Network, Scaling
 from ssbrl.policies.sb3_network import SB3Network
 
 
-def snapshot_of(model: Any, observation_space: Space, scaling: Scaling | Tree) -> Scorer:
-    """Return a Perceptron, which plays without torch, if that can stand for the model's actor."""
+def snapshot_of(model: Any, scaling: Scaling | Tree) -> Scorer:
+    """Return a Network, which plays without torch, if that can stand for the model's actor."""
     if isinstance(scaling, Scaling) and not model.use_sde and (layers := _layers_of(model)):
-        return Perceptron(observation_space, Network(scaling, layers)._asdict())
+        return Network(scaling, layers)
     arguments = {key: x for key, x in model.policy_kwargs.items() if "optimizer" not in key}
     saved = {"policy": type(model.policy), "weights": arrays_of(model.policy), "scaling": scaling}
     saved |= {"arguments": arguments | {"use_sde": True} if model.use_sde else arguments}
     saved |= {"shown": model.observation_space, "acts": model.action_space}
-    return SB3Network(observation_space, saved)
+    return SB3Network(saved)
 
 
 def arrays_of(module: torch.nn.Module) -> Tree:

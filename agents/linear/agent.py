@@ -18,8 +18,8 @@ from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
 from ssbrl.models.turns import are_turns
 from ssbrl.policies import Policy, normalised
-from ssbrl.policies.linear import LinearPolicy
-from ssbrl.policies.minimax import minimax
+from ssbrl.policies.minimax import MinimaxPolicy, minimax
+from ssbrl.policies.q_functions import LinearQ
 from ssbrl.spaces import is_finite
 from ssbrl.training.batch import FIT_STACKLEVEL, Batch, BatchAgent, choice_shape, table_policy
 from ssbrl.training.run import Row
@@ -135,9 +135,9 @@ class LinearAgent(BatchAgent):
         is_game = self._basis.actions[1] > 1
         draws = self._belief.played(self.rng, is_game) if self._belief else [self.weights[None]]
         if not self._masks:
-            features, weights = self._features(), np.concatenate(list(draws))
-            spaces = (self.observation_space, self._seats)
-            return LinearPolicy(features, weights, *spaces, player=player, in_turns=self._in_turns)
+            weights = np.concatenate(list(draws))
+            q = LinearQ(self._features(), weights, self.observation_space, self._seats)
+            return MinimaxPolicy(q, player=player, in_turns=self._in_turns)
         games = (self._basis.q(self._basis.table, weights) for weights in draws)
         total = sum(minimax(q, *self._masks)[1 + player].sum(axis=0) for q in games)
         return table_policy(self.signature, normalised(np.asarray(total), True), player)

@@ -8,7 +8,7 @@ from scipy import sparse
 from ssbrl.agents.linear.newton import Proposal
 from ssbrl.agents.linear.sources import Errors, RowSource
 from ssbrl.aliases import Floats, Sparse
-from ssbrl.linalg import solve_sparse
+from ssbrl.solvers.linear import solve_chain
 
 # The Bellman operator is applied 1, 2, 4, ... times in a detour, up to this many.
 MOST_SWEEPS = 2**12
@@ -37,8 +37,7 @@ class FixedPlay:
         """Return the table with Q = shrinkage * (r + gamma E v), and 0 where nothing was logged."""
         rows, discount = self.rows, self.source.discount
         play = (self.play @ rows.features.T) @ sparse.diags_array(self.shrinkage)
-        system = sparse.eye_array(play.shape[0]) - discount * (play @ rows.onward)
-        values = solve_sparse(system.tocsr(), play @ rows.rewards)
+        values = solve_chain(discount * (play @ rows.onward), play @ rows.rewards)
         logged = self.shrinkage * (rows.rewards + discount * (rows.onward @ values))
         return rows.features.T @ logged
 

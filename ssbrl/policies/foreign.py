@@ -27,6 +27,7 @@ from ssbrl.policies.policy import (
     one_hot,
     softmax,
 )
+from ssbrl.policies.sb3_network import logits_of
 from ssbrl.policies.tabular import TabularPolicy
 from ssbrl.spaces import digits, is_finite
 
@@ -138,11 +139,7 @@ class ActorPolicy(CategoricalPolicy):
         network, observation = self._network, self._normalise(observation)
         if not hasattr(network, "get_distribution"):
             return one_hot(network.predict(observation, deterministic=True)[0], self._actions.size)
-        network.set_training_mode(False)
-        tensor, is_batch = network.obs_to_tensor(observation)
-        logits = network.get_distribution(tensor).distribution.logits
-        chances = softmax(logits.detach().cpu().numpy().astype(float), masks)
-        return chances if is_batch else chances[0]
+        return softmax(logits_of(network, observation), masks)
 
 
 class PredictingPolicy(Policy):

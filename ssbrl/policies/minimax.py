@@ -1,45 +1,36 @@
-"""Policies that play the minimax strategy of a matrix game for each observation."""
+"""The policy of a Q-function: the minimax strategy of each observation's matrix game."""
 
-from typing import NamedTuple, TypeAlias
+from typing import Self
 
 import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Element, Floats, Space
+from ssbrl.aliases import Bools, Element, Floats, Ints, Space
 from ssbrl.io.archive import Tree
 from ssbrl.matrix_games.batch import equilibria
+from ssbrl.policies.network import features_of
 from ssbrl.policies.policy import CategoricalPolicy, normalised
-from ssbrl.spaces import Index
-
-Seats: TypeAlias = tuple[Space, Space | None]  # the first player's actions, and any second's
-
-
-class Games(NamedTuple):
-    """The matrix games of n observations."""
-
-    q: Floats  # [m, n, A, B]; the policy is the mean of its strategies in the m versions
-    masks: list[Bools]  # [n, A] and [n, B], as far as the observations tell
-    batch: tuple[int, ...]  # () for one observation, or (n,)
+from ssbrl.policies.q_functions import LinearQ, NetworkQ, QFunction, action_counts
+from ssbrl.spaces import Index, is_finite
 
 
 class MinimaxPolicy(CategoricalPolicy):
-    """One player's side of the games that `_games` gives. It is only ever told its own mask.
+    """One player's side of a Q-function's games, which in an MDP is the action of highest Q.
 
-    in_turns: whether the other player waits, with action 0, whenever this one has a choice.
+    in_turns: whether the other player waits, with action 0, whenever this one has a choice. A
+        policy is only ever told its own mask.
     """
 
-    def __init__(self, observation_space: Space, seats: Seats, player: int, in_turns: bool) -> None:
-        acted = seats[checks.one_of("player", player, (0, 1))]
-        super().__init__(observation_space, spaces.Discrete(1) if acted is None else acted)
-        self._seats, self._player, self._in_turns = seats, player, in_turns
-        self._sizes = action_counts(seats)
-
-    def _games(self, observation: Element) -> Games:
-        raise NotImplementedError
+    def __init__(self, q: QFunction, *, player: int = 0, in_turns: bool = False) -> None:
+        acted = q.seats[checks.one_of("player", player, (0, 1))]
+        super().__init__(q.observation_space, spaces.Discrete(1) if acted is None else acted)
+        self.q, self._player, self._in_turns = q, player, in_turns
 
     def _chances(self, observation: Element, masks: Bools) -> Floats:
-        q, offered, batch = self._games(observation)
+        states, batch = _states_of(self.observation_space, observation)
+        q, known = self.q.games(states)
+        offered = known or [np.ones((len(states), size), dtype=bool) for size in self.q.sizes]
         own, other = offered[self._player], offered[1 - self._player]
         if masks is not None and masks.size in (self._actions.size, own.size):
             own[:] = masks.reshape(-1, self._actions.size)
@@ -48,20 +39,35 @@ class MinimaxPolicy(CategoricalPolicy):
         chances = minimax(q, *offered)[1 + self._player].mean(axis=0)
         return chances.reshape(*batch, self._actions.size)
 
-    def _unmasked(self, count: int) -> list[Bools]:
-        return [np.ones((count, size), dtype=bool) for size in self._sizes]
-
     def get_settings(self) -> Tree:
-        seat = {"seats": self._seats, "player": self._player}
-        # Left out unless set, so that a policy's digest is what it was before there were turns.
-        turns = {"in_turns": True} if self._in_turns else {}
-        return {"observation_space": self.observation_space} | seat | turns
+        return {"q": self.q, "player": self._player, "in_turns": self._in_turns}
+
+    @classmethod
+    def from_settings(cls, settings: Tree) -> Self:
+        if "q" in settings:
+            return cls(**settings)
+        # Format versions 1 and 2 held the Q-function's settings among the policy's.
+        seat = {name: settings.pop(name) for name in ("player", "in_turns") if name in settings}
+        if "weights" in settings:
+            return cls(LinearQ(**settings), **seat)
+        if settings["network"] is not None:  # Its H was the whole of Q.
+            *last, activation = (layers := settings["network"]["layers"])[-1]
+            missing = sum(action_counts(settings["seats"])) + 1
+            padded = (np.concatenate([x, np.zeros((*x.shape[:-1], missing))], -1) for x in last)
+            layers[-1] = (*padded, activation)
+        return cls(NetworkQ(**settings), **seat)
+
+    def __repr__(self) -> str:
+        return f"MinimaxPolicy({type(self.q).__name__}, {self._actions.size} actions)"
 
 
-def action_counts(seats: Seats) -> tuple[int, int]:
-    """Return (A, B). Without an opponent, B is 1."""
-    own, other = (1 if seat is None else Index(seat, role="action").size for seat in seats)
-    return own, other
+def _states_of(space: Space, observation: Element) -> tuple[Ints | Floats, tuple[int, ...]]:
+    """Return observations as a Q-function takes them, and the shape of their batch, () or (n,)."""
+    if is_finite(space):
+        numbers = Index(space).numbers(observation)
+        return numbers.reshape(-1), numbers.shape
+    flat = features_of(space, observation)
+    return flat.reshape(-1, *space.shape or ()), flat.shape[:-1]
 
 
 def minimax(

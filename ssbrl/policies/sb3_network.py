@@ -13,18 +13,18 @@ from ssbrl.policies.network import Scaling, features_of
 
 
 class SB3Network:
-    """Scores observations on the CPU, as a Perceptron does.
+    """Scores observations on the CPU, as a Network does.
 
     saved: the policy's class under "policy", with its "arguments", "weights", and the spaces that
         it is "shown" and "acts" in. Its "scaling" is as `inputs_of` takes it.
     """
 
-    def __init__(self, observation_space: Space, saved: Tree) -> None:
+    def __init__(self, saved: Tree) -> None:
         torch = checks.optional_library("torch", "sb3")
         base = checks.optional_library("stable_baselines3.common.policies", "sb3").BasePolicy
         if not issubclass(saved["policy"], base):
             raise ValueError(f"{saved['policy'].__name__} is no Stable-Baselines3 policy.")
-        self._space, self.saved = observation_space, saved
+        self.saved = saved
         # Building a policy draws its first weights, which must not move the caller's generator.
         with torch.random.fork_rng(devices=[]):
             self._policy = saved["policy"](
@@ -38,16 +38,22 @@ class SB3Network:
             raise ValueError(str(error)) from None
         self._policy.requires_grad_(False).set_training_mode(False)
 
-    def __call__(self, observation: Element) -> Floats:
-        policy, inputs = self._policy, inputs_of(self._space, self.saved["scaling"], observation)
-        if isinstance(policy.action_space, spaces.Box):
-            return policy.predict(inputs, deterministic=True)[0].astype(float)
-        tensor, is_batch = policy.obs_to_tensor(inputs)
-        if hasattr(policy, "q_net"):
-            scores = policy.q_net(tensor)
-        else:
-            scores = policy.get_distribution(tensor).distribution.logits
-        return scores.numpy().astype(float)[slice(None) if is_batch else 0]
+    def scores(self, space: Space, observation: Element) -> Floats:
+        inputs = inputs_of(space, self.saved["scaling"], observation)
+        if isinstance(self._policy.action_space, spaces.Box):
+            return self._policy.predict(inputs, deterministic=True)[0].astype(float)
+        return logits_of(self._policy, inputs)
+
+
+def logits_of(policy: Any, inputs: Element) -> Floats:
+    """Return an SB3 policy's logits, or a DQN's values: [A] for one input, [n, A] for a batch."""
+    policy.set_training_mode(False)
+    tensor, is_batch = policy.obs_to_tensor(inputs)
+    if hasattr(policy, "q_net"):
+        logits = policy.q_net(tensor)
+    else:
+        logits = policy.get_distribution(tensor).distribution.logits
+    return logits.detach().cpu().numpy().astype(float)[slice(None) if is_batch else 0]
 
 
 def inputs_of(space: Space, scaling: Any, observation: Element) -> Element:

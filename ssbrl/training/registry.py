@@ -7,9 +7,9 @@ from ssbrl import features, policies
 from ssbrl.data import Transitions
 from ssbrl.interaction.signature import Signature
 from ssbrl.io.archive import Savable
-from ssbrl.policies.linear import LinearPolicy
-from ssbrl.policies.minimax_network import MinimaxNetworkPolicy
-from ssbrl.policies.network import BoxNetworkPolicy, SoftmaxNetworkPolicy
+from ssbrl.policies.actors import BoxNetworkPolicy, SoftmaxNetworkPolicy
+from ssbrl.policies.minimax import MinimaxPolicy
+from ssbrl.policies.q_functions import LinearQ, NetworkQ
 from ssbrl.policies.tabular import HiddenStatePolicy
 from ssbrl.preferences import Preference
 from ssbrl.training.agent import Agent
@@ -22,8 +22,9 @@ KINDS: dict[str, type[Savable]] = {
     for kind in (
         BoxNetworkPolicy,
         HiddenStatePolicy,
-        LinearPolicy,
-        MinimaxNetworkPolicy,
+        LinearQ,
+        MinimaxPolicy,
+        NetworkQ,
         Preference,
         Signature,
         SoftmaxNetworkPolicy,
@@ -37,6 +38,7 @@ KINDS: dict[str, type[Savable]] = {
         policies.TabularPolicy,
     )
 }
+KINDS["LinearPolicy"] = KINDS["MinimaxNetworkPolicy"] = MinimaxPolicy  # before format version 3
 
 
 def built_in(*, steps: int) -> Callable[[Kind], Kind]:

@@ -8,7 +8,7 @@ import pytest
 
 import ssbrl
 from ssbrl.agents.deep.guide import Guide
-from ssbrl.agents.deep.payoffs import Ending
+from ssbrl.agents.deep.payoffs import EpisodeResult
 from ssbrl.agents.deep.response_env import ResponseEnv
 from tests.agents.test_deep_parts import lanes_of
 
@@ -38,7 +38,9 @@ def higher(first, second):
 
 def payment(endings):
     guide = Guide(higher)
-    guide.note_endings(Ending(outcome, None, earned=x, length=n) for outcome, x, n in endings)
+    guide.note_endings(
+        EpisodeResult(outcome, None, earned=x, length=n) for outcome, x, n in endings
+    )
     chosen = guide.payment(0)
     return chosen if chosen is None else chosen.tolist()
 
@@ -64,7 +66,7 @@ def test_the_guide_pays_for_what_the_preference_likes_or_stands_aside(ending, ex
 )
 def test_a_trailing_guide_gives_way_if_episodes_stay_short(lengths, weight, is_long, expected):
     guide = Guide(higher)
-    guide.note_endings(Ending(x, None, earned=x, length=20 + lengths * x) for x in range(50))
+    guide.note_endings(EpisodeResult(x, None, earned=x, length=20 + lengths * x) for x in range(50))
     guide.note_round(1_000, ["its own"], gain=-0.5)
     assert guide.share({"its own": weight, "another": 1 - weight}, is_long) == expected
 

@@ -9,8 +9,8 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ssbrl
+from ssbrl.agents.deep import q_network
 from ssbrl.agents.deep.merged_log import MergedLog
-from ssbrl.agents.deep.q_network import QNetwork
 
 small = partial(ssbrl.DeepMinimax, hidden=(32,), learning_rate=0.02, updates=32)
 PURSUIT = "ssbrl/Pursuit-v0"
@@ -82,7 +82,7 @@ def test_a_masked_action_adds_nothing_to_the_next_states_value():
     )
     agent, _ = fitted(log, 4, discount=0.9)
     assert agent.policy.distribution(0).tolist() == [0, 1]
-    assert_allclose(agent._network.plain((2, 1))(np.eye(3)[0])[:2], [-0.9, -0.5], atol=0.05)
+    assert_allclose(agent.policy.q.games(np.array([0])).q.ravel(), [-0.9, -0.5], atol=0.05)
 
 
 def test_merging_a_log_agrees_with_its_tally():
@@ -101,11 +101,12 @@ def test_merging_a_log_agrees_with_its_tally():
 def test_rescaling_leaves_the_networks_outputs_as_they_were():
     rng = np.random.default_rng(0)
     features = rng.normal(3, 2, (50, 4))
-    network = QNetwork.drawn(features, (8,), (2, 3), rng)
-    network.layers[-1] = tuple(rng.normal(size=part.shape) for part in network.layers[-1])
-    moved = network.for_features(5 * features - 1).in_unit(40.0, (2, 3))
+    network = q_network.drawn(features, (8,), (2, 3), rng)
+    for part in network.layers[-1][:2]:
+        part[:] = rng.normal(size=part.shape)
+    moved = q_network.for_features(network, 5 * features - 1)
     assert_allclose(moved.scaling[1], 5 * network.scaling[1])
-    assert_allclose(moved.plain((2, 3))(features), network.plain((2, 3))(features), atol=1e-4)
+    assert_allclose(moved(features), network(features), atol=1e-4)
 
 
 def test_it_learns_to_pursue_and_to_evade():

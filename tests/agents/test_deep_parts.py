@@ -9,11 +9,11 @@ from numpy.testing import assert_allclose
 import ssbrl
 from ssbrl.agents.deep.lanes import Lanes
 from ssbrl.agents.deep.oracle import NeuralOracle
-from ssbrl.agents.deep.payoffs import Ending, Member, Rivals, SampledPayoffs
+from ssbrl.agents.deep.payoffs import EpisodeResult, Member, Rivals, SampledPayoffs
 from ssbrl.agents.deep.population import Population
 from ssbrl.agents.deep.running_stats import RunningStats
 from ssbrl.interaction.stream import Stream
-from ssbrl.policies.network import Perceptron
+from ssbrl.policies.network import Network
 from ssbrl.policies.sb3_network import inputs_of
 
 # Each outcome's weight in the equilibrium is the margin opposite: 1/2, 1/3 and 1/6.
@@ -36,7 +36,7 @@ def population_of(preference, episodes):
     members = [Member({}, is_greedy=True) for _ in episodes]
     population = Population(preference, False, members[0])
     for outcome, (member, n) in enumerate(zip(members, episodes, strict=True)):
-        population.record(member, [Ending(outcome) for _ in range(n)])
+        population.record(member, [EpisodeResult(outcome) for _ in range(n)])
     return population, members
 
 
@@ -50,9 +50,11 @@ def test_the_weights_are_the_equilibrium_and_the_reward_is_the_margin_over_it(pr
     population, members = population_of(preference, [9] * 4)
     rng = np.random.default_rng(0)
     assert_allclose(list(population.weights.values()), [1 / 2, 1 / 3, 1 / 6, 0], atol=1e-9)
-    assert population.record(Member({}, is_greedy=True), [Ending(3)] * 9) == pytest.approx(-7 / 6)
+    assert population.record(Member({}, is_greedy=True), [EpisodeResult(3)] * 9) == pytest.approx(
+        -7 / 6
+    )
     reward = population.payoffs.reward(dict(zip(members, [0.5, 0.5, 0, 0], strict=True)), rng)
-    paid = [reward([Ending(outcome) for _ in range(50)]).mean() for outcome in range(4)]
+    paid = [reward([EpisodeResult(outcome) for _ in range(50)]).mean() for outcome in range(4)]
     assert_allclose(np.divide(paid, abs(paid[0])), [1, -1, -1, -3], atol=0.05)
     assert 0.3 < np.abs(paid).max() < 1.01
 
@@ -84,8 +86,8 @@ class Countdown(gym.Env):
 def test_an_evaluation_cut_short_does_not_favour_short_episodes():
     lanes = lanes_of([Countdown(length) for length in (2, 50, 1, 1)], 40)
     blank = {"scaling": (0, 1), "layers": [(np.zeros((1, 2)), np.zeros(2), "Identity")]}
-    member = Member(Perceptron(Countdown.observation_space, blank), is_greedy=True)
-    assert finished(lanes.evaluate(member, 0, 40)) == [Ending(2, length=2)]
+    member = Member(Network(**blank), is_greedy=True)
+    assert finished(lanes.evaluate(member, 0, 40)) == [EpisodeResult(2, length=2)]
     assert lanes.left == 0
 
 
@@ -105,12 +107,12 @@ def test_a_snapshot_acts_as_the_network_that_it_was_taken_of(algorithm, activati
     oracle = NeuralOracle(algorithm, {"policy_kwargs": {"activation_fn": activation}}, lanes, {})
     finished(oracle.respond(lambda endings: np.ones(len(endings)), iter(()), 1))
     network, space = oracle.snapshots()[0].network, lanes.observation_space
-    assert isinstance(network, Perceptron) == (activation is torch.nn.ReLU)
+    assert isinstance(network, Network) == (activation is torch.nn.ReLU)
     space.seed(0)
     observations = np.array([space.sample() for _ in range(20)])
     inputs = inputs_of(space, network.saved["scaling"], observations)
     expected, _ = oracle._model.predict(inputs, deterministic=True)
-    scores = network(observations)
+    scores = network.scores(space, observations)
     assert_allclose(
         scores.argmax(axis=1) if lanes.actions else scores.clip(-1, 1), expected, 0, 1e-5
     )
@@ -125,18 +127,20 @@ def test_a_functions_bias_for_the_first_position_cancels_though_it_is_asked_one_
 
     payoffs, rng = SampledPayoffs(compare), np.random.default_rng(0)
     weak, strong = members = [Member({}, is_greedy=True) for _ in range(2)]
-    payoffs.record(weak, [Ending([0]) for _ in range(30)])
-    payoffs.record(strong, [Ending([1]) for _ in range(10)])
+    payoffs.record(weak, [EpisodeResult([0]) for _ in range(30)])
+    payoffs.record(strong, [EpisodeResult([1]) for _ in range(10)])
     assert_allclose(payoffs.payoff_table(members), [[0, -1], [1, 0]])
     assert_allclose(payoffs.payoff_table(members[::-1]), [[0, 1], [-1, 0]])
     assert len(asked) == 2 * 10
-    paid = payoffs.reward({weak: 0.5, strong: 0.5}, rng)([Ending([x]) for x in (-1, 0, 1, 2)])
+    paid = payoffs.reward({weak: 0.5, strong: 0.5}, rng)(
+        [EpisodeResult([x]) for x in (-1, 0, 1, 2)]
+    )
     assert_allclose(paid / paid[-1], [-1, -0.5, 0.5, 1])
     assert len(asked) == 2 * 10 + 6 * 4
 
 
 def test_rivals_are_drawn_evenly_from_weak_to_strong_and_from_one_start():
     member, strengths = Member({}, is_greedy=True), np.random.default_rng(0).permutation(60)
-    endings = [Ending(x, start, x, 1) for x in strengths for start in (0, 1)]
+    endings = [EpisodeResult(x, start, x, 1) for x in strengths for start in (0, 1)]
     rivals = Rivals({member: 1}, {member: endings}).rivals(1, 6, np.random.default_rng(0))
     assert [(each.start, each.outcome // 10) for each in rivals] == [(1, k) for k in range(6)]

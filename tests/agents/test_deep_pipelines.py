@@ -182,7 +182,8 @@ def test_a_setting_that_cannot_be_honoured_is_refused(kwargs, message):
 
 def test_a_vec_env_that_cannot_be_followed_is_refused():
     envs = make_vec_env(INVESTMENT, n_envs=2)
-    with pytest.raises(ValueError, match="has 2 copies. Leave n_envs out"):
-        ssbrl.train(ssbrl.DeepSSB(envs, n_envs=4), envs, steps=1_000)
+    for each in (envs, gym.make_vec(INVESTMENT, 2, vectorization_mode="sync")):
+        with pytest.raises(ValueError, match="has 2 copies. Leave n_envs out"):
+            ssbrl.train(ssbrl.DeepSSB(each, n_envs=4), each, steps=1_000)
     with pytest.raises(ValueError, match="Put VecNormalize outermost"):
         ssbrl.DeepSSB(VecFrameStack(VecNormalize(envs), 2))
