@@ -7,8 +7,10 @@ from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Info, Ints, ResetResult, StepResult, Wrapper
 from ssbrl.errors import NoModelError
 from ssbrl.interaction.masks import MaskReader
+from ssbrl.interaction.pettingzoo_envs import JointEnv
 from ssbrl.interaction.seats import as_gymnasium, joint_action
-from ssbrl.interaction.signature import signature_of
+from ssbrl.interaction.signature import attribute, signature_of
+from ssbrl.interaction.views import view_for
 from ssbrl.models import MarkovGame, Problem
 from ssbrl.models.problems import Tables
 from ssbrl.policies import CategoricalPolicy, PolicyLike, as_policy, strategies
@@ -18,8 +20,8 @@ from ssbrl.spaces import Index, is_finite
 class AgainstOpponent(Wrapper, gym.utils.RecordConstructorArgs):
     """Seat `player` of a game, while `policy` plays the other.
 
-    The reward is the seated player's. Both seats see what the first player sees. In a game in turns
-    they see what the mover does, and a step is one move: on the opponent's, the action is ignored.
+    The reward and the observation are the seated player's. In a game in turns both seats see what
+    the mover does, and a step is one move: on the opponent's, the action is ignored.
 
     env: an env with players = 2, or a two-player PettingZoo env.
     policy: the opponent: a policy, an array [observations, actions], or None for uniform play.
@@ -43,6 +45,9 @@ class AgainstOpponent(Wrapper, gym.utils.RecordConstructorArgs):
             )
         self._seat = checks.one_of("player", player, (0, 1))
         self.action_space = signature.opponent_space if player else signature.action_space
+        self.shows_second_view = bool(player) and type(self.env.unwrapped) is JointEnv
+        if self.shows_second_view:
+            self.observation_space = attribute(self.env, "second_space")
         self._opponent = as_policy(policy, self.env, 1 - player)
         self._memory = None
         self._read_mask = MaskReader(self.env)
@@ -54,13 +59,14 @@ class AgainstOpponent(Wrapper, gym.utils.RecordConstructorArgs):
         """Return the first observation and info. seed and options go to the game."""
         self._observation, info = self.env.reset(seed=seed, options=options)
         self._is_first = True
-        return self._observation, self._seated(info)
+        return self._shown(), self._seated(info)
 
     def step(self, action: Element) -> StepResult:
         """Return Gymnasium's five results for the seat's action, which the opponent answers."""
         mask = self._masks[1 - self._seat]
+        seen = view_for(self._opponent, 1 - self._seat, self.env, self._observation)
         reply, self._memory = self._opponent.sample(
-            self._observation, self._memory, self._is_first, mask, self.np_random
+            seen, self._memory, self._is_first, mask, self.np_random
         )
         pair = (reply, action) if self._seat else (action, reply)
         self._observation, reward, terminated, truncated, info = self.env.step(
@@ -69,13 +75,17 @@ class AgainstOpponent(Wrapper, gym.utils.RecordConstructorArgs):
         self._is_first = False
         paid = 0.0 - float(reward) if self._seat else float(reward)
         info = self._seated(info, terminated or truncated)
-        return self._observation, paid, terminated, truncated, info
+        return self._shown(), paid, terminated, truncated, info
 
     def action_masks(self) -> Ints:
         """Return [actions]: 1 for each action that the seat has now."""
         mask = self._masks[self._seat]
         everything = np.ones(Index(self.action_space, role="action").size)
         return np.array(everything if mask is None else mask, dtype=np.int8)
+
+    def _shown(self) -> Element:
+        own = attribute(self.env, "second_view") if self.shows_second_view else None
+        return self._observation if own is None else own
 
     def _seated(self, info: Info, has_ended: bool = False) -> Info:
         self._masks = self._read_mask(info, has_ended)

@@ -16,7 +16,7 @@ from ssbrl.envs.augmentation import Augmentation, rounded
 from ssbrl.envs.episode import Episode, Transition
 from ssbrl.envs.unrolling import unroll
 from ssbrl.errors import NoModelError
-from ssbrl.interaction.signature import attribute
+from ssbrl.interaction.signature import attribute, signature_of
 from ssbrl.judges import Judge
 from ssbrl.models.outcome_mdp import required_preference
 from ssbrl.models.problems import Tables, time_limit
@@ -93,9 +93,9 @@ class WithOutcomes(Wrapper, gym.utils.RecordConstructorArgs):
         self._outcome, self._records = outcome, record
         objectives = math.prod(getattr(attribute(env, "reward_space"), "shape", None) or ())
         self._augmentation = Augmentation(
-            env.observation_space, observe, self._horizon, returns, objectives
+            signature_of(env).observation_space, observe, self._horizon, returns, objectives
         )
-        self.observation_space = self._augmentation.space
+        self.observation_space = self._augmentation.space if observe else env.observation_space
         self._begin(None)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:

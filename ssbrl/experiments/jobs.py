@@ -11,8 +11,12 @@ from itertools import product
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from ssbrl import checks
+from ssbrl.interaction.copies import copy_of
 from ssbrl.io import archive
+from ssbrl.policies import Policy
 from ssbrl.spaces import plain
 from ssbrl.training import Agent, History
 from ssbrl.training.run import Row
@@ -79,9 +83,8 @@ def attempt(function: Experiment, job: Job, number: int) -> Report:
 
     try:
         with threadpool_limits(1), _cancellable():
-            # Or a run would go on from the last one that shared its process.
-            agents = {k: copy.deepcopy(v) for k, v in job.settings.items() if isinstance(v, Agent)}
-            return Report(number, _as_rows(function(seed=job.seed, **job.settings | agents)))
+            own = {name: _own_copy(value, job.seed) for name, value in job.settings.items()}
+            return Report(number, _as_rows(function(seed=job.seed, **own)))
     except Exception:
         return Report(number, [], traceback.format_exc())
 
@@ -97,6 +100,15 @@ def label_of(value: object) -> Hashable:
         return f"{label_of(value.func)}({', '.join(given)})"
     text = getattr(value, "__name__", None) or repr(value)
     return type(value).__name__ if " at 0x" in text else text
+
+
+def _own_copy(setting: Any, seed: int) -> object:
+    """Return a copy of a setting that a run changes, which other runs in its process would see."""
+    if isinstance(setting, Agent | Policy):
+        return copy.deepcopy(setting)
+    if isinstance(setting, type) or not (hasattr(setting, "reset") and hasattr(setting, "step")):
+        return setting
+    return copy_of(setting, np.random.default_rng(seed), "Build it inside the sweep's function.")
 
 
 def _choices(values: Any) -> list[tuple[Hashable, object]]:

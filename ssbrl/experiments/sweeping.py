@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
+from typing import Any
 
 from ssbrl.experiments.folder import Folder
 from ssbrl.experiments.jobs import (
@@ -89,7 +90,11 @@ def _as_finished(calls: list[partial[Report]], n_jobs: int | None) -> Iterator[R
 
     # By default, joblib hands large arrays to its workers as read-only maps.
     pool = partial(joblib.Parallel, n_jobs, max_nbytes=None)
-    if joblib.parallel.get_active_backend()[0].supports_return_generator:
+    backend = joblib.parallel.get_active_backend()[0]
+    if hasattr(backend, "client"):
+        yield from _on_dask(calls, backend)
+        return
+    if backend.supports_return_generator:
         yield from pool(return_as="generator_unordered")(joblib.delayed(call)() for call in calls)
         return
     # A backend such as multiprocessing answers only in whole batches, and cannot send a lambda.
@@ -98,6 +103,25 @@ def _as_finished(calls: list[partial[Report]], n_jobs: int | None) -> Iterator[R
         for at in range(0, len(calls), size):
             batch = map(joblib.wrap_non_picklable_objects, calls[at : at + size])
             yield from workers((call, (), {}) for call in batch)
+
+
+def _on_dask(calls: list[partial[Report]], backend: Any) -> Iterator[Report]:
+    """Go round joblib's Dask backend, which waits for ever for a task that kills its worker."""
+    from distributed import KilledWorker, as_completed
+
+    options = {"pure": False} | backend.submit_kwargs
+    futures = [backend.client.submit(call, **options) for call in calls]
+    killed = None
+    try:
+        for future in as_completed(futures):
+            try:
+                yield future.result()
+            except KilledWorker as error:
+                killed = error
+    finally:
+        backend.client.cancel(futures)
+    if killed:
+        raise BrokenProcessPool(str(killed))
 
 
 def _result(jobs: list[Job], reports: dict[int, Report]) -> SweepResult:

@@ -1,12 +1,15 @@
 """A Stable-Baselines3 VecEnv as a Gymnasium vector env. Nothing here imports SB3."""
 
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
-from gymnasium.vector.utils import batch_space
+from gymnasium.vector.utils import batch_space, iterate
 
 from ssbrl.aliases import Element, Info
 
@@ -59,22 +62,33 @@ class SB3VectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Any:
         if seed is not None:
             self._envs.seed(seed)
-        return self._original(self._envs.reset()), list(self._envs.unwrapped.reset_infos)
+        with self._unnormalised():
+            return self._envs.reset(), list(self._envs.unwrapped.reset_infos)
 
     def step(self, actions: Element) -> Any:
-        observations, rewards, ended, infos = self._envs.step(actions)
+        if not isinstance(actions, np.ndarray):  # SB3 wants Tuple and Dict actions copy by copy.
+            actions = list(iterate(self.action_space, actions))
+        with self._unnormalised():
+            observations, rewards, ended, infos = self._envs.step(actions)
         truncated = np.array([info.get("TimeLimit.truncated", False) for info in infos])
         infos = list(infos)
         for lane in np.flatnonzero(ended):
-            last = infos[lane]["terminal_observation"]
-            last = last if self.normaliser is None else self.normaliser.unnormalize_obs(last)
-            ending = {"final_obs": last, "final_info": infos[lane]}
+            ending = {"final_obs": infos[lane]["terminal_observation"], "final_info": infos[lane]}
             infos[lane] = self._envs.unwrapped.reset_infos[lane] | ending
-        rewards = rewards if self.normaliser is None else self.normaliser.get_original_reward()
-        return self._original(observations), rewards, ended & ~truncated, truncated, infos
+        return observations, rewards, ended & ~truncated, truncated, infos
 
-    def _original(self, observations: Element) -> Element:
-        return observations if self.normaliser is None else self.normaliser.get_original_obs()
+    @contextmanager
+    def _unnormalised(self) -> Iterator[None]:
+        """Let a VecNormalize keep its statistics, but pass everything on as it came.
+
+        Undoing its work afterwards would skip the wrappers outside it, and cannot undo a clip.
+        """
+        overrides = {} if self.normaliser is None else vars(self.normaliser)
+        overrides.update(normalize_obs=copy.deepcopy, normalize_reward=np.copy)
+        try:
+            yield
+        finally:
+            del overrides["normalize_obs"], overrides["normalize_reward"]
 
 
 def _normaliser_in(envs: Any) -> Any:

@@ -6,8 +6,10 @@ from typing import Any, Protocol, TypeAlias
 from weakref import WeakKeyDictionary
 
 import gymnasium as gym
+import numpy as np
 from gymnasium import spaces
 
+from ssbrl.aliases import Space
 from ssbrl.interaction.seats import as_gymnasium, seats
 from ssbrl.io.archive import Savable, Tree, digest
 from ssbrl.models import Model, Problem
@@ -92,6 +94,8 @@ def signature_of(source: Any) -> Signature:
     is_vector = isinstance(env, gym.vector.VectorEnv)
     observed = env.single_observation_space if is_vector else env.observation_space
     acted = env.single_action_space if is_vector else env.action_space
+    if most := attribute(env, "most_positions"):
+        observed = _numbered(observed, most)
     own, other = seats(acted) if attribute(env, "players") == 2 else (acted, None)
     preference = attribute(env, "preference")
     if not (preference is None or callable(preference)):
@@ -115,6 +119,16 @@ def attribute(env: Any, name: str) -> Any:
             return _shared_preference(env)
         return env.call("get_wrapper_attr", name)[0]
     return getattr(env, name, None)
+
+
+def _numbered(space: Space, most: int) -> Space:
+    """Return a Box of whole numbers as a finite space, if a table can hold all its elements."""
+    if not (isinstance(space, spaces.Box) and space.dtype.kind in "biu" and space.shape):
+        return space
+    sizes = space.high.astype(float) - space.low + 1
+    if np.log(sizes).sum() > math.log(max(most, 1)):
+        return space
+    return spaces.MultiDiscrete(sizes.astype(np.int64), start=space.low.astype(np.int64))
 
 
 def _shared_preference(env: gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv) -> object:

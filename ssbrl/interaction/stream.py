@@ -12,6 +12,7 @@ from numbers import Integral
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from gymnasium.spaces import Dict
 from gymnasium.wrappers import TimeLimit
 
 from ssbrl.aliases import Element, Env, Info, VectorEnv
@@ -76,6 +77,8 @@ class Stream:
         self.preference, self.must_end = preference, must_end or preference is not None
         self._outcome_order = outcome_order(self.signature.preference, preference)
         self.is_game = self.signature.opponent_space is not None
+        observed = self.signature.observation_space
+        self._observes_mask = isinstance(observed, Dict) and "action_mask" in observed.spaces
         self._read_masks = [MaskReader(env).__call__ for env in envs]
 
     def steps(
@@ -106,12 +109,16 @@ class Stream:
     def begin(self, number: int, observation: Element, info: Info) -> None:
         """Take in what a reset returned."""
         lane = self.lanes[number]
+        if self._observes_mask:
+            info = {"action_mask": observation["action_mask"]} | info
         lane.observation, lane.masks = kept(observation), self._read_masks[number](info)
         lane.length, lane.earned, lane.is_open = 0, 0.0, True
 
     def record(self, number: int, action: Element, results: tuple[Element, ...]) -> Step:
         """Take in the five things that a step returned."""
         observation, reward, terminated, truncated, info = results
+        if self._observes_mask:
+            info = {"action_mask": observation["action_mask"]} | info
         try:
             lane, reward = self.lanes[number], float(reward)
         except TypeError:

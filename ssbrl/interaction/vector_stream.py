@@ -1,6 +1,7 @@
 """The stream of a vector env, which leaves out the steps that only reset a copy."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -91,11 +92,22 @@ class VectorStream(Stream):
 
 
 def _split(infos: Info, lanes: int) -> list[Info]:
-    """Return each lane's part. Gymnasium marks the lanes that have a key under "_key"."""
+    """Return each lane's part. "_key" marks the lanes that have a key; without it, all have.
+
+    Gymnasium's DictInfoToList fails on an unmarked key in 1.1, and on a list in any release.
+    """
     parts: list[Info] = [{} for _ in range(lanes)]
     for key, values in infos.items():
+        each = _split(values, lanes) if isinstance(values, dict) else values
         if f"_{key}" in infos:
-            each = _split(values, lanes) if isinstance(values, dict) else values
             for lane in infos[f"_{key}"].nonzero()[0].tolist():
                 parts[lane][key] = each[lane]
+        elif not str(key).startswith("_") and _length(each) == lanes:
+            for part, value in zip(parts, each, strict=True):
+                if value is not None:
+                    part[key] = value
     return parts
+
+
+def _length(values: Any) -> int | None:
+    return len(values) if isinstance(values, list | tuple) or getattr(values, "ndim", 0) else None

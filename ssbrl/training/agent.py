@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.interaction.signature import Source, signature_of
+from ssbrl.interaction.signature import Source, attribute, signature_of
 from ssbrl.io.archive import Savable, Tree
 from ssbrl.policies import Policy, TabularPolicy
 from ssbrl.policies.tabular import observation_names
@@ -60,6 +60,7 @@ class Agent(Savable):
         self.seed = checks.optional_seed(seed)
         self.checkpoint_paths: list[Path | None] = []  # of each call of `train` on this object
         self._names = observation_names(source)
+        self._reads_own_view = bool(attribute(source, "shows_second_view"))
         self._handed_out: dict[int, Policy] = {}
         Agent.reseed(self, self.seed)
 
@@ -129,6 +130,8 @@ class Agent(Savable):
 
     def get_state(self) -> Tree:
         state: Tree = {"rng": dict(self.rng.bit_generator.state)}
+        if self._reads_own_view:
+            state["reads_own_view"] = True
         if _is_ours(type(self)):
             return state
         arguments, faults = self._as_tree(self._constructor_arguments or {})
@@ -141,6 +144,7 @@ class Agent(Savable):
 
     def set_state(self, state: Tree) -> None:
         self.rng.bit_generator.state = state["rng"]
+        self._reads_own_view = state.get("reads_own_view", False)
         if state.get("arguments") is not None:
             self._constructor_arguments = _values_of(state["arguments"])
         if "attributes" in state:
@@ -157,7 +161,7 @@ class Agent(Savable):
     def _policy_of(self, player: int) -> Policy:
         if player not in self._handed_out:
             policy = self._handed_out[player] = self.make_policy(player)
-            policy.rng = self._policy_rng
+            policy.rng, policy.reads_own_view = self._policy_rng, self._reads_own_view
             if isinstance(policy, TabularPolicy):
                 policy.names = self._names
         return self._handed_out[player]

@@ -49,18 +49,33 @@ def test_results_do_not_depend_on_the_number_of_workers(alone):
 
 
 def test_the_same_call_runs_on_a_dask_cluster(alone, tmp_path):
+    import dask
     from distributed import Client, LocalCluster
 
     local = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
     with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
         LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
         Client(cluster),
         joblib.parallel_config(backend="dask"),
     ):
         result = ssbrl.sweep(experiment(), settings=SETTINGS, seeds=2, checkpoint=tmp_path / "runs")
         processes = ssbrl.sweep(lambda seed: os.getpid(), seeds=2).to_frame()["value"]
+        with pytest.warns(RuntimeWarning, match="Its worker died"):
+            survivors = ssbrl.sweep(lambda seed: seed or os._exit(1), seeds=2)
+    assert survivors.to_frame()["value"].tolist() == [1]
     assert result.to_frame().equals(alone.to_frame())
     assert os.getpid() not in processes.tolist()
+
+
+def test_runs_in_threads_do_not_share_an_env():
+    def play(seed, env):
+        return ssbrl.evaluate(env, None, episodes=100, seed=seed).reward.mean
+
+    settings = {"env": gym.make("CartPole-v1")}
+    with joblib.parallel_config(backend="threading", n_jobs=3):
+        threaded = ssbrl.sweep(play, settings=settings, seeds=3).to_frame()
+    assert threaded["value"].tolist() == [play(seed, settings["env"]) for seed in range(3)]
 
 
 def test_the_summary_is_students_interval_and_keeps_runs_that_ended_early():
