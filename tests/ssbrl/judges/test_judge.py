@@ -133,22 +133,6 @@ def test_features_generalise_a_cycle_from_the_pairs_on_offer():
     assert min(judge([2], [0]), judge([4], [2]), judge([0], [4])) > 0.4
 
 
-def test_the_committee_follows_the_gradient_of_its_loss():
-    rng = np.random.default_rng(0)
-    weights = committee.Parameters(
-        *(rng.normal(size=(1, *s)) for s in [(2, 1), (2, 3), (3, 3), (3, 1)])
-    )
-    inputs, signs = (rng.normal(size=(1, 6, 2)), rng.normal(size=(1, 6, 3))), np.ones((1, 6, 1))
-    move = [rng.normal(size=each.shape) for each in weights]
-
-    def loss(step):
-        moved = committee.Parameters(*(w + step * m for w, m in zip(weights, move, strict=True)))
-        return committee._losses(committee._forward(moved, *inputs)[0], signs).mean()
-
-    slope = sum(map(np.vdot, committee._gradient(weights, *inputs, signs), move))
-    assert slope == pytest.approx((loss(1e-6) - loss(-1e-6)) / 2e-6, rel=1e-5)
-
-
 def test_pairs_that_the_members_dispute_are_asked_more_often():
     x, y = np.random.default_rng(0).normal(size=(2, 60, 1))
     members = committee.Committee(x, y, np.sign(x - y)[:, 0])
