@@ -4,8 +4,8 @@ import numpy as np
 
 import ssbrl
 from benchmarks.harness import Result
-from ssbrl.preferences.posterior import Results
 from ssbrl.preferences.uncertainty import uncertainty
+from ssbrl.readers.comparisons import Results
 
 SEEDS = range(1_000, 1_100)
 # The standard deviations, in log odds, of skills, of a cycle of styles, and of single pairs.

@@ -26,10 +26,9 @@ from ssbrl.cli.options import add_pairs, distinct_outputs, pairs_in
 from ssbrl.cli.text import print_table, shown
 from ssbrl.io.archive import replacing
 from ssbrl.io.tables import write_table
-from ssbrl.preferences import Preference
 from ssbrl.preferences.cycles import count_triangles, on_a_cycle, shortest_cycles
-from ssbrl.preferences.lottery import lottery_ranges
-from ssbrl.preferences.posterior import Results
+from ssbrl.preferences.lottery import least_norm_lottery, lottery_ranges
+from ssbrl.preferences.margins import MARGINS, margins_of
 from ssbrl.preferences.uncertainty import (
     MAX_LABELS,
     Uncertainty,
@@ -37,14 +36,9 @@ from ssbrl.preferences.uncertainty import (
     uncertainty,
     worth_comparing,
 )
-from ssbrl.readers.comparisons import Comparisons, read_comparisons
+from ssbrl.readers.comparisons import Comparisons, Results, read_comparisons
 
 EXAMPLES = 5
-MEANINGS = {
-    "rate": "wins less losses, as a share of the pair's comparisons",
-    "count": "wins less losses",
-    "shrunk": "a rate, drawn towards what the two labels' other results suggest",
-}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -53,10 +47,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_pairs(parser, "--column", "ROLE=NAME", "a column with another name, as in left=home")
     add(
         "--margin",
-        choices=MEANINGS,
+        choices=MARGINS,
         default="rate",
         help="how strongly one label beats another (default: rate). "
-        + "; ".join(f"{name} is {meaning}" for name, meaning in MEANINGS.items()),
+        + "; ".join(f"{name} is {meaning}" for name, meaning in MARGINS.items()),
     )
     add(
         "--all",
@@ -81,12 +75,12 @@ def run(arguments: argparse.Namespace) -> None:
             "A sheet to fill in needs the columns left, right and winner, but the file has winner "
             "and loser. Leave out --table, or rename those left and right, and add a column winner."
         )
-    preference = Preference.from_wins(found.wins, ties=found.ties, margin=arguments.margin)
+    phi = margins_of(found.results, arguments.margin)
     names, most = list(map(shown, found.labels)), None if arguments.all else EXAMPLES
-    print(f"Read {len(names):,} labels. Each margin is {MEANINGS[arguments.margin]}.")
+    print(f"Read {len(names):,} labels. Each margin is {MARGINS[arguments.margin]}.")
     if found.unread:
         print(f"Columns not used: {checks.listing(found.unread)}.")
-    phi, lottery = preference.matrix, preference.maximal_lottery()
+    lottery = least_norm_lottery(phi)
     # How each label fares against the mix orders those that have no weight in it.
     order = np.lexsort((-(phi @ lottery).round(9), -lottery.round(9)))
     _print_mix(names, lottery, lottery_ranges(phi, lottery), order, arguments.all)
@@ -95,7 +89,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     intervals = None
     if obstacle is None:
-        results, rng = Results.counted(found.wins, found.ties), np.random.default_rng(seed)
+        results, rng = found.results, np.random.default_rng(seed)
         errors = uncertainty(results, lottery, rng, by_count=arguments.margin == "count")
         intervals, order = errors.weights, np.lexsort((-errors.mean, -lottery.round(9)))
         _print_intervals(names, lottery, errors, order, arguments.all)
@@ -137,7 +131,7 @@ def _obstacle(found: Comparisons) -> str | None:
     """Return what a file lacks for the uncertainty of its mix to be known."""
     if not found.places:
         return "one comparison a row, but this is a square table, which may hold rates"
-    if (found.wins % 1).any() or (found.ties % 1).any():
+    if not found.results.is_whole:
         return "whole numbers in the column of counts"
     if not 2 <= len(found.labels) <= MAX_LABELS:
         return f"from 2 to {MAX_LABELS} labels, but there are {len(found.labels):,}"

@@ -17,11 +17,13 @@ from ssbrl import checks
 from ssbrl.aliases import Floats
 from ssbrl.io.archive import PathLike, Tree
 from ssbrl.judges.committee import Committee
+from ssbrl.judges.search import Search, most_useful
 from ssbrl.judges.verdicts import Key, Verdicts
 from ssbrl.preferences.lottery import any_lottery
-from ssbrl.preferences.posterior import PairPosterior, Results, Search, most_useful
+from ssbrl.preferences.posterior import PairPosterior
 from ssbrl.preferences.preference import Preference, outcome_count
 from ssbrl.preferences.relation import Comparator, Outcome
+from ssbrl.readers.comparisons import Results
 
 Features: TypeAlias = Callable[[Outcome], ArrayLike]
 

@@ -11,14 +11,12 @@ from ssbrl import checks
 from ssbrl.aliases import Floats, Ints
 from ssbrl.io.archive import PathLike, Savable, Tree
 from ssbrl.preferences.lottery import least_norm_lottery, lottery_ranges
-from ssbrl.preferences.posterior import PairPosterior, Results
+from ssbrl.preferences.margins import margins_of
 from ssbrl.preferences.relation import Comparator, asked_both_ways
-from ssbrl.readers.comparisons import MAX_OUTCOMES, Roles, read_comparisons
+from ssbrl.readers.comparisons import MAX_OUTCOMES, Results, Roles, read_comparisons
 from ssbrl.spaces import plain
 
 Labels: TypeAlias = Iterable[Hashable] | None
-
-MARGINS = ("rate", "count", "shrunk")
 
 
 class Preference(Savable):
@@ -133,7 +131,6 @@ class Preference(Savable):
         >>> ssbrl.Preference.from_wins([[0, 3], [1, 0]]).matrix[0]
         array([0. , 0.5])
         """
-        checks.one_of("margin", margin, MARGINS)
         won = _counts("wins", wins)
         tied = np.zeros_like(won) if ties is None else _counts("ties", ties)
         if tied.shape != won.shape or not np.allclose(tied, tied.T):
@@ -141,11 +138,9 @@ class Preference(Savable):
                 f"ties must be symmetric and have the shape of wins, {won.shape}. "
                 "If each tie is counted once, pass ties + ties.T."
             )
-        if margin == "shrunk":
-            return cls(PairPosterior(Results.counted(won, tied)).mean(), labels=labels)
-        games = won + won.T + (tied + tied.T) / 2
-        divisor = np.where(games > 0, games, 1.0) if margin == "rate" else 1.0
-        return cls((won - won.T) / divisor, labels=labels)
+        apart = 1 - np.eye(len(won))
+        results = Results(won * apart, (tied + tied.T) / 2 * apart)
+        return cls(margins_of(results, margin), labels=labels)
 
     @classmethod
     def read(cls, path: PathLike, *, margin: str = "rate", columns: Roles = None) -> Self:
@@ -163,7 +158,7 @@ class Preference(Savable):
         Preference(3 outcomes: 'coffee', 'tea', 'water')
         """
         found = read_comparisons(path, columns=columns)
-        return cls.from_wins(found.wins, labels=found.labels, ties=found.ties, margin=margin)
+        return cls(margins_of(found.results, margin), labels=found.labels)
 
     def __call__(self, p: ArrayLike, q: ArrayLike) -> float:
         """Return p' matrix q, which is positive when p beats q.

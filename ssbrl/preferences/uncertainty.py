@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ssbrl.aliases import Bools, Floats, Ints
-from ssbrl.preferences.lottery import any_lottery
-from ssbrl.preferences.posterior import PairPosterior, Results
-from ssbrl.preferences.preference import Preference
+from ssbrl.preferences.lottery import any_lottery, least_norm_lottery
+from ssbrl.preferences.margins import margins_of
+from ssbrl.preferences.posterior import PairPosterior
+from ssbrl.readers.comparisons import Results
 
 CONFIDENCE = 0.95
 DRAWS, SPLITS = 400, 5
@@ -70,6 +71,6 @@ def held_out_loss(results: Results, margin: str, seed: int | None) -> float:
         ties = np.triu(ties) + np.triu(ties).T
         half, rest = Results(wins, ties), Results(results.wins - wins, results.ties - ties)
         for seen, unseen in ((half, rest), (rest, half)):
-            found = Preference.from_wins(seen.wins, ties=seen.ties, margin=margin)
-            losses.append((PairPosterior(unseen).mean() @ found.maximal_lottery()).max())
+            found = least_norm_lottery(margins_of(seen, margin))
+            losses.append((PairPosterior(unseen).mean() @ found).max())
     return max(float(np.mean(losses)), 0.0)

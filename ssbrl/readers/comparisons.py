@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias, cast
+from typing import NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from ssbrl import checks
 from ssbrl.aliases import Bools, Floats, Ints, Texts
 from ssbrl.io.archive import PathLike
 from ssbrl.io.tables import Table, are_missing, as_written, key, read_table, readings
-from ssbrl.preferences.posterior import Results
 
 Roles: TypeAlias = Mapping[str, str | None] | None
 
@@ -33,17 +32,50 @@ _SCORE = re.compile(r"\d+\W+\d+$")
 _TOTALS = ("total", "totals", "grandtotal", "sum", "all")
 
 
+class Results(NamedTuple):
+    """Comparisons so far, as [labels, labels]."""
+
+    wins: Floats  # of the row over the column
+    ties: Floats  # symmetric
+
+    @classmethod
+    def of(
+        cls, labels: int, left: Ints, right: Ints, signs: Ints, counts: Floats | None = None
+    ) -> Self:
+        """Return the totals of verdicts [n], whose signs are positive where the left won."""
+        cells = ((signs + 1) * labels + left) * labels + right
+        totals = np.bincount(cells.astype(int), counts, 3 * labels**2).astype(float)
+        # A label that met itself shows nothing.
+        lost, tied, won = totals.reshape(3, labels, labels) * (1 - np.eye(labels))
+        return cls(won + lost.T, tied + tied.T)
+
+    @property
+    def counts(self) -> Floats:
+        """How often each pair has met."""
+        return self.wins + self.wins.T + self.ties
+
+    @property
+    def rates(self) -> Floats:
+        """Wins less losses as a share of each pair's meetings, or 0 if there were none."""
+        counts = self.counts
+        return (self.wins - self.wins.T) / np.where(counts > 0, counts, 1)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether these can be counts, and not rates."""
+        return not ((self.wins % 1).any() or (self.ties % 1).any())
+
+
 class Comparisons(NamedTuple):
     labels: list[str]
-    wins: Floats  # [labels, labels], of the row over the column
-    ties: Floats  # [labels, labels], symmetric
+    results: Results
     header: list[str]
     unread: list[str]  # the columns that played no part
     places: dict[str, int]  # of each role's column; a square table has no roles
 
     def unmet(self) -> Bools:
         """Return [labels, labels]: which pairs of different labels were never compared."""
-        return self.wins + self.wins.T + self.ties + np.eye(len(self.labels)) == 0
+        return self.results.counts + np.eye(len(self.labels)) == 0
 
 
 def read_comparisons(path: PathLike, *, columns: Roles = None) -> Comparisons:
@@ -140,9 +172,9 @@ def _counted(table: Table, places: dict[str, int]) -> Comparisons:
     _check_labels(table, labels)
     positions = {label: position for position, label in enumerate(labels)}
     left, right = np.array([[positions[label] for label in side] for side in pairs.T])
-    wins, ties = Results.of(len(labels), left, right, signs, counts[:, 0])
+    results = Results.of(len(labels), left, right, signs, counts[:, 0])
     unread = [title for at, title in enumerate(table.header) if title and at not in places.values()]
-    return Comparisons(labels, wins, ties, table.header, unread, places)
+    return Comparisons(labels, results, table.header, unread, places)
 
 
 def _corner(table: Table) -> int | None:
@@ -180,7 +212,7 @@ def _square(table: Table, corner: int) -> Comparisons:
     table.refuse(wins < 0, places, "Wins cannot be negative. For margins, use Preference(matrix).")
     if key(labels[-1]) in _TOTALS and np.allclose(wins[-1, :-1], wins[:-1, :-1].sum(axis=0)):
         raise ValueError(f"{table.source}: {labels[-1]!r} holds totals. Delete its row and column.")
-    return Comparisons(labels, wins, np.zeros_like(wins), table.header, unread, {})
+    return Comparisons(labels, Results(wins, np.zeros_like(wins)), table.header, unread, {})
 
 
 def _layout(table: Table, corner: int) -> tuple[list[str], list[int], list[str]]:

@@ -10,8 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ssbrl import Judge, Preference
 from ssbrl.judges import committee
+from ssbrl.judges.search import most_useful
 from ssbrl.preferences import as_relation, relation
-from ssbrl.preferences.posterior import PairPosterior, Results, most_useful
+from ssbrl.preferences.posterior import PairPosterior
+from ssbrl.readers.comparisons import Results
 
 
 class Asker:
