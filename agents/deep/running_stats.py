@@ -2,6 +2,7 @@
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.wrappers.utils import RunningMeanStd
 
 from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Space
@@ -21,8 +22,7 @@ class RunningStats:
         self._is_continuous = _continuous_features(observation_space)
         self._index = Index(observation_space) if is_finite(observation_space) else None
         self.size = len(self._is_continuous)
-        # Rows: how many values, their mean, and the sum of their squared deviations from it.
-        self._moments = np.zeros((3, self.size))
+        self._moments = RunningMeanStd(epsilon=0, shape=(self.size,))
         self.masks: Bools | None = None
         self.steps = 0
         self.start_seeds: list[int] = []  # under same_start, of every member's episodes in turn
@@ -32,12 +32,7 @@ class RunningStats:
 
     def note_observations(self, observations: Element) -> None:
         if self._is_continuous.any():
-            features = features_of(self._space, observations)
-            count, mean, squares = self._moments
-            deviations = features - mean
-            count += len(features)
-            mean += deviations.sum(axis=0) / count
-            squares += (deviations * (features - mean)).sum(axis=0)
+            self._moments.update(features_of(self._space, observations).astype(float))
 
     def note_masks(self, observations: Element, masks: Bools) -> None:
         if self._index is not None and self._index.size <= _MOST_REMEMBERED_OBSERVATIONS:
@@ -52,17 +47,20 @@ class RunningStats:
 
     def scaling(self) -> Scaling:
         """Return what standardises the continuous features, and leaves the one-hot ones be."""
-        count, mean, squares = self._moments
-        deviation = np.sqrt(np.maximum(squares, 0) / np.maximum(count, 1))
+        mean, deviation = self._moments.mean, np.sqrt(self._moments.var)
         varies = self._is_continuous & (deviation > 1e-6 * np.abs(mean))
         return Scaling(mean * self._is_continuous, np.where(varies, deviation, 1.0))
 
     def state(self) -> Tree:
         lengths = (self.steps, self.episodes, self.typical_length, self.longest)
-        return {"moments": self._moments, "masks": self.masks, "lengths": lengths}
+        count, mean, variance = self._moments.count, self._moments.mean, self._moments.var
+        moments = np.array([np.full(self.size, count), mean, count * variance])
+        return {"moments": moments, "masks": self.masks, "lengths": lengths}
 
     def set_state(self, state: Tree) -> None:
-        self._moments[:] = checks.finite_array("moments", state["moments"])
+        counts, mean, squares = checks.finite_array("moments", state["moments"]).copy()
+        self._moments.count, self._moments.mean[:] = counts.max(), mean
+        self._moments.var[:] = squares.clip(min=0) / counts.clip(min=1)
         self.masks = None if state["masks"] is None else state["masks"].copy()
         self.steps, self.episodes, self.typical_length, self.longest = state["lengths"]
 
