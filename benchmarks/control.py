@@ -14,16 +14,6 @@ FLOORS = {"CartPole-v1": 475, "Acrobot-v1": -100, "LunarLander-v3": None, "Hoppe
 FLOORS |= {"FrozenLake8x8-v1": None, "Walker2d-v5": None}  # Nothing was tuned on these.
 
 
-class Greedy:
-    """An SB3 model without its exploration noise."""
-
-    def __init__(self, model):
-        self.model = model
-
-    def predict(self, observation):
-        return self.model.predict(observation, deterministic=True)
-
-
 def higher(first, second):
     return np.sign(first - second)
 
@@ -41,7 +31,7 @@ def deep_ssb(seed, name):
 def ppo(seed, name):
     model = PPO("MlpPolicy", name, seed=seed).learn(STEPS // 2)
     return {
-        "greedy": mean_return(name, Greedy(model), seed),
+        "greedy": mean_return(name, lambda x: model.predict(x, deterministic=True)[0], seed),
         "sampled": mean_return(name, model, seed),
     }
 

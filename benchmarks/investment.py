@@ -14,21 +14,16 @@ STEPS = 200_000
 PAIRS = 4_000
 
 
-class Rule:
-    """A policy made of a function from an observation to an action."""
-
-    def __init__(self, act):
-        self.act = act
-
-    def predict(self, observation):
-        return self.act(observation), None
+def quarter(observation):
+    """Stake about what maximises the expected logarithm of wealth."""
+    return np.array([-0.5])
 
 
 def reward_maximiser(seed):
     """Return PPO without its exploration noise, which earns it more."""
     envs = make_vec_env(NAME, n_envs=16, seed=seed)
     model = PPO("MlpPolicy", envs, gamma=1, n_steps=128, batch_size=256, seed=seed).learn(STEPS)
-    return Rule(lambda observation: model.predict(observation, deterministic=True)[0])
+    return lambda observation: model.predict(observation, deterministic=True)[0]
 
 
 def head_to_head(title, env, policy, rival, seed, at_least=None):
@@ -40,8 +35,6 @@ def head_to_head(title, env, policy, rival, seed, at_least=None):
 
 def run(seeds=SEEDS):
     env = gym.make(NAME)
-    # A quarter is about the stake that maximises the expected logarithm of wealth.
-    quarter = Rule(lambda observation: np.array([-0.5]))
     for seed in seeds:
         agent = ssbrl.DeepSSB(env)
         ssbrl.train(agent, env, steps=STEPS, seed=seed, progress=False)

@@ -1,20 +1,22 @@
-"""The way in: arrays, Stable-Baselines3 models and anything with `predict` become policies.
+"""The way in: arrays, functions, SB3 models and anything with `predict` become policies.
 
-SB3 is recognised by what it can do, so that nothing here imports it.
+Stable-Baselines3 (SB3) is recognised by what it can do, so that nothing here imports it.
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from types import SimpleNamespace
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import batch_space, iterate
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Floats, Space
-from ssbrl.interaction.masks import component_masks
+from ssbrl.interaction.mask_forms import component_masks
 from ssbrl.interaction.signature import attribute, signature_of
 from ssbrl.interaction.stream import kept
 from ssbrl.models import Model
@@ -24,12 +26,15 @@ from ssbrl.policies.policy import (
     Policy,
     Prediction,
     Strategies,
+    batch_shape,
     one_hot,
     softmax,
 )
 from ssbrl.policies.sb3_network import logits_of
 from ssbrl.policies.tabular import TabularPolicy
-from ssbrl.spaces import digits, is_finite
+from ssbrl.spaces import Index, digits, is_finite
+
+_RULE_TRIALS = 100  # further answers, in all, by which a function that draws at random shows it
 
 
 class Predictor(Protocol):
@@ -45,7 +50,8 @@ class HasPolicy(Protocol):
     def policy(self) -> "PolicyLike": ...
 
 
-PolicyLike: TypeAlias = Policy | ArrayLike | Predictor | HasPolicy | None
+Rule: TypeAlias = Callable[[Element], Element]  # from one observation to an action
+PolicyLike: TypeAlias = Policy | ArrayLike | Predictor | HasPolicy | Rule | None
 
 
 def as_policy(thing: PolicyLike, problem: object, player: int) -> Policy:
@@ -91,9 +97,10 @@ def _wrapped(thing: Any, observed: Space, acted: Space) -> Policy:
     if hasattr(thing, "policy"):
         return _wrapped(thing.policy, observed, acted)
     if callable(thing):
-        raise ValueError(
-            "A policy cannot be a bare function. Pass an ssbrl policy, an array [S, A], an SB3 "
-            "model, or an object whose predict(observation) returns (action, state)."
+        if is_finite(acted):
+            return FunctionPolicy(thing, observed, acted)
+        return PredictingPolicy(
+            SimpleNamespace(predict=lambda x: (thing(x), None)), observed, acted
         )
     return ArrayPolicy(checks.finite_array("policy", thing, ndim=2))
 
@@ -124,8 +131,45 @@ class RandomPolicy(Policy):
         return self.action_space.sample(), None
 
 
+class FunctionPolicy(CategoricalPolicy):
+    """A user's rule among finite actions, which is asked about each observation in turn."""
+
+    reads_own_view, _reads_masks = True, False
+
+    def __init__(self, rule: Rule, observation_space: Space, action_space: Space) -> None:
+        super().__init__(observation_space, action_space)
+        self._rule = rule
+
+    def strategies(self, model: Model, mask: Bools) -> Strategies:
+        ask = super().strategies
+        first, *repeats = (ask(model, mask) for _ in range(2 + _RULE_TRIALS // len(mask)))
+        if any((again[0][1] != first[0][1]).any() for again in repeats):
+            raise ValueError(
+                "Exact measures need a policy's probabilities, but this function gives different "
+                "actions for one observation. Pass an array [S, A] of its chances."
+            )
+        return first
+
+    def _chances(self, observation: Element, masks: Bools) -> Floats:
+        batch = batch_shape(self.observation_space, observation)
+        shown = _one_by_one(self.observation_space, kept(observation), batch)
+        chosen = np.array([self._number_of(self._rule(each), each) for each in shown], dtype=int)
+        return one_hot(chosen.reshape(batch), self._actions.size)
+
+    def _number_of(self, action: Element, observation: Element) -> int:
+        try:
+            return self._actions(action)
+        except ValueError:
+            raise ValueError(
+                f"A policy's function must return one action in {self.action_space}, but "
+                f"returned {action!r} for {observation!r}."
+            ) from None
+
+
 class ActorPolicy(CategoricalPolicy):
     """An SB3 network over Discrete actions: an actor's distribution, or else its greedy action."""
+
+    reads_own_view = True
 
     def __init__(self, network: Any, normalise: Callable[[Element], Element]) -> None:
         super().__init__(network.observation_space, network.action_space)
@@ -145,6 +189,8 @@ class ActorPolicy(CategoricalPolicy):
 class PredictingPolicy(Policy):
     """Any other Predictor, asked about one observation at a time. It has its own generator."""
 
+    reads_own_view = True
+
     def __init__(self, model: Predictor, observation_space: Space, action_space: Space) -> None:
         super().__init__(observation_space, action_space)
         self._model, self._normalise = model, _normaliser_of(model)
@@ -161,6 +207,16 @@ class PredictingPolicy(Policy):
         arguments = {name: value for name, value in offered.items() if name in self._accepts}
         action, state = self._model.predict(self._normalise(observation), **arguments)
         return kept(action[()] if isinstance(action, np.ndarray) else action), state
+
+
+def _one_by_one(space: Space, observations: Element, batch: tuple[int, ...]) -> Iterable[Element]:
+    """Return each observation of a batch as an env would give it."""
+    if not batch:
+        return [observations]
+    if is_finite(space):
+        index = Index(space)
+        return map(index.element, index.numbers(observations).tolist())
+    return iterate(batch_space(space), observations)
 
 
 def _normaliser_of(model: Any) -> Callable[[Element], Element]:

@@ -1,9 +1,8 @@
 """Policies that pick one member for a whole episode."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import numpy as np
-from gymnasium import spaces
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
@@ -11,7 +10,7 @@ from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Space
 from ssbrl.io.archive import Tree
 from ssbrl.models import Model
-from ssbrl.policies.policy import Memory, Policy, Prediction, Strategies, draw
+from ssbrl.policies.policy import Memory, Policy, Prediction, Strategies, batch_shape, draw
 
 
 class MixturePolicy(Policy):
@@ -42,6 +41,8 @@ class MixturePolicy(Policy):
         if any(not isinstance(m, Policy) or isinstance(m, MixturePolicy) for m in self.members):
             raise ValueError("The members must be ssbrl policies, and not mixtures themselves.")
         super().__init__(self.members[0].observation_space, self.members[0].action_space)
+        self.learnt_from = tuple(dict.fromkeys(x for m in self.members for x in m.learnt_from))
+        self.reads_own_view = any(member.reads_own_view for member in self.members)
         for member in self.members:
             if member.action_space != self.action_space:
                 raise ValueError(
@@ -51,11 +52,11 @@ class MixturePolicy(Policy):
 
     def greedy(self) -> Policy:
         """Return the greedy policy of the heaviest member."""
-        return self.members[int(self.weights.argmax())].greedy()
+        return self._derived(self.members[int(self.weights.argmax())].greedy())
 
     def adapted(self, observation_space: Space, action_space: Space, model: Model | None) -> Policy:
         members = [each.adapted(observation_space, action_space, model) for each in self.members]
-        return MixturePolicy(members, self.weights)
+        return self._derived(MixturePolicy(members, self.weights))
 
     def strategies(self, model: Model, mask: Bools) -> Strategies:
         playing = zip(self.weights, self.members, strict=True)
@@ -64,7 +65,7 @@ class MixturePolicy(Policy):
     def sample(
         self, observation: Element, state: Memory, is_first: Bools, masks: Bools, rng: Generator
     ) -> Prediction:
-        batch = _batch_shape(self.observation_space, observation)
+        batch = batch_shape(self.observation_space, observation)
         playing = draw(np.broadcast_to(self.weights, (*batch, len(self.weights))), rng)
         if state is not None:
             starts = np.reshape(is_first, batch) if np.ndim(is_first) else is_first
@@ -84,17 +85,3 @@ class MixturePolicy(Policy):
 
     def __repr__(self) -> str:
         return f"MixturePolicy({len(self.members)} members)"
-
-
-def _batch_shape(space: Space, observation: Element) -> tuple[int, ...]:
-    """Return () for one observation, or (n,) for a batch."""
-    if isinstance(space, spaces.Dict) and isinstance(observation, Mapping):
-        key = next(iter(space.spaces))
-        return _batch_shape(space[key], observation[key])
-    if isinstance(space, spaces.Tuple):
-        if isinstance(observation, tuple):
-            return _batch_shape(space[0], observation[0])
-        return np.shape(observation)[:-1]
-    if space.shape is None:
-        return (len(observation),) if isinstance(observation, list | np.ndarray) else ()
-    return np.shape(observation)[: np.ndim(observation) - len(space.shape)]

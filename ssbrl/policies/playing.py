@@ -10,6 +10,7 @@ from ssbrl.interaction.masks import Masks
 from ssbrl.interaction.seats import as_gymnasium
 from ssbrl.interaction.signature import signature_of
 from ssbrl.interaction.stream import Step, Stream, check_single
+from ssbrl.interaction.views import view_for
 from ssbrl.policies.foreign import PolicyLike, as_policy
 from ssbrl.policies.policy import Policy
 
@@ -36,6 +37,7 @@ def play(
     memories = [None] * len(players)
 
     def act(seat: int, observation: Element, mask: Masks) -> Element:
+        observation = view_for(players[seat], seat, env, observation)
         shown = (stream.lanes[0].length == 0, None if mask is None else mask.astype(bool))
         action, memories[seat] = players[seat].sample(observation, memories[seat], *shown, rng)
         return action

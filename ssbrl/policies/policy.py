@@ -1,6 +1,7 @@
 """What every policy offers, and the part shared by those that choose among finite actions."""
 
 import copy
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Floats, Ints, Space
-from ssbrl.interaction.masks import joint_mask
+from ssbrl.interaction.mask_forms import joint_mask
 from ssbrl.io.archive import Savable, Tree
 from ssbrl.models import Model
 from ssbrl.spaces import Index, Names, digits, is_finite
@@ -23,6 +24,7 @@ Prediction: TypeAlias = tuple[Element, Memory]
 Strategies: TypeAlias = list[tuple[float, Floats]]
 
 _BATCH = 8_192
+_PROVENANCE = ("learnt_from", "reads_own_view")
 
 
 class Policy(Savable):
@@ -31,6 +33,9 @@ class Policy(Savable):
     observation_space: what it sees.
     action_space: what it chooses from. In a game, that is one player's actions.
     """
+
+    learnt_from: tuple[str, ...] = ()  # the fingerprints of logs, which cannot also judge it
+    reads_own_view = False  # in a game's second seat, as opposed to the first player's view
 
     def __init__(self, observation_space: Space, action_space: Space) -> None:
         self.observation_space = observation_space
@@ -119,6 +124,17 @@ class Policy(Savable):
     def get_settings(self) -> Tree:
         return {"observation_space": self.observation_space, "action_space": self.action_space}
 
+    def get_state(self) -> Tree:
+        return {name: getattr(self, name) for name in _PROVENANCE if getattr(self, name)}
+
+    def set_state(self, state: Tree) -> None:
+        vars(self).update({name: state[name] for name in _PROVENANCE if name in state})
+
+    def _derived(self, policy: "Policy") -> "Policy":
+        """Return a policy that was made from this one, marked as coming from where this did."""
+        Policy.set_state(twin := copy.copy(policy), Policy.get_state(self))
+        return twin
+
     def _reads(self, shown: Space) -> bool:
         """Say whether finite observations fit. Each one is looked up, so the ranges may differ."""
         known = self.observation_space
@@ -194,10 +210,25 @@ class CategoricalPolicy(Policy):
         return np.int64(action) if isinstance(self.action_space, spaces.Discrete) else action, None
 
     def get_state(self) -> Tree:
-        return {"greedy": self._is_greedy}
+        return super().get_state() | {"greedy": self._is_greedy}
 
     def set_state(self, state: Tree) -> None:
+        super().set_state(state)
         self._is_greedy = bool(state["greedy"])
+
+
+def batch_shape(space: Space, observation: Element) -> tuple[int, ...]:
+    """Return () for one observation, or (n,) for a batch."""
+    if isinstance(space, spaces.Dict) and isinstance(observation, Mapping):
+        key = next(iter(space.spaces))
+        return batch_shape(space[key], observation[key])
+    if isinstance(space, spaces.Tuple):
+        if isinstance(observation, tuple):
+            return batch_shape(space[0], observation[0])
+        return np.shape(observation)[:-1]
+    if space.shape is None:
+        return (len(observation),) if isinstance(observation, list | np.ndarray) else ()
+    return np.shape(observation)[: np.ndim(observation) - len(space.shape)]
 
 
 def draw(chances: Floats, rng: Generator) -> Ints:

@@ -98,7 +98,8 @@ class TabularPolicy(CategoricalPolicy):
             table = model.by_observation(table, 1 / table.shape[1])
         elif own == (observation_space, action_space) or not all(map(_is_numbered, own)):
             return super().adapted(observation_space, action_space, model)
-        return type(self)(table, observation_space=observation_space, action_space=action_space)
+        wanted = {"observation_space": observation_space, "action_space": action_space}
+        return self._derived(type(self)(table, **wanted))
 
     def strategies(self, model: Model, mask: Bools) -> Strategies:
         if self.observation_space != model.observation_space:

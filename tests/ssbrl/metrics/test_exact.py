@@ -83,7 +83,6 @@ def test_a_solution_stands_for_its_policy():
         (lambda: ssbrl.exploitability(DICE, np.full((2, 2), np.nan)), "NaN"),
         (lambda: ssbrl.exploitability(DICE, np.array(1)), "2 dimension"),
         (lambda: ssbrl.exploitability(DICE, COIN), r"shape \(8, 2\)"),
-        (lambda: ssbrl.exploitability(DICE, lambda _: 0), "bare function"),
         (lambda: ssbrl.exploitability(DICE, None, player=1), "player"),
         (lambda: ssbrl.exploitability(GAME, None, player=2), "player"),
         (lambda: ssbrl.exploitability(GAME, MixturePolicy([COIN] * 2, [0.5] * 2)), "one by one"),

@@ -204,3 +204,37 @@ def test_a_states_name_is_refused_with_the_way_to_its_number(name, tmp_path):
         with pytest.raises(ValueError, match=r"model.states.index\(name\)"):
             each.predict(name)
         assert each.predict(model.states.index(name))[0] == 1
+
+
+def test_a_function_is_measured_as_the_table_that_it_stands_for():
+    env = gym.make("ssbrl/GarnetMG-v0", states=9)
+    table = np.eye(2)[np.arange(9) % 3 // 2]
+    for player in (0, 1):
+        exact = ssbrl.exploitability(env, lambda state: state % 3 == 2, player=player)
+        assert exact == ssbrl.exploitability(env, table, player=player)
+    with pytest.raises(ValueError, match="different actions for one observation"):
+        ssbrl.exploitability(env, lambda state: env.np_random.integers(2))
+    with pytest.raises(ValueError, match="must return one action in Discrete.2.*'up' for 0"):
+        ssbrl.exploitability(env, lambda state: "up")
+
+
+def test_a_function_plays_among_continuous_observations_and_actions():
+    def lean(observation):
+        return int(3 * observation[2] + observation[3] > 0)
+
+    cart = gym.make("CartPole-v1")
+    assert evaluate(cart, lean, episodes=2, seed=0).length.mean > 200
+    assert as_policy(lean, cart, 0).predict(np.eye(4))[0].tolist() == [0, 0, 1, 1]
+    market = gym.make("ssbrl/Investment-v0")
+    assert evaluate(market, lambda _: np.float32([-1]), episodes=3).reward.mean == 0
+
+
+def test_what_a_policy_was_learnt_from_follows_it(tmp_path):
+    member = tabular()
+    member.learnt_from, member.reads_own_view = ("a log",), True
+    mixed = MixturePolicy([member, tabular()], [0.1, 0.9])
+    ssbrl.save(mixed.greedy(), tmp_path / "policy")
+    moved = member.adapted(Names("ab"), Names("xyz"), None)
+    for policy in (member.greedy(), moved, mixed, ssbrl.load(tmp_path / "policy")):
+        assert (policy.learnt_from, policy.reads_own_view) == (("a log",), True)
+    assert mixed.members[1].learnt_from == ()
