@@ -1,14 +1,18 @@
-"""Numbering the elements of finite Gymnasium spaces, and a space of names."""
+"""Spaces of names and of a table's rows, and numbering the elements of finite spaces."""
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
 
-from ssbrl.aliases import Element, Floats, Ints, Space
+from ssbrl.aliases import Bools, Element, Floats, Ints, Records, Space
 from ssbrl.checks import listing
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_TABLE_ENTRIES = 50_000_000
 _INTEGERS = (int, np.integer)
@@ -34,6 +38,124 @@ class Names(Space):
 
     def __repr__(self) -> str:
         return f"Names({listing(self.names)})"
+
+
+class Columns(Space):
+    """The k columns of an observation, and the space of rows that hold anything in them.
+
+    names: [k].
+    levels: [k]: a column's categories, or None for a number.
+
+    As a *point*, a row is k floats: a category is its position, and a blank is NaN.
+    """
+
+    def __init__(self, names: Iterable[str], levels: Iterable[Sequence[Hashable] | None]) -> None:
+        super().__init__()
+        self.names = tuple(names)
+        self.levels = tuple(None if each is None else tuple(each) for each in levels)
+
+    @classmethod
+    def of(cls, space: Space) -> "Columns":
+        """Return a table's own columns, or else one for each component of a space."""
+        if is_table(space):
+            return space if isinstance(space, cls) else vars(space)["columns"]
+        if isinstance(space, Names | spaces.Discrete):
+            index = Index(space)
+            return cls(["observation"], [index.elements(np.arange(index.size)).tolist()])
+        width = len(list(digits(space))) if is_finite(space) else math.prod(space.shape or ())
+        is_keyed = isinstance(space, spaces.Dict) and len(space) == width
+        names = map(str, space) if is_keyed else map("observation_{}".format, range(width))  # type: ignore[call-overload]
+        return cls(names, [None] * width)
+
+    @property
+    def is_category(self) -> Bools:
+        """[k]."""
+        return np.array([each is not None for each in self.levels], dtype=bool)
+
+    def encode(self, rows: Element) -> Floats:
+        """Return the points [n, k] of some rows, or of one. An unseen category counts as blank.
+
+        rows: a DataFrame, records or a dict, which are read by name; or plain observations.
+        """
+        count, columns = self.cells(rows)
+        points = np.empty((count, len(self.names)))
+        for at, (name, cells) in enumerate(zip(self.names, columns, strict=True)):
+            known = self._positions[at]
+            points[:, at] = _numbers(name, cells) if known is None else _positions(known, cells)
+        return points
+
+    def cells(self, rows: Element) -> tuple[int, list[Records]]:
+        """Return how many rows there are, and each column's values [n]."""
+        width = len(self.names)
+        if has_names(rows):
+            titles = {str(x): x for x in (rows.dtype.names if hasattr(rows, "dtype") else rows)}
+            if lacking := [name for name in self.names if name not in titles]:
+                raise ValueError(
+                    f"The rows need the column(s) {listing(lacking)}, but have only "
+                    f"{listing(titles, most=50)}. Add them, blank where they are not known."
+                )
+            columns = [_cells(rows[titles[name]]) for name in self.names]
+            is_one = isinstance(rows, Mapping | np.void)
+            return len(columns[0]) if columns else 1 if is_one else len(rows), columns
+        if width <= 1:
+            cells = _cells(rows).ravel()
+            return len(cells), [cells][:width]
+        if isinstance(rows, tuple):  # One element of a Tuple space, or a vector env's batch.
+            parts = [_cells(part) for part in rows]
+            is_one = sum(part.size for part in parts) == width
+            rows = np.concatenate(parts, axis=None) if is_one else np.column_stack(parts)
+        if getattr(rows, "dtype", None) == np.dtype(object):
+            rows = rows.tolist()
+        array = np.asarray(rows, dtype=object if isinstance(rows, list) else None)
+        if width not in (array.size, math.prod(array.shape[1:])):
+            raise ValueError(
+                f"An observation has the {width} columns {listing(self.names)}, but these have "
+                f"shape {array.shape}."
+            )
+        return array.size // width, list(array.reshape(-1, width).T)
+
+    def records(self, points: Floats) -> Records:
+        """Return points as a structured array [n], with None for a blank category."""
+        kinds = [object if is_category else float for is_category in self.is_category]
+        records = np.empty(len(points), list(zip(self.names, kinds, strict=True)))
+        for name, levels, values in zip(self.names, self.levels, points.T, strict=True):
+            if levels is not None:
+                values = objects([*levels, None])[np.nan_to_num(values, nan=-1).astype(int)]
+            records[name] = values
+        return records
+
+    def decode(self, points: Floats) -> "pd.DataFrame":
+        """Return points in the user's own words. A column of whole numbers has integer type."""
+        import pandas as pd
+
+        records = self.records(points)
+        columns = {name: whole_if_exact(records[name]) for name in self.names}
+        return pd.DataFrame(columns, index=range(len(points))).infer_objects()
+
+    def contains(self, x: object) -> bool:
+        try:
+            return len(self.encode(x)) == 1
+        except ValueError:
+            return False
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Columns) and (self.names, self.levels) == (
+            other.names,
+            other.levels,
+        )
+
+    def __repr__(self) -> str:
+        return f"Columns({listing(self.names)})"
+
+    @cached_property
+    def _positions(self) -> list[dict[Hashable, int] | None]:
+        """Each category's position, by its text too, since one reader's 7 is another's "7"."""
+        return [
+            None
+            if levels is None
+            else {key(x): at for key in (str, plain) for at, x in enumerate(levels)}
+            for levels in self.levels
+        ]
 
 
 class Index:
@@ -75,6 +197,7 @@ class Index:
 
     def numbers(self, elements: Element) -> Ints:
         """Return the numbers of a batch, with shape [n], or of one element, with shape []."""
+        elements = as_elements(self.space, elements)
         if isinstance(self.space, Names):
             return self._look_up(self.space, elements)
         is_column = isinstance(elements, np.ndarray) and elements.ndim == 1
@@ -139,6 +262,56 @@ class Index:
         )
 
 
+def named(space: Space, columns: Columns) -> Space:
+    """Return a space, now known to hold the rows of a table with those columns."""
+    vars(space)["columns"] = columns
+    return space
+
+
+def is_table(space: Space | None) -> bool:
+    """Return whether a space's elements are rows, whose columns have a user's own names."""
+    return isinstance(space, Columns) or hasattr(space, "columns")
+
+
+def has_names(rows: Element) -> bool:
+    """Return whether rows are a DataFrame, records or a dict."""
+    is_record = isinstance(rows, np.ndarray | np.void) and rows.dtype.names is not None
+    return is_record or isinstance(rows, Mapping) or hasattr(rows, "columns")
+
+
+def is_one_row(space: Space, rows: Element) -> bool:
+    """Return whether rows are a single row of a table: a dict of values, or one record."""
+    if not (is_table(space) and isinstance(rows, Mapping)):
+        return isinstance(rows, np.void)
+    return all(np.ndim(rows.get(name)) == 0 for name in Columns.of(space).names)
+
+
+def as_elements(space: Space, rows: Element) -> Element:
+    """Return named rows as a batch of a table's own elements, and anything else as it is."""
+    if not (is_table(space) and has_names(rows)):
+        return rows
+    columns = Columns.of(space)
+    if isinstance(space, Names):
+        return objects(row_names(columns, rows))
+    points = columns.encode(rows)
+    if isinstance(space, Columns):
+        return columns.records(points)
+    if (blank := np.isnan(points).any(axis=0)).any():
+        raise ValueError(
+            f"The column {columns.names[blank.argmax()]!r} has a blank, but had none in the log "
+            "that this was built for. Fill it in, or learn with FittedQ, which copes with blanks."
+        )
+    if isinstance(space, spaces.Discrete):
+        points = points.sum(axis=1)  # Of one column; with none, every row is state 0.
+    return points if isinstance(space, spaces.Box) else whole_if_exact(points)
+
+
+def row_names(columns: Columns, rows: Element) -> list[Hashable]:
+    """Return each row as a tuple, or as its one value, with None for a blank."""
+    cells = [[None if is_blank(x) else x for x in y.tolist()] for y in columns.cells(rows)[1]]
+    return cells[0] if len(cells) == 1 else list(zip(*cells, strict=True))
+
+
 def is_finite(space: Space) -> bool:
     """Return whether a space's elements can be numbered."""
     if isinstance(space, spaces.Tuple | spaces.Dict):
@@ -183,6 +356,58 @@ def table_shape(*indices: Index) -> tuple[int, ...]:
 def plain(value: Any) -> Any:
     """Return a NumPy scalar as Python's own, which prints and saves as users expect."""
     return value.item() if isinstance(value, np.generic) else value
+
+
+def objects(items: Sequence[Element]) -> Records:
+    """Return [n] objects, even if they are themselves sequences."""
+    return np.fromiter(items, object, len(items))
+
+
+def is_missing(item: Element) -> bool:
+    """Say whether an item is None, NaN, or one of pandas' own marks for a gap."""
+    if isinstance(item, float | np.floating):
+        return bool(item != item)
+    return item is None or type(item).__name__ in ("NAType", "NaTType")
+
+
+def is_blank(cell: Element) -> bool:
+    """Say whether a table's cell is missing or empty."""
+    return not cell if isinstance(cell, str) else is_missing(cell)
+
+
+def whole_if_exact(values: Records) -> Records:
+    """Return floats as integers if they all are, and anything else as it is."""
+    is_whole = values.dtype.kind == "f" and (np.abs(values) < 2**53).all()
+    return values.astype(np.int64) if is_whole and not (values % 1).any() else values
+
+
+def _cells(values: Element) -> Records:
+    if isinstance(values, list):
+        return objects(values)
+    return np.atleast_1d(values) if hasattr(values, "dtype") else objects([values])
+
+
+def _numbers(name: str, cells: Records) -> Floats:
+    try:
+        if cells.dtype.kind not in "biuf":
+            cells = np.array([np.nan if is_blank(x) else x for x in cells.tolist()], dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"The column {name!r} must hold numbers or blanks: {error}.") from None
+    if np.isinf(cells).any():
+        raise ValueError(
+            f"The column {name!r} must be finite, but is infinite in row "
+            f"{np.isinf(cells).argmax()}. Correct that cell, or leave it blank."
+        )
+    return cells
+
+
+def _positions(known: Mapping[Hashable, int], cells: Records) -> Floats:
+    values = cells.tolist()
+    positions = np.array(list(map(known.get, values)), dtype=float)
+    for row in np.flatnonzero(np.isnan(positions)).tolist():
+        if not is_blank(values[row]):
+            positions[row] = known.get(str(values[row]), np.nan)
+    return positions
 
 
 def _parts(space: spaces.Tuple | spaces.Dict) -> Iterable[Space]:

@@ -156,7 +156,7 @@ def _agent(arguments: argparse.Namespace, log: Transitions) -> Agent:
     kind, preference = arguments.agent, _preference(arguments, log)
     settings: dict[str, object] = {"unseen": arguments.unseen} if arguments.unseen else {}
     discount = DISCOUNT if preference is None else 1
-    log.discount = discount if arguments.discount is None else arguments.discount
+    vars(log)["discount"] = discount if arguments.discount is None else arguments.discount
     if preference is not None:
         kind = ModelBasedSSB if kind is ModelBasedMinimax else kind
         settings["preference"] = preference

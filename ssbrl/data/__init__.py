@@ -1,5 +1,5 @@
 """Logs of play."""
 
 from ssbrl.data.collection import collect, sample
-from ssbrl.data.tally import Coverage
+from ssbrl.data.coverage import Coverage
 from ssbrl.data.transitions import Transitions

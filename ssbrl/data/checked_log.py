@@ -1,37 +1,31 @@
-"""A log's columns: checked against each other, numbered, and checked again once edited."""
+"""A log's columns: checked against each other, numbered, and then never changed."""
 
-import copy
 import inspect
-import warnings
-import zlib
-from contextlib import suppress
 from functools import cached_property
-from itertools import chain
 from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Ints, Space
+from ssbrl.aliases import Bools, Floats, Ints, Space
 from ssbrl.data import columns as checked
 from ssbrl.data import episodes as episodic
-from ssbrl.data.columns import SPACES, USES, Arguments, column, flags, in_space
-from ssbrl.data.episodes import EpisodeRows, LoggedEpisodes
-from ssbrl.spaces import Index, is_finite
+from ssbrl.data.columns import SPACES, Arguments, Column, column, flags, in_space
+from ssbrl.data.episodes import Episodes, LoggedEpisodes
+from ssbrl.data.observations import Observations, keys_of
+from ssbrl.spaces import Columns, Index, is_finite, objects
 
 
 class CheckedLog:
     """What Transitions holds, which documents the arguments.
 
-    state_numbers, next_state_numbers: [n] in a finite space, and otherwise [n, *shape].
     action_numbers, reply_numbers: [n]. Without an opponent, every reply is 0.
     outcome_labels: the distinct outcomes, sorted if they can be.
     outcome_numbers: [n], into those on an episode's last row, and otherwise NO_OUTCOME.
-
-    These follow from the columns, which a user may edit. So each way into a log, `signature` and
-    `within` among them, begins with `_refresh`.
     """
+
+    _is_built = False
 
     def __init__(
         self,
@@ -41,6 +35,7 @@ class CheckedLog:
         next_observations: ArrayLike | None,
         *,
         terminated: ArrayLike | None = None,
+        truncated: ArrayLike | None = None,
         opponent_actions: ArrayLike | None = None,
         masks: ArrayLike | None = None,
         next_masks: ArrayLike | None = None,
@@ -69,29 +64,42 @@ class CheckedLog:
         given = (observation_space, action_space, opponent_space)
         self._inferred = [name for name, space in zip(SPACES, given, strict=True) if space is None]
 
-        self._goes_by_order = episodes is None
+        self.same_start = bool(checks.one_of("same_start", same_start, (False, True)))
+
+        self.terminated: Bools = flags("terminated", terminated, (n,))
+        self.truncated: Bools = flags("truncated", truncated, (n,)) & ~self.terminated
+        has_outcome, has_next = self.outcome_numbers >= 0, next_observations is not None
+        observed = Observations.of(
+            observations, next_observations, self.terminated | has_outcome, observation_space
+        )
         self.episodes = rows = None
         if episodes is not None and episodes is not False:
             self.episodes = column("episodes", episodes, n)
-            rows = EpisodeRows.of(self.episodes)
-        self.observations = column("observations", observations, n)
-        if next_observations is not None:
-            self.next_observations = column("next_observations", next_observations, n)
-        elif rows is None:
-            raise ValueError("A log needs next_observations, or episodes to find them by.")
+        elif not has_next and terminated is None and not self.outcome_labels:
+            self.episodes = np.arange(n) if truncated is None else None
+        if self.episodes is None and not has_next:
+            is_ending = has_outcome if terminated is None else self.terminated
+            self.episodes = episodic.ids_from_flags(is_ending | self.truncated)
+        if self.episodes is not None:
+            rows = Episodes.of(self.episodes)
+
+        space = observed.loose_space() if observation_space is None else observation_space
+        self.observations, self.next_observations = observed.here, observed.following
+        self._here = in_space("observations", self.observations, space)
+        if rows is None or has_next:
+            self._next = in_space("next_observations", self.next_observations, space)
         else:
             self.next_observations = self.observations[rows.following]
+            self._next = self._here[rows.following]
+        states = (keys_of(self._here), keys_of(self._next))
+        self._settle_endings(rows, states, episodes is None, terminated is not None, has_next)
+        self.observation_space = space
         if observation_space is None:
-            observation_space = checked.infer_space(self.observations, self.next_observations)
-        self.observation_space = observation_space
-        self.state_numbers = in_space("observations", self.observations, observation_space)
-        self.next_state_numbers = in_space(
-            "next_observations", self.next_observations, observation_space
-        )
-        self.terminated: Bools = flags(
-            "terminated", np.zeros(n) if terminated is None else terminated, (n,)
-        )
-        self._settle_endings(rows, terminated is not None, next_observations is not None)
+            owners = None if self.episodes is None else self._episodes.numbers
+            self.observation_space = observed.space(space, states[0], owners)
+        if self.observation_space is not space:
+            self._here = in_space("observations", self.observations, self.observation_space)
+            self._next = in_space("observations", self.next_observations, self.observation_space)
 
         self.actions = column("actions", actions, n)
         self.action_space = checked.space_of_actions(action_space, self.actions, masks, next_masks)
@@ -111,120 +119,171 @@ class CheckedLog:
         elif any(each is not None for each in (opponent_space, *replies)):
             raise ValueError("A log with an opponent's space or masks needs opponent_actions too.")
 
-        kept: Bools | slice = slice(None)
-        if next_observations is None and rows is not None:
+        if rows is not None:
             for before, after in checked.MASKS:
-                if vars(self)[after] is None and vars(self)[before] is not None:
+                if not has_next and vars(self)[after] is None and vars(self)[before] is not None:
                     vars(self)[after] = vars(self)[before][rows.following]
+        if rows is not None and not has_next:
             if not (kept := self.terminated | ~rows.is_last).any():
                 raise ValueError("No row terminates or has a later one, so none is a transition.")
-        self._keep(kept)
-        self.same_start = same_start
+            if not kept.all():
+                part = self._part(kept)
+                vars(self).clear()
+                vars(self).update(vars(part))
+                is_cut = self._episodes.is_last & ~self.terminated
+                vars(self)["truncated"] = is_cut
+        self.__setstate__({})
+        if self.same_start:
+            episodic.check_starts_repeat(self.states[self.by_episode.first], self.is_countable)
 
     def __len__(self) -> int:
         return len(self.rewards)
 
-    @property
-    def same_start(self) -> bool:
-        """Whether an episode is compared only with those that began in the same state."""
-        return self._same_start
+    def __setattr__(self, name: str, value: object) -> None:
+        if self._is_built:
+            raise AttributeError(
+                f"A log cannot be changed, so its {name} cannot be set. Build a new one, with "
+                "Transitions(...) or with Transitions.from_frame on an edited log.to_frame()."
+            )
+        super().__setattr__(name, value)
 
-    @same_start.setter
-    def same_start(self, value: bool) -> None:
-        if checks.one_of("same_start", value, (False, True)):
-            self._refresh()
-            episodic.check_starts_repeat(self.by_episode, is_finite(self.observation_space))
-        self._same_start = bool(value)
+    def __setstate__(self, attributes: Arguments) -> None:
+        vars(self).update(attributes, _is_built=True)
+        for each in vars(self).values():
+            if isinstance(each, np.ndarray):
+                _read_only(each)
+
+    @property
+    def is_countable(self) -> bool:
+        """Whether states are few, or repeat enough, to be told apart by number alone."""
+        return is_finite(self.observation_space)
+
+    @cached_property
+    def columns(self) -> Columns:
+        """An observation's k columns."""
+        return Columns.of(self.observation_space)
+
+    @cached_property
+    def points(self) -> Floats:
+        """[n, k], the observations as `columns` encodes them."""
+        return self._points(self._here)
+
+    @cached_property
+    def next_points(self) -> Floats:
+        """[n, k]."""
+        return self._points(self._next)
+
+    @property
+    def states(self) -> Ints:
+        """[n], each observation's number: in its space if that is finite, or else in the log."""
+        return self._here if self.is_countable else self._distinct[1][: len(self)]
+
+    @property
+    def next_states(self) -> Ints:
+        """[n]."""
+        return self._next if self.is_countable else self._distinct[1][len(self) :]
+
+    @property
+    def state_numbers(self) -> Ints:
+        return self._here
+
+    @property
+    def next_state_numbers(self) -> Ints:
+        return self._next
+
+    def observations_of(self, states: Ints) -> Column:
+        """Return a batch of the observation space's elements.
+
+        states: their numbers.
+        """
+        if self.is_countable:
+            return Index(self.observation_space).elements(states)
+        rows = np.concatenate([self._here, self._next])[self._distinct[0][states]]
+        return self.columns.records(rows) if isinstance(self.observation_space, Columns) else rows
 
     @cached_property
     def by_episode(self) -> LoggedEpisodes:
-        """Where each episode's rows are, and how it began and ended."""
+        """Where each episode's rows are."""
         if self.episodes is None:
             raise ValueError(
                 "This log has no episodes: its rows do not lead from one to the next, as when they "
                 "are shuffled or come from `sample`. Give it `episodes` (in a file, the column "
                 "episode), keep its rows in order of time, or make it with `collect`."
             )
-        facts = (self.state_numbers, self.terminated, self.outcome_numbers)
-        return episodic.episodes_of(EpisodeRows.of(self.episodes), *facts)
+        rows = self._episodes
+        starts = self._here[rows.first]
+        if starts.ndim > 1:
+            starts = np.unique(starts, axis=0, return_inverse=True)[1].ravel()
+        facts = (starts, ~self.truncated[rows.last], self.outcome_numbers[rows.last])
+        return LoggedEpisodes(rows.numbers, rows.order, rows.bounds, *facts)
+
+    @cached_property
+    def _episodes(self) -> Episodes:
+        return Episodes.of(self.episodes)
+
+    @cached_property
+    def _distinct(self) -> tuple[Ints, Ints]:
+        """Among observations and then next ones: each state's first row, and each row's state."""
+        keys = keys_of(np.concatenate([self._here, self._next]))
+        _, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
+        return firsts, _read_only(numbers)
+
+    def _points(self, placed: Column) -> Floats:
+        if not self.is_countable:
+            return _read_only(placed.reshape(len(self), -1).astype(float, copy=False))
+        states, numbers = np.unique(placed, return_inverse=True)
+        return _read_only(self.columns.encode(self.observations_of(states))[numbers])
 
     def _arguments(self) -> Arguments:
-        self._refresh()
         own = {name: vars(self)[name] for name in _ARGUMENTS}
         return own | {"episodes": False if self.episodes is None else self.episodes}
 
-    def _as_given(self) -> Arguments:
-        return self._arguments() | dict.fromkeys(self._inferred)
-
-    def _refresh(self) -> None:
-        """Build the log again if any argument has been replaced, or edited in place."""
-        own = {name: vars(self)[name] for name in _ARGUMENTS}
-        if not (edited := _edited(own, self._checksums)):
-            return
-        inferred = [name for name in self._inferred if name not in edited]
-        arguments = own | {name: None for name in inferred if edited & set(chain(*USES[name]))}
-        if "episodes" not in edited and (self._goes_by_order or self.episodes is None):
-            arguments["episodes"] = None if self._goes_by_order else False
-        while True:
-            try:
-                fresh = vars(self._rebuilt(arguments))
-                break
-            except checked.UnfitColumnError as error:
-                if error.name in edited:
-                    raise
-                notice = f"The edited log no longer fits its {error.name}, and drops them. {error}"
-                warnings.warn(notice, stacklevel=2)
-                arguments[error.name] = None
-        # The user may still hold an array, and edit it again.
-        held = {name: own[name] for name in own.keys() - _edited(own, fresh["_checksums"])}
-        self._forget()
-        vars(self).update(fresh | held, _inferred=inferred)
-
     def _rebuilt(self, arguments: Arguments) -> Self:
         # A part of a log keeps same_start, though its own few starts may not repeat.
-        log = type(self)(**arguments)
-        vars(log)["_same_start"] = self.same_start
-        return log
+        return CheckedLog._part(type(self)(**arguments), slice(None), same_start=self.same_start)
 
-    def _part(self, rows: Ints | Bools, **replaced: Ints) -> Self:
-        part = copy.copy(self)
-        CheckedLog._keep(part, rows, _goes_by_order=False, **replaced)
+    def _part(self, rows: Ints | Bools | slice, **replaced: object) -> Self:
+        """Return some rows of every column, with some attributes replaced."""
+        kept = {
+            name: each[rows] if isinstance(each, np.ndarray) else each
+            for name, each in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }
+        part = object.__new__(type(self))
+        part.__setstate__(kept | replaced)
         return part
 
-    def _keep(self, rows: Ints | Bools | slice, **replaced: object) -> None:
-        """Keep some rows of every column, replace some attributes, and note how the log stands."""
-        own = vars(self)
-        own |= {name: each[rows] for name, each in own.items() if isinstance(each, np.ndarray)}
-        own |= replaced
-        self._forget()
-        self._checksums = {name: _checksum(own[name]) for name in _ARGUMENTS}
-
-    def _forget(self) -> None:
-        for name in ("by_episode", "tally"):
-            vars(self).pop(name, None)
-
-    def _settle_endings(self, rows: EpisodeRows | None, are_flagged: bool, has_next: bool) -> None:
-        """Make terminated, the outcomes and the episodes agree, or say where they cannot."""
-        states = (self.state_numbers, self.next_state_numbers)
+    def _settle_endings(
+        self,
+        rows: Episodes | None,
+        states: tuple[Column, Column],
+        goes_by_order: bool,
+        are_flagged: bool,
+        has_next: bool,
+    ) -> None:
+        """Make the flags, the outcomes and the episodes agree, or say where they cannot."""
         if rows is not None:
-            episodic.check_continuity(rows, *states, self.terminated)
+            episodic.check_continuity(rows, *states, self.terminated | self.truncated)
         if self.outcome_labels and rows is None and not are_flagged:
             self.terminated = episodic.endings_from_outcomes(*states, self.outcome_numbers)
-        if self._goes_by_order:
-            self.episodes = episodic.ids_from_order(*states, self.terminated)
+        self._has_ids = rows is not None
+        if rows is None and goes_by_order:
+            self.episodes = episodic.ids_from_order(*states, self.terminated | self.truncated)
         self.outcomes = None
         if self.outcome_labels:
             if self.episodes is None:
                 rule = "Outcomes need episodes. Give them ids, or put the rows in order of time"
                 raise checked.UnfitColumnError("outcomes", None, rule)
             self.outcome_numbers = episodic.final_outcomes(
-                rows or EpisodeRows.of(self.episodes), self.terminated, self.outcome_numbers
+                self._episodes, self.terminated, self.outcome_numbers
             )
-            self.outcomes = checked.objects([*self.outcome_labels, None])[self.outcome_numbers]
+            self.outcomes = objects([*self.outcome_labels, None])[self.outcome_numbers]
             if not (are_flagged and has_next):
                 self.terminated |= self.outcome_numbers >= 0
         elif rows is not None and not (are_flagged or has_next):
-            self.terminated = rows.is_last
+            self.terminated = rows.is_last & ~self.truncated
+        if self.episodes is not None:
+            self.truncated = self._episodes.is_last & ~self.terminated & (self.outcome_numbers < 0)
 
     def _masks(
         self, name: str, space: Space, before: ArrayLike | None, after: ArrayLike | None
@@ -235,9 +294,9 @@ class CheckedLog:
             return before, None
         available = flags(f"next_{name}", after, shape)
         stuck = ~available.any(axis=1) & ~self.terminated
-        if stuck.any() and self.episodes is not None and not self._goes_by_order:
+        if stuck.any() and self._has_ids:
             # Many envs offer nothing after a time-out, though the state still has its actions.
-            is_cut = stuck & EpisodeRows.of(self.episodes).is_last
+            is_cut = stuck & self._episodes.is_last
             available[is_cut], stuck[is_cut] = True, False
         if stuck.any():
             raise ValueError(
@@ -251,17 +310,6 @@ class CheckedLog:
 _ARGUMENTS = [name for name in inspect.signature(CheckedLog).parameters if name != "same_start"]
 
 
-def _checksum(value: object) -> tuple[object, ...]:
-    if not isinstance(value, np.ndarray):
-        return type(value), value
-    content = value.tolist() if value.dtype == object else zlib.crc32(value.tobytes())
-    return value.dtype.str, value.shape, content
-
-
-def _edited(arguments: Arguments, checksums: Arguments) -> set[str]:
-    edited = set(arguments)
-    for name, value in arguments.items():
-        with suppress(TypeError, ValueError):  # A new object, such as an array, may not compare.
-            if _checksum(value) == checksums[name]:
-                edited.remove(name)
-    return edited
+def _read_only(array: Column) -> Column:
+    array.flags.writeable = False
+    return array

@@ -16,9 +16,8 @@ from ssbrl.data.columns import (
     as_column,
     check_loggable,
     numbered,
-    objects,
 )
-from ssbrl.data.episodes import on_last_rows
+from ssbrl.data.episodes import ids_from_flags, on_last_rows
 from ssbrl.data.rollout import compiled_tables, rollout
 from ssbrl.data.transitions import Transitions
 from ssbrl.interaction.seats import as_gymnasium
@@ -30,7 +29,7 @@ from ssbrl.models.sampler import NO_OUTCOME, draw_rows, sampler_of
 from ssbrl.policies import CategoricalPolicy, Policy, PolicyLike, strategies
 from ssbrl.policies.foreign import UniformPolicy
 from ssbrl.policies.playing import play, seated
-from ssbrl.spaces import Index, is_finite
+from ssbrl.spaces import Index, is_finite, objects
 
 _BLOCK = 10_000
 _ACTIONS = ("actions", "opponent_actions")
@@ -79,7 +78,7 @@ def collect(
     ]
     ends = (np.flatnonzero(is_last), columns["terminated"])
     columns["outcomes"] = on_last_rows(objects(named)[which], *ends)
-    columns["episodes"] = np.cumsum(is_last) - is_last
+    columns["episodes"] = ids_from_flags(is_last)
     return _log(columns | {"same_start": signature.same_start}, signature)
 
 

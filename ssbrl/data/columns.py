@@ -1,6 +1,6 @@
 """Checking the columns of a log, and inferring their spaces."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Iterable, Sized
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Floats, Ints, Space
 from ssbrl.readers.roles import UnfitColumnError
-from ssbrl.spaces import Index, Names, is_finite, plain
+from ssbrl.spaces import Columns, Index, Names, as_elements, is_finite, is_missing, objects, plain
 
 # A row for each transition: numbers [n, ...], or names [n] as objects.
 Column: TypeAlias = NDArray[Any]
@@ -58,18 +58,6 @@ def column(name: str, values: ArrayLike, length: int) -> Column:
     return objects(names)
 
 
-def objects(items: Sequence[Element]) -> Column:
-    """Return [n] objects, even if they are themselves sequences."""
-    return np.fromiter(items, object, len(items))
-
-
-def is_missing(item: Element) -> bool:
-    """Say whether an item is None, NaN, or one of pandas' own marks for a gap."""
-    if isinstance(item, float | np.floating):
-        return bool(item != item)
-    return item is None or type(item).__name__ in ("NAType", "NaTType")
-
-
 def numbered(items: list[Element]) -> tuple[list[Element], Ints]:
     """Return the distinct items as they first appear, and each item's number among them."""
     keys = items
@@ -109,9 +97,9 @@ def probability_column(values: ArrayLike, length: int) -> Floats:
     return array
 
 
-def flags(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Bools:
-    """Return truth values, or zeros and ones, as a boolean array of that shape."""
-    array = np.asarray(values)
+def flags(name: str, values: ArrayLike | None, shape: tuple[int, ...]) -> Bools:
+    """Return truth values, or zeros and ones, as a boolean array of that shape. None is false."""
+    array = np.zeros(shape, dtype=bool) if values is None else np.asarray(values)
     if array.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, but has shape {array.shape}.")
     if array.dtype != bool and (wrong := (array != 0) & (array != 1)).any():
@@ -130,10 +118,9 @@ def infer_space(*columns: Column, are_actions: bool = False) -> Space:
         raise ValueError(
             f"observations and next_observations must match, but have shapes {shapes}."
         )
+    if any(each.dtype == object for each in columns):
+        return Names(ordered({item for each in columns for item in each.tolist()}))
     values = np.concatenate(columns)
-    if values.dtype == object:
-        names = {item for each in columns for item in each.tolist()}
-        return Names(sorted(names, key=_order))
     low, high, are_floats = values.min(axis=0), values.max(axis=0), values.dtype.kind == "f"
     if values.ndim == 1 and not (are_floats and (values % 1).any()):
         start = int(low) if are_actions else min(int(low), 0)
@@ -145,7 +132,18 @@ def infer_space(*columns: Column, are_actions: bool = False) -> Space:
     if not are_floats:
         starts = np.minimum(low.astype(np.int64), 0)
         return spaces.MultiDiscrete(high.astype(np.int64) - starts + 1, start=starts)
+    return box_around(values)
+
+
+def box_around(*columns: Column) -> spaces.Box:
+    low = np.min([each.min(axis=0) for each in columns], axis=0)
+    high = np.max([each.max(axis=0) for each in columns], axis=0)
     return spaces.Box(*np.atleast_1d(low.astype(float), high.astype(float)), dtype=np.float64)
+
+
+def ordered(names: Iterable[Element]) -> list[Element]:
+    """Return names sorted, even if their types differ."""
+    return sorted(names, key=_order)
 
 
 def space_of_actions(given: Space | None, actions: Column, *masks: ArrayLike | None) -> Space:
@@ -166,13 +164,16 @@ def action_numbers(name: str, actions: Column, space: Space) -> Ints:
 
 
 def check_loggable(space: Space) -> None:
-    if not (is_finite(space) or isinstance(space, spaces.Box)):
+    if not (is_finite(space) or isinstance(space, spaces.Box | Columns)):
         raise ValueError(f"Logs need a finite space or a Box, but got {space}. Flatten it first.")
 
 
 def in_space(name: str, values: Column, space: Space) -> Column:
-    """Return the numbers [n] of a column in a finite space, or its rows [n, *shape] in a Box."""
+    """Return the numbers [n] of a column in a finite space, or its rows [n, ...] in any other."""
     check_loggable(space)
+    if isinstance(space, Columns):
+        return space.encode(values)
+    values = as_elements(space, values)
     if isinstance(space, Names):
         with suppress(KeyError, TypeError):  # Index is slower, but names the culprit.
             return np.fromiter(map(space.positions.__getitem__, values.tolist()), np.int64)
@@ -183,7 +184,7 @@ def in_space(name: str, values: Column, space: Space) -> Column:
             raise ValueError(f"In {name}: {error}") from None
         if numbers.shape == (len(values),):
             return numbers
-    elif values.dtype != object and values[0].size == np.prod(shape := space.shape or ()):
+    elif values.dtype.kind in "biuf" and values[0].size == np.prod(shape := space.shape or ()):
         return values.reshape(len(values), *shape)
     raise ValueError(f"{name} has shape {values.shape}, which does not fit the space {space}.")
 

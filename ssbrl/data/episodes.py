@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ssbrl.aliases import Bools, Element, Ints
-from ssbrl.data.columns import Column, UnfitColumnError, is_missing, numbered
+from ssbrl.data.columns import Column, UnfitColumnError, numbered
 from ssbrl.models.sampler import NO_OUTCOME
-from ssbrl.spaces import plain
+from ssbrl.spaces import is_missing, plain
 
 # Rows count as in order while they break off less than this share as often as shuffled ones would.
 MOST_BREAKS = 0.4
 
 
 @dataclass(frozen=True, eq=False)
-class EpisodeRows:
+class Episodes:
     """Where E episodes lie among n rows. They are numbered in the order in which they begin."""
 
     numbers: Ints  # [n], each row's episode
@@ -73,58 +73,47 @@ class EpisodeRows:
 
 
 @dataclass(frozen=True, eq=False)
-class LoggedEpisodes(EpisodeRows):
-    """A log's episodes, with how each began and ended."""
-
-    starts: Ints  # [E], its first state's number; continuous starts are numbered among themselves
-    whole: Bools  # [E], whether it terminated or has an outcome, and so was not cut off
-    outcomes: Ints  # [E], into the log's outcome_labels, or NO_OUTCOME
+class LoggedEpisodes(Episodes):
+    starts: Ints
+    whole: Bools
+    outcomes: Ints
 
 
-def episodes_of(
-    rows: EpisodeRows, states: Column, terminated: Bools, outcome_numbers: Ints
-) -> LoggedEpisodes:
-    starts, outcomes = states[rows.first], outcome_numbers[rows.last]
-    if starts.ndim > 1:
-        starts = np.unique(starts, axis=0, return_inverse=True)[1].ravel()
-    whole = terminated[rows.last] | (outcomes != NO_OUTCOME)
-    return LoggedEpisodes(rows.numbers, rows.order, rows.bounds, starts, whole, outcomes)
+def ids_from_flags(is_last: Bools) -> Ints:
+    """Return each row's episode, for rows in order, given those [n] on which one is over."""
+    return np.cumsum(is_last) - is_last
 
 
-def ids_from_order(states: Column, next_states: Column, terminated: Bools) -> Ints | None:
+def ids_from_order(states: Column, next_states: Column, is_over: Bools) -> Ints | None:
     """Return each row's episode, or None if the rows are not in order.
 
-    An episode is over where a row terminates, or the next row starts elsewhere than it arrived.
+    An episode is over where a row says so, or the next row starts elsewhere than it arrived.
     """
-    goes_on, breaks = ~terminated[:-1], ~_alike(next_states[:-1], states[1:])
+    goes_on, breaks = ~is_over[:-1], next_states[:-1] != states[1:]
     ids = np.append(0, np.cumsum(breaks | ~goes_on))
     cut_lengths = np.unique(np.bincount(ids)[ids[:-1][breaks & goes_on]])
-    if len(cut_lengths) == 1 and cut_lengths[0] > 1:  # A time limit, however short.
-        return ids
-    chance = 1.0
-    if states.ndim == 1:
-        distinct, counts = np.unique(states, return_counts=True)
-        chance -= np.sum((counts / len(states)) ** 2) if len(distinct) > 1 else 0
+    if not len(cut_lengths) or (len(cut_lengths) == 1 and cut_lengths[0] > 1):
+        return ids  # Nothing breaks off, or only at a time limit, however short.
+    counts = np.unique(states, return_counts=True)[1]
+    chance = 1 - np.sum((counts / len(states)) ** 2) if len(counts) > 1 else 1
     # A log that is sorted by state seems to run on wherever a step stays put.
-    for judged in (goes_on, goes_on & ~_alike(states, next_states)[:-1]):
+    for judged in (goes_on, goes_on & (states != next_states)[:-1]):
         if np.count_nonzero(breaks & judged) > MOST_BREAKS * chance * np.count_nonzero(judged):
             return None
     return ids
 
 
-def check_continuity(
-    rows: EpisodeRows, states: Column, next_states: Column, terminated: Bools
-) -> None:
+def check_continuity(rows: Episodes, states: Column, next_states: Column, is_over: Bools) -> None:
     """Refuse episodes whose rows do not lead from one to the next."""
     inner = ~rows.is_last
     _refuse(
         "episodes",
-        inner & terminated,
-        "This row terminates, but its episode has later rows. Give each episode an id of its own",
+        inner & is_over,
+        "This row ends its episode, which has later rows. Give each episode an id of its own",
     )
     _refuse(
         "episodes",
-        inner & ~_alike(next_states, states[rows.following]),
+        inner & (next_states != states[rows.following]),
         "The next row of this episode does not start at this row's next observation. Sort the "
         "rows by time, and drop any episode that lacks some",
     )
@@ -169,14 +158,14 @@ def on_last_rows(outcomes: Column, last: Ints, terminated: Bools) -> Column | No
 def endings_from_outcomes(states: Column, next_states: Column, outcome_numbers: Ints) -> Bools:
     """Return the rows that have an outcome, for a log that marks its endings in no other way."""
     marked = outcome_numbers != NO_OUTCOME
-    runs_on = marked[:-1] & _alike(next_states[:-1], states[1:])
+    runs_on = marked[:-1] & (next_states[:-1] == states[1:])
     if marked.all() or 2 * runs_on.sum() > marked.sum():
         rule = "Nothing shows where episodes end. Mark that by `terminated`, or give them ids"
         raise UnfitColumnError("outcomes", None, rule)
     return marked
 
 
-def final_outcomes(rows: EpisodeRows, terminated: Bools, outcome_numbers: Ints) -> Ints:
+def final_outcomes(rows: Episodes, terminated: Bools, outcome_numbers: Ints) -> Ints:
     """Return outcomes on last rows alone, though each may have been given on earlier ones too."""
     marked = outcome_numbers != NO_OUTCOME
     _refuse(
@@ -193,19 +182,15 @@ def final_outcomes(rows: EpisodeRows, terminated: Bools, outcome_numbers: Ints) 
     return np.where(rows.is_last, outcome_numbers, NO_OUTCOME)
 
 
-def check_starts_repeat(episodes: LoggedEpisodes, are_finite: bool) -> None:
-    """Refuse same_start where episodes have nothing to be compared with."""
-    alone = np.count_nonzero(np.unique(episodes.starts, return_counts=True)[1] == 1)
-    if (alone == len(episodes) > 1) if are_finite else (2 * alone > len(episodes)):
-        cause = "Log more episodes from each start" if are_finite else "Bin continuous starts"
+def check_starts_repeat(starts: Ints, is_countable: bool) -> None:
+    """Refuse same_start where episodes, which begin in states [E], have none to compare with."""
+    alone = np.count_nonzero(np.unique(starts, return_counts=True)[1] == 1)
+    if (alone == len(starts) > 1) if is_countable else (2 * alone > len(starts)):
         raise ValueError(
             f"With same_start=True a log's starts must repeat, but {alone:,} of its "
-            f"{len(episodes):,} episodes begin where no other does. {cause}, or leave it out."
+            f"{len(starts):,} episodes begin where no other does. Log more episodes from each "
+            "start, or leave it out."
         )
-
-
-def _alike(first: Column, second: Column) -> Bools:
-    return (first == second).all(axis=tuple(range(1, first.ndim)))
 
 
 def _refuse(name: str, wrong: Bools, rule: str) -> None:

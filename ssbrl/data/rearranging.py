@@ -1,18 +1,37 @@
 """A log's columns in other arrangements: joined, in a frame, packed for a file, or rekeyed."""
 
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
 from gymnasium import spaces
 
-from ssbrl.aliases import Ints, Space
-from ssbrl.data.columns import MASKS, SPACES, USES, Arguments, Column, as_column, numbered, objects
+from ssbrl import checks
+from ssbrl.aliases import Bools, Element, Ints, Space
+from ssbrl.data.columns import MASKS, SPACES, USES, Arguments, Column, as_column, numbered
 from ssbrl.io.archive import Tree
-from ssbrl.readers.layout import ARGUMENTS
-from ssbrl.spaces import Index, is_finite
+from ssbrl.spaces import Columns, Index, is_finite, objects
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# A frame's columns, with the arguments that they hold.
+_TITLES = {
+    "episode": "episodes",
+    "observation": "observations",
+    "action": "actions",
+    "opponent_action": "opponent_actions",
+    "reward": "rewards",
+    "next_observation": "next_observations",
+    "terminated": "terminated",
+    "truncated": "truncated",
+    "outcome": "outcomes",
+    "probability": "probabilities",
+    "available": "masks",
+    "next_available": "next_masks",
+    "opponent_available": "opponent_masks",
+    "next_opponent_available": "next_opponent_masks",
+}
 
 
 def joined(first: Arguments, second: Arguments) -> Arguments:
@@ -28,7 +47,12 @@ def joined(first: Arguments, second: Arguments) -> Arguments:
                 f"{second[name]}."
             )
     second = rekeyed(second, both)
-    for name in ("rewards", "terminated", *(x for names, _ in USES.values() for x in names)):
+    for name in (
+        "rewards",
+        "terminated",
+        "truncated",
+        *(x for names, _ in USES.values() for x in names),
+    ):
         both[name] = None if first[name] is None else _stacked(name, first[name], second[name])
 
     for name in (*MASKS[0], *MASKS[1]):
@@ -71,33 +95,67 @@ def differ_in_order(own: Space | None, other: Space | None) -> bool:
 
 
 def frame_of(arguments: Arguments) -> "pd.DataFrame":
+    """Return a log's frame. Its attrs["columns"] maps the roles that are not under their names."""
     import pandas as pd
 
+    table = arguments["observations"]
+    own_names = list(table) if isinstance(table, pd.DataFrame) else []
     columns: dict[str, Column] = {}
-    for title, name in ARGUMENTS.items():
-        if not isinstance(values := arguments[name], np.ndarray):
-            continue
-        if values.ndim == 2 and title.endswith("observation"):
-            columns |= {f"{title}_{place}": part for place, part in enumerate(values.T)}
+    roles: dict[str, object] = {}
+
+    def added(title: str, values: Column) -> str:
+        while title in columns or title in own_names:
+            title += "_"
+        columns[title] = values
+        return title
+
+    for role, name in _TITLES.items():
+        values = arguments[name]
+        if name == "observations" and isinstance(values, pd.DataFrame):
+            columns |= dict(values.items())
+            roles[role] = own_names
+        elif isinstance(values, pd.DataFrame):
+            if own_names:
+                roles[role] = [added(f"next_{title}", values[title]) for title in own_names]
+        elif not isinstance(values, np.ndarray) or (name == "truncated" and not values.any()):
+            roles |= {role: None} if role in own_names else {}
+        elif values.ndim == 2 and role.endswith("observation"):
+            columns |= {f"{role}_{place}": part for place, part in enumerate(values.T)}
         else:
-            columns[title] = values if values.ndim == 1 else objects(list(values.copy()))
-    return pd.DataFrame(columns, copy=True)
+            if role.endswith("available"):
+                seat = "opponent_space" if "opponent" in role else "action_space"
+                values = _listed(values, Index(arguments[seat]))
+            title = added(role, values if values.ndim == 1 else objects(list(values.copy())))
+            roles |= {} if title == role else {role: title}
+    frame = pd.DataFrame(columns, copy=True)
+    frame.attrs = {"columns": roles} if roles else {}
+    return frame
 
 
 def packed(arguments: Arguments) -> Tree:
     """Return arguments with each column of objects as its distinct names, and their numbers."""
     tree = dict(arguments)
     for name, values in arguments.items():
-        if isinstance(values, np.ndarray) and values.dtype == object:
+        if isinstance(values, np.ndarray) and values.dtype.names:
+            tree[name] = {"points": Columns.of(arguments["observation_space"]).encode(values)}
+        elif isinstance(values, np.ndarray) and values.dtype == object:
             tree[name] = dict(zip(("names", "numbers"), numbered(values.tolist()), strict=True))
     return tree
 
 
 def unpacked(tree: Tree) -> Arguments:
-    return {
-        name: objects(value["names"])[value["numbers"]] if isinstance(value, dict) else value
-        for name, value in tree.items()
-    }
+    def column_of(parts: Tree) -> Column:
+        if "points" in parts:
+            return Columns.of(tree["observation_space"]).records(parts["points"])
+        return objects(parts["names"])[parts["numbers"]]
+
+    return {name: column_of(x) if isinstance(x, dict) else x for name, x in tree.items()}
+
+
+def _listed(masks: Bools, actions: Index) -> Column:
+    """Return [n] lists of the actions that masks [n, A] allow."""
+    names = as_column(actions, np.arange(actions.size)).tolist()
+    return objects([list(compress(names, mask)) for mask in masks.tolist()])
 
 
 def _renumbered(numbers: Ints, old: Index, new: Index) -> Ints:
@@ -105,10 +163,33 @@ def _renumbered(numbers: Ints, old: Index, new: Index) -> Ints:
 
 
 def _stacked(name: str, first: Column, second: Column) -> Column:
+    if not (isinstance(first, np.ndarray) and isinstance(second, np.ndarray)):
+        return _stacked_tables(name, first, second)
     if first.shape[1:] != second.shape[1:]:
         raise ValueError(
             f"Cannot join logs whose {name} have the shapes {first.shape} and {second.shape}."
         )
+    _check_twins(name, first, second)
+    return np.concatenate([first, second])
+
+
+def _stacked_tables(name: str, first: Element, second: Element) -> Element:
+    import pandas as pd
+
+    if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):  # One lacks names.
+        arrays = [x if isinstance(x, np.ndarray) else x.squeeze(axis=1) for x in (first, second)]
+        return _stacked(name, *map(np.asarray, arrays))
+    if set(first) != set(second):
+        raise ValueError(
+            f"Logs that are joined must share their columns, but only one has "
+            f"{checks.listing(sorted(set(first) ^ set(second)))}."
+        )
+    for title in first:
+        _check_twins(f"columns {title!r}", first[title].to_numpy(), second[title].to_numpy())
+    return pd.concat([first, second], ignore_index=True)
+
+
+def _check_twins(name: str, first: Column, second: Column) -> None:
     if (first.dtype == object) != (second.dtype == object):
         names, numbers = (first, second) if first.dtype == object else (second, first)
         if twins := sorted(set(map(str, np.unique(numbers).tolist())) & set(names.tolist())):
@@ -116,7 +197,6 @@ def _stacked(name: str, first: Column, second: Column) -> Column:
                 f"Cannot join logs whose {name} have {twins[0]!r} as text in one and as a number "
                 "in the other. Join their tables first, so that they are read alike."
             )
-    return np.concatenate([first, second])
 
 
 def _outcomes(log: Arguments) -> Column:

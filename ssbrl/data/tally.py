@@ -1,14 +1,12 @@
 """A log over finite states, merged into one row for each distinct (state, action, reply)."""
 
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 from scipy import sparse
 
-from ssbrl import checks
-from ssbrl.aliases import Bools, Element, Floats, Ints, Space
+from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.models import MarkovGame
 from ssbrl.policies import normalised
 from ssbrl.spaces import Index, table_shape
@@ -51,55 +49,6 @@ class Tally(NamedTuple):
             for seen, mask in zip(tried, masks, strict=True)
         )
         return own, other
-
-
-@dataclass(frozen=True, eq=False)
-class Coverage:
-    """What a log has tried.
-
-    counts: [S, A], or [S, A, B] for a game.
-    fraction: the share of the available entries that were logged, terminal states aside.
-    unseen: (state, action) for each action that was never logged in a state where others were.
-    unvisited: the states that were entered, without terminating, but never acted in.
-    opponent_unseen: like `unseen`, for the opponent.
-    """
-
-    counts: Ints = field(repr=False)
-    fraction: float
-    unseen: list[tuple[Element, Element]]
-    unvisited: list[Element]
-    opponent_unseen: list[tuple[Element, Element]]
-
-    def __str__(self) -> str:
-        gaps = {
-            "Never logged, as (state, action)": self.unseen,
-            "Never logged for the opponent": self.opponent_unseen,
-            "Entered but never acted in": self.unvisited,
-        }
-        lines = (f"\n{title}: {checks.listing(items)}." for title, items in gaps.items() if items)
-        share = f"The log covers {self.fraction:.1%} of the choices in the states that it reaches."
-        return share + "".join(lines)
-
-
-def coverage_of(log: "Transitions") -> Coverage:
-    tally, states = log.tally, Index(log.observation_space)
-    counts = tally.table().astype(np.int64)
-    visited: Bools = counts.any(axis=(1, 2))
-    entered = np.isin(np.arange(len(visited)), tally.continuation.indices)
-    available = tally.mask[:, :, None] & tally.opponent_mask[:, None, :]
-
-    def untried(space: Space | None, mask: Bools, tried: Bools) -> list[tuple[Element, Element]]:
-        actions = Index(space or spaces.Discrete(1))
-        pairs = np.argwhere(mask & ~tried & visited[:, None]).tolist()
-        return [(_label(states, state), _label(actions, action)) for state, action in pairs]
-
-    return Coverage(
-        counts[:, :, 0] if log.opponent_space is None else counts,
-        float((counts > 0)[available & (visited | entered)[:, None, None]].mean()),
-        untried(log.action_space, tally.mask, counts.any(axis=2)),
-        [_label(states, state) for state in np.flatnonzero(entered & ~visited).tolist()],
-        untried(log.opponent_space, tally.opponent_mask, counts.any(axis=1)),
-    )
 
 
 def tally_of(log: "Transitions") -> Tally:
@@ -152,8 +101,3 @@ def exact_tally(game: MarkovGame) -> Tally:
         game.by_observation(game.mask, True),
         game.by_observation(game.opponent_mask, True),
     )
-
-
-def _label(index: Index, number: int) -> Element:
-    element = index.element(number)
-    return tuple(element.tolist()) if isinstance(element, np.ndarray) else element

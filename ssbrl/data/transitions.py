@@ -10,16 +10,18 @@ from ssbrl import checks
 from ssbrl.aliases import Ints
 from ssbrl.data import minari, rearranging
 from ssbrl.data.checked_log import CheckedLog
-from ssbrl.data.columns import SPACES
-from ssbrl.data.tally import Coverage, Tally, coverage_of, tally_of
+from ssbrl.data.columns import SPACES, Arguments
+from ssbrl.data.counts import GOES_ON, Counts
+from ssbrl.data.coverage import Coverage, coverage_of
+from ssbrl.data.tally import Tally, tally_of
 from ssbrl.interaction.signature import Signature
 from ssbrl.io import archive
 from ssbrl.io.tables import Table
-from ssbrl.policies import TabularPolicy
+from ssbrl.policies import TabularPolicy, normalised
 from ssbrl.preferences.preference import positions_among
 from ssbrl.readers import logs
 from ssbrl.readers.roles import Titles
-from ssbrl.spaces import is_finite
+from ssbrl.spaces import Columns, Index, is_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,25 +31,27 @@ if TYPE_CHECKING:
 class Transitions(CheckedLog, archive.Savable):
     """n steps of an MDP or, with `opponent_actions`, of a zero-sum game.
 
-    observations: [n] whole numbers or names, or [n, k] vectors.
+    observations: [n] whole numbers or names, [n, k] vectors, or a DataFrame, whose columns may hold
+        numbers, text and flags, with blanks.
     actions, opponent_actions: [n] whole numbers or names.
     rewards: [n], the first player's. With `outcomes` it may be None, for zeros.
-    next_observations: like `observations`. With `episodes` it may be None: each row then leads to
-        its episode's next, and a last row that is no ending serves only as that, and is dropped.
-    terminated: [n]. Leave a step that was only truncated False, so that it still bootstraps. By
+    next_observations: like `observations`, or None: each row then leads to its episode's next.
+    terminated: [n]. Leave a step that was only cut off False, so that it still bootstraps. By
         default, the rows on which an outcome falls; else, without next_observations, last rows.
+    truncated: [n], the last rows of episodes that were cut off.
     masks, next_masks: [n, A], the actions available before and after each step.
     opponent_masks, next_opponent_masks: [n, B], the same for the opponent.
     observation_space, action_space, opponent_space: inferred from the columns unless given.
     discount: what agents use unless told otherwise.
     episodes: [n], each row's episode, as a number or a name. Episodes may be interleaved. By
         default they are found from the order of the rows; False says that rows are unrelated.
+        With no next_observations and no flags either, each row is one decision.
     outcomes: [n], an episode's label on its last row or on all its rows, and None elsewhere.
     probabilities: [n], the logger's chance of the action that it took; the first player's.
     same_start: whether an episode is compared only with those that began in the same state.
 
-    A log keeps copies of its columns, as attributes of the same names. They may be edited or
-    replaced: the log is checked again when it is next used.
+    A log keeps read-only copies of its columns, as attributes of the same names. A table that mixes
+    numbers with text, or has blanks, is kept as a structured array.
 
     >>> ssbrl.Transitions(["new", "worn"], ["run", "fix"], [5, -1], ["worn", "new"])
     Transitions(2 steps of an MDP)
@@ -106,8 +110,8 @@ class Transitions(CheckedLog, archive.Savable):
         >>> log.coverage().unseen
         [('new', 'fix'), ('worn', 'run')]
         """
-        self._refresh()
-        return coverage_of(self)
+        self.check_countable("coverage")
+        return coverage_of(self.counts, self.signature)
 
     def behaviour(self, *, player: int = 0) -> TabularPolicy:
         """Return the policy that the log shows: how often each action was taken in each state.
@@ -120,13 +124,10 @@ class Transitions(CheckedLog, archive.Savable):
         array([[0.25, 0.75]])
         """
         checks.one_of("player", player, (0,) if self.signature.opponent_space is None else (0, 1))
-        if not is_finite(self.observation_space):
-            raise ValueError(
-                "behaviour counts the actions taken in each state, but this log's observations are "
-                "continuous. Bin them, or give the logger's chances as `probabilities`."
-            )
+        self.check_countable("behaviour")
+        size = Index(self.observation_space).size
         return TabularPolicy(
-            self.tally.behaviour(player),
+            normalised(self.counts.spread(self.counts.behaviour(player), size, 1), True),
             observation_space=self.observation_space,
             action_space=self.opponent_space if player else self.action_space,
         )
@@ -141,7 +142,6 @@ class Transitions(CheckedLog, archive.Savable):
         >>> log.split(0.75, seed=0)
         (Transitions(6 steps of an MDP), Transitions(2 steps of an MDP))
         """
-        self._refresh()
         owners = np.arange(len(self)) if self.episodes is None else self.by_episode.numbers
         count = int(owners.max()) + 1
         size = round(checks.number("fraction", fraction, low=0, high=1) * count)
@@ -155,14 +155,14 @@ class Transitions(CheckedLog, archive.Savable):
         return self._part(chosen[owners]), self._part(~chosen[owners])
 
     def to_frame(self) -> "pd.DataFrame":
-        """Return a DataFrame with the columns of `read`. Masks, spaces and discount are left out.
+        """Return a DataFrame with the columns of `read`. Spaces and discount are left out.
 
-        A vector observation takes the columns observation_0, observation_1 and so on.
+        A table's columns keep their names. A vector takes observation_0, observation_1 and so on.
 
         >>> list(ssbrl.Transitions(["new"], ["run"], [5], ["worn"]).to_frame())
         ['episode', 'observation', 'action', 'reward', 'next_observation', 'terminated']
         """
-        return rearranging.frame_of(self._arguments())
+        return rearranging.frame_of(self._as_tables())
 
     def __add__(self, other: "Transitions") -> Self:
         """Return one log after another. Their episodes stay apart, even if they share ids."""
@@ -170,7 +170,8 @@ class Transitions(CheckedLog, archive.Savable):
             return NotImplemented
         if self.same_start != other.same_start:
             raise ValueError("Logs that are joined must agree on same_start, but only one has it.")
-        return self._rebuilt(rearranging.joined(self._as_given(), Transitions._as_given(other)))
+        first, second = map(Transitions._as_given, (self, other))
+        return self._rebuilt(rearranging.joined(first, second))
 
     def __repr__(self) -> str:
         kind = "an MDP" if self.opponent_space is None else "a game"
@@ -181,7 +182,6 @@ class Transitions(CheckedLog, archive.Savable):
     @property
     def signature(self) -> Signature:
         """The spaces, the discount and same_start."""
-        self._refresh()
         played_in = (self.observation_space, self.action_space, self.opponent_space)
         return Signature(*played_in, discount=self.discount, same_start=self.same_start)
 
@@ -189,6 +189,34 @@ class Transitions(CheckedLog, archive.Savable):
     def tally(self) -> Tally:
         """Counts and means for each distinct choice, over finite observations."""
         return tally_of(self)
+
+    @cached_property
+    def counts(self) -> Counts:
+        """The log with its repeats merged. Its one ending is to terminate."""
+        return self._counted(np.where(self.terminated, 0, GOES_ON))
+
+    @cached_property
+    def counts_by_outcome(self) -> Counts:
+        """The same, with an ending for each of `outcome_labels`."""
+        return self._counted(np.where(self.outcome_numbers < 0, GOES_ON, self.outcome_numbers))
+
+    def check_countable(self, user: str) -> None:
+        """Refuse a log whose states cannot be counted.
+
+        user: what wants to count them.
+        """
+        if not self.is_countable:
+            raise ValueError(
+                f"{user} counts what happened in each state, but this log's observations are "
+                "continuous or seldom repeat. FittedQ learns from such a log."
+            )
+
+    def with_discount(self, discount: float) -> Self:
+        """Return the log with another discount.
+
+        discount: from 0 to 1.
+        """
+        return self._part(slice(None), discount=checks.number("discount", discount, low=0, high=1))
 
     def outcome_positions(self, labels: Sequence[Hashable]) -> Ints:
         """Return where each of `outcome_labels` stands among a preference's labels.
@@ -223,6 +251,9 @@ class Transitions(CheckedLog, archive.Savable):
         )
         wanted = {name: theirs[name] for name in self._inferred if own[name] is not None}
         is_reordered = any(map(rearranging.differ_in_order, own.values(), theirs.values()))
+        are_tables = is_table(self.observation_space) and is_table(signature.observation_space)
+        if are_tables and self.columns != Columns.of(signature.observation_space):
+            return self._rebuilt(self._as_tables() | wanted)
         if own | wanted == own and not is_reordered:
             return self
         return self._rebuilt(rearranging.rekeyed(self._arguments(), theirs) | wanted)
@@ -233,7 +264,6 @@ class Transitions(CheckedLog, archive.Savable):
         complete: whether names, spaces, discount, episodes, outcomes and probabilities count, as
             well as the numbered steps and their masks.
         """
-        self._refresh()
         if complete:
             episodes = None if self.episodes is None else self.by_episode.numbers
             names = [
@@ -243,11 +273,9 @@ class Transitions(CheckedLog, archive.Savable):
             columns = [episodes, self.outcome_numbers, self.probabilities]
             facts = repr([names, self.outcome_labels, self.discount, self.same_start])
             return archive.digest([self.fingerprint(), *columns, facts])
-        choices = [self.state_numbers, self.action_numbers, self.reply_numbers]
+        choices = [self._here, self.action_numbers, self.reply_numbers]
         masks = [self.masks, self.next_masks, self.opponent_masks, self.next_opponent_masks]
-        return archive.digest(
-            [*choices, self.rewards, self.next_state_numbers, self.terminated, *masks]
-        )
+        return archive.digest([*choices, self.rewards, self._next, self.terminated, *masks])
 
     def get_settings(self) -> archive.Tree:
         """Return the arguments that rebuild the log, for `save`."""
@@ -255,15 +283,40 @@ class Transitions(CheckedLog, archive.Savable):
 
     def get_state(self) -> archive.Tree:
         """Return what the constructor would judge afresh, for `save`."""
-        self._refresh()
         return {"inferred": self._inferred, "same_start": self.same_start}
 
     def set_state(self, state: archive.Tree) -> None:
         """Take back what `get_state` returned, for `load`."""
-        self._inferred = [name for name in SPACES if name in state["inferred"]]
-        self._same_start = bool(state["same_start"])
+        inferred = [name for name in SPACES if name in state["inferred"]]
+        vars(self).update(_inferred=inferred, same_start=bool(state["same_start"]))
 
     @classmethod
     def from_settings(cls, settings: archive.Tree) -> Self:
         """Return the log that `get_settings` described, for `load`."""
         return cls(**rearranging.unpacked(settings))
+
+    def _counted(self, endings: Ints) -> Counts:
+        replies = 1 if self.opponent_space is None else Index(self.opponent_space).size
+        return Counts.of(
+            self.states,
+            self.next_states,
+            self.action_numbers,
+            self.reply_numbers,
+            self.rewards,
+            sizes=(Index(self.action_space).size, replies),
+            endings=endings,
+            masks=((self.masks, self.next_masks), (self.opponent_masks, self.next_opponent_masks)),
+        )
+
+    def _as_given(self) -> Arguments:
+        return self._as_tables() | dict.fromkeys(self._inferred)
+
+    def _as_tables(self) -> Arguments:
+        """Return the arguments, with a table's observations in DataFrames."""
+        if not is_table(self.observation_space):
+            return self._arguments()
+        sides = {"observations": self.points, "next_observations": self.next_points}
+        frames = {name: self.columns.decode(points) for name, points in sides.items()}
+        if self.observations.dtype.kind == "f":
+            frames = {name: frame.astype(float) for name, frame in frames.items()}
+        return self._arguments() | frames

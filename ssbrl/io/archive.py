@@ -21,7 +21,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl.io.classes import library_class, library_of
-from ssbrl.spaces import Names, plain
+from ssbrl.spaces import Columns, Names, named, plain
 
 FORMAT = "ssbrl"
 VERSION = 3
@@ -37,6 +37,7 @@ _SPACE_ARGUMENTS = {
     spaces.MultiDiscrete: ("nvec", "start", "dtype"),
     spaces.Tuple: ("spaces",),
     Names: ("names",),
+    Columns: ("names", "levels"),
 }
 _SPACES: dict[str, Any] = {space.__name__: space for space in _SPACE_ARGUMENTS}
 
@@ -125,6 +126,8 @@ def revive(
         parts = {key: revived(value) for key, value in node.items()}
         if "$space" in parts:
             space = _SPACES[parts.pop("$space")]
+            if columns := parts.pop("columns", None):
+                return named(space(**parts), columns)
             # Pairs, because Gymnasium would sort the keys of a dict.
             return space(list(parts["spaces"].items())) if space is spaces.Dict else space(**parts)
         if not kind:
@@ -222,6 +225,8 @@ class _Encoder:
             arguments = {name: getattr(value, name) for name in _SPACE_ARGUMENTS[type(value)]}
             if type(value) is spaces.Discrete and value.dtype != np.int64 and not self.for_digest:
                 arguments["dtype"] = value.dtype
+            if hasattr(value, "columns") and not self.for_digest:
+                arguments["columns"] = value.columns
             return {"$space": type(value).__name__, **self(arguments)}
         if isinstance(value, Savable):
             parts = {"settings": value.get_settings(), "state": value.get_state()}
@@ -230,8 +235,8 @@ class _Encoder:
             return {name: self(item, name) for name, item in value.items()}
         if isinstance(value, type) and not self.for_digest:
             self.functions |= {key: value, value.__name__: value}
-            named = {"$function": key, "class": value.__name__}
-            return named | {"library": library} if (library := library_of(value)) else named
+            node = {"$function": key, "class": value.__name__}
+            return node | {"library": library} if (library := library_of(value)) else node
         if callable(value):
             self.functions[key] = value
             return {"$function": key}

@@ -6,8 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
 
-import numpy as np
-
 from ssbrl import checks
 from ssbrl.aliases import Floats
 from ssbrl.data import Transitions, collect
@@ -16,14 +14,11 @@ from ssbrl.interaction.signature import Signature, Source, signature_of
 from ssbrl.io.archive import Tree
 from ssbrl.metrics.exact import game_measures
 from ssbrl.models import MarkovGame, Model, model_of
-from ssbrl.models.graphs import endless
-from ssbrl.models.moves import Moves
 from ssbrl.policies import TabularPolicy
-from ssbrl.spaces import Index, is_finite, table_shape
+from ssbrl.spaces import Index, table_shape
 from ssbrl.training.agent import Agent
 from ssbrl.training.run import Plan, Row, Run, is_measurable
 
-DEFAULT_ITERATIONS = 30
 FIT_STACKLEVEL = 7  # A warning raised in `fit` at this level points at the call of `train`.
 
 Batch: TypeAlias = Transitions | MarkovGame
@@ -53,6 +48,7 @@ class BatchAgent(Agent):
     # Such a learner ignores outcomes, needs a discount under which values are finite, and can be
     # handed a model in place of a log.
     learns_values: ClassVar[bool] = False
+    default_iterations: ClassVar[int] = 30  # the most, where `train` is given none
 
     def __init__(
         self, source: Source, *, discount: float | None = None, seed: int | None = None
@@ -94,15 +90,8 @@ class BatchAgent(Agent):
 
     def check_endings(self, log: Transitions) -> None:
         """Refuse a discount of 1 unless every policy ends, as far as a log shows."""
-        if is_finite(log.observation_space):
-            tally = log.tally
-            states, onward = tally.shape[0], tally.continuation
-            lengths, ending = np.zeros(np.prod(tally.shape), int), onward.sum(axis=1) < 1 - 1e-9
-            lengths[tally.rows] = np.diff(onward.indptr)
-            ends = np.repeat(ending, np.diff(onward.indptr))
-            moves = Moves.from_lengths(lengths, onward.indices, onward.data, ends, onward.data)
-            if not endless(moves, (lengths > 0).reshape(states, -1)).any():
-                return
+        if log.is_countable and not log.counts.endless(log.counts.tries > 0).any():
+            return
         raise ValueError(
             "With a discount of 1 every policy must end, which this log does not show. "
             "Use a discount below 1."
@@ -148,7 +137,8 @@ class BatchRun(Run):
     model: MarkovGame | None
 
     def __init__(self, agent: Any, log: Batch, plan: Plan, model: MarkovGame | None) -> None:
-        super().__init__(agent, plan.iterations or DEFAULT_ITERATIONS, model)
+        most = getattr(agent, "default_iterations", BatchAgent.default_iterations)
+        super().__init__(agent, plan.iterations or most, model)
         self.evaluations, self.steps = self.budget, plan.steps
         self.columns: Row = {}
         self.status = "running"

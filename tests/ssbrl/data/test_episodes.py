@@ -105,7 +105,7 @@ def test_chosen_episodes_may_repeat_and_keep_the_spaces_and_labels():
     assert part.episodes.tolist() == [0, 0, 1, 1, 2, 2, 2]
     ann = log.of_episodes(np.array([0]))
     assert (ann.observation_space, ann.outcome_labels) == (log.observation_space, ("a", "b"))
-    assert (log.tally.counts.sum(), ann.tally.counts.sum()) == (5, 3)
+    assert (log.counts.tries.sum(), ann.counts.tries.sum()) == (5, 3)
 
 
 def test_same_start_needs_starts_that_repeat():
@@ -123,7 +123,6 @@ def test_same_start_needs_starts_that_repeat():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"episodes": None}, "needs next_observations, or episodes"),
         ({"rewards": None}, "needs rewards or outcomes"),
         ({"rewards": None, "outcomes": [None] * 5}, "needs rewards or outcomes"),
         ({"episodes": [0, 1, np.nan, 1, 0]}, r"episodes\[2\]"),

@@ -144,10 +144,7 @@ def test_a_saved_log_keeps_what_a_table_cannot(tmp_path):
     names = [*COLUMNS, "masks", "discount", "same_start"]
     assert contents(again, names) == contents(log, names)
     assert len((again + again).observation_space.names) == 2
-    assert (
-        again.within(Signature(Names(["z", "007", ("a", 1)]), spaces.Discrete(2))).state_numbers[0]
-        == 2
-    )
+    assert again.within(Signature(Names(["z", "007", ("a", 1)]), spaces.Discrete(2))).states[0] == 2
 
 
 def test_the_complete_fingerprint_sees_what_the_steps_do_not_show():
@@ -188,7 +185,7 @@ def test_dict_spaces_are_matched_by_key():
         [[2, 0]], [[2, 0]], [0], [[1, 1]], masks=[only], observation_space=xy, action_space=xy
     )
     turned = log.within(Signature(yx, yx))
-    assert (turned.observations.tolist(), turned.state_numbers.tolist()) == ([[0, 2]], [2])
+    assert (turned.observations.tolist(), turned.states.tolist()) == ([[0, 2]], [2])
     assert (turned.action_numbers.tolist(), turned.masks.argmax()) == ([2], 2)
     assert (log + turned).observations.tolist() == [[2, 0]] * 2
 

@@ -1,10 +1,13 @@
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
 from gymnasium import spaces
+from numpy.testing import assert_allclose
 
 import ssbrl
 from ssbrl import Transitions
+from ssbrl.data.counts import Counts
 from ssbrl.spaces import Names
 
 GOOD = {"observations": [0, 1], "actions": [0, 1], "rewards": [1, 2], "next_observations": [1, 0]}
@@ -48,7 +51,7 @@ def test_coverage_reports_both_players_and_spares_masked_actions():
     assert "opponent: (0, 'r')" in str(log.coverage())
 
 
-def test_the_tally_of_a_log_worked_by_hand():
+def test_the_counts_of_a_log_worked_by_hand():
     log = Transitions(
         [0, 0, 0, 0, 1],
         [1, 1, 1, 1, 0],
@@ -57,18 +60,38 @@ def test_the_tally_of_a_log_worked_by_hand():
         terminated=[0, 0, 0, 1, 0],
         next_masks=[[1, 0], [1, 0], [0, 1], [1, 0], [0, 1]],
     )
-    tally = log.tally
-    assert (tally.rows.tolist(), tally.counts.tolist()) == ([1, 2], [4, 1])
-    assert tally.rewards.tolist() == [3, 5]
-    assert tally.continuation.toarray().tolist() == [[0, 0.5, 0.25, 0], [0, 0, 1, 0]]
-    # The mask after an ending says nothing of state 3.
-    assert tally.mask.tolist() == [[1, 1], [1, 0], [0, 1], [1, 1]]
+    counts = log.counts
+    assert (counts.choices.tolist(), counts.tries.tolist()) == ([1, 2], [4, 1])
+    assert (counts.rewards.tolist(), counts.ending.tolist()) == ([3, 5], [0.25, 0])
+    assert counts.onward.toarray().tolist() == [[0, 0.5, 0.25], [0, 0, 1]]
+    assert (counts.successors.tolist(), counts.edge_scatter.tolist()) == (
+        [1, 2, 3, 2],
+        [0.5, 0, 0, 0],
+    )
+    assert counts.masks[0].tolist() == [[1, 1], [1, 0], [0, 1]]
+    weighted = counts.weighted(np.array([1, 1, 1, 5, 7]))
+    assert (weighted.tries.tolist(), weighted.rewards.tolist()) == ([4, 1], [4.5, 5])
+
+
+def test_the_counts_of_a_model_are_its_own_tables():
+    game = ssbrl.model_of(gym.make("ssbrl/GarnetMG-v0"))
+    counts = Counts.of_model(game)
+    assert_allclose(counts.table(counts.rewards), game.rewards)
+    assert_allclose(counts.onward.toarray(), game.continuation.toarray())
+
+
+def test_the_counts_show_where_play_can_end():
+    # a may loop or end, b only loops, and c leads to d, of which nothing is known.
+    log = Transitions(list("aabc"), [0, 1, 0, 0], [0] * 4, list("aabd"), terminated=[0, 1, 0, 0])
+    everything = log.counts.tries > 0
+    assert log.counts.trapped(everything).tolist() == [False, True, False, False]
+    assert log.counts.endless(everything).tolist() == [True, True, False, False]
 
 
 def test_only_inferred_spaces_give_way_to_an_agents():
     wide = Transitions(["a"], [3], [0], ["c"], action_space=spaces.Discrete(4)).signature
     log = Transitions(["c"], [1], [0], ["c"], action_space=spaces.Discrete(2)).within(wide)
-    assert (log.state_numbers.tolist(), log.action_space) == ([1], spaces.Discrete(2))
+    assert (log.states.tolist(), log.action_space) == ([1], spaces.Discrete(2))
 
 
 def test_every_column_counts_in_the_fingerprint():
