@@ -18,6 +18,7 @@ from ssbrl.data import Coverage, Transitions, collect, sample
 from ssbrl.envs import AgainstOpponent, Episode, ModelEnv, SSBReward, WithOutcomes
 from ssbrl.envs.parallel import to_parallel_env
 from ssbrl.errors import ConvergenceError, NoModelError
+from ssbrl.estimation import compare, evaluate
 from ssbrl.experiments import SweepResult, sweep
 from ssbrl.features import (
     FourierFeatures,
@@ -36,8 +37,6 @@ from ssbrl.metrics import (
     Estimate,
     Evaluation,
     best_response,
-    compare,
-    evaluate,
     exploitability,
     outcome_distribution,
     policy_error,

@@ -21,7 +21,7 @@ from ssbrl.interaction.seats import as_gymnasium
 from ssbrl.interaction.signature import signature_of
 from ssbrl.interaction.stream import check_single, cut_when_negligible
 from ssbrl.judges import Judge
-from ssbrl.metrics.estimates import Episodes, margins_of, mean_of, played, seeds_for
+from ssbrl.metrics.estimates import Plays, margins_of, mean_of, played, seeds_for
 from ssbrl.metrics.results import Estimate
 from ssbrl.models.problems import time_limit
 from ssbrl.policies import Policy, PolicyLike, as_policy
@@ -89,7 +89,7 @@ def margin_of(
     confidence: float,
     seed: int | None,
     *,
-    own: Episodes | None = None,
+    own: Plays | None = None,
 ) -> Estimate:
     """Return the margin of `challenge`. `own` is the policy's play, by the first of `seeds_for`."""
     env, (first, second, start) = _ending(env), seeds_for(env, seed)
@@ -124,7 +124,9 @@ def trained_rival(
         )
     if signature.opponent_space is not None:
         env = AgainstOpponent(env, policy, player=1 - player)
-    learn = _table if fits_table(env.observation_space, env.action_space) else _network
+    learn = (
+        _table if fits_table(signature_of(env).observation_space, env.action_space) else _network
+    )
     if learn is _network:
         checks.optional_library("stable_baselines3", "sb3")  # before any step is spent
     if preference is not None:

@@ -9,7 +9,7 @@ from ssbrl.cli.text import shown
 from ssbrl.data import Transitions
 from ssbrl.estimation.choices import mean_chances, members
 from ssbrl.estimation.intervals import FEWEST_EPISODES
-from ssbrl.estimation.margins import Endings
+from ssbrl.estimation.margins import LoggedOutcomes
 from ssbrl.estimation.steps import Steps
 from ssbrl.metrics import Estimate
 from ssbrl.metrics.estimates import mean_of
@@ -49,7 +49,10 @@ def departures(
         log, episodes = steps.log, steps.episode
         scores, measure = steps.to_come(steps.rewards), "return"
         if preference is not None:
-            scores, measure = Endings.of(steps, preference).logged_margins()[episodes], "margin"
+            scores, measure = (
+                LoggedOutcomes.of(steps, preference).logged_margins()[episodes],
+                "margin",
+            )
     states, examples, places = np.unique(log.state_numbers, return_index=True, return_inverse=True)
     seated = members(log, policy, player)
     learnt = mean_chances(log, examples, seated, player)

@@ -7,7 +7,7 @@ from ssbrl.cli.text import print_table
 from ssbrl.interaction.signature import signature_of
 from ssbrl.metrics import exploitability, outcome_distribution, policy_error
 from ssbrl.metrics.estimates import (
-    Episodes,
+    Plays,
     comparison_of,
     evaluation_of,
     margins_of,
@@ -67,7 +67,7 @@ def print_estimates(env: Env, policy: Policy, seed: int, rival_steps: int) -> fl
     return uniform.reward.mean
 
 
-def _challenged(env: Env, policy: Policy, own: Episodes, steps: int, seed: int) -> str:
+def _challenged(env: Env, policy: Policy, own: Plays, steps: int, seed: int) -> str:
     try:
         rival = trained_rival(env, policy, steps, 0, seed)
         margin = margin_of(env, rival, policy, 0, EPISODES, CONFIDENCE, seed, own=own)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from ssbrl.aliases import Floats, Ints
-from ssbrl.linalg import solve_sparse
+from ssbrl.solvers.linear import solve_chain
 
 PERIODS = 16  # Under a time limit, a step's worth is worked out for so many parts of an episode.
 NEGLIGIBLE = 1e-6
@@ -21,8 +21,7 @@ class MarkovChain:
         self.onward, self.backward, self.limit = onward, sparse.csr_array(onward.T), limit
         self.start = np.bincount(firsts, minlength=size) / len(firsts)
         if limit is None:
-            self.system = sparse.eye_array(size, format="csr") - onward
-            self.occupancy = solve_sparse(sparse.csr_array(self.system.T), self.start).clip(0)
+            self.occupancy = solve_chain(self.backward, self.start).clip(0)
             return
         self.periods = np.arange(limit) * min(PERIODS, limit) // limit
         visits, chances = np.zeros((self.periods[-1] + 1, size)), self.start
@@ -47,7 +46,7 @@ class MarkovChain:
         each of some moves, [n], which a time limit makes depend on when its source is visited.
         """
         if self.limit is None:
-            totals = solve_sparse(self.system, paid)
+            totals = solve_chain(self.onward, paid)
             return totals, totals, totals[targets]
         totals, later = np.zeros(len(paid)), np.zeros(self.timing.shape)
         for period in self.periods[::-1]:

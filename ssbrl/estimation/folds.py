@@ -14,7 +14,7 @@ from ssbrl.aliases import Floats, Ints
 from ssbrl.estimation.choices import Mixture, chances_at, mean_chances, members
 from ssbrl.estimation.estimators import WeightedTables, estimators
 from ssbrl.estimation.intervals import SHARES, Linearised
-from ssbrl.estimation.margins import Endings
+from ssbrl.estimation.margins import LoggedOutcomes
 from ssbrl.estimation.steps import Steps
 from ssbrl.metrics.results import CrossValidation
 from ssbrl.policies import PolicyLike
@@ -45,7 +45,7 @@ def score_folds(
     baseline = logged.estimate(confidence, bounds)
     gains = (bounds[0] - baseline.high, bounds[1] - baseline.low)
     if preference is not None:
-        endings = Endings.of(replace(steps, discount=1.0), preference)
+        endings = LoggedOutcomes.of(replace(steps, discount=1.0), preference)
         if steps.discount < 1 or steps.log.same_start:
             played, logger = estimators(endings.steps, _held_out(endings.steps, folds, policies))
         margin, gains = endings.margin(played, logger), (-endings.largest, endings.largest)

@@ -23,7 +23,7 @@ RETURN_DIGITS = 11
 Score: TypeAlias = Callable[[Floats], Floats]
 
 
-class Endings:
+class LoggedOutcomes:
     """How a log's episodes ended, and which endings beat which.
 
     steps: with a group for each set of episodes that may be compared.

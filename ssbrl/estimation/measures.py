@@ -1,4 +1,4 @@
-"""`evaluate` and `compare` on a log."""
+"""`evaluate` and `compare`: by play in an env, or from a log."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,19 +6,87 @@ from dataclasses import replace
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.aliases import Floats
+from ssbrl.aliases import Env, Floats
 from ssbrl.data import Transitions
 from ssbrl.estimation.choices import chances_at, members, with_actions_of
 from ssbrl.estimation.estimators import WeightedTables, estimators
 from ssbrl.estimation.intervals import SHARES
-from ssbrl.estimation.margins import Endings
+from ssbrl.estimation.margins import LoggedOutcomes
 from ssbrl.estimation.steps import Steps
+from ssbrl.metrics.estimates import compare_by_play, evaluate_by_play
 from ssbrl.metrics.results import Comparison, Evaluation
 from ssbrl.policies import PolicyLike
 from ssbrl.preferences import PreferenceLike
 
 
-def evaluate_log(
+def evaluate(
+    env: Env | Transitions,
+    policy: PolicyLike,
+    *,
+    episodes: int = 1_000,
+    opponent: PolicyLike = None,
+    player: int = 0,
+    confidence: float = 0.95,
+    seed: int | None = None,
+) -> Evaluation:
+    """Return estimates of a policy's undiscounted return, episode length and outcomes.
+
+    env: a single env or a PettingZoo game, to play in. Or a log with episodes, which alone
+        is then used; if it cannot support an answer, a ValueError says why.
+    policy: a policy, an array [S, A], an SB3 model, or None for uniform play.
+    episodes: how many to play. A log is used whole.
+    opponent: in a game, who plays the other seat. None is uniform, or on a log the logged one.
+    player: the policy's seat, 0 or 1. The return is that player's.
+    confidence: the level of the intervals.
+    seed: for the env and the policies' draws.
+
+    >>> evaluation = ssbrl.evaluate(gym.make("ssbrl/GardnerDice-v0"), None, seed=0)
+    >>> evaluation.reward.low < 3.5 < evaluation.reward.high
+    True
+    """
+    confidence = checks.confidence(confidence)
+    if isinstance(env, Transitions):
+        return _evaluate_log(env, policy, opponent, player, confidence)
+    return evaluate_by_play(env, policy, opponent, player, episodes, confidence, seed)
+
+
+def compare(
+    env: Env | Transitions,
+    policy: PolicyLike,
+    other: PolicyLike,
+    *,
+    preference: PreferenceLike | None = None,
+    episodes: int = 1_000,
+    opponent: PolicyLike = None,
+    player: int = 0,
+    confidence: float = 0.95,
+    seed: int | None = None,
+) -> Comparison:
+    """Return how one policy does against another, from independent pairs of episodes.
+
+    env: its preference judges each pair. If it has none, the higher return wins. With
+        same_start, both episodes of a pair begin alike. Or a log, as `evaluate` takes one.
+    policy, other: as `evaluate` takes them.
+    preference: judges the outcomes of a log, which has none of its own.
+    episodes: how many each policy plays.
+    opponent, player, confidence, seed: as in `evaluate`.
+
+    >>> env = gym.make("ssbrl/Millionaire-v0")
+    >>> ssbrl.compare(env, ssbrl.solve(env).policy, None, seed=0).margin.low > 0
+    True
+    """
+    confidence = checks.confidence(confidence)
+    if isinstance(env, Transitions):
+        return _compare_log(env, (policy, other), opponent, player, preference, confidence)
+    if preference is not None:
+        raise ValueError(
+            "preference is for a log. Give an env its own: WithOutcomes(env, outcome, preference), "
+            "or, to replace that of a model, ModelEnv(model_of(env).preferring(preference))."
+        )
+    return compare_by_play(env, (policy, other), opponent, player, episodes, confidence, seed)
+
+
+def _evaluate_log(
     log: Transitions, policy: PolicyLike, opponent: PolicyLike, player: int, confidence: float
 ) -> Evaluation:
     steps = _steps(log, [policy], opponent, player)
@@ -38,7 +106,7 @@ def evaluate_log(
     )
 
 
-def compare_log(
+def _compare_log(
     log: Transitions,
     policies: Sequence[PolicyLike],
     opponent: PolicyLike,
@@ -46,7 +114,7 @@ def compare_log(
     preference: PreferenceLike | None,
     confidence: float,
 ) -> Comparison:
-    endings = Endings.of(_steps(log, policies, opponent, player), preference)
+    endings = LoggedOutcomes.of(_steps(log, policies, opponent, player), preference)
     tables = (_tables(endings.steps, each, opponent) for each in policies)
     both = estimators(endings.steps, dict(zip(("the policy", "the other"), tables, strict=True)))
     margin = endings.margin(*both)

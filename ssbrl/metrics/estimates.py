@@ -1,4 +1,4 @@
-"""Measures of a policy that need no model: from played or logged episodes, with intervals."""
+"""Measures of a policy that need no model: from played episodes, with intervals."""
 
 import itertools
 from collections import defaultdict, deque
@@ -8,8 +8,6 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.aliases import Env, Floats
-from ssbrl.data import Transitions
-from ssbrl.estimation.measures import compare_log, evaluate_log
 from ssbrl.interaction.signature import signature_of
 from ssbrl.interaction.stream import check_single, labels_of
 from ssbrl.io.archive import digest
@@ -19,75 +17,32 @@ from ssbrl.policies.playing import play
 from ssbrl.preferences import Outcome, PreferenceLike, as_relation
 
 
-def evaluate(
-    env: Env | Transitions,
+def evaluate_by_play(
+    env: Env,
     policy: PolicyLike,
-    *,
-    episodes: int = 1_000,
-    opponent: PolicyLike = None,
-    player: int = 0,
-    confidence: float = 0.95,
-    seed: int | None = None,
+    opponent: PolicyLike,
+    player: int,
+    episodes: int,
+    confidence: float,
+    seed: int | None,
 ) -> Evaluation:
-    """Return estimates of a policy's undiscounted return, episode length and outcomes.
-
-    env: a single env or a PettingZoo game, to play in. Or a log with episodes, which alone
-        is then used; if it cannot support an answer, a ValueError says why.
-    policy: a policy, an array [S, A], an SB3 model, or None for uniform play.
-    episodes: how many to play. A log is used whole.
-    opponent: in a game, who plays the other seat. None is uniform, or on a log the logged one.
-    player: the policy's seat, 0 or 1. The return is that player's.
-    confidence: the level of the intervals.
-    seed: for the env and the policies' draws.
-
-    >>> evaluation = ssbrl.evaluate(gym.make("ssbrl/GardnerDice-v0"), None, seed=0)
-    >>> evaluation.reward.low < 3.5 < evaluation.reward.high
-    True
-    """
-    confidence = checks.confidence(confidence)
-    if isinstance(env, Transitions):
-        return evaluate_log(env, policy, opponent, player, confidence)
     own = played(env, policy, opponent, player, episodes, checks.optional_seed(seed))
     return evaluation_of(signature_of(env).preference, own, confidence)
 
 
-def compare(
-    env: Env | Transitions,
-    policy: PolicyLike,
-    other: PolicyLike,
-    *,
-    preference: PreferenceLike | None = None,
-    episodes: int = 1_000,
-    opponent: PolicyLike = None,
-    player: int = 0,
-    confidence: float = 0.95,
-    seed: int | None = None,
+def compare_by_play(
+    env: Env,
+    policies: tuple[PolicyLike, PolicyLike],
+    opponent: PolicyLike,
+    player: int,
+    episodes: int,
+    confidence: float,
+    seed: int | None,
 ) -> Comparison:
-    """Return how one policy does against another, from independent pairs of episodes.
-
-    env: its preference judges each pair. If it has none, the higher return wins. With
-        same_start, both episodes of a pair begin alike. Or a log, as `evaluate` takes one.
-    policy, other: as `evaluate` takes them.
-    preference: judges the outcomes of a log, which has none of its own.
-    episodes: how many each policy plays.
-    opponent, player, confidence, seed: as in `evaluate`.
-
-    >>> env = gym.make("ssbrl/Millionaire-v0")
-    >>> ssbrl.compare(env, ssbrl.solve(env).policy, None, seed=0).margin.low > 0
-    True
-    """
-    confidence = checks.confidence(confidence)
-    if isinstance(env, Transitions):
-        return compare_log(env, (policy, other), opponent, player, preference, confidence)
-    if preference is not None:
-        raise ValueError(
-            "preference is for a log. Give an env its own: WithOutcomes(env, outcome, preference), "
-            "or, to replace that of a model, ModelEnv(model_of(env).preferring(preference))."
-        )
     *seeds, start = seeds_for(env, seed)
     first, second = (
         played(env, each, opponent, player, episodes, own, start)
-        for each, own in zip((policy, other), seeds, strict=True)
+        for each, own in zip(policies, seeds, strict=True)
     )
     return comparison_of(margins_of(signature_of(env).preference, first, second), confidence)
 
@@ -98,9 +53,7 @@ def seeds_for(env: Env, seed: int | None) -> tuple[int, int, int | None]:
     return one, two, start if signature_of(env).same_start else None
 
 
-def evaluation_of(
-    preference: PreferenceLike | None, own: "Episodes", confidence: float
-) -> Evaluation:
+def evaluation_of(preference: PreferenceLike | None, own: "Plays", confidence: float) -> Evaluation:
     chances = {}
     if (labels := labels_of(preference)) is not None:
         counts = zip(labels, np.bincount(own.outcomes, minlength=len(labels)), strict=True)
@@ -128,16 +81,13 @@ def mean_of(samples: Floats, confidence: float) -> Estimate:
 
 def _share(count: int, total: int, confidence: float) -> Estimate:
     """Return a proportion with Wilson's interval, which stays honest near 0 and 1."""
-    from scipy.special import ndtri
+    from scipy.stats import binomtest
 
-    share, z = float(count / total), float(ndtri((1 + confidence) / 2))
-    centre = (count + z * z / 2) / (total + z * z)
-    radius = z * np.sqrt(count * (1 - share) + z * z / 4) / (total + z * z)
-    low, high = max(float(centre - radius), 0.0), min(float(centre + radius), 1.0)
-    return Estimate(share, min(low, share), max(high, share))
+    low, high = binomtest(count, total).proportion_ci(confidence, method="wilson")
+    return Estimate(float(count / total), float(low), float(high))
 
 
-class Episodes(NamedTuple):
+class Plays(NamedTuple):
     returns: Floats
     discounted: Floats  # the returns at the env's discount, if it has one
     lengths: Floats
@@ -155,7 +105,7 @@ def played(
     start_seed: int | None = None,
     *,
     steps: float = np.inf,
-) -> Episodes:
+) -> Plays:
     """Return some episodes, or as many as are begun within `steps`."""
     episodes = checks.whole_number("episodes", episodes, least=2)
     check_single(env)
@@ -179,10 +129,10 @@ def played(
                 outcomes.append(step.info["outcome"])
             if (episode := episode + 1) == episodes or taken >= steps:
                 break
-    return Episodes(returns[:episode], discounted[:episode], lengths[:episode], outcomes, digests)
+    return Plays(returns[:episode], discounted[:episode], lengths[:episode], outcomes, digests)
 
 
-def margins_of(preference: PreferenceLike | None, first: Episodes, second: Episodes) -> Floats:
+def margins_of(preference: PreferenceLike | None, first: Plays, second: Plays) -> Floats:
     """Return the verdict on each pair of episodes. Without a preference the higher return wins."""
     if preference is None:
         # The same rewards in another order are a tie, whatever rounding does to their sum.
@@ -192,7 +142,7 @@ def margins_of(preference: PreferenceLike | None, first: Episodes, second: Episo
     return as_relation(preference).margins(*pairs)
 
 
-def _paired(first: Episodes, second: Episodes) -> tuple[list[Outcome], list[Outcome]]:
+def _paired(first: Plays, second: Plays) -> tuple[list[Outcome], list[Outcome]]:
     """Pair outcomes by start. An env that ignores its seed may give the starts in another order."""
     waiting: defaultdict[str, deque[Outcome]] = defaultdict(deque)
     for start, outcome in zip(second.starts, second.outcomes, strict=True):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ssbrl.aliases import Floats
+from ssbrl.aliases import Element, Floats
 from ssbrl.preferences import Outcome
 
 
@@ -40,6 +40,9 @@ class Evaluation:
     returns, outcomes: each played episode's, the latter from info["outcome"]. Empty for a log.
     support: the share of the policy's play about which a log has evidence; 1 if it was played.
     effective_episodes: about how many played episodes a log is worth; None if it was played.
+    single_action, single_value: by a log, the best action to give everyone, and its return. None
+        if the policy was played, or if the log supports no action that is always available.
+    gain_over_single: the policy's return less that action's, from the same episodes.
     """
 
     reward: Estimate
@@ -49,6 +52,9 @@ class Evaluation:
     outcomes: list[Outcome] = field(repr=False)
     support: float = field(default=1.0, kw_only=True)
     effective_episodes: float | None = field(default=None, kw_only=True)
+    single_action: Element = field(default=None, kw_only=True)
+    single_value: Estimate | None = field(default=None, kw_only=True)
+    gain_over_single: Estimate | None = field(default=None, kw_only=True)
 
     @property
     def distribution(self) -> Floats:
@@ -63,6 +69,8 @@ class Comparison:
     margin: the mean verdict on a pair of episodes. Above 0, it favours the first.
     win, tie, loss: the chance of each, for the first.
     support, effective_episodes: as in an Evaluation, for whichever policy has less.
+    single_action: by a log, the action for everyone over which the first has its least margin.
+    gain_over_single: that margin. Both are None where they would be in an Evaluation.
     """
 
     margin: Estimate
@@ -71,6 +79,8 @@ class Comparison:
     loss: Estimate
     support: float = field(default=1.0, kw_only=True)
     effective_episodes: float | None = field(default=None, kw_only=True)
+    single_action: Element = field(default=None, kw_only=True)
+    gain_over_single: Estimate | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -83,7 +93,8 @@ class CrossValidation:
     chances: under a preference, each outcome's for the policy and for the logged behaviour.
     measure: "return", or "margin" for an agent with a preference.
     against: "the logged opponent" in a game, and otherwise None.
-    support, effective_episodes: as in an Evaluation.
+    support, effective_episodes, single_action, single_value: as in an Evaluation.
+    gain_over_single: how far the policy beats `single_action`, in `measure`.
     """
 
     value: Estimate
@@ -94,6 +105,9 @@ class CrossValidation:
     against: str | None
     support: float
     effective_episodes: float
+    single_action: Element = None
+    single_value: Estimate | None = None
+    gain_over_single: Estimate | None = None
 
     @property
     def verdict(self) -> str:
@@ -111,4 +125,7 @@ class CrossValidation:
     def __str__(self) -> str:
         value = f"Return {self.value}, where the logged behaviour has {self.logged}.\n"
         is_paid = self.measure == "return" or self.logged.high > self.logged.low
-        return f"{value * is_paid}Gain in {self.measure} {self.gain}.\n{self.verdict}"
+        gains = f"Gain in {self.measure} {self.gain}.\n"
+        if self.gain_over_single is not None:
+            gains += f"Gain over always taking {self.single_action!r} {self.gain_over_single}.\n"
+        return f"{value * is_paid}{gains}{self.verdict}"
