@@ -10,7 +10,6 @@ from ssbrl import checks
 from ssbrl.aliases import Floats, Ints
 from ssbrl.errors import ConvergenceError
 from ssbrl.models import MarkovGame, OutcomeMDP, Problem, model_of
-from ssbrl.models.moves import Moves
 from ssbrl.models.starts import Contest, Occupancy, contests, is_split
 from ssbrl.policies import PolicyLike, TabularPolicy, normalised, one_hot, policy_over, strategies
 from ssbrl.solvers.minimax import Optimum, optimum
@@ -21,7 +20,7 @@ Members: TypeAlias = list[tuple[float, Floats]]  # the weight and table [S, A] o
 # The share of the values that rounding may leave in doubt, since a measure reports no gap.
 WIDEST_ERROR = 1e-5
 
-_optima: WeakKeyDictionary[MarkovGame, tuple[Moves, float, Optimum]] = WeakKeyDictionary()
+_optima: WeakKeyDictionary[MarkovGame, Optimum] = WeakKeyDictionary()
 
 
 def outcome_distribution(problem: Problem, policy: PolicyLike) -> Floats:
@@ -173,12 +172,11 @@ def _best_rival(model: OutcomeMDP, rival: PolicyLike, player: int) -> Floats:
 
 
 def _optimum(game: MarkovGame) -> Optimum:
-    moves, discount, _ = _optima.get(game, (None, None, None))
-    if moves is not game.moves or discount != game.discount:
+    if game not in _optima:
         found = optimum(game)
         game.refuse_unbounded(~np.isfinite(found.values))
-        _optima[game] = (game.moves, game.discount, _converged(found))
-    return _optima[game][2]
+        _optima[game] = _converged(found)
+    return _optima[game]
 
 
 def _converged(found: Optimum) -> Optimum:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ssbrl.aliases import Bools, Floats, Ints, Sparse
 from ssbrl.compiled import kernel
-from ssbrl.linalg import Components, Rows, components
+from ssbrl.linalg import Rows, adjacency, components
 from ssbrl.models.moves import Moves
 
 
@@ -71,19 +71,21 @@ class Graph:
         flags[self.entry_rows[crossing]] = True
         return flags
 
-    def components(self, entries: Bools | None = None) -> Components:
-        """Return the strongly connected components, along the flagged entries or along all."""
+    def links(self, usable: Bools | None = None) -> Sparse:
+        """Return CSR [S, S], with an entry wherever a row leads, or a usable one."""
         first, targets = self.rows.first[self.owned], self.rows.targets
-        if entries is None:
-            return components(first, targets)
-        return components(np.append(0, entries.cumsum())[first], targets[entries])
+        if usable is not None and not usable.all():
+            entries = usable[self.entry_rows]
+            first, targets = np.append(0, entries.cumsum())[first], targets[entries]
+        return adjacency(first, targets)
 
-    def reachable(self, usable: Bools, start: Bools) -> Bools:
+    def reachable(self, start: Bools, usable: Bools | None = None) -> Bools:
         """Flag the states that an episode can be in."""
-        seen, queue = start.copy(), np.empty(self.states, np.int64)
-        queue[: start.sum()] = np.flatnonzero(start)
-        search(self.rows, self.owned, usable, seen, queue, int(start.sum()))
-        return seen
+        links, starts = self.links(usable), np.flatnonzero(start)
+        # One more state, which leads to every start.
+        first = np.append(links.indptr, links.nnz + len(starts))
+        rooted = adjacency(first, np.append(links.indices, starts))
+        return np.bincount(reached_from(rooted, self.states))[:-1] > 0
 
     def distances(self, usable: Bools, goals: Bools = False, forced: Bools = False) -> Floats:
         """Return the fewest steps in which play may end or meet a goal: 1 there, or else infinity.
@@ -114,7 +116,7 @@ class Graph:
         staying = usable & ~moving
         while (endless := self.endless(moving)).any():
             moving &= endless[self.owners] & ~self.leaves(endless)
-            labels = self.components(moving[self.entry_rows]).labels
+            labels = components(self.links(moving)).labels
             if not (leaving := moving & self.leaves(labels)).any():
                 return EndComponents(labels, moving | staying)
             moving &= ~leaving
@@ -146,9 +148,11 @@ class Graph:
         return Rows.of(self.onward.tocsc())
 
 
-def reachable(moves: Moves, usable: Bools, start: Bools) -> Bools:
-    """Flag the states that an episode can be in, given usable [S, k]."""
-    return Graph.of(moves, len(start)).reachable(usable.ravel(), start)
+def reached_from(links: Sparse, state: int) -> Ints:
+    """Return a state and all that it leads to."""
+    from scipy.sparse.csgraph import breadth_first_order
+
+    return breadth_first_order(links, state, return_predecessors=False).astype(np.int64)
 
 
 def endless(moves: Moves, usable: Bools) -> Bools:
@@ -166,25 +170,11 @@ def forward_order(moves: Moves, start: Bools) -> Ints | None:
     if (moves.ends | (moves.successors > owners)).all():
         return np.arange(states)
     graph = Graph.of(moves, states)
-    live = graph.reachable(np.ones(len(graph.owners), bool), start)
-    (labels, order, _), owners = graph.components(), owners[~moves.ends]
+    live = graph.reachable(start)
+    (labels, order, _), owners = components(graph.links()), owners[~moves.ends]
     if (live[owners] & (labels[owners] == labels[graph.rows.targets])).any():
         return None
     return order[live[order]][::-1].copy()
-
-
-@kernel
-def search(rows: Rows, owned: Ints, usable: Bools, seen: Bools, queue: Ints, size: int) -> int:
-    """Add all that queue[:size] leads to, flagging it as seen. Return the queue's new size."""
-    visited = 0
-    while visited < size:
-        for row in range(owned[queue[visited]], owned[queue[visited] + 1]):
-            for entry in range(rows.first[row], rows.first[row + 1]):
-                if usable[row] and not seen[rows.targets[entry]]:
-                    seen[rows.targets[entry]], queue[size] = True, rows.targets[entry]
-                    size += 1
-        visited += 1
-    return size
 
 
 @kernel

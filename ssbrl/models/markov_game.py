@@ -1,6 +1,5 @@
 """Two-player zero-sum Markov games, and MDPs as the case of an opponent with one action."""
 
-import copy
 import math
 from dataclasses import replace
 from functools import cached_property
@@ -13,11 +12,12 @@ from ssbrl import checks
 from ssbrl.aliases import Bools, DenseOrSparse, Floats, Sparse
 from ssbrl.compiled import in_threads, kernel
 from ssbrl.io.archive import Tree
-from ssbrl.linalg import Components, Rows, components, row_product
+from ssbrl.linalg import Components, Rows, adjacency, components, row_product
 from ssbrl.matrix_games import without_forbidden
+from ssbrl.models.arrays import read_game
 from ssbrl.models.declaration import MAX_DECLARED, Available, Start, Step, ToMove, explore
 from ssbrl.models.model import Model, View, numbered_view
-from ssbrl.models.moves import Moves, dense_or_sparse, per_entry, read_moves
+from ssbrl.models.moves import Moves
 from ssbrl.models.turns import left_to
 
 
@@ -39,7 +39,7 @@ class MarkovGame(Model):
     array([1., 2.])
     """
 
-    _discount = math.nan
+    discount: float  # NaN in tables that are still to be given one
 
     def __init__(
         self,
@@ -52,32 +52,11 @@ class MarkovGame(Model):
         opponent_mask: ArrayLike | None = None,
         terminated: DenseOrSparse | None = None,
     ) -> None:
-        transitions = dense_or_sparse("transitions", transitions)
-        rewards = dense_or_sparse("rewards", rewards, finite=False)
-        shape = _shape_of(transitions, rewards, mask, opponent_mask)
-        states = shape[0]
-        moves = read_moves(transitions, shape, states)
-        moves = replace(
-            moves, rewards=per_entry("rewards", rewards, moves, shape, states, finite=False)
-        )
-        if terminated is not None and np.shape(terminated) == (states,):
-            final = checks.finite_array("terminated", terminated) != 0
-            owners = np.repeat(np.arange(states), math.prod(shape[1:]))
-            moves = replace(moves, ends=final[moves.successors]).ended(final[owners], owners)
-            mask, opponent_mask = (_open_at(final, each) for each in (mask, opponent_mask))
-        elif terminated is not None:
-            ends = per_entry("terminated", terminated, moves, shape, states) != 0
-            moves = replace(moves, ends=ends)
-        view = numbered_view(states, shape[1], replies=shape[2] if len(shape) == 3 else None)
-        super().__init__(
-            moves,
-            (states, shape[1], math.prod(shape[2:])),
-            view,
-            start,
-            (mask, opponent_mask),
-            is_own=True,
-        )
-        self.discount = discount
+        masks = (mask, opponent_mask)
+        moves, shape, masks = read_game(transitions, rewards, masks, terminated)
+        view = numbered_view(shape[0], shape[1], replies=shape[2] if len(shape) == 3 else None)
+        super().__init__(moves, (*shape, 1)[:3], view, start, masks, is_own=True)
+        self.discount = self._checked(discount)
 
     @classmethod
     def from_step(
@@ -141,20 +120,23 @@ class MarkovGame(Model):
         start: Floats,
         masks: tuple[Bools, Bools | None],
         *,
+        discount: float = math.nan,
         is_own: bool = False,
     ) -> Self:
-        """Return a game over the package's own tables. `discounted` then gives it a discount.
+        """Return a game over the package's own tables.
 
         moves: a row for each state, action and opponent action.
         view: its spaces and observations.
         start: [S], a distribution.
         masks: [S, A] and [S, B]; the second may be None. With view.to_move, [S, W] and None.
+        discount: taken on trust, so values may be infinite. `discounted` checks one.
         is_own: whether nothing else uses `moves`, which then need not be copied.
         """
         game = cls.__new__(cls)
         states, actions = masks[0].shape
         shape = (states, actions, (len(moves.first) - 1) // (states * actions))
         Model.__init__(game, moves, shape, view, start, masks, is_own=is_own)
+        game.discount = discount
         return game
 
     @property
@@ -173,10 +155,10 @@ class MarkovGame(Model):
         moves = self.moves.keep(~self.moves.ends)
         return Rows(moves.first, moves.successors, moves.probabilities)
 
-    @cached_property
+    @property
     def continuation(self) -> Sparse:
-        """The same as CSR [S*A*B, S]: Q = r + discount * this @ v."""
-        return self.moves.keep(~self.moves.ends).matrix(self.n_states)
+        """The same as CSR."""
+        return self.graph.onward
 
     @cached_property
     def largest_reward(self) -> float:
@@ -201,31 +183,14 @@ class MarkovGame(Model):
     @cached_property
     def components(self) -> Components:
         """The strongly connected components of the states."""
-        if self.to_move is not None:  # Only available actions have rows, and endings stay put.
-            return components(self.moves.first[:: self.shape[1]], self.moves.successors)
-        return self.graph.components(self.playable.ravel()[self.graph.entry_rows])
+        if self.to_move is not None:  # Only available actions have rows.
+            return components(adjacency(self.onward.first[:: self.shape[1]], self.onward.targets))
+        return components(self.graph.links(self.playable.ravel()))
 
     @property
     def is_turn_based(self) -> bool:
         """Whether at most one player has a choice in any state, as in an MDP."""
         return not ((self.mask.sum(axis=1) > 1) & (self.opponent_mask.sum(axis=1) > 1)).any()
-
-    @property
-    def discount(self) -> float:
-        """In [0, 1]. It may be assigned. It is NaN in tables that are still to be given one."""
-        return self._discount
-
-    @discount.setter
-    def discount(self, discount: float) -> None:
-        discount = checks.number("discount", discount, low=0, high=1)
-        self.follow_edits()
-        if discount == 1 and self._may_pay_for_ever():
-            unpaid = self.reward_sizes.ravel() == 0
-            rows = (self.playable.ravel(), self.mean_rewards.ravel(), unpaid)
-            gaining, restless = self.graph.unbounded(*rows)
-            # In a game it takes solving to see whether the opponent can prevent a gaining loop.
-            self.refuse_unbounded(restless | (gaining & (self.n_opponent_actions == 1)))
-        self._discount = discount
 
     def q(self, values: Floats) -> Floats:
         """Return for each row, in the tables' `shape`, the reward and the discounted value to come.
@@ -248,9 +213,7 @@ class MarkovGame(Model):
 
         discount: in [0, 1].
         """
-        game = copy.copy(self)
-        game.discount = discount
-        return game
+        return self._with(discount=self._checked(discount))
 
     def refuse_unbounded(self, states: Bools) -> None:
         """Raise a ValueError that names a state of unbounded value, if there is one.
@@ -263,10 +226,6 @@ class MarkovGame(Model):
                 f"state {self.states[int(states.argmax())]!r}, and keep paying. Use a discount "
                 "below 1, or a horizon."
             )
-
-    def endless_states(self) -> Bools:
-        """Return flags [S] for the states from which some way of playing never ends."""
-        return self.graph.endless(self.playable.ravel())
 
     def facing(self, strategy: Floats, player: int) -> "MarkovGame":
         """Return the MDP that one player maximises against the other.
@@ -289,9 +248,17 @@ class MarkovGame(Model):
                 view, action_space=view.opponent_space or numbered_view(1, 1).action_space
             )
         view = replace(view, opponent_space=None)
-        mdp, shape = copy.copy(self), (self.n_states, mask.shape[1], 1)
-        Model.__init__(mdp, moves, shape, view, self.start, (mask, None))
-        return mdp
+        return MarkovGame.from_moves(moves, view, self.start, (mask, None), discount=self.discount)
+
+    def _checked(self, discount: float) -> float:
+        discount = checks.number("discount", discount, low=0, high=1)
+        if discount == 1 and self._may_pay_for_ever():
+            unpaid = self.reward_sizes.ravel() == 0
+            rows = (self.playable.ravel(), self.mean_rewards.ravel(), unpaid)
+            gaining, restless = self.graph.unbounded(*rows)
+            # In a game it takes solving to see whether the opponent can prevent a gaining loop.
+            self.refuse_unbounded(restless | (gaining & (self.n_opponent_actions == 1)))
+        return discount
 
     def _may_pay_for_ever(self) -> bool:
         """Say whether a row pays and is sure to go on. In most games only endings pay."""
@@ -345,37 +312,3 @@ def ending_in_place(moves: Moves, states: int) -> Moves:
     successors = np.repeat(np.arange(states, dtype=np.int32), lengths)
     np.copyto(successors, moves.successors, where=~moves.ends)
     return replace(moves, successors=successors)
-
-
-def _open_at(final: Bools, mask: ArrayLike | None) -> ArrayLike | None:
-    """Let a mask leave terminal states without actions: nothing that is done there matters."""
-    if mask is None or np.shape(mask)[:-1] != final.shape:
-        return mask
-    return np.where(final[:, None], 1, mask)
-
-
-def _shape_of(
-    transitions: Floats | Sparse,
-    rewards: Floats | Sparse,
-    mask: ArrayLike | None,
-    opponent_mask: ArrayLike | None,
-) -> tuple[int, ...]:
-    """Return (S, A) or (S, A, B). Flat transitions leave that to the rewards or the masks."""
-    if transitions.ndim in (3, 4):
-        if transitions.shape[0] != transitions.shape[-1]:
-            raise ValueError(
-                "transitions must have shape [S, A, S] or [S, A, B, S], with the states first and "
-                f"last, but has shape {transitions.shape}. For [A, S, S], pass it .swapaxes(0, 1)."
-            )
-        return tuple(transitions.shape[:-1])
-    if transitions.ndim != 2 or transitions.shape[1] == 0:
-        raise ValueError(
-            "transitions must have shape [S, A, S], [S, A, B, S] or, if sparse, [S*A*B, S], but "
-            f"has shape {transitions.shape}."
-        )
-    rows, states = transitions.shape
-    if rewards.ndim > 1 and rewards.shape != transitions.shape:
-        return tuple(rewards.shape[:3])
-    if mask is not None and opponent_mask is not None:
-        return (states, np.shape(mask)[-1], np.shape(opponent_mask)[-1])
-    return (states, rows // states)

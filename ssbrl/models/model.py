@@ -5,23 +5,22 @@ The tables have `shape` (S, A, B), or in a game in turns (S, W, 1): see `turns`.
 """
 
 import copy
-import warnings
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from ssbrl import checks
 from ssbrl.aliases import Bools, Floats, Ints, Space, Sparse
 from ssbrl.io import archive
 from ssbrl.io.archive import Tree
-from ssbrl.models.graphs import Graph, reachable
+from ssbrl.models.graphs import Graph
 from ssbrl.models.moves import Moves
 from ssbrl.models.turns import by_mover, by_seat
+from ssbrl.models.validation import dead_ends, mask_or, row_totals, start_distribution
 from ssbrl.spaces import Index
 
 
@@ -40,8 +39,7 @@ class View:
 class Model:
     """Checked tables, from which an env, a solver and the compiled training loop all read.
 
-    A user may edit `start`, the masks and `rewards`, so whatever takes a model from a user calls
-    `follow_edits` first. Attributes that the manual does not describe are the package's own.
+    A model is immutable. Attributes that the manual does not describe are the package's own.
     """
 
     start: Floats  # [S]
@@ -65,65 +63,46 @@ class Model:
         """
         if 0 in shape:
             raise ValueError("A model needs at least one state and one action.")
-        self._forget()
         self.shape, self.view, self.n_columns = shape, view, len(view.observations)
-        self.n_states, self.n_actions, _ = shape
+        self.n_states, self.n_actions = shape[0], Index(view.action_space).size
         moves = moves.keep(moves.probabilities != 0)
         filled = (moves.lengths > 0).reshape(shape)
         offered = [
-            _mask("mask", masks[0], filled.any(axis=2)),
-            _mask("opponent_mask", masks[1], filled.any(axis=1)),
+            mask_or(filled.any(axis=2), "mask", masks[0]),
+            mask_or(filled.any(axis=1), "opponent_mask", masks[1]),
         ]
-        moves = self._normalised(self._without_forbidden(moves, offered), is_own)
-        self.mask, self.opponent_mask = offered
-        self.start = _start_distribution(start, self.n_states)
+        moves = self._without_forbidden(moves, offered)
+        moves = moves.divided(row_totals(moves, self._name_row), in_place=is_own)
+        self.start = start_distribution(start, self.n_states)
         if (missing := offered[0][:, :, None] & offered[1][:, None, :] & ~filled).any():
             raise ValueError(
                 f"The transitions must sum to 1, but {self._name_row(int(missing.argmax()))} is "
                 "available and has none. Fill in its row, or mask it."
             )
-        moves = self._without_dead_ends(moves)
-        if self.to_move is None:
-            moves = self.with_stand_ins(moves)
-        else:
-            self.n_actions = Index(view.action_space).size
+        if (dead := dead_ends(moves, offered, self.start, self.states)).any():
+            offered[0][dead] = offered[1][dead] = True
+            rows = np.repeat(dead, shape[1] * shape[2])
+            moves = moves.ended(rows, np.full(len(rows), self.n_columns - 1))
+        if self.to_move is not None:
             replies = 1 if view.opponent_space is None else Index(view.opponent_space).size
-            seats = by_seat(self.to_move, self.mask, self.n_actions, replies)
-            self.mask, self.opponent_mask = seats
-        self.moves = moves
-        self._checked = {
-            name: getattr(self, name).copy() for name in ("start", "mask", "opponent_mask")
-        }
+            offered[:] = by_seat(self.to_move, offered[0], self.n_actions, replies)
+        self.mask, self.opponent_mask = offered
+        self.moves = self.with_stand_ins(moves) if self.to_move is None else moves
+        self._freeze()
         self._check_endings()
 
-    def follow_edits(self) -> None:
-        """Check and store the tables again, if a user has changed the arrays that they show."""
-        shown, checked = vars(self), self._checked
-        chances = getattr(shown.get("transitions"), "data", None)
-        if "transitions" in shown and not _is_same(chances, checked.get("transitions")):
-            del self.transitions
-            warnings.warn(
-                "A model's transitions are a copy, so the change to them is ignored. To change "
-                "the dynamics, build a new model.",
-                stacklevel=2,
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in vars(self) or hasattr(type(self), name):
+            raise AttributeError(
+                f"A model is immutable, so its {name} cannot be assigned. Build a new one, or use "
+                "game.discounted(discount) or model.preferring(preference)."
             )
-        names = [name for name in ("start", "mask", "opponent_mask", "rewards") if name in shown]
-        if all(_is_same(shown[name], checked.get(name)) for name in names):
-            return
-        twin, moves = copy.copy(self), self.moves
-        for name in ("mask", "opponent_mask"):
-            if not _is_like(shown[name], checked[name]):
-                shown[name] = _mask(name, shown[name], checked[name].copy())
-        if "rewards" in shown:
-            moves = replace(moves, rewards=self._edited_rewards())
-        if self.to_move is not None:  # In a game in turns, only available actions have rows.
-            moves = moves.keep(moves.spread(self.playable))
-        Model.__init__(twin, moves, self.shape, self.view, self.start, self._table_masks())
-        for name in names:  # The user may still hold these arrays, and edit them again.
-            if _is_like(shown[name], fresh := getattr(twin, name)) and shown[name].flags.writeable:
-                shown[name][...] = fresh
-                setattr(twin, name, shown[name])
-        self.__dict__ = twin.__dict__
+        super().__setattr__(name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Pickling and deep copies make arrays writeable again.
+        vars(self).update(state)
+        self._freeze()
 
     @property
     def observation_space(self) -> Space:
@@ -147,25 +126,25 @@ class Model:
 
     @cached_property
     def transitions(self) -> Sparse:
-        """A copy of the probabilities, as CSR. An unavailable action has the row that it follows.
+        """The probabilities, as CSR. An unavailable action has the row that it follows.
 
         In a game in turns there is a row for each action of the mover, empty if it is unavailable.
         """
         table = self.moves.matrix(self.n_columns).copy()
         table.sum_duplicates()
-        self._checked = self._checked | {"transitions": table.data.copy()}
+        table.data.flags.writeable = False
         return table
 
-    @cached_property
+    @property
     def rewards(self) -> Floats:
         """Expected rewards: [S, A], or [S, A, B] where two players move at once."""
         expected = self.mean_rewards.reshape(self.shape[: 2 + self._has_pairs])
-        self._checked = self._checked | {"rewards": expected}
-        return expected.copy()
+        expected.flags.writeable = False
+        return expected
 
     @cached_property
     def mean_rewards(self) -> Floats:
-        """The same in the tables' `shape`, where no user's edit reaches them."""
+        """The same in the tables' `shape`."""
         return self.moves.expected_rewards().reshape(self.shape)
 
     @property
@@ -187,7 +166,7 @@ class Model:
     @cached_property
     def is_reachable(self) -> Bools:
         """[S]: whether some play of available actions leads there from the start."""
-        return self.graph.reachable(self.playable.ravel(), self.start > 0)
+        return self.graph.reachable(self.start > 0, self.playable.ravel())
 
     @cached_property
     def shared_observation(self) -> int | None:
@@ -196,6 +175,10 @@ class Model:
             return None
         counts = np.bincount(self.observations[self.is_reachable])
         return int(counts.argmax()) if counts.max() > 1 else None
+
+    def endless_states(self) -> Bools:
+        """Return flags [S] for the states from which some way of playing never ends."""
+        return self.graph.endless(self.playable.ravel())
 
     def by_observation(self, per_state: Floats, default: float) -> Floats:
         """Return a table with a row for each observation.
@@ -250,23 +233,20 @@ class Model:
         movers = by_mover(self.to_move, self.mask, self.opponent_mask)
         return movers, np.ones((self.n_states, 1), bool)
 
-    def _edited_rewards(self) -> Floats:
-        """Return each entry's reward. A row whose mean was changed pays that, whatever follows."""
-        means = checks.float_array("rewards", self.rewards)
-        if means.shape != (shape := self.shape[: 2 + self._has_pairs]):
-            raise ValueError(f"rewards must have shape {shape}, not {means.shape}.")
-        is_changed = self.moves.spread(means.ravel() != self.mean_rewards.ravel())
-        return np.where(is_changed, self.moves.spread(means), self.moves.rewards)
+    def _freeze(self) -> None:
+        vars(self).pop("transitions", None)
+        for shown in (self.start, self.mask, self.opponent_mask):
+            shown.flags.writeable = False
+
+    def _with(self, **changes: object) -> Self:
+        """Return a copy that shares the tables, and differs in what no table depends on."""
+        twin = copy.copy(self)
+        vars(twin).update(changes)
+        return twin
 
     def _goal(self) -> Tree:
         """Return what, beside the tables, decides which policy is best."""
         raise NotImplementedError
-
-    def _forget(self) -> None:
-        """Drop what was worked out from other tables."""
-        for name in list(vars(self)):
-            if isinstance(getattr(type(self), name, None), cached_property):
-                del vars(self)[name]
 
     def _without_forbidden(self, moves: Moves, masks: list[Bools]) -> Moves:
         """Strike from the masks, in place, the actions that infinite rewards forbid."""
@@ -279,45 +259,6 @@ class Model:
         state, action, reply = np.unravel_index(row, self.shape)
         opponent = f", opponent action {reply}" if self._has_pairs else ""
         return f"state {self.states[int(state)]!r}, action {action}{opponent}"
-
-    def _normalised(self, moves: Moves, is_own: bool) -> Moves:
-        for is_right, values, rule in (
-            (lambda each: each >= 0, moves.probabilities, "Probabilities cannot be negative"),
-            (np.isfinite, moves.rewards, "Rewards cannot be infinite"),
-        ):
-            if not is_right(values).all():
-                entry = is_right(values).argmin()
-                row = int(np.searchsorted(moves.first, entry, side="right")) - 1
-                raise ValueError(
-                    f"{rule} or NaN, but {self._name_row(row)} has {values[entry]}. "
-                    "Correct that entry."
-                )
-        totals = moves.totals(moves.probabilities)
-        if (
-            wrong := ((totals < 1 - checks.SUM_TOLERANCE) & (totals > 0))
-            | (totals > 1 + checks.SUM_TOLERANCE)
-        ).any():
-            row = int(wrong.argmax())
-            raise ValueError(
-                f"Each row of transitions must sum to 1, but {self._name_row(row)} sums to "
-                f"{totals[row]:.9g}. Correct it, or leave it all zero if it is unavailable."
-            )
-        return moves.divided(totals, in_place=is_own)
-
-    def _without_dead_ends(self, moves: Moves) -> Moves:
-        """Refuse a state that is entered but has no action. Let the others end at once."""
-        dead = ~(self.mask.any(axis=1) & self.opponent_mask.any(axis=1))
-        if not dead.any():
-            return moves
-        every_row = np.ones((self.n_states, self.shape[1] * self.shape[2]), dtype=bool)
-        if (entered := dead & reachable(moves, every_row, self.start > 0)).any():
-            raise ValueError(
-                f"State {self.states[entered.argmax()]!r} can be reached but has no available "
-                "action. Give it one, or make it an outcome or a terminal state."
-            )
-        self.mask[dead] = self.opponent_mask[dead] = True
-        rows = np.repeat(dead, every_row.shape[1])
-        return moves.ended(rows, np.full(len(rows), self.n_columns - 1))
 
     def with_stand_ins(self, moves: Moves) -> Moves:
         """Return a table in which an action without a row follows the first available one.
@@ -349,34 +290,3 @@ def numbered_view(
     opponent = None if replies is None else spaces.Discrete(max(replies, 1))
     observed, acted = spaces.Discrete(max(columns, 1)), spaces.Discrete(max(actions, 1))
     return View(observed, np.arange(columns), acted, opponent, states)
-
-
-def _is_like(shown: Any, checked: Any) -> bool:
-    is_array = type(shown) is type(checked) is np.ndarray and shown.flags.c_contiguous
-    return is_array and (shown.shape, shown.dtype) == (checked.shape, checked.dtype)
-
-
-def _is_same(shown: Any, checked: Any) -> bool:
-    return _is_like(shown, checked) and bool((shown == checked).all())
-
-
-def _start_distribution(start: ArrayLike | None, states: int) -> Floats:
-    if start is None:
-        return np.full(states, 1 / states)
-    if isinstance(start, int | np.integer) and 0 <= start < states:
-        return (np.arange(states) == start).astype(float)
-    if np.shape(start) != (states,):
-        got = f"shape {np.shape(start)}" if np.ndim(start) else repr(start)
-        raise ValueError(
-            f"start must be a state from 0 to {states - 1}, or a distribution of shape "
-            f"({states},), but got {got}."
-        )
-    return checks.distributions("start", start)
-
-
-def _mask(name: str, mask: ArrayLike | None, default: Bools) -> Bools:
-    if mask is None:
-        return default
-    if np.shape(mask) != default.shape:
-        raise ValueError(f"{name} must have shape {default.shape}, not {np.shape(mask)}.")
-    return checks.finite_array(name, mask) != 0

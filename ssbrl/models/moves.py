@@ -1,6 +1,5 @@
 """The sparse table that every model keeps its dynamics in."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ssbrl import checks
-from ssbrl.aliases import Bools, DenseOrSparse, Floats, Ints, Sparse
+from ssbrl.aliases import Bools, Floats, Ints, Sparse
 from ssbrl.compiled import kernel
 
 
@@ -74,8 +72,7 @@ class Moves:
 
     def take(self, rows: Ints) -> "Moves":
         """Return the given rows, in that order."""
-        first = np.zeros(len(rows) + 1, np.int64)
-        _count(self.first, rows, first)
+        first = np.append(0, np.cumsum(self.first[1:][rows] - self.first[rows]))
         columns = (self.successors, self.probabilities, self.ends, self.rewards)
         taken = [np.empty(first[-1], column.dtype) for column in columns]
         for column, out in zip(columns, taken, strict=True):
@@ -84,7 +81,11 @@ class Moves:
 
     def keep(self, wanted: Bools) -> "Moves":
         """Return the same rows with only the wanted entries."""
-        return self if wanted.all() else self._entries(self.totals(wanted).astype(int), wanted)
+        if wanted.all():
+            return self
+        columns = (self.successors, self.probabilities, self.ends, self.rewards)
+        lengths = self.totals(wanted).astype(int)
+        return Moves.from_lengths(lengths, *(column[wanted] for column in columns))
 
     def mixed(self, weights: Floats) -> "Moves":
         """Merge every k consecutive rows into one, given weights [rows / k, k]."""
@@ -112,10 +113,6 @@ class Moves:
         arrays = (self.probabilities, self.successors, first)
         return sparse.csr_array(arrays, shape=(len(first) - 1, columns))
 
-    def _entries(self, lengths: Ints, chosen: Ints | Bools) -> "Moves":
-        columns = (self.successors, self.probabilities, self.ends, self.rewards)
-        return Moves.from_lengths(lengths, *(column[chosen] for column in columns))
-
 
 @kernel
 def _expect(first: Ints, chances: Floats, rewards: Floats, absolute: bool, means: Floats) -> None:
@@ -132,60 +129,9 @@ def _divide(first: Ints, per_row: Floats, chances: Floats) -> None:
 
 
 @kernel
-def _count(first: Ints, rows: Ints, out: Ints) -> None:
-    for at, row in enumerate(rows):
-        out[at + 1] = out[at] + first[row + 1] - first[row]
-
-
-@kernel
 def _gather(first: Ints, rows: Ints, column: Floats, out: Floats) -> None:
     size = 0
     for row in rows:
         for entry in range(np.uint64(first[row]), np.uint64(first[row + 1])):
             out[size] = column[entry]
             size += 1
-
-
-def read_moves(transitions: Floats | Sparse, shape: tuple[int, ...], columns: int) -> Moves:
-    """Return a user's dense [*shape, columns] or sparse [rows, columns] table, with no rewards."""
-    flat = (math.prod(shape), columns)
-    if np.shape(transitions) not in (flat, (*shape, columns)):
-        raise ValueError(
-            f"transitions must have shape {(*shape, columns)}, or {flat} if sparse, to match the "
-            f"other arguments, but has shape {np.shape(transitions)}."
-        )
-    table = sparse.csr_array(transitions.reshape(flat), dtype=float, copy=True)
-    table.eliminate_zeros()
-    nothing = np.zeros(table.nnz)
-    return Moves.from_lengths(np.diff(table.indptr), table.indices, table.data, nothing, nothing)
-
-
-def per_entry(
-    name: str,
-    values: DenseOrSparse,
-    moves: Moves,
-    shape: tuple[int, ...],
-    columns: int,
-    *,
-    finite: bool = True,
-) -> Floats:
-    """Return a user's values, given for each row or each transition, for each entry."""
-    rows = math.prod(shape)
-    table = dense_or_sparse(name, values, finite=finite)
-    if table.shape in (shape, (rows,)):
-        dense = table if isinstance(table, np.ndarray) else table.toarray()
-        return moves.spread(dense_or_sparse(name, dense, finite=finite))
-    if table.shape not in ((*shape, columns), (rows, columns)):
-        raise ValueError(
-            f"{name} must have shape {shape}, or the shape of transitions, but has shape "
-            f"{table.shape}."
-        )
-    picked = table.reshape(rows, columns)[moves.spread(np.arange(rows)), moves.successors]
-    return dense_or_sparse(name, picked, finite=finite)
-
-
-def dense_or_sparse(name: str, values: DenseOrSparse, *, finite: bool = True) -> Floats | Sparse:
-    """Return a user's table. If it need not be finite, NaN is left for the model to name."""
-    if sparse.issparse(values):
-        return sparse.csr_array(values)
-    return checks.finite_array(name, values) if finite else checks.float_array(name, values)

@@ -1,6 +1,5 @@
 """Episodic MDPs that are judged by how they end (Gilbert et al., 2016)."""
 
-import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
@@ -11,11 +10,12 @@ from numpy.typing import ArrayLike
 from ssbrl import checks
 from ssbrl.aliases import Bools, DenseOrSparse, Floats, Ints
 from ssbrl.io.archive import Tree
+from ssbrl.models.arrays import dense_or_sparse, per_entry, read_moves
 from ssbrl.models.declaration import MAX_DECLARED, Available, Start, Step, explore
-from ssbrl.models.graphs import endless, forward_order
+from ssbrl.models.graphs import forward_order
 from ssbrl.models.markov_game import MarkovGame, ending_in_place
 from ssbrl.models.model import Model, View, numbered_view
-from ssbrl.models.moves import Moves, dense_or_sparse, per_entry, read_moves
+from ssbrl.models.moves import Moves
 from ssbrl.preferences import Preference
 
 
@@ -36,7 +36,7 @@ class OutcomeMDP(Model):
     """
 
     preference: Preference
-    same_start = False
+    same_start: bool
 
     def __init__(
         self,
@@ -62,10 +62,8 @@ class OutcomeMDP(Model):
         moves = read_moves(transitions, shape, columns)
         if rewards is not None:
             moves = replace(moves, rewards=per_entry("rewards", rewards, moves, shape, columns))
-        moves, view = (
-            replace(moves, ends=moves.successors >= states),
-            numbered_view(columns, shape[1]),
-        )
+        moves = replace(moves, ends=moves.successors >= states)
+        view = numbered_view(columns, shape[1])
         self.preference, self.same_start = preference, _flag(same_start)
         super().__init__(moves, (*shape, 1), view, start, (mask, None), is_own=True)
 
@@ -144,9 +142,7 @@ class OutcomeMDP(Model):
         return {"preference": preference, "same_start": self.same_start}
 
     def _check_endings(self) -> None:
-        if self.order is not None:
-            return
-        if (loop := endless(self.moves, self.mask) & self.is_reachable).any():
+        if self.order is None and (loop := self.endless_states() & self.is_reachable).any():
             raise ValueError(
                 "Every policy must reach an outcome, but one can run for ever from state "
                 f"{self.states[loop.argmax()]!r}. Add a horizon: count time in the state, and "
@@ -158,10 +154,9 @@ class OutcomeMDP(Model):
 
         discount: in [0, 1].
         """
-        self.follow_edits()
         moves = ending_in_place(self.moves, self.n_states)
         # A loop that no episode reaches must not stand in the way of a discount of 1.
-        loops = np.repeat(endless(moves, self.mask), self.n_actions)
+        loops = np.repeat(self.endless_states(), self.n_actions)
         moves = moves.ended(loops, np.arange(len(loops)) // self.n_actions)
         view = replace(self.view, observations=self.observations)
         game = MarkovGame.from_moves(moves, view, self.start, (self.mask, None))
@@ -173,11 +168,7 @@ class OutcomeMDP(Model):
         preference: over the same outcomes, matched by label, or by position if it has none.
         """
         preference = required_preference(preference).matched(self.preference.labels)
-        if preference == self.preference:
-            return self
-        twin = copy.copy(self)
-        twin.preference = preference
-        return twin
+        return self if preference is self.preference else self._with(preference=preference)
 
     def __repr__(self) -> str:
         sizes = f"{self.n_states} states, {self.n_actions} actions, {len(self.preference)} outcomes"

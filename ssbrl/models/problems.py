@@ -93,7 +93,6 @@ def tables_of(env: Any, *, max_states: int = MAX_STATES) -> Tables:
     """Return the tables behind a Problem. Anything else gets a NoModelError that says why."""
     max_states = checks.whole_number("max_states", max_states)
     if isinstance(env, OutcomeMDP | MarkovGame):
-        env.follow_edits()
         return Tables(env)
     if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
         return _through(env, max_states)
@@ -106,7 +105,6 @@ def tables_of(env: Any, *, max_states: int = MAX_STATES) -> Tables:
         if getattr(env, "unwrapped", env) is not env:  # PettingZoo's wrappers forward `model`.
             raise _untrusted(env)
         _check_dynamics(type(env))
-        env.model.follow_edits()
         return Tables(env.model, getattr(env, "max_episode_steps", None))
     if hasattr(env, "P") and hasattr(env, "initial_state_distrib"):
         _check_dynamics(type(env))

@@ -12,7 +12,6 @@ import numpy as np
 from ssbrl.aliases import Floats, Ints, Records
 from ssbrl.compiled import inline_kernel, kernel
 from ssbrl.models.model import Model
-from ssbrl.models.moves import Moves
 
 NO_OUTCOME = -1
 MOVE = np.dtype(
@@ -44,14 +43,13 @@ class Sampler(NamedTuple):
     buckets: int
 
 
-_samplers: WeakKeyDictionary[Model, tuple[Moves, Sampler]] = WeakKeyDictionary()
+_samplers: WeakKeyDictionary[Model, Sampler] = WeakKeyDictionary()
 
 
 def sampler_of(model: Model) -> Sampler:
-    model.follow_edits()
-    if model not in _samplers or _samplers[model][0] is not model.moves:
-        _samplers[model] = (model.moves, _build(model))
-    return _samplers[model][1]
+    if model not in _samplers:
+        _samplers[model] = _build(model)
+    return _samplers[model]
 
 
 @inline_kernel

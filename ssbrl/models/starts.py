@@ -8,9 +8,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ssbrl.aliases import Floats, Ints
-from ssbrl.models.graphs import search
+from ssbrl.models.graphs import reached_from
 from ssbrl.models.model import numbered_view
-from ssbrl.models.moves import Moves
 from ssbrl.models.outcome_mdp import OutcomeMDP
 from ssbrl.preferences import Preference
 
@@ -32,7 +31,8 @@ class Contest(NamedTuple):
     outcomes: Ints | slice  # likewise
 
 
-_kept: WeakKeyDictionary[OutcomeMDP, tuple[Moves, Preference, list[Contest]]] = WeakKeyDictionary()
+# With the matrix that they were cut from, since a judge's preference changes.
+_kept: WeakKeyDictionary[OutcomeMDP, tuple[Floats, list[Contest]]] = WeakKeyDictionary()
 
 
 def is_split(model: OutcomeMDP) -> bool:
@@ -43,31 +43,26 @@ def contests(model: OutcomeMDP) -> Iterable[Contest]:
     """Return the whole model; or under same_start, what each start can lead to."""
     if not is_split(model):
         return [Contest(1.0, model, slice(None), slice(None))]
-    if model in _kept and _kept[model][0] is model.moves and _kept[model][1] is model.preference:
-        return _kept[model][2]
+    if model in _kept and _kept[model][0] is model.preference.matrix:
+        return _kept[model][1]
     return _split(model)
 
 
 def _split(model: OutcomeMDP) -> Iterator[Contest]:
-    """Yield each start's contest, at a cost in proportion to its own size."""
-    graph, width = model.graph, model.n_actions
-    # A bare array of probabilities may take unavailable actions too.
-    every_row, seen = np.ones(len(graph.owners), bool), np.zeros(model.n_states, bool)
-    queue, numbers = np.empty(model.n_states, np.int64), np.empty(model.n_columns, np.int32)
+    """Yield each start's contest, and keep them all unless they are too large."""
+    # Along every row, since a bare array of probabilities may take unavailable actions too.
+    links, phi, width = model.graph.links(), model.preference.matrix, model.n_actions
+    numbers = np.empty(model.n_columns, np.int32)
     made, room = [], MOST_KEPT_ENTRIES
     for start in np.flatnonzero(model.start):
-        queue[0], seen[start] = start, True
-        states = np.sort(queue[: search(graph.rows, graph.owned, every_row, seen, queue, 1)])
-        seen[states] = False
+        states = np.sort(reached_from(links, start))
         moves = model.moves.take((states[:, None] * width + np.arange(width)).ravel())
         columns = np.append(states, np.unique(moves.successors[moves.ends]))
-        numbers[columns], outcomes = (
-            np.arange(len(columns)),
-            columns[len(states) :] - model.n_states,
-        )
+        numbers[columns] = np.arange(len(columns))
+        outcomes = columns[len(states) :] - model.n_states
         part = OutcomeMDP.from_moves(
             replace(moves, successors=numbers[moves.successors]),
-            Preference(model.preference.matrix[np.ix_(outcomes, outcomes)]),
+            Preference(phi[np.ix_(outcomes, outcomes)]),
             numbered_view(len(columns), width),
             1.0 * (states == start),
             model.mask[states],
@@ -76,7 +71,7 @@ def _split(model: OutcomeMDP) -> Iterator[Contest]:
         if (room := room - len(moves.ends) - len(outcomes) ** 2) >= 0:
             made.append(contest)
     if room >= 0:
-        _kept[model] = (model.moves, model.preference, made)
+        _kept[model] = (phi, made)
 
 
 class Occupancy:

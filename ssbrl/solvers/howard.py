@@ -14,7 +14,7 @@ from scipy import sparse
 from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.compiled import kernel
 from ssbrl.errors import ConvergenceError
-from ssbrl.linalg import EPSILON, ChainSolver, Rows, sweep
+from ssbrl.linalg import EPSILON, ChainSolver, Rows, components, sweep
 from ssbrl.models import MarkovGame
 from ssbrl.models.graphs import Graph
 
@@ -87,7 +87,7 @@ class Howard:
         self.graph = Graph(onward[kept], ending[kept] / self.leaving, owners[kept])
         # Each chance has been through a few operations, and each sum adds one for every entry.
         self._rounding = EPSILON / 2 * (9 + mdp.lengths[kept])
-        self._components, self._discount = self.graph.components(), discount
+        self._components, self._discount = components(self.graph.links()), discount
         self._chain: tuple[Ints, ChainSolver] | None = None
 
     def per_exit(self, amounts: Floats) -> Floats:

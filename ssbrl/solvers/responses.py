@@ -117,7 +117,7 @@ class ResponseOracle:
     def _cyclic_flow(self, chances: Floats) -> Floats:
         model, states = self.model, self.model.n_states
         chain = model.moves.mixed(chances)
-        live = (graph := Graph.of(chain, states)).reachable(np.ones(states, bool), model.start > 0)
+        live = (graph := Graph.of(chain, states)).reachable(model.start > 0)
         if chances[~model.mask].any() and graph.endless(live)[live].any():
             raise ValueError(
                 "This policy can run for ever, by taking unavailable actions, so it has no "

@@ -66,87 +66,35 @@ def test_a_model_keeps_no_hold_on_its_arguments():
     assert_allclose(ssbrl.solve(game).values, [1, 2])
 
 
-def test_the_measures_follow_a_new_discount_or_start():
+def test_a_copy_under_another_discount_has_its_own_measures():
     game, staying = MarkovGame(SWITCH, PAY, 0.5, start=0), [[1, 0], [1, 0]]
     assert ssbrl.exploitability(game, staying) == pytest.approx(1)
-    assert ssbrl.ModelEnv(game).reset()[0] == 0
-    game.discount = 0.9
-    assert ssbrl.exploitability(game, staying) == pytest.approx(9)
-    game.start = 1
-    assert ssbrl.exploitability(game, staying) == pytest.approx(0, abs=1e-9)
-    assert ssbrl.ModelEnv(game).reset()[0] == 1
+    assert ssbrl.exploitability(game.discounted(0.9), staying) == pytest.approx(9)
+    assert ssbrl.exploitability(game, staying) == pytest.approx(1)
     for value in (np.nan, 1):
         with pytest.raises(ValueError, match="discount"):
-            game.discount = value
-    assert (game.discount, game.start.tolist()) == (0.9, [0, 1])
+            game.discounted(value)
 
 
-def random_game(**changes):
-    rng = np.random.default_rng(0)
-    table, rewards = rng.dirichlet(np.ones(4), (4, 2, 2)), rng.normal(size=(4, 2, 2))
-    return MarkovGame(table, discount=0.9, **{"rewards": rewards, **changes})
-
-
-def answers(env):
-    first = env.reset(seed=0)
-    measures = (ssbrl.solve(env).value, ssbrl.exploitability(env, None))
-    return [*measures, first[0], *np.ravel(first[1]["action_mask"]), env.step([1, 1])[1]]
-
-
-@pytest.mark.parametrize("in_place", [True, False])
+@pytest.mark.parametrize("copied", [lambda x: x, deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 @pytest.mark.parametrize(
-    ("name", "value"),
+    ("model", "goal"),
     [
-        ("rewards", np.arange(16).reshape(4, 2, 2) % 3),
-        ("mask", [[0, 1]] * 4),
-        ("opponent_mask", [[0, 1]] * 4),
-        ("start", [1, 0, 0, 0]),
+        (MarkovGame(SWITCH, PAY, 0.5), "discount"),
+        (OutcomeMDP([[[0, 1, 0], [0, 0, 1]]], LOSE_WIN), "preference"),
+        (MarkovGame.from_step(0, lambda _, a: [(1, None, a)], 2, 1, to_move=int), "discount"),
     ],
 )
-def test_an_edited_model_answers_as_a_new_one_does(name, value, in_place):
-    env = pickle.loads(pickle.dumps(ssbrl.ModelEnv(random_game())))
-    before, array = answers(env), getattr(env.model, name)
-    original = array.copy()
-    if in_place:
-        array[:] = value
-    else:
-        setattr(env.model, name, value)
-    assert_allclose(answers(env), answers(ssbrl.ModelEnv(random_game(**{name: value}))))
-    if in_place:
-        array[:] = original
-        assert_allclose(answers(env), before)
-
-
-def test_an_edit_is_checked_when_the_model_is_next_used():
-    game = MarkovGame(SWITCH, PAY, 0.5)
-    game.start *= [3, 1]
-    with pytest.raises(ValueError, match="start must sum to 1"):
-        ssbrl.solve(game)
-    game.start /= game.start.sum()
-    assert ssbrl.solve(game).value == pytest.approx(1.25)
-    game.rewards = [1, 2]
-    with pytest.raises(ValueError, match=r"rewards must have shape \(2, 2\)"):
-        ssbrl.solve(game)
-
-
-def test_an_outcome_model_and_a_game_in_turns_follow_edits():
-    model = OutcomeMDP([[[0, 1, 0], [0, 0, 1]]], LOSE_WIN)
-    assert_allclose(ssbrl.solve(model).outcomes, [0, 1])
-    model.mask[0, 1], model.rewards[0, 0] = False, 7
-    assert ssbrl.solve(model.as_mdp()).value == pytest.approx(7)
-    assert_allclose(ssbrl.solve(model).outcomes, [1, 0])
-    game = MarkovGame.from_step(0, lambda _, a: [(1, None, a)], 2, 1, to_move=lambda _: 1)
-    game.opponent_mask[0, 0] = False
-    game.rewards *= 3
-    assert ssbrl.solve(game).value == pytest.approx(3)
-
-
-def test_a_change_to_the_transitions_is_ignored_with_a_warning():
-    game = MarkovGame(SWITCH, PAY, 0.5)
-    game.transitions *= 0.5
-    with pytest.warns(UserWarning, match="build a new model"):
-        assert_allclose(ssbrl.solve(game).values, [1, 2])
-    assert_array_equal(game.transitions.toarray(), SWITCH.reshape(4, 2))
+def test_a_model_cannot_be_edited(model, goal, copied):
+    names = ("rewards", "mask", "opponent_mask", "start")
+    for _ in range(2):  # The second copy is of a model whose arrays have been read.
+        model = copied(model)
+        for array in (*(getattr(model, name) for name in names), model.transitions.data):
+            with pytest.raises(ValueError, match="read-only"):
+                array[:] = 0
+    for name in (*names, "transitions", goal):
+        with pytest.raises(AttributeError, match="Build a new one"):
+            setattr(model, name, getattr(model, name))
 
 
 def test_a_complete_fingerprint_covers_the_goal_and_a_plain_one_only_the_dynamics():

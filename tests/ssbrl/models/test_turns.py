@@ -168,7 +168,7 @@ def test_infinite_rewards_and_available_forbid_the_movers_actions():
     table[1, "b"][0] = "never asked for"
     offered = from_table(table, available=lambda state: [state[0]])
     assert offered.fingerprint() == game.fingerprint()
-    game.start = 1
+    game = from_table({(1, "b"): [[(1, None, np.inf)], [(1, None, 2)]]})
     assert ssbrl.exploitability(game, None, player=1) == 0
 
 

@@ -85,11 +85,9 @@ def test_starts_may_meet_where_they_want_the_same():
     assert_allclose(solution.outcomes, [0.45, 0.45, 0, 0.1])
 
 
-def test_another_preference_or_start_is_seen():
+def test_another_preference_is_seen():
     model = OutcomeMDP.from_step(CASES, treat, 2, RANKS, same_start=True)
     risky = [[1, 0], [0, 1]]
     assert ssbrl.exploitability(model, risky) == pytest.approx(0.1)
-    model.start = [0.25, 0.75]
-    assert ssbrl.exploitability(model, risky) == pytest.approx(0.15)
-    model.preference = Preference.dominance(range(5, 0, -1))
+    model = model.preferring(Preference.dominance(range(5, 0, -1)))
     assert ssbrl.exploitability(model, risky) == 0

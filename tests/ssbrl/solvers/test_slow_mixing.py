@@ -78,12 +78,12 @@ def test_the_values_solve_both_policies_and_neither_can_be_improved(name):
     weights = (row[:, :, None] * column[:, None]).reshape(game.n_states, -1)
     first = np.arange(0, weights.size + 1, weights.shape[1])
     mixing = sparse.csr_array((weights.ravel(), np.arange(weights.size), first))
-    system = sparse.eye_array(game.n_states) - game.discount * (mixing @ game.continuation)
+    system = sparse.eye_array(game.n_states) - game.discount * (mixing @ game.graph.onward)
     values = spsolve(system.tocsc(), mixing @ game.rewards.ravel())
     assert np.abs(solution.values - values).max() <= solution.gap + 1e-9
     assert type(solution.gap) is float
 
-    q = (game.rewards.ravel() + game.discount * game.continuation @ values).reshape(game.shape)
+    q = (game.rewards.ravel() + game.discount * game.graph.onward @ values).reshape(game.shape)
     gains = np.einsum("sab,sb->sa", q, column) - values[:, None]
     losses = values[:, None] - np.einsum("sab,sa->sb", q, row)
     assert max(gains[game.mask].max(), losses.max()) <= 2 * solution.gap + 1e-9

@@ -108,7 +108,7 @@ def test_pig_has_its_value_by_plain_iteration():
     game = MarkovGame.from_step((0, 0, 0, 0), step, 2, 1, opponent_actions=2)
     values, is_second = np.zeros(game.n_states), np.array([state[0] for state in game.states])
     for _ in range(300):
-        q = game.rewards + (game.continuation @ values).reshape(game.shape)
+        q = game.rewards + (game.graph.onward @ values).reshape(game.shape)
         values = np.where(is_second, q[:, 0].min(axis=1), q[:, :, 0].max(axis=1))
     solution = ssbrl.solve(game)
     assert_allclose(solution.values, values, atol=1e-13)
