@@ -1,7 +1,8 @@
 """What a user's policy would do in the states of a log."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import TypeAlias, TypeGuard
 
 import numpy as np
@@ -10,6 +11,7 @@ from gymnasium import spaces
 from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Floats, Ints
 from ssbrl.data import Transitions
+from ssbrl.estimation.steps import Steps
 from ssbrl.policies import (
     CategoricalPolicy,
     MixturePolicy,
@@ -19,17 +21,43 @@ from ssbrl.policies import (
     as_policy,
     one_hot,
 )
-from ssbrl.policies.foreign import ArrayPolicy, UniformPolicy
-from ssbrl.spaces import Index, is_finite
+from ssbrl.policies.foreign import ArrayPolicy, FunctionPolicy, UniformPolicy
+from ssbrl.spaces import Index
 
 BATCH = 8_192
-FEWEST_ASKS = 1_000  # of a policy with only `predict`, to notice that it draws its actions
+REPEATS = 200  # of questions to a policy that gives no chances, to notice that it draws its actions
 SEATS = ("action_space", "opponent_space")
 
 Mixture: TypeAlias = list[tuple[float, Policy]]  # each member, after its weight
+# A policy's chances [rows, A] at some of a log's rows, for each member after its weight.
+Play: TypeAlias = Callable[[Ints], list[tuple[float, Floats]]]
+
+_NO_CHANCES = (
+    "An estimate from a log needs a policy's probabilities, but this one draws its actions or "
+    "keeps a state. Pass an ssbrl policy, an array [S, A], an SB3 model over Discrete actions, or "
+    "a function or an object whose predict always answers an observation in the same way."
+)
 
 
-def with_actions_of(log: Transitions, thing: PolicyLike, player: int) -> Transitions:
+def steps_for(
+    log: Transitions,
+    policies: Sequence[PolicyLike],
+    opponent: PolicyLike,
+    player: int,
+    discount: float = 1.0,
+) -> Steps:
+    """Return a log's steps, in the actions of some policies and of any opponent."""
+    checks.one_of("player", player, (0,) if log.opponent_space is None else (0, 1))
+    if opponent is not None and log.opponent_space is None:
+        raise ValueError("An opponent needs a game, but the log has no opponent_actions.")
+    for policy in policies:
+        log = _with_actions_of(log, policy, player)
+    if opponent is not None:
+        log = _with_actions_of(log, opponent, 1 - player)
+    return Steps.of(log, player, discount, is_joint=opponent is not None)
+
+
+def _with_actions_of(log: Transitions, thing: PolicyLike, player: int) -> Transitions:
     """Return the log with a policy's actions, where its own were inferred from those it shows."""
     policy, signature = _unwrapped(thing), log.signature
     own = getattr(signature, SEATS[player])
@@ -45,38 +73,54 @@ def members(log: Transitions, thing: PolicyLike, player: int) -> Mixture:
     if isinstance(policy, MixturePolicy):
         weighted = zip(policy.weights.tolist(), policy.members, strict=True)
         return [(weight, members(log, each, player)[0][1]) for weight, each in weighted if weight]
-    if _is_bare(policy) and is_finite(log.observation_space):
+    if _is_bare(policy) and log.is_countable:
         # A table may leave out final states, and a log may never reach some of a table's.
         table, size = policy.probabilities, Index(log.observation_space).size
-        if len(table) > log.state_numbers.max() and (
+        if len(table) > log.states.max() and (
             len(table) < size or isinstance(log.observation_space, spaces.Discrete)
         ):
             policy = type(policy)(table[np.minimum(np.arange(size), len(table) - 1)])
     return [(1.0, as_policy(policy, log, player))]
 
 
+def play_of(steps: Steps, thing: PolicyLike, seat: int) -> Play:
+    mixture = members(steps.log, thing, seat)
+    return lambda rows: [(w, chances_at(steps.log, rows, each, seat)) for w, each in mixture]
+
+
+def always(action: int, size: int) -> Play:
+    return lambda rows: [(1.0, one_hot(np.full(len(rows), action), size))]
+
+
+def against(steps: Steps, own: Play, opponent: PolicyLike) -> Play:
+    """Return the joint play of both seats; or a player's own, if the opponent is the logged one."""
+    if opponent is None:
+        return own
+    other = play_of(steps, opponent, 1 - steps.player)
+    first, second = (other, own) if steps.player else (own, other)
+    return lambda rows: [
+        (weight * share, paired(chances, replies))
+        for (weight, chances), (share, replies) in product(first(rows), second(rows))
+    ]
+
+
+def paired(first: Floats, second: Floats) -> Floats:
+    """Return the chance of each pair of actions, [n, A * B], from [n, A] and [n, B]."""
+    return (first[:, :, None] * second[:, None]).reshape(len(first), -1)
+
+
 def chances_at(log: Transitions, rows: Ints, policy: Policy, player: int) -> Floats:
     """Return [rows, A]: a policy's chance of each action, at the observations of some rows."""
-    size = Index(policy.action_space, role="action").size
-    shown: Callable[[Ints], Element]
+    states, places = log.states[rows], np.arange(len(rows))
     masks = log.opponent_masks if player else log.masks
-    if is_finite(log.observation_space):
-        index, states = Index(log.observation_space), log.state_numbers[rows]
-        masks = (log.tally.opponent_mask if player else log.tally.mask)[states]
-        shown = index.elements
+    if log.is_countable:
+        states, places = np.unique(states, return_inverse=True)
+        masks = log.counts.masks[player][log.counts.states.searchsorted(states)]
+    elif masks is None:
+        masks = np.ones((len(rows), Index(policy.action_space, role="action").size), dtype=bool)
     else:
-        states, shown = log.state_numbers[rows], np.array
-        masks = np.ones((len(rows), size), dtype=bool) if masks is None else masks[rows]
-    if isinstance(policy, UniformPolicy):
-        return masks / masks.sum(axis=1, keepdims=True)
-    if not isinstance(policy, CategoricalPolicy):
-        asks, cases = max(FEWEST_ASKS // len(rows), 2), zip(states, masks, strict=True)
-        chosen = [_deterministic_action(policy, shown(state), mask, asks) for state, mask in cases]
-        return one_hot(np.array(chosen), size)
-    chances = np.empty((len(rows), size))
-    for part in (slice(at, at + BATCH) for at in range(0, len(rows), BATCH)):
-        chances[part] = policy.distribution(shown(states[part]), action_masks=masks[part])
-    return chances
+        masks = masks[rows]
+    return _chances(policy, log.observations_of(states), masks)[places]
 
 
 def mean_chances(log: Transitions, rows: Ints, mixture: Mixture, player: int) -> Floats:
@@ -84,17 +128,33 @@ def mean_chances(log: Transitions, rows: Ints, mixture: Mixture, player: int) ->
     return np.sum([share * chances_at(log, rows, each, player) for share, each in mixture], axis=0)
 
 
-def _deterministic_action(policy: Policy, observation: object, mask: Bools, asks: int) -> int:
+def _chances(policy: Policy, shown: Element, masks: Bools) -> Floats:
+    if isinstance(policy, UniformPolicy):
+        return masks / masks.sum(axis=1, keepdims=True)
+    places = np.arange(len(masks))
+    chances = _asked(policy, shown, masks, places)
+    if isinstance(policy, FunctionPolicy) or not isinstance(policy, CategoricalPolicy):
+        again = np.resize(places, REPEATS)
+        if (_asked(policy, shown, masks, again) != chances[again]).any():
+            raise ValueError(_NO_CHANCES)
+    return chances
+
+
+def _asked(policy: Policy, shown: Element, masks: Bools, places: Ints) -> Floats:
+    if isinstance(policy, CategoricalPolicy):
+        parts = np.array_split(places, 1 + len(places) // BATCH)
+        return np.concatenate([policy.distribution(shown[x], action_masks=masks[x]) for x in parts])
     rng, actions = np.random.default_rng(0), Index(policy.action_space, role="action")
-    answers = [policy.sample(observation, None, True, mask, rng) for _ in range(asks)]
-    chosen = {actions(action) for action, _ in answers}
-    if len(chosen) > 1 or answers[0][1] is not None:
-        raise ValueError(
-            "An estimate from a log needs a policy's probabilities, but this one draws its actions "
-            "or keeps a state. Pass an ssbrl policy, an array [S, A], an SB3 model over Discrete "
-            "actions, or an object whose predict always answers an observation in the same way."
-        )
-    return chosen.pop()
+    answers = [policy.sample(_plain(shown[at]), None, True, masks[at], rng) for at in places]
+    if answers[0][1] is not None:
+        raise ValueError(_NO_CHANCES)
+    return one_hot(np.array([actions(action) for action, _ in answers]), actions.size)
+
+
+def _plain(observation: Element) -> Element:
+    if isinstance(observation, np.void):
+        return dict(zip(observation.dtype.names or (), observation.tolist(), strict=True))
+    return observation
 
 
 def _unwrapped(thing: PolicyLike) -> PolicyLike:

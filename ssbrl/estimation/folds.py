@@ -1,7 +1,4 @@
-"""Scoring policies on the folds of a log that they were not learnt from.
-
-A fold's states are its own, so nothing that chose a policy is ever used to value it.
-"""
+"""Scoring policies on the folds of a log that they were not learnt from."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,9 +9,13 @@ import numpy as np
 
 from ssbrl.aliases import Floats, Ints
 from ssbrl.estimation.choices import Mixture, chances_at, mean_chances, members
-from ssbrl.estimation.estimators import WeightedTables, estimators
-from ssbrl.estimation.intervals import SHARES, Linearised
+from ssbrl.estimation.counted import CountedLog
+from ssbrl.estimation.doubly_robust import Estimator
+from ssbrl.estimation.estimators import Models, check_sound, choose
+from ssbrl.estimation.intervals import SHARES, Linearised, differences
+from ssbrl.estimation.logger import logger_estimator
 from ssbrl.estimation.margins import LoggedOutcomes
+from ssbrl.estimation.singles import SingleAction
 from ssbrl.estimation.steps import Steps
 from ssbrl.metrics.results import CrossValidation
 from ssbrl.policies import PolicyLike
@@ -28,30 +29,38 @@ SHARED_VARIANCE = 0.7
 
 def score_folds(
     steps: Steps,
+    folds: Ints,
     learnt: Sequence[PolicyLike],
     preference: PreferenceLike | None,
     confidence: float,
 ) -> CrossValidation:
-    """Return the scores of a policy for each group of some steps, as one for the whole log's."""
+    """Return the scores of a policy for each of the folds [E], as one for the whole log's."""
     policies = [members(steps.log, each, steps.player) for each in learnt]
-    folds = steps.groups[steps.episode]
-    played, logger = estimators(steps, _held_out(steps, folds, policies))
+    models, played, logger = _estimators(steps, folds, policies)
     # While the folds' policies still differ, the gain may grow in proportion to the data.
-    growth = _instability(steps, policies, played.weights) / (len(policies) - 1)
+    growth = _instability(models, folds, policies, played.weights) / (len(policies) - 1)
     widened = partial(_for_whole_log, growth=growth)
-    value, logged = played.mean(steps.rewards), logger.mean(steps.rewards)
-    value, gain = widened(value, value - logged)
+    own, logged = played.mean(steps.rewards), logger.mean(steps.rewards)
+    value, gain = widened(own, own - logged)
     bounds, chances = steps.possible_returns(), {}
     baseline = logged.estimate(confidence, bounds)
     gains = (bounds[0] - baseline.high, bounds[1] - baseline.low)
-    if preference is not None:
-        endings = LoggedOutcomes.of(replace(steps, discount=1.0), preference)
+    if preference is None:
+        if single := SingleAction.best(models, steps.rewards):
+            plain = single.estimator.mean(steps.rewards)
+            over_single = single.gain(widened(own, own - plain)[1], confidence, differences(bounds))
+    else:
+        outcomes = LoggedOutcomes.of(replace(steps, discount=1.0), preference)
         if steps.discount < 1 or steps.log.same_start:
-            played, logger = estimators(endings.steps, _held_out(endings.steps, folds, policies))
-        margin, gains = endings.margin(played, logger), (-endings.largest, endings.largest)
+            models, played, logger = _estimators(outcomes.steps, folds, policies)
+        margin, gains = outcomes.margin(played, logger), (-outcomes.largest, outcomes.largest)
         gain = widened(margin, margin)[1]
+        if single := SingleAction.best(models, outcomes.rewards_against(played)):
+            plain = single.estimator.mean(steps.rewards)
+            margin = outcomes.margin(played, single.estimator)
+            over_single = single.gain(widened(margin, margin)[1], confidence, gains)
         for label, flags in steps.outcome_flags().items():
-            own, usual = played.mean(1.0 * flags), logger.mean(1.0 * flags)
+            own, usual = (each.mean(1.0 * flags, is_rough=True) for each in (played, logger))
             own = widened(own, own - usual, way=(1, 1))[0]
             chances[label] = (own.estimate(confidence, SHARES), usual.estimate(confidence, SHARES))
     return CrossValidation(
@@ -63,23 +72,37 @@ def score_folds(
         None if steps.log.opponent_space is None else "the logged opponent",
         played.support,
         played.effective_episodes,
+        *((single.action, single.value(plain, confidence, bounds), over_single) if single else ()),
     )
 
 
-def _held_out(steps: Steps, folds: Ints, policies: Sequence[Mixture]) -> dict[str, WeightedTables]:
-    """Return tables that play each fold's policy in that fold's states, and the logger."""
-    owners, tables = folds[steps.examples], []
-    # Folds share no state, so one uniform draw may pick the member in all their mixtures.
+def _estimators(
+    steps: Steps, folds: Ints, policies: Sequence[Mixture]
+) -> tuple[Models, Estimator, Estimator]:
+    """Return the models, and the estimators of the learnt policies and of the logger."""
+    play = partial(_held_out, steps, folds, policies)
+    models, (played,) = choose(steps, {"the learnt policy": play}, folds)
+    own_returns = logger_estimator(steps, is_counted=isinstance(models, CountedLog))
+    check_sound(logger := Estimator("the logger", [(1.0, own_returns)]))
+    return models, played, logger
+
+
+def _held_out(
+    steps: Steps, folds: Ints, policies: Sequence[Mixture], rows: Ints
+) -> list[tuple[float, Floats]]:
+    """Return the chances at some rows, each by the policy of its own fold."""
+    owners, tables = folds[steps.episode[rows]], []
+    # No episode is in two folds, so one uniform draw may pick the member in all their mixtures.
     bounds = [np.cumsum([share for share, _ in each])[:-1] for each in policies]
     for low, high in pairwise(np.unique(np.concatenate([[0, 1], *bounds]).round(9))):
-        parts = []
+        table = np.empty((len(rows), steps.sizes[0]))
         for fold, mixture in enumerate(policies):
             _, member = mixture[bounds[fold].searchsorted((low + high) / 2)]
-            parts += [chances_at(steps.log, steps.examples[owners == fold], member, steps.player)]
-        table: Floats = np.empty((len(owners), parts[0].shape[1]))
-        table[np.argsort(owners, kind="stable")] = np.concatenate(parts)
+            table[owners == fold] = chances_at(
+                steps.log, rows[owners == fold], member, steps.player
+            )
         tables.append((high - low, table))
-    return {"the learnt policy": tables, "the logger": [(1.0, None)]}
+    return tables
 
 
 def _for_whole_log(
@@ -91,16 +114,17 @@ def _for_whole_log(
     return [each.widened(bias=bias, variance=shared) for each in (value, gain)]
 
 
-def _instability(steps: Steps, policies: Sequence[Mixture], weights: Floats) -> float:
+def _instability(
+    models: Models, folds: Ints, policies: Sequence[Mixture], weights: Floats
+) -> float:
     """Return how much the policies differ, from 0 to 1, which is as much as from the logger."""
-    shares = np.abs(weights).cumsum()
+    steps, shares = models.steps, np.abs(weights).cumsum()
     rows = np.searchsorted(shares, shares[-1] * (np.arange(SAMPLED_STEPS) + 0.5) / SAMPLED_STEPS)
     rows, repeats = np.unique(rows, return_counts=True)
     places, log = np.arange(len(rows)), steps.log
     taken = (places, steps.actions[rows])
     chances = np.array([mean_chances(log, rows, each, steps.player)[taken] for each in policies])
-    own = chances[steps.groups[steps.episode[rows]], places]
-    logged = steps.frequencies() if steps.is_tabular else log.probabilities
-    assert logged is not None
+    own = chances[folds[steps.episode[rows]], places]
+    logged = models.propensities
     apart = np.abs(chances - own).sum(axis=0) @ repeats / (len(policies) - 1)
     return float(min(apart / max(np.abs(own - logged[rows]) @ repeats, 1e-12), 1))

@@ -17,7 +17,7 @@ SHARES = (0.0, 1.0)
 class Linearised:
     """An estimate to first order. Pairs are [2]: downwards, then upwards.
 
-    influence: what each of the log's n steps, and then each of its E episodes, adds to the error.
+    influence: [E], what each of the log's episodes adds to the error.
     bias: a pair, how far off what the log lacks may put it.
     sensitivity: a pair, how far one more episode, of the most extreme kind, would move it.
     episodes: the effective number.
@@ -70,3 +70,8 @@ class Linearised:
         shift = z**2 / 2 * growth / (1 + z**2 / self.episodes)
         down, up = shift + np.sqrt(shift**2 + z**2 * variance) + self.bias
         return Estimate(*np.clip(self.value + np.array([0, -down, up]), *bounds).tolist())
+
+
+def differences(bounds: tuple[float, float]) -> tuple[float, float]:
+    """Return the bounds on a difference of two numbers that have these."""
+    return bounds[0] - bounds[1], bounds[1] - bounds[0]

@@ -11,13 +11,13 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from ssbrl.aliases import Floats, Ints
-from ssbrl.estimation.estimators import Estimator
+from ssbrl.data import Transitions
+from ssbrl.estimation.doubly_robust import Estimator
 from ssbrl.estimation.intervals import Linearised
 from ssbrl.estimation.steps import Steps, ranks
 from ssbrl.preferences import Preference, PreferenceLike, as_relation
 
 MOST_OUTCOMES = 2_000
-RETURN_DIGITS = 11
 
 # What a verdict counts for: itself in a margin, and 1 or 0 in the chance of a win or a loss.
 Score: TypeAlias = Callable[[Floats], Floats]
@@ -33,7 +33,7 @@ class LoggedOutcomes:
 
     def __init__(self, steps: Steps, kinds: Ints, phi: Floats | None) -> None:
         episodes = steps.log.by_episode
-        self.steps = steps.split_by(episodes.starts) if steps.log.same_start else steps
+        self.steps = steps.split_by(_starts(steps.log)) if steps.log.same_start else steps
         self.rows, self.kinds, self.phi = episodes.last[kinds >= 0], kinds[kinds >= 0], phi
         self.groups = self.steps.groups[kinds >= 0]
         self.shares = np.bincount(self.steps.groups) / len(episodes)
@@ -42,21 +42,33 @@ class LoggedOutcomes:
     @classmethod
     def of(cls, steps: Steps, preference: PreferenceLike | None) -> Self:
         """Return the outcomes of some steps under a preference, or without one their returns."""
-        log = steps.log
+        log, last = steps.log, steps.log.by_episode.last
         if preference is not None:
-            return cls(steps, log.by_episode.outcomes, _matrix(steps, preference))
+            return cls(steps, log.outcome_numbers[last], _matrix(steps, preference))
         if log.outcome_labels and not log.rewards.any():
             raise ValueError("The log has outcomes and no rewards, so pass preference=.")
-        # The same rewards in another order are a tie, whatever rounding does to their sum.
-        earned = steps.so_far(steps.rewards)
-        earned = np.round(earned / (np.abs(earned).max() or 1), RETURN_DIGITS)
-        levels = np.unique(earned, return_inverse=True)[1]
-        ends = steps.ends | (steps.time + 1 == steps.limit)
-        steps = replace(steps, ends=ends, limit=None)
-        if earned[~ends].any():
-            steps = steps.remembering(np.where(earned == 0, 0, levels + 1))
-        last = log.by_episode.last
-        return cls(steps, np.where(ends[last], ranks(0, levels[last]), -1), None)
+        earned, steps = steps.earned, replace(steps, ends=steps.is_over, limit=None)
+        if earned[~steps.ends].any():
+            steps = steps.remembering(earned)
+        levels = np.unique(earned[last], return_inverse=True)[1]
+        return cls(steps, np.where(steps.ends[last], levels, -1), None)
+
+    def rewards_against(self, rival: Estimator) -> Floats:
+        """Return [n]: on an episode's last step, its mean margin against a rival's outcomes."""
+        rewards = np.zeros(len(self.steps.time))
+        rewards[self.rows] = self._payoffs(np.positive, rival.weights[self.rows])
+        return rewards
+
+    def odds(self, first: Estimator, second: Estimator) -> list[Linearised]:
+        """Return the chances that an episode of the first policy wins, ties and loses."""
+        win = self.expected(lambda verdict: 1.0 * (verdict > 0), first, second)
+        loss = self.expected(lambda verdict: 1.0 * (verdict < 0), first, second)
+        decided, false_ties = win + loss, self.self_pairs(first, second)
+        tie = replace(decided * -1, value=1 - decided.value)
+        biases = false_ties * np.array([[0, 1], [1, 0], [0, 1]])
+        return [
+            each.widened(bias=bias) for each, bias in zip((win, tie, loss), biases, strict=True)
+        ]
 
     def margin(self, first: Estimator, second: Estimator) -> Linearised:
         """Return the mean verdict on an episode of the first policy against one of the second."""
@@ -82,8 +94,7 @@ class LoggedOutcomes:
         # Both terms hold the plain estimate, and the noise of which groups the episodes fell in.
         by_group = np.bincount(self.groups, p * against_q, len(self.shares))
         noise = (by_group / self.shares - by_group.sum())[self.steps.groups]
-        influence = both.influence.copy()
-        influence[-len(noise) :] -= noise / np.sqrt(len(noise) * (len(noise) - 1))
+        influence = both.influence - noise / np.sqrt(len(noise) * (len(noise) - 1))
         return replace(both, value=both.value - by_group.sum(), influence=influence)
 
     def self_pairs(self, first: Estimator, second: Estimator) -> float:
@@ -103,6 +114,10 @@ class LoggedOutcomes:
         below = (level.cumsum() - level)[cells] - (totals.cumsum() - totals)[self.groups]
         above = totals[self.groups] - below - level[cells]
         return score(np.array([1.0, -1.0])) @ np.stack([below, above])
+
+
+def _starts(log: Transitions) -> Ints:
+    return log.states[log.by_episode.first]
 
 
 def _matrix(steps: Steps, preference: PreferenceLike) -> Floats:
@@ -128,9 +143,9 @@ def _matrix(steps: Steps, preference: PreferenceLike) -> Floats:
     if isinstance(preference, Preference):
         return preference.matrix[np.ix_(known, known)]
     episodes = log.by_episode
-    starts = ranks(0, episodes.starts * log.same_start)
+    starts = ranks(0, _starts(log) * log.same_start)
     met = np.zeros((starts.max() + 1, len(outcomes) + 1), dtype=np.float32)
-    met[starts, episodes.outcomes] = 1
+    met[starts, log.outcome_numbers[episodes.last]] = 1
     left, right = np.nonzero(np.triu(met[:, :-1].T @ met[:, :-1], 1))
     phi = np.zeros((len(outcomes),) * 2)
     pairs = ([known[at] for at in side] for side in (left, right))

@@ -1,18 +1,17 @@
 """`evaluate` and `compare`: by play in an env, or from a log."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.aliases import Env, Floats
+from ssbrl.aliases import Env
 from ssbrl.data import Transitions
-from ssbrl.estimation.choices import chances_at, members, with_actions_of
-from ssbrl.estimation.estimators import WeightedTables, estimators
-from ssbrl.estimation.intervals import SHARES
+from ssbrl.estimation.choices import against, play_of, steps_for
+from ssbrl.estimation.estimators import choose
+from ssbrl.estimation.intervals import SHARES, differences
 from ssbrl.estimation.margins import LoggedOutcomes
-from ssbrl.estimation.steps import Steps
+from ssbrl.estimation.singles import SingleAction
 from ssbrl.metrics.estimates import compare_by_play, evaluate_by_play
 from ssbrl.metrics.results import Comparison, Evaluation
 from ssbrl.policies import PolicyLike
@@ -33,7 +32,8 @@ def evaluate(
 
     env: a single env or a PettingZoo game, to play in. Or a log with episodes, which alone
         is then used; if it cannot support an answer, a ValueError says why.
-    policy: a policy, an array [S, A], an SB3 model, or None for uniform play.
+    policy: a policy, an array [S, A], an SB3 model, a function of one observation, or None for
+        uniform play. It must not have been learnt from the log: `cross_validate` scores those.
     episodes: how many to play. A log is used whole.
     opponent: in a game, who plays the other seat. None is uniform, or on a log the logged one.
     player: the policy's seat, 0 or 1. The return is that player's.
@@ -89,20 +89,33 @@ def compare(
 def _evaluate_log(
     log: Transitions, policy: PolicyLike, opponent: PolicyLike, player: int, confidence: float
 ) -> Evaluation:
-    steps = _steps(log, [policy], opponent, player)
-    (played,) = estimators(steps, {"the policy": _tables(steps, policy, opponent)})
+    _check_unseen(log, [policy, opponent])
+    steps = steps_for(log, [policy], opponent, player)
+    play = against(steps, play_of(steps, policy, player), opponent)
+    models, (played,) = choose(steps, {"the policy": play})
+    value, bounds = played.mean(steps.rewards), steps.possible_returns()
+    beside = {}
+    if single := SingleAction.best(models, steps.rewards, opponent):
+        plain = single.estimator.mean(steps.rewards)
+        beside = {
+            "single_action": single.action,
+            "single_value": single.value(plain, confidence, bounds),
+            "gain_over_single": single.gain(value - plain, confidence, differences(bounds)),
+        }
+    length = played.mean(np.ones(len(log)), is_rough=True)
     chances = {
-        label: played.mean(1.0 * flags).estimate(confidence, SHARES)
+        label: played.mean(1.0 * flags, is_rough=True).estimate(confidence, SHARES)
         for label, flags in steps.outcome_flags().items()
     }
     return Evaluation(
-        played.mean(steps.rewards).estimate(confidence, steps.possible_returns()),
-        played.mean(np.ones(len(log))).estimate(confidence, (1, steps.limit or np.inf)),
+        value.estimate(confidence, bounds),
+        length.estimate(confidence, (1, steps.limit or np.inf)),
         chances,
         np.empty(0),
         [],
         support=played.support,
         effective_episodes=played.effective_episodes,
+        **beside,
     )
 
 
@@ -114,46 +127,28 @@ def _compare_log(
     preference: PreferenceLike | None,
     confidence: float,
 ) -> Comparison:
-    endings = LoggedOutcomes.of(_steps(log, policies, opponent, player), preference)
-    tables = (_tables(endings.steps, each, opponent) for each in policies)
-    both = estimators(endings.steps, dict(zip(("the policy", "the other"), tables, strict=True)))
-    margin = endings.margin(*both)
-    win = endings.expected(lambda verdict: 1.0 * (verdict > 0), *both)
-    loss = endings.expected(lambda verdict: 1.0 * (verdict < 0), *both)
-    decided, false_ties = win + loss, endings.self_pairs(*both)
-    tie = replace(decided * -1, value=1 - decided.value)
-    shares = zip((win, tie, loss), false_ties * np.array([[0, 1], [1, 0], [0, 1]]), strict=True)
+    _check_unseen(log, [*policies, opponent])
+    outcomes = LoggedOutcomes.of(steps_for(log, policies, opponent, player), preference)
+    steps, bounds = outcomes.steps, (-outcomes.largest, outcomes.largest)
+    plays = (against(steps, play_of(steps, each, player), opponent) for each in policies)
+    models, both = choose(steps, dict(zip(("the policy", "the other"), plays, strict=True)))
+    beside = {}
+    if single := SingleAction.best(models, outcomes.rewards_against(both[0]), opponent):
+        gain = single.gain(outcomes.margin(both[0], single.estimator), confidence, bounds)
+        beside = {"single_action": single.action, "gain_over_single": gain}
     return Comparison(
-        margin.estimate(confidence, (-endings.largest, endings.largest)),
-        *(share.widened(bias=bias).estimate(confidence, SHARES) for share, bias in shares),
+        outcomes.margin(*both).estimate(confidence, bounds),
+        *(share.estimate(confidence, SHARES) for share in outcomes.odds(*both)),
         support=min(each.support for each in both),
         effective_episodes=min(each.effective_episodes for each in both),
+        **beside,
     )
 
 
-def _steps(
-    log: Transitions, policies: Sequence[PolicyLike], opponent: PolicyLike, player: int
-) -> Steps:
-    checks.one_of("player", player, (0,) if log.opponent_space is None else (0, 1))
-    if opponent is not None and log.opponent_space is None:
-        raise ValueError("An opponent needs a game, but the log has no opponent_actions.")
-    for policy in policies:
-        log = with_actions_of(log, policy, player)
-    if opponent is not None:
-        log = with_actions_of(log, opponent, 1 - player)
-    return Steps.of(log, player, 1.0, is_joint=opponent is not None)
-
-
-def _tables(steps: Steps, policy: PolicyLike, opponent: PolicyLike) -> WeightedTables:
-    def seated(thing: PolicyLike, seat: int) -> list[tuple[float, Floats]]:
-        log, rows = steps.log, steps.examples
-        return [(w, chances_at(log, rows, each, seat)) for w, each in members(log, thing, seat)]
-
-    if opponent is None:
-        return seated(policy, steps.player)
-    first, second = (opponent, policy) if steps.player else (policy, opponent)
-    return [
-        (weight * other, (rows[:, :, None] * columns[:, None]).reshape(len(rows), -1))
-        for weight, rows in seated(first, 0)
-        for other, columns in seated(second, 1)
-    ]
+def _check_unseen(log: Transitions, policies: Sequence[PolicyLike]) -> None:
+    sources = {source for each in policies for source in getattr(each, "learnt_from", ())}
+    if sources and log.fingerprint() in sources:
+        raise ValueError(
+            "This policy was learnt from this log, whose luck would count as its skill. Use "
+            "cross_validate(agent, log); or train on one part of log.split, and score the other."
+        )

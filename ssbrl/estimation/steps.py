@@ -1,6 +1,6 @@
 """A log as the estimators read it: episode after episode, from one player's seat."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -10,25 +10,27 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Floats, Ints
 from ssbrl.data import Transitions
-from ssbrl.spaces import Index, is_finite
+from ssbrl.data.counts import GOES_ON, Counts
+from ssbrl.spaces import Index
 
 MOST_LISTED = 256  # Each outcome's chance takes a pass over the log.
+RETURN_DIGITS = 11
 
 
 @dataclass(frozen=True, eq=False)
 class Steps:
     """The n steps of E episodes.
 
-    actions: [n], the player's, or with `is_joint` a * B + b for both players'.
+    seats: the players whose actions a policy chooses. Any other plays as logged.
     ends: [n], whether nothing follows the step.
-    limit: the time limit at which undiscounted sums stop, if the log shows one.
-    groups: [E]. Episodes of different groups tell nothing about each other.
+    limit: the time limit at which sums stop, if the log shows one.
+    groups: [E]. Episodes of different groups are counted apart.
     memory: [2, n], what has to be known beside the observation, before and after the step.
     """
 
     log: Transitions
     player: int
-    is_joint: bool
+    seats: tuple[int, ...]
     discount: float
     ends: Bools
     limit: int | None
@@ -41,27 +43,39 @@ class Steps:
         checks.one_of("player", player, (0,) if log.opponent_space is None else (0, 1))
         count = len(log.by_episode)
         log = log.of_episodes(np.arange(count))
-        episodes = log.by_episode
-        cut_late = ~episodes.whole & (episodes.lengths == episodes.lengths.max())
-        limit = int(episodes.lengths.max()) if discount == 1 and cut_late.sum() > 1 else None
+        limit = _time_limit(log) if discount == 1 else None
         ends = log.terminated | (log.outcome_numbers >= 0)
         blank = (np.zeros(count, dtype=np.int64), np.zeros((2, len(log)), dtype=np.int64))
-        return cls(log, player, is_joint, discount, ends, limit, *blank)
+        return cls(log, player, (0, 1) if is_joint else (player,), discount, ends, limit, *blank)
 
-    @property
-    def is_tabular(self) -> bool:
-        return is_finite(self.log.observation_space)
+    # What was done.
 
-    @property
+    @cached_property
     def rewards(self) -> Floats:
         return -self.log.rewards if self.player else self.log.rewards
 
     @cached_property
+    def indices(self) -> list[Index]:
+        """The actions of each of the seats."""
+        spaces = (self.log.action_space, self.log.opponent_space)
+        return [Index(spaces[seat], role="action") for seat in self.seats]  # type: ignore[arg-type]
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        return [index.size for index in self.indices]
+
+    @cached_property
     def actions(self) -> Ints:
-        log = self.log
-        if self.is_joint:
-            return log.action_numbers * self._seats[1].size + log.reply_numbers
-        return log.reply_numbers if self.player else log.action_numbers
+        """[n]. The actions of two seats are one, a * B + b."""
+        taken = (self.log.action_numbers, self.log.reply_numbers)
+        return np.ravel_multi_index([taken[seat] for seat in self.seats], self.sizes)
+
+    def action_name(self, action: int) -> Element:
+        numbers = zip(self.indices, np.unravel_index(action, self.sizes), strict=True)
+        names = tuple(index.element(int(number)) for index, number in numbers)
+        return names if len(names) > 1 else names[0]
+
+    # Along each episode.
 
     @property
     def episode(self) -> Ints:
@@ -73,6 +87,20 @@ class Steps:
         """[n], how many steps of its episode went before."""
         return np.arange(len(self.log)) - self.log.by_episode.first[self.episode]
 
+    @cached_property
+    def is_over(self) -> Bools:
+        """[n], whether the step ends its episode or meets the time limit."""
+        return self.ends | (self.time + 1 == self.limit)
+
+    @cached_property
+    def is_cut(self) -> Bools:
+        """[n], whether the episode went on, unseen, after the step."""
+        return self.log.by_episode.is_last & ~self.is_over
+
+    def before(self, amounts: Floats, first: float = 0) -> Floats:
+        """Return [n]: the amounts [n] of the step before, or `first` where there is none."""
+        return np.where(self.time > 0, np.roll(amounts, 1), first)
+
     def so_far(self, amounts: Floats) -> Floats:
         """Return [n]: sums of amounts [n] from the start of each episode, up to and with a step."""
         totals, lengths = np.array(amounts, dtype=float), self.log.by_episode.lengths
@@ -81,20 +109,22 @@ class Steps:
             totals[shift:] += np.where(self.time[shift:] >= shift, totals[:-shift], 0)
         return totals
 
-    def to_come(self, rewards: Floats) -> Floats:
-        """Return [n]: the discounted sum of each step's reward and those that follow it."""
-        totals = np.array(rewards, dtype=float)
-        left = self.log.by_episode.lengths[self.episode] - self.time
-        for shift in 2 ** np.arange(int(left.max() - 1).bit_length()):
-            later = np.where(left[:-shift] > shift, totals[shift:], 0)
-            totals[:-shift] += self.discount**shift * later
+    def to_come(self, rewards: Floats, carried: Floats | float = 1.0) -> Floats:
+        """Return [n]: each step's reward, plus the discounted share `carried` of the next sum."""
+        totals, episodes = np.array(rewards, dtype=float), self.log.by_episode
+        factors = np.where(episodes.is_last, 0, self.discount * carried)
+        for shift in 2 ** np.arange(int(episodes.lengths.max() - 1).bit_length()):
+            totals[:-shift] += factors[:-shift] * totals[shift:]
+            factors[:-shift] *= factors[shift:]
         return totals
 
-    def frequencies(self) -> Floats:
-        """Return [n]: how often each step's action was taken at its finite observation."""
-        observed = ranks(0, self.log.state_numbers)
-        choices = ranks(observed, self.actions)
-        return np.bincount(choices)[choices] / np.bincount(observed)[observed]
+    @cached_property
+    def earned(self) -> Floats:
+        """[n], the return so far, rescaled so that the same rewards in another order are equal."""
+        totals = self.so_far(self.rewards)
+        return np.round(totals / (np.abs(totals).max() or 1), RETURN_DIGITS)
+
+    # How episodes ended.
 
     def outcome_flags(self) -> dict[Hashable, Bools]:
         """Return [n] for each outcome, true on the steps that end in it; none if too many."""
@@ -107,61 +137,36 @@ class Steps:
         """Return bounds on a return, which are finite if only an episode's last step pays."""
         if self.rewards[~self.ends].any():
             return -np.inf, np.inf
-        return min(self.rewards.min(), 0.0), max(self.rewards.max(), 0.0)
+        paid = self.rewards[self.ends]
+        if not (self.is_sure_to_end and np.ptp(paid)):
+            paid = np.append(paid, 0)
+        return paid.min(), paid.max()
+
+    @cached_property
+    def is_sure_to_end(self) -> bool:
+        """Whether every return holds one ending's reward, in full."""
+        is_timed_out = self.is_over & ~self.ends
+        return self.discount == 1 and self.ends.any() and not is_timed_out.any()
+
+    # Over states that can be counted.
 
     def split_by(self, groups: Ints) -> Self:
         """Return the steps with their groups divided further, by a number [E] for each episode."""
         return replace(self, groups=ranks(self.groups, groups))
 
-    def remembering(self, after: Ints) -> Self:
+    def remembering(self, after: Floats) -> Self:
         """Return the steps with a number [n] added to the state that each leads to."""
-        both = np.stack([np.where(self.time > 0, np.roll(after, 1), 0), after])
-        return replace(self, memory=ranks(self.memory, both))
+        levels = np.unique(np.stack([self.before(after), after]), return_inverse=True)[1]
+        return replace(self, memory=ranks(self.memory, levels))
 
-    @cached_property
-    def states(self) -> tuple[Ints, Ints]:
-        """Where each step begins and ends, [n] and [n], as states numbered from 0.
-
-        A state is a group, an observation and a memory. One that is never acted in is -1.
-        Continuous observations give each step a state of its own.
-        """
-        log, rows = self.log, np.arange(len(self.log))
-        if not self.is_tabular:
-            return rows, np.where(log.by_episode.is_last, -1, rows + 1)
-        memory = self.remembering(self.time + 1).memory if self._hides_clock() else self.memory
-        observed = np.stack([log.state_numbers, log.next_state_numbers])
-        before, after = ranks(ranks(self.groups[self.episode], memory), observed)
-        is_acted_in = np.bincount(before, minlength=after.max() + 1) > 0
-        numbers = np.where(is_acted_in, is_acted_in.cumsum() - 1, -1)
-        return numbers[before], numbers[after]
-
-    @cached_property
-    def examples(self) -> Ints:
-        """[S], one step from each state."""
-        rows = np.empty(self.states[0].max() + 1, dtype=np.int64)
-        rows[self.states[0]] = np.arange(len(self.log))
-        return rows
-
-    def choice(self, state: int, action: int) -> tuple[Element, Element]:
-        """Return a numbered state and action in the log's own words."""
-        seats = self._seats if self.is_joint else self._seats[self.player : self.player + 1]
-        numbers = np.unravel_index(action, [seat.size for seat in seats])
-        taken = tuple(seat.element(int(each)) for seat, each in zip(seats, numbers, strict=True))
-        observed = self.log.observations[self.examples[state : state + 1]].tolist()[0]
-        return observed, taken if self.is_joint else taken[0]
-
-    @cached_property
-    def _seats(self) -> Sequence[Index]:
-        both = (self.log.action_space, self.log.opponent_space)
-        return [Index(space, role="action") for space in both if space is not None]
-
-    def _hides_clock(self) -> bool:
-        """Say whether far more episodes end on the last step than their observations explain."""
-        choices = ranks(self.log.state_numbers, self.actions)
-        end_rates = np.bincount(choices, self.ends) / np.bincount(choices)
-        last = (self.time == self.time.max()) & self.ends
-        is_limit = 5 <= last.sum() >= np.sum(self.time == self.time.max()) - 1
-        return bool(is_limit and np.log(end_rates[choices[last]]).sum() < np.log(1e-4))
+    def counted(self, actions: Ints, size: int) -> Counts:
+        """Count the steps, with some actions [n]. A state is a group, memory and observation."""
+        observed = np.stack([self.log.states, self.log.next_states])
+        before, after = ranks(ranks(self.groups[self.episode], self.memory), observed)
+        endings, replies = np.where(self.ends, 0, GOES_ON), np.zeros_like(actions)
+        return Counts.of(
+            before, after, actions, replies, self.rewards, sizes=(size, 1), endings=endings
+        )
 
 
 def ranks(major: Ints | int, minor: Ints) -> Ints:
@@ -170,3 +175,11 @@ def ranks(major: Ints | int, minor: Ints) -> Ints:
     if keys.max() > 4 * keys.size:
         return np.unique(keys, return_inverse=True)[1].reshape(keys.shape)
     return (np.bincount(keys.ravel()) > 0).cumsum()[keys] - 1
+
+
+def _time_limit(log: Transitions) -> int | None:
+    """Return the longest length, if episodes are cut off there, and seldom shortly before."""
+    lengths = log.by_episode.lengths
+    longest, cut = int(lengths.max()), lengths[log.truncated[log.by_episode.last]]
+    earlier = np.count_nonzero((cut >= longest / 2) & (cut < longest))
+    return longest if np.count_nonzero(cut == longest) > max(2 * earlier, 1) else None

@@ -25,7 +25,7 @@ def cross_validate(
     """Return estimates of the policy that an agent learns from a log, and of its gain over the log.
 
     agent: one that learns from logs. Fresh copies are trained, and it is left as it is.
-    log: Transitions with episodes. Continuous observations need `probabilities`.
+    log: Transitions with episodes.
     folds: into how many parts to deal the episodes. Each scores a copy trained on the others.
     confidence: the chance that an interval holds the truth.
     seed: fixes the folds and the training.
@@ -51,7 +51,7 @@ def cross_validate(
     if not hasattr(agent, "fit"):
         raise ValueError(
             f"{type(agent).__name__} learns by playing, and cannot learn from a log. Pass an agent "
-            "that can, such as ModelBasedMinimax or, for outcomes, ModelBasedSSB."
+            "that can, such as FittedQ, ModelBasedMinimax or, for outcomes, ModelBasedSSB."
         )
     folds = checks.whole_number("folds", folds, least=2)
     confidence = checks.confidence(confidence)
@@ -70,4 +70,4 @@ def cross_validate(
         if history.status == "interrupted":
             raise KeyboardInterrupt
         policies.append(learner.opponent_policy if player else learner.policy)
-    return score_folds(steps.split_by(dealt), policies, agent.preference, confidence)
+    return score_folds(steps, dealt, policies, agent.preference, confidence)

@@ -75,10 +75,10 @@ class Counting(ssbrl.BatchAgent):
 
     def fit(self, log):
         shape = (log.observation_space.n, log.action_space.n)
-        cells, values = log.state_numbers * shape[1] + log.action_numbers, np.zeros(shape[0])
+        cells, values = log.states * shape[1] + log.action_numbers, np.zeros(shape[0])
         counts = np.bincount(cells, minlength=np.prod(shape))
         for _ in range(20):
-            later = np.where(log.terminated, 0, self.discount * values[log.next_state_numbers])
+            later = np.where(log.terminated, 0, self.discount * values[log.next_states])
             q = np.bincount(cells, log.rewards + later, len(counts)) / counts.clip(1)
             q = np.where(counts, q, -9).reshape(shape)
             values = q.max(axis=1)
@@ -278,6 +278,7 @@ def test_features_take_out_the_noise_of_the_weights():
 def test_probabilities_serve_finite_states_that_never_repeat():
     actions = np.random.default_rng(0).integers(2, size=1_000)
     unique, policy = {"states": np.arange(1_000)}, np.tile([0, 1], (1_000, 1))
+    unique["observation_space"] = gym.spaces.Discrete(1_000)
     with pytest.raises(ValueError, match="too few steps show"):
         evaluate(bandit(actions, actions, **unique), policy)
     found = evaluate(bandit(actions, actions, **unique, probabilities=[0.5] * 1_000), policy)
@@ -287,9 +288,8 @@ def test_probabilities_serve_finite_states_that_never_repeat():
 @pytest.mark.parametrize(
     ("ask", "message"),
     [
-        (lambda: evaluate(guessing(50, 0, logged=False), None), "no `probabilities`"),
         (lambda: evaluate(guessing(50, 0, length=20), KNOWING), "seldom or never took"),
-        (lambda: evaluate(guessing(50, 0, right=1), None), "seldom or never took"),
+        (lambda: evaluate(guessing(50, 0, right=1), None), "seldom or never did"),
         (lambda: evaluate(bandit([0] * 9, [0] * 9), None), "at least 10 episodes.* has 9"),
         (lambda: evaluate(bandit([0] * 95 + [1] * 5, [0] * 100), [[0, 1]]), "only 5.. effective"),
         (lambda: evaluate(ssbrl.sample(gym.make("ssbrl/GarnetMDP-v0"), 99), None), "no episodes"),
