@@ -60,7 +60,8 @@ class Agent(Savable):
         self.seed = checks.optional_seed(seed)
         self.checkpoint_paths: list[Path | None] = []  # of each call of `train` on this object
         self._names = observation_names(source)
-        self._reads_own_view = bool(attribute(source, "shows_second_view"))
+        self.learnt_from: tuple[str, ...] = ()  # the fingerprints of the logs that it was fitted to
+        self.reads_own_view = bool(attribute(source, "shows_second_view"))
         self._handed_out: dict[int, Policy] = {}
         Agent.reseed(self, self.seed)
 
@@ -74,6 +75,9 @@ class Agent(Savable):
                 "another name. To change what is saved, override get_attributes and set_attributes."
             )
         cls.__init__ = _noting_arguments(cls.__init__)  # type: ignore[method-assign]
+        for name in ("policy", "opponent_policy"):
+            if isinstance(own := vars(cls).get(name), property) and own.fget:
+                setattr(cls, name, own.getter(_noting_provenance(own.fget)))
 
     def __setstate__(self, state: dict[str, object]) -> None:
         # joblib and Dask hand over read-only arrays, and a kernel that writes to one crashes.
@@ -130,8 +134,7 @@ class Agent(Savable):
 
     def get_state(self) -> Tree:
         state: Tree = {"rng": dict(self.rng.bit_generator.state)}
-        if self._reads_own_view:
-            state["reads_own_view"] = True
+        state |= _provenance(self)
         if _is_ours(type(self)):
             return state
         arguments, faults = self._as_tree(self._constructor_arguments or {})
@@ -144,7 +147,8 @@ class Agent(Savable):
 
     def set_state(self, state: Tree) -> None:
         self.rng.bit_generator.state = state["rng"]
-        self._reads_own_view = state.get("reads_own_view", False)
+        self.learnt_from = tuple(state.get("learnt_from", ()))
+        self.reads_own_view = state.get("reads_own_view", False)
         if state.get("arguments") is not None:
             self._constructor_arguments = _values_of(state["arguments"])
         if "attributes" in state:
@@ -161,7 +165,8 @@ class Agent(Savable):
     def _policy_of(self, player: int) -> Policy:
         if player not in self._handed_out:
             policy = self._handed_out[player] = self.make_policy(player)
-            policy.rng, policy.reads_own_view = self._policy_rng, self._reads_own_view
+            policy.rng = self._policy_rng
+            vars(policy).update(_provenance(self))
             if isinstance(policy, TabularPolicy):
                 policy.names = self._names
         return self._handed_out[player]
@@ -231,6 +236,22 @@ def _described(value: object) -> object:
         return to_tree(value)
     except TypeError:
         return type(value).__name__
+
+
+def _provenance(agent: Agent) -> Tree:
+    """Return what a policy has to know of where it was learnt, if anything."""
+    known = {"learnt_from": agent.learnt_from, "reads_own_view": agent.reads_own_view}
+    return {name: value for name, value in known.items() if value}
+
+
+def _noting_provenance(getter: Callable[[Agent], Any]) -> Callable[[Agent], Any]:
+    @functools.wraps(getter)
+    def get(agent: Agent) -> Any:
+        if isinstance(policy := getter(agent), Policy):
+            vars(policy).update(_provenance(agent))
+        return policy
+
+    return get
 
 
 def _noting_arguments(constructor: Callable[..., None]) -> Callable[..., None]:

@@ -43,7 +43,7 @@ def test_the_current_version_has_saved_examples_of_every_kind():
     manifests = b"".join(
         zipfile.Path(file, "manifest.json").read_bytes() for file in folder.glob("*.ssbrl")
     )
-    assert [kind for kind in KINDS if f'"{kind}"'.encode() not in manifests] == []
+    assert [kind for kind in KINDS.values() if f'"{kind.__name__}"'.encode() not in manifests] == []
 
 
 @pytest.mark.parametrize("folder", RELEASED, ids=lambda folder: folder.name)

@@ -256,7 +256,9 @@ CHECKPOINTS = {
     "ssb-q-learning-run": lambda times, path: on_grid(ssbrl.SSBQLearning, times, path),
     "stepped-run": lambda times, path: on_grid(ssbrl.QLearning, times, path, compiled=False),
     "model-based-ssb-run": lambda times, path: on_grid(ssbrl.ModelBasedSSB, times, path),
-    "lspi-run": lambda times, path: on_game(ssbrl.LSPI, times, path, softened=False),
+    "lspi-run": lambda times, path: on_game(
+        ssbrl.LSPI, times, path, softened=False, ridge=0, hedge=False
+    ),
     "own-agent-rounds-run": in_rounds,
     "own-fitter-run": lambda times, path: on_game(Repeater, times, path),
     "own-player-run": hoarding,
@@ -272,9 +274,11 @@ def fingerprint(saved):
     if isinstance(saved, ssbrl.Preference):
         return saved.matrix[saved.index(("b", 1.5))]
     if isinstance(saved, ssbrl.Transitions):
-        columns = [saved.next_state_numbers, saved.rewards, saved.probabilities]
+        columns = [saved.next_states if saved.is_countable else saved.next_points]
+        columns += [saved.rewards, saved.probabilities]
         if saved.outcome_labels:
-            columns += [saved.outcome_positions(["died", ("cured", 2)])[saved.by_episode.outcomes]]
+            outcomes = saved.outcome_numbers[saved.by_episode.last]
+            columns += [saved.outcome_positions(["died", ("cured", 2)])[outcomes]]
         columns += [saved.opponent_actions, saved.masks, saved.next_opponent_masks]
         return np.concatenate([each for each in columns if each is not None], axis=None)
     policy = getattr(saved, "policy", saved)
