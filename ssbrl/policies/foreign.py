@@ -4,7 +4,7 @@ Stable-Baselines3 (SB3) is recognised by what it can do, so that nothing here im
 """
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import SimpleNamespace
 from typing import Any, Protocol, TypeAlias
 
@@ -32,7 +32,7 @@ from ssbrl.policies.policy import (
 )
 from ssbrl.policies.sb3_network import logits_of
 from ssbrl.policies.tabular import TabularPolicy
-from ssbrl.spaces import Index, digits, is_finite
+from ssbrl.spaces import Columns, Index, digits, is_blank, is_finite, is_table
 
 _RULE_TRIALS = 100  # further answers, in all, by which a function that draws at random shows it
 
@@ -210,13 +210,26 @@ class PredictingPolicy(Policy):
 
 
 def _one_by_one(space: Space, observations: Element, batch: tuple[int, ...]) -> Iterable[Element]:
-    """Return each observation of a batch as an env would give it."""
+    """Return each observation of a batch as an env would give it, or a table's as a dict."""
+    if is_table(space):
+        return _as_dicts(Columns.of(space), observations)
     if not batch:
         return [observations]
     if is_finite(space):
         index = Index(space)
         return map(index.element, index.numbers(observations).tolist())
     return iterate(batch_space(space), observations)
+
+
+def _as_dicts(columns: Columns, rows: Element) -> Iterator[dict[str, Element]]:
+    """Yield rows by name. A blank is NaN among numbers, so that it compares, and otherwise None."""
+    count, cells = columns.cells(rows)
+    values = [
+        [(np.nan if levels is None else None) if is_blank(x) else x for x in column.tolist()]
+        for levels, column in zip(columns.levels, cells, strict=True)
+    ]
+    for row in zip(*values, strict=True) if values else [()] * count:
+        yield dict(zip(columns.names, row, strict=True))
 
 
 def _normaliser_of(model: Any) -> Callable[[Element], Element]:

@@ -6,13 +6,11 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Element, Floats, Ints, Space
+from ssbrl.aliases import Bools, Element, Floats
 from ssbrl.io.archive import Tree
 from ssbrl.matrix_games.batch import equilibria
-from ssbrl.policies.network import features_of
-from ssbrl.policies.policy import CategoricalPolicy, normalised
+from ssbrl.policies.policy import CategoricalPolicy, batch_shape, normalised
 from ssbrl.policies.q_functions import LinearQ, NetworkQ, QFunction, action_counts
-from ssbrl.spaces import Index, is_finite
 
 
 class MinimaxPolicy(CategoricalPolicy):
@@ -28,7 +26,7 @@ class MinimaxPolicy(CategoricalPolicy):
         self.q, self._player, self._in_turns = q, player, in_turns
 
     def _chances(self, observation: Element, masks: Bools) -> Floats:
-        states, batch = _states_of(self.observation_space, observation)
+        states = self.q.encode(observation)
         q, known = self.q.games(states)
         offered = known or [np.ones((len(states), size), dtype=bool) for size in self.q.sizes]
         own, other = offered[self._player], offered[1 - self._player]
@@ -37,7 +35,9 @@ class MinimaxPolicy(CategoricalPolicy):
         if self._in_turns:
             other[:] = np.arange(other.shape[1]) == 0
         chances = minimax(q, *offered)[1 + self._player].mean(axis=0)
-        return chances.reshape(*batch, self._actions.size)
+        return chances.reshape(
+            *batch_shape(self.observation_space, observation), self._actions.size
+        )
 
     def get_settings(self) -> Tree:
         return {"q": self.q, "player": self._player, "in_turns": self._in_turns}
@@ -59,15 +59,6 @@ class MinimaxPolicy(CategoricalPolicy):
 
     def __repr__(self) -> str:
         return f"MinimaxPolicy({type(self.q).__name__}, {self._actions.size} actions)"
-
-
-def _states_of(space: Space, observation: Element) -> tuple[Ints | Floats, tuple[int, ...]]:
-    """Return observations as a Q-function takes them, and the shape of their batch, () or (n,)."""
-    if is_finite(space):
-        numbers = Index(space).numbers(observation)
-        return numbers.reshape(-1), numbers.shape
-    flat = features_of(space, observation)
-    return flat.reshape(-1, *space.shape or ()), flat.shape[:-1]
 
 
 def minimax(

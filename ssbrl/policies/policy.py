@@ -15,7 +15,7 @@ from ssbrl.aliases import Bools, Element, Floats, Ints, Space
 from ssbrl.interaction.mask_forms import joint_mask
 from ssbrl.io.archive import Savable, Tree
 from ssbrl.models import Model
-from ssbrl.spaces import Index, Names, digits, is_finite
+from ssbrl.spaces import Columns, Index, Names, digits, has_names, is_finite, is_one_row, is_table
 
 # What a policy remembers within an episode. Only the policy itself reads it.
 Memory: TypeAlias = Any
@@ -56,7 +56,8 @@ class Policy(Savable):
     ) -> Prediction:
         """Return (action, state) for one observation, or (actions, state) for a batch.
 
-        observation: one, or a batch of n laid out as a vector env would.
+        observation: one, or a batch of n laid out as a vector env would. Over a table, a DataFrame
+            or a dict for one row, whose columns are found by name.
         state: what the last call returned, or None. Only a mixture has any.
         episode_start: a flag, or [n], that is true where an episode begins.
         deterministic: ignored, because the likeliest action of a mixed policy can be exploited.
@@ -156,7 +157,7 @@ class CategoricalPolicy(Policy):
     ) -> Floats:
         """Return the chance of each action: [A] for one observation, [n, A] for a batch.
 
-        observation: one, or a batch of n.
+        observation: one, or a batch of n, as in `predict`.
         action_masks: [A] or [n, A], true for the available actions, even MultiDiscrete ones.
 
         >>> ssbrl.TabularPolicy([[0.2, 0.2, 0.6]]).distribution(0, action_masks=[1, 1, 0])
@@ -179,6 +180,8 @@ class CategoricalPolicy(Policy):
                 )
             masks = masks.reshape(chances.shape) if masks.size == chances.size else masks
             chances = normalised(chances * masks, masks)
+        if is_one_row(self.observation_space, observation):
+            chances = chances.reshape(-1)
         return one_hot(chances.argmax(axis=-1), chances.shape[-1]) if self._is_greedy else chances
 
     def greedy(self) -> "Policy":
@@ -219,6 +222,12 @@ class CategoricalPolicy(Policy):
 
 def batch_shape(space: Space, observation: Element) -> tuple[int, ...]:
     """Return () for one observation, or (n,) for a batch."""
+    if is_table(space) and has_names(observation):
+        count, _ = Columns.of(space).cells(observation)
+        return () if is_one_row(space, observation) else (count,)
+    if isinstance(space, Columns):  # Plain rows, which have no shape but their number of cells.
+        is_one = np.ndim(np.array(observation, dtype=object)) == (len(space.names) > 1)
+        return () if is_one else (len(observation),)
     if isinstance(space, spaces.Dict) and isinstance(observation, Mapping):
         key = next(iter(space.spaces))
         return batch_shape(space[key], observation[key])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,7 +14,7 @@ from ssbrl.aliases import Bools, Element, Floats, Ints, Space
 from ssbrl.features import FeaturesLike, basis_for
 from ssbrl.io.archive import Savable, Tree
 from ssbrl.policies.network import Network, features_of
-from ssbrl.spaces import Index, Names, is_finite
+from ssbrl.spaces import Columns, Index, Names, as_elements, is_finite
 
 Seats: TypeAlias = tuple[Space, Space | None]  # the first player's actions, and any second's
 FeatureFunction: TypeAlias = Callable[[Element], ArrayLike]
@@ -33,8 +34,16 @@ class QFunction(Savable):
         self.observation_space, self.seats = observation_space, seats
         self.sizes = action_counts(seats)
 
-    def games(self, states: Ints | Floats) -> Games:
-        """Return the games of states: numbers [n] in a finite space, or points [n, *shape]."""
+    @cached_property
+    def columns(self) -> Columns:
+        return Columns.of(self.observation_space)
+
+    def encode(self, observation: Element) -> Floats:
+        """Return one observation, or n, as `games` takes them: by default as points [n, k]."""
+        return self.columns.encode(observation)
+
+    def games(self, states: Floats) -> Games:
+        """Return the games of n encoded observations."""
         raise NotImplementedError
 
     def get_settings(self) -> Tree:
@@ -55,6 +64,9 @@ class LinearQ(QFunction):
                 f"The policy has {self._weights.shape[1]} weights, but its features need "
                 f"{self._basis.size}. Pass the features that it was trained with."
             )
+
+    def encode(self, observation: Element) -> Ints | Floats:
+        return _states_of(self.observation_space, observation)
 
     def games(self, states: Floats) -> Games:
         return Games(self._basis.q(self._basis.encode(states), self._weights))
@@ -80,6 +92,9 @@ class NetworkQ(QFunction):
         self._features, self._network = features, None if network is None else Network(**network)
         if self._network is not None:
             self._network.check_sizes(len(self._network.scaling[0]), output_count(self.sizes))
+
+    def encode(self, observation: Element) -> Ints | Floats:
+        return _states_of(self.observation_space, observation)
 
     def games(self, states: Ints | Floats) -> Games:
         if self._network is None:
@@ -139,3 +154,10 @@ def encoded(features: FeatureFunction | None, space: Space, states: Ints | Float
                 f"gave {row} for {observation}."
             )
     return np.array(rows)
+
+
+def _states_of(space: Space, observation: Element) -> Ints | Floats:
+    """Return numbers [n] in a finite space, or points [n, *shape] of a Box."""
+    if is_finite(space):
+        return Index(space).numbers(observation).reshape(-1)
+    return features_of(space, as_elements(space, observation)).reshape(-1, *space.shape or ())
