@@ -13,10 +13,11 @@ from gymnasium import spaces
 from ssbrl import checks
 from ssbrl.agents.deep import q_network
 from ssbrl.agents.deep.backups import Backups
-from ssbrl.agents.deep.merged_log import MergedLog
-from ssbrl.data.columns import check_loggable
+from ssbrl.data import Transitions
+from ssbrl.data.counts import Counts
 from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
+from ssbrl.models.turns import are_turns
 from ssbrl.policies import Policy
 from ssbrl.policies.minimax import MinimaxPolicy
 from ssbrl.policies.network import Network
@@ -82,14 +83,18 @@ class DeepMinimax(BatchAgent):
 
     def fit(self, log: Batch) -> Iterator[Row]:
         """Yield a row of the history after each few backups on `log`. `train` calls this."""
-        merged = MergedLog.of(log, self._sizes)
-        features = encoded(self._features, self.observation_space, merged.states)
+        counts = log.counts if isinstance(log, Transitions) else Counts.of_model(log)
+        states = counts.states
+        if isinstance(log, Transitions) and not log.is_countable:
+            states = log.observations_of(states)
+        features = encoded(self._features, self.observation_space, states)
         if self._network is None:
             self._network = q_network.drawn(features, self._hidden, self._sizes, self.rng)
         elif not self.fit_state:
             self._network = q_network.for_features(self._network, features)
-        self.fit_state["is_scaled"], self._in_turns = True, merged.is_in_turns()
-        backups = Backups(merged, features, self.discount)
+        self.fit_state["is_scaled"] = True
+        self._in_turns = are_turns(*(mask[counts.owners] for mask in counts.masks))
+        backups = Backups(counts, features, self.discount)
         while True:
             self._network, error = self._iterated(self._network, backups)
             yield {"residual": error}
@@ -142,7 +147,11 @@ class DeepMinimax(BatchAgent):
 def _check_problem(
     observed: spaces.Space[object], sizes: tuple[int, int], features: object
 ) -> None:
-    check_loggable(observed)
+    if not (is_finite(observed) or isinstance(observed, spaces.Box)):
+        raise ValueError(
+            f"DeepMinimax takes finite observations or a Box, but got {observed}. For a table with "
+            "text or blanks use FittedQ; for an env, gymnasium.wrappers.FlattenObservation."
+        )
     if not (features is None or callable(features)):
         raise ValueError(
             "DeepMinimax's features must be a function from one observation to a vector, or None "

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssbrl.agents.deep.merged_log import MergedLog
 from ssbrl.aliases import Bools, Floats, Ints
+from ssbrl.data.counts import Counts
 from ssbrl.policies.minimax import minimax
 from ssbrl.policies.network import Network, Scaling
 from ssbrl.policies.q_functions import split_outputs
@@ -27,16 +27,18 @@ class Minibatch(NamedTuple):
 
 
 class Backups:
-    """A log with the features of its states, [m, d], and a discount."""
+    """A log's counts with the features of its states, [S, d], and a discount."""
 
-    def __init__(self, log: MergedLog, features: Floats, discount: float) -> None:
-        self._log, self._features, self._discount = log, features, discount
-        self.sizes = (log.masks[0].shape[1], log.masks[1].shape[1])
-        self._masks = None if all(mask.all() for mask in log.masks) else np.hstack(log.masks)
-        self._firsts = np.searchsorted(log.owners, np.arange(len(features) + 1))
-        self._acted = np.unique(log.owners)
-        self._weights = log.counts**COUNT_POWER / np.sum(log.counts**COUNT_POWER)
-        self._range = log.value_range(discount)
+    def __init__(self, counts: Counts, features: Floats, discount: float) -> None:
+        self._counts, self._features, self._discount = counts, features, discount
+        self.sizes = counts.shape[1:]
+        self._masks = None if all(mask.all() for mask in counts.masks) else np.hstack(counts.masks)
+        self._firsts = np.searchsorted(counts.owners, np.arange(len(features) + 1))
+        self._acted = np.flatnonzero(counts.visits)
+        self._weights = counts.tries**COUNT_POWER / np.sum(counts.tries**COUNT_POWER)
+        # No value passes that of repeating the worst choice, or the best, for ever.
+        repeated = counts.rewards / np.maximum(1 - discount * (1 - counts.ending), 1e-9)
+        self._range = repeated.min(), repeated.max()
 
     def batches(self, network: Network, count: int, rng: np.random.Generator) -> list[Minibatch]:
         """Return random batches, solving only the games that they need, however long the log."""
@@ -44,13 +46,14 @@ class Backups:
         drawn = rng.choice(self._acted, min(count * size, total), replace=False)
         needed, targets = self._rows_of(drawn)[0], np.zeros(len(self._weights))
         targets[needed] = self._targets(network, needed)
+        pairs = math.prod(self.sizes)
 
         def batch(states: Ints) -> Minibatch:
             rows, places = self._rows_of(states)
             return Minibatch(
                 Scaling(*network.scaling)(self._features[states]),
                 None if self._masks is None else self._masks[states],
-                places * math.prod(self.sizes) + self._log.pairs[rows],
+                places * pairs + self._counts.choices[rows] % pairs,
                 targets[rows],
                 self._weights[rows] * (total / size),
             )
@@ -58,14 +61,14 @@ class Backups:
         return [batch(states) for states in np.resize(drawn, (count, size))]
 
     def _targets(self, network: Network, rows: Ints) -> Floats:
-        log = self._log
-        onward, values = log.onward[rows], np.zeros(len(log.states))
+        counts = self._counts
+        onward, values = counts.onward[rows], np.zeros(len(counts.states))
         if len(reached := np.unique(onward.indices)):
             q, _ = split_outputs(network(self._features[reached]), self.sizes)
-            masks = (mask[reached] for mask in log.masks)
+            masks = (mask[reached] for mask in counts.masks)
             values[reached] = minimax(q[None], *masks, even_ties=False)[0][0]
         # A network's errors can feed on themselves, but not past what the rewards allow.
-        return log.rewards[rows] + self._discount * (onward @ values.clip(*self._range))
+        return counts.rewards[rows] + self._discount * (onward @ values.clip(*self._range))
 
     def _rows_of(self, states: Ints) -> tuple[Ints, Ints]:
         """Return the rows of some states, and for each row its state's place among them."""

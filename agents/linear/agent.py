@@ -85,13 +85,12 @@ class LinearAgent(BatchAgent):
         source: RowSource
         if isinstance(batch, Transitions) and not self._masks:
             if self._fitted is None and isinstance(given := self._features(), FeatureMap):
-                self._fit_features(given.fitted_settings(batch.state_numbers))
+                self._fit_features(given.fitted_settings(batch.points))
             self._in_turns = are_turns(batch.masks, batch.opponent_masks)
             source = StreamSource(self._basis, self.discount, batch)
         else:
-            unseen, weights = self._settings["unseen"], self._newton.weights
-            source = finite_source(self._basis, self.discount, batch, unseen, weights)
-            self._masks = source.masks
+            unseen = self._settings["unseen"]
+            source, self._masks = finite_source(self._basis, self.discount, batch, unseen)
         source.even_ties = self._settings["softened"]
         return source
 

@@ -12,10 +12,11 @@ from scipy import sparse
 
 from ssbrl.aliases import Bools, Floats, Ints, Sparse
 from ssbrl.data import Transitions
-from ssbrl.data.tally import Tally, exact_tally
+from ssbrl.data.counts import Counts
 from ssbrl.features.basis import Basis, OneHotBasis
 from ssbrl.policies import one_hot
 from ssbrl.policies.minimax import minimax
+from ssbrl.spaces import Index
 from ssbrl.training.batch import Batch
 
 # Rows times weights in a block: large enough for BLAS, small enough for the processor's cache.
@@ -72,7 +73,7 @@ class RowSource:
         raise NotImplementedError
 
     def compact(self, weights: Floats) -> Floats:
-        """Return those of an agent's weights that `basis` has. The others are 0, and stay so."""
+        """Return those of an agent's weights that `basis` has. The others become 0."""
         return weights
 
     def expanded(self, weights: Floats) -> Floats:
@@ -124,70 +125,63 @@ class RowSource:
 
 
 class TableSource(RowSource):
-    """Finite states: one chunk, whose successors are all the states."""
+    """Finite states: a row for each counted choice, and one chunk, of all the counted states."""
 
-    def __init__(self, basis: Basis, discount: float, tally: Tally) -> None:
+    def __init__(self, basis: Basis, discount: float, counts: Counts) -> None:
         super().__init__(basis, discount)
-        self.masks = (tally.mask, tally.opponent_mask)
-        self._states, self._joint = np.divmod(tally.rows, math.prod(basis.actions))
-        whole = (tally.counts, tally.rewards, tally.continuation)
+        self._counts, self.masks = counts, counts.masks
+        is_whole = len(counts.states) == len(basis.table)
+        self._table = basis.table if is_whole else basis.table[counts.states]
+        self._joint = counts.choices % math.prod(basis.actions)
+        whole = (counts.tries, counts.rewards, counts.onward)
         self._parts = [
             (columns, positions, [column[positions] for column in whole])
             for columns, positions in self._blocks(self._joint)
         ]
 
     def chunks(self) -> Iterator[Chunk]:
-        yield Chunk(self.basis.table, self.masks, self._gathered())
+        yield Chunk(self._table, self.masks, self._gathered())
 
     def _gathered(self) -> Iterator[RowBlock]:
         for columns, positions, rest in self._parts:
-            at = (self._states[positions], self._joint[positions])
-            yield RowBlock(self.basis.taken(self.basis.table, *at), columns, *rest)
+            at = (self._counts.owners[positions], self._joint[positions])
+            yield RowBlock(self.basis.taken(self._table, *at), columns, *rest)
 
 
 class OneHotSource(RowSource):
-    """A table's states that are logged or have weights, which on a board are few among all."""
+    """The table of Q over the counted states, which on a board are few among all `size` of them."""
 
-    def __init__(self, weights: Floats, discount: float, tally: Tally, unseen: str) -> None:
-        states, *actions = tally.shape
-        acted, joint = np.divmod(tally.rows, pairs := math.prod(actions))
-        self._is_kept = np.asarray(weights.reshape(states, pairs).any(axis=1))
-        self._is_kept[acted] = self._is_kept[tally.continuation.indices] = True
-        kept = np.flatnonzero(self._is_kept)
-        super().__init__(OneHotBasis((len(kept) * pairs,), tuple(actions)), discount)
-        self.masks = own, other = tally.choices(unseen)
-        cells = np.searchsorted(kept, acted) * pairs + joint
-        picked = sparse.eye_array(self.basis.size, format="csr")[cells]
-        rows = (tally.counts, tally.rewards, tally.continuation[:, kept])
-        groups = [RowBlock(picked, slice(None), *rows)]
-        self._chunk = Chunk(self.basis.table, (own[kept], other[kept]), groups)
+    def __init__(self, size: int, discount: float, counts: Counts, unseen: str) -> None:
+        super().__init__(OneHotBasis((math.prod(counts.shape),), counts.shape[1:]), discount)
+        self._size, self._counts, self.masks = size, counts, counts.allowed(unseen)
+        picked = sparse.eye_array(self.basis.size, format="csr")[counts.choices]
+        self._rows = RowBlock(picked, slice(None), counts.tries, counts.rewards, counts.onward)
 
     def chunks(self) -> Iterator[Chunk]:
-        yield self._chunk
+        yield Chunk(self.basis.table, self.masks, [self._rows])
 
     def compact(self, weights: Floats) -> Floats:
-        return weights.reshape(len(self._is_kept), -1)[self._is_kept].ravel()
+        return weights.reshape(self._size, -1)[self._counts.states].ravel()
 
     def expanded(self, weights: Floats) -> Floats:
-        table = np.zeros((len(self._is_kept), math.prod(self.basis.actions)))
-        table[self._is_kept] = weights.reshape(-1, table.shape[1])
-        return table.ravel()
+        return self._counts.spread(weights.reshape(self._counts.shape), self._size, 0).ravel()
 
 
 def finite_source(
-    basis: Basis, discount: float, batch: Batch, unseen: str, weights: Floats
-) -> TableSource | OneHotSource:
-    """Return the rows of a log or a model over finite states, for a run from some weights."""
-    tally = batch.tally if isinstance(batch, Transitions) else exact_tally(batch)
+    basis: Basis, discount: float, batch: Batch, unseen: str
+) -> tuple[RowSource, tuple[Bools, ...]]:
+    """Return the rows of a log or a model over finite states, and both masks over all states."""
+    counts = batch.counts if isinstance(batch, Transitions) else Counts.of_model(batch)
+    size = Index(batch.observation_space).size
     source: TableSource | OneHotSource
     if basis.is_one_hot:
-        source = OneHotSource(weights, discount, tally, unseen)
+        source = OneHotSource(size, discount, counts, unseen)
     else:  # Features say something of actions that were never logged; a table does not.
-        source = TableSource(basis, discount, tally)
+        source = TableSource(basis, discount, counts)
     if isinstance(batch, Transitions):
-        scatter = batch.rewards @ batch.rewards - tally.counts @ tally.rewards**2
-        source.samples, source.scatter = len(batch), max(scatter, 0.0)
-    return source
+        deviations = counts.step_rewards - counts.rewards[counts.step_choices]
+        source.samples, source.scatter = len(batch), counts.weights @ deviations**2
+    return source, tuple(counts.spread(mask, size, True) for mask in source.masks)
 
 
 class StreamSource(RowSource):
@@ -207,7 +201,9 @@ class StreamSource(RowSource):
 
     def _encoded(self, number: int, columns: slice, positions: Ints) -> Chunk:
         log, basis, count = self._log, self.basis, len(positions)
-        here, following = log.state_numbers[positions], log.next_state_numbers[positions]
+        shape = (count, *(log.observation_space.shape or ()))
+        here = log.observations[positions].reshape(shape)
+        following = log.next_observations[positions].reshape(shape)
         ended = log.terminated[positions]
         # Nothing follows an ending, so its observation need not even have features.
         following[ended] = here[ended]

@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ssbrl
 from ssbrl.agents.deep import q_network
-from ssbrl.agents.deep.merged_log import MergedLog
 
 small = partial(ssbrl.DeepMinimax, hidden=(32,), learning_rate=0.02, updates=32)
 PURSUIT = "ssbrl/Pursuit-v0"
@@ -83,19 +82,6 @@ def test_a_masked_action_adds_nothing_to_the_next_states_value():
     agent, _ = fitted(log, 4, discount=0.9)
     assert agent.policy.distribution(0).tolist() == [0, 1]
     assert_allclose(agent.policy.q.games(np.array([0])).q.ravel(), [-0.9, -0.5], atol=0.05)
-
-
-def test_merging_a_log_agrees_with_its_tally():
-    log = ssbrl.collect(ssbrl.ModelEnv(nim()), steps=200, seed=0)
-    merged, tally = MergedLog.of(log, (2, 2)), log.tally
-    rows = 4 * merged.states[merged.owners] + merged.pairs
-    order = np.argsort(rows)
-    assert_array_equal(rows[order], tally.rows)
-    assert_allclose(merged.rewards[order], tally.rewards)
-    assert_allclose(merged.onward[order].toarray(), tally.continuation[:, merged.states].toarray())
-    assert_array_equal(merged.masks[0], tally.mask[merged.states])
-    assert merged.is_in_turns()
-    assert merged.value_range(0.9) == (-1, 1)
 
 
 def test_rescaling_leaves_the_networks_outputs_as_they_were():

@@ -196,7 +196,7 @@ def test_the_papers_search_carries_its_size_over_and_does_not_grow_past_a_kink()
 def test_a_proposals_slope_is_the_objectives_derivative(kind, ridge, features):
     log = ssbrl.sample(gym.make("ssbrl/GarnetMG-v0", states=6), 200, seed=0)
     basis = basis_for(features, log.observation_space, log.action_space, log.opponent_space)
-    source = finite_source(basis, 0.9, log, "allow", np.ones(basis.size))
+    source, _ = finite_source(basis, 0.9, log, "allow")
     is_lspi = kind is ssbrl.LSPI
     residual = ProjectedResidual(source, ridge) if is_lspi else BellmanResidual(source, ridge, 2)
     weights = np.random.default_rng(0).normal(size=basis.size)
@@ -318,7 +318,7 @@ def test_hedging_changes_the_policy_and_not_the_weights(kind):
 def test_the_hedges_belief_on_a_bandit_worked_by_hand(features):
     log = ssbrl.Transitions([0] * 3, [0, 0, 1], [1.0, 3, 4], [0] * 3)
     basis = basis_for(features, log.observation_space, log.action_space, None)
-    source = finite_source(basis, 0.0, log, "allow", np.zeros(2))
+    source, _ = finite_source(basis, 0.0, log, "allow")
     belief = belief_about(np.zeros(2), source, np.random.default_rng(0))
     # The means are 2 and 4, so the misfit and the prior are 10. The noise is 2 + 2/3 * 8/9.
     precisions = 1 / (10 + 70 / 27 / np.array([2, 1]))
