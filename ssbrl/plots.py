@@ -21,6 +21,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY = COLOURS
 DASHES = ("-", "--", ":", "-.")
 INK, GREY, PALE = "#222222", "#888888", "#E8E8E8"
 SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps")
+CREDIT = "Drawn by ssbrl"  # by which a command knows its own picture from the user's
 
 
 def new_figure(*, size: tuple[float, float] = (7, 4.2), shown: bool = False) -> "Figure":
@@ -115,8 +116,11 @@ def picture_path(path: PathLike) -> Path:
 def save_figure(figure: "Figure | SubFigure", path: PathLike | None) -> "Figure":
     """Return the whole figure, once it is written to path, if there is one."""
     if path is not None:
+        kind, credit = Path(path).suffix[1:].lower(), {"metadata": {"Creator": CREDIT}}
+        if kind in ("jpg", "jpeg"):
+            credit = {"pil_kwargs": {"comment": CREDIT}}
         with replacing(picture_path(path)) as file:
-            figure.figure.savefig(file, format=Path(path).suffix[1:], dpi=120)
+            figure.figure.savefig(file, format=kind, dpi=120, **credit)  # type: ignore[arg-type]
     return figure.figure
 
 

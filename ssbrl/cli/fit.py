@@ -20,13 +20,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ssbrl import checks, plots
+from ssbrl import checks
 from ssbrl.agents.model_based_minimax import ModelBasedMinimax
 from ssbrl.agents.model_based_ssb import ModelBasedSSB
 from ssbrl.cli.departures import departures, plain_name
 from ssbrl.cli.fit_report import draw_fit, print_departures, print_scores
 from ssbrl.cli.learner import FEATURES, agent_class, agent_names, build_agent
-from ssbrl.cli.options import add_pairs, distinct_outputs, pairs_in
+from ssbrl.cli.options import add_pairs, pairs_in
+from ssbrl.cli.outputs import output_paths
 from ssbrl.cli.text import print_table, shown
 from ssbrl.data import Transitions
 from ssbrl.estimation.choices import members
@@ -97,6 +98,8 @@ def run(arguments: argparse.Namespace) -> None:
     if is_finite(log.observation_space):
         print(log.coverage())
     history = train(agent, log, iterations=arguments.iterations, seed=arguments.seed)
+    if history.status == "interrupted":
+        raise KeyboardInterrupt
     policy = agent.opponent_policy if arguments.player else agent.policy
     save(policy, policy_path)
     rows = _rows(policy, log, arguments.player)
@@ -140,14 +143,14 @@ def _outputs(arguments: argparse.Namespace) -> list[Path]:
     log = Path(arguments.file)
     log.stat()  # A mistyped log is the first thing to report.
     beside = log.parent / f"{log.stem}-policy"
-    table = Path(arguments.table or f"{beside}.csv")
-    outputs = {"--save": arguments.save or f"{beside}.ssbrl", "--table": table}
-    taken = {"the log itself": log}
-    if arguments.preference:
-        taken["the preference"] = Path(arguments.preference)
-    distinct_outputs(outputs, taken)  # The picture's place depends on the table's.
-    outputs["--plot"] = plots.picture_path(arguments.plot or table.with_suffix(".png"))
-    return distinct_outputs(outputs, taken)
+    picture = Path(arguments.table or f"{beside}.csv").with_suffix(".png")
+    paths = output_paths(
+        {"--save": arguments.save, "--table": arguments.table, "--plot": arguments.plot},
+        {"--save": f"{beside}.ssbrl", "--table": f"{beside}.csv", "--plot": picture},
+        {"the log itself": log, "the preference": arguments.preference},
+        filled=HEADER,
+    )
+    return [paths[option] for option in ("--save", "--table", "--plot")]
 
 
 def _agent(arguments: argparse.Namespace, log: Transitions) -> Agent:

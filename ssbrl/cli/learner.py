@@ -5,6 +5,7 @@ import importlib
 import inspect
 import os
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 from ssbrl import checks
@@ -54,10 +55,10 @@ def build_agent(kind: type[Agent], source: Source, options: dict[str, Any]) -> A
     return kind(source, **options)
 
 
+def takes(kind: type[Agent], options: Iterable[str]) -> bool:
+    return set(options) <= inspect.signature(kind).parameters.keys()
+
+
 def _who_takes(options: set[str]) -> str:
-    takers = [
-        name.lower()
-        for name, kind in AGENTS.items()
-        if options and options <= inspect.signature(kind).parameters.keys()
-    ]
+    takers = [name.lower() for name, kind in AGENTS.items() if options and takes(kind, options)]
     return f" Or let --agent be one of {checks.listing(takers)}." if takers else ""

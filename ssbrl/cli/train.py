@@ -19,15 +19,15 @@ import numpy as np
 
 from ssbrl import checks, plots
 from ssbrl.aliases import Env
-from ssbrl.cli.learner import FEATURES, agent_class, agent_names, build_agent
-from ssbrl.cli.options import add_pairs, distinct_outputs
+from ssbrl.cli.learner import FEATURES, agent_class, agent_names, build_agent, takes
+from ssbrl.cli.options import add_pairs
+from ssbrl.cli.outputs import output_paths, unused
 from ssbrl.cli.problem import add_env_arguments, assignments, make_env
 from ssbrl.cli.reports import print_estimates, print_report
 from ssbrl.errors import NoModelError
 from ssbrl.features import GaussianFeatures
-from ssbrl.files import save
-from ssbrl.interaction.seats import TurnsEnv
-from ssbrl.interaction.signature import attribute, signature_of
+from ssbrl.files import load, save
+from ssbrl.interaction.signature import signature_of
 from ssbrl.metrics.references import UNIFORM
 from ssbrl.models import model_of
 from ssbrl.preferences import Preference
@@ -47,9 +47,11 @@ MOST_RIVAL_STEPS = 50_000
 def configure(parser: argparse.ArgumentParser) -> None:
     add_env_arguments(parser)
     add = parser.add_argument
-    defaults = "SSBQLearning for listed outcomes, DeepSSB for others, LSPI for a game, or QLearning"
-    defaults += "; in rounds or turns, ModelBasedMinimax; for a continuous game, DeepMinimax"
-    add("--agent", type=agent_class, help=f"{agent_names(Agent)} (default: {defaults})")
+    add(
+        "--agent",
+        type=agent_class,
+        help=f"{agent_names(Agent)} (default: one that suits the env and the steps)",
+    )
     add_pairs(parser, "--option", "NAME=VALUE", "an argument for the agent, such as epsilon=0.05")
     add("--steps", type=float, help="transitions to play, such as 1e6 (default: the agent's own)")
     add("--iterations", type=int, help="for an agent that learns from a log (default: 30)")
@@ -71,17 +73,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     env = make_env(arguments)
-    kind = arguments.agent or AGENTS[_default_agent(env, arguments.rounds)]
+    kind = arguments.agent or _default_agent(env, arguments)
     name, agent = kind.__name__, build_agent(kind, env, _options(kind, arguments))
     title = env.spec.name if env.spec else "env"
     stem = f"{title}-{name}".lower()
-    outputs = {
-        "--save": arguments.save or _unused(stem, ".ssbrl"),
-        "--plot": arguments.plot or _unused(stem, ".png"),
-    }
-    kept = {"the checkpoint": Path(arguments.checkpoint)} if arguments.checkpoint else {}
-    saved, picture = distinct_outputs(outputs, kept)
-    plots.picture_path(picture)
+    paths = output_paths(
+        {"--save": arguments.save, "--plot": arguments.plot},
+        {"--save": f"{stem}.ssbrl", "--plot": f"{stem}.png"},
+        {"the checkpoint": arguments.checkpoint},
+    )
+    saved, picture = paths["--save"], paths["--plot"]
 
     steps = kind.default_steps if arguments.steps is None else arguments.steps
     rival_steps = _rival_steps(arguments.challenge, steps)
@@ -89,6 +90,11 @@ def run(arguments: argparse.Namespace) -> None:
     began = time.perf_counter()
     budget: Any = {"steps": steps, "iterations": arguments.iterations, "rounds": arguments.rounds}
     history = train(agent, env, **budget, seed=arguments.seed, checkpoint=arguments.checkpoint)
+    if history.status == "interrupted":
+        [saved] = unused([saved])  # Part of a run must not replace a whole one.
+        save(agent, saved)
+        print(f"Saved the agent, as far as it has got, to {saved}.")
+        raise KeyboardInterrupt
     save(agent, saved)
     print(f"{_ending(history)} in {time.perf_counter() - began:.1f} s.\n")
 
@@ -110,18 +116,33 @@ def _draw(history: History, lines: dict[str, dict[str, float]], title: str, path
     plots.save_figure(figure, path)
 
 
-def _default_agent(env: Env, rounds: int) -> str:
-    signature = signature_of(env)
-    model = attribute(env, "model")
-    has_turns = isinstance(env, TurnsEnv) or getattr(model, "to_move", None) is not None
-    if (rounds > 1 or has_turns) and is_finite(signature.observation_space):
-        return "ModelBasedMinimax"
-    if signature.preference is not None:
-        return "SSBQLearning" if isinstance(signature.preference, Preference) else "DeepSSB"
+def _default_agent(env: Env, arguments: argparse.Namespace) -> type[Agent]:
+    """Return a checkpoint's learner, or else the best suited of those that take the options."""
+    if arguments.checkpoint and Path(arguments.checkpoint).exists():
+        return type(load(arguments.checkpoint))
+    suited = [AGENTS[name] for name in _suited(env, arguments)]
+    return next((x for x in suited if takes(x, _options(x, arguments))), suited[0])
+
+
+def _suited(env: Env, arguments: argparse.Namespace) -> list[str]:
+    signature, steps, rounds = signature_of(env), arguments.steps, arguments.rounds
     is_game = signature.opponent_space is not None
-    if not is_finite(signature.observation_space) and (is_game or rounds > 1):
-        return "DeepMinimax"
-    return "LSPI" if is_game else "QLearning"
+    is_countable = is_finite(signature.observation_space)
+    if is_countable and (is_game or rounds > 1):
+        return ["ModelBasedMinimax", "LSPI"]
+    if isinstance(signature.preference, Preference):
+        model_free, model_based = "SSBQLearning", "ModelBasedSSB"
+    elif signature.preference is not None:
+        return ["DeepSSB"]
+    elif is_game or rounds > 1:
+        return ["DeepMinimax"]
+    elif arguments.discount is None and signature.discount is None:
+        return ["QLearning"]
+    else:
+        model_free, model_based = "QLearning", "ModelBasedMinimax"
+    # A model-free learner is the faster for each step, but needs far more of them.
+    is_short = steps is not None and steps < AGENTS[model_free].default_steps
+    return [model_based, model_free] if is_short and is_countable else [model_free]
 
 
 def _options(kind: type[Agent], arguments: argparse.Namespace) -> dict[str, Any]:
@@ -139,15 +160,6 @@ def _features(text: str, seed: int) -> Any:
     if text.isdecimal():
         return GaussianFeatures(int(text), seed=seed)
     return FEATURES[checks.one_of("--features, if not a number,", text, FEATURES)]()
-
-
-def _unused(stem: str, suffix: str) -> Path:
-    """Return a name that no file has, so that a second run does not replace the first."""
-    path, number = Path(stem + suffix), 1
-    while path.exists():
-        number += 1
-        path = Path(f"{stem}-{number}{suffix}")
-    return path
 
 
 def _ending(history: History) -> str:

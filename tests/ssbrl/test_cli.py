@@ -42,6 +42,17 @@ def test_the_main_job_sets_the_learner_beside_the_optimum_and_the_money_maker(ru
     assert (tmp_path / "millionaire-ssbqlearning.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_few_steps_get_a_learner_that_needs_few(run):
+    text = run("train Millionaire --steps 1e5")
+    assert "Training ModelBasedSSB" in text and row(text, "exploitability")[0] < 0.04
+    assert "Training SSBQLearning" in run("train GardnerDice --steps 100 --option epsilon=0.3")
+
+
+def test_a_checkpoint_keeps_its_learner(run):
+    run("train GardnerDice --steps 100 --agent SSBQLearning --checkpoint run")
+    assert "Training SSBQLearning" in run("train GardnerDice --steps 200 --checkpoint run")
+
+
 @pytest.mark.parametrize("agent", AGENTS)
 def test_every_agent_trains_and_is_saved(run, agent):
     env = "GarnetMG" if issubclass(AGENTS[agent], ssbrl.BatchAgent) else "GardnerDice"

@@ -24,7 +24,7 @@ def folder(tmp_path, monkeypatch):
 
 def table(*options, text=MACHINE):
     Path("log.csv").write_text(text, encoding="utf-8")
-    assert main(["fit", "log.csv", *options]) == 0
+    assert main(["fit", "log.csv", "--table", "log-policy.csv", *options]) == 0
     return pd.read_csv("log-policy.csv", keep_default_na=False).to_numpy().tolist()
 
 
