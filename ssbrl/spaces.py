@@ -165,8 +165,8 @@ class Index:
         if not is_finite(space):
             raise ValueError(
                 f"The {role}s must be finite (Discrete, MultiDiscrete or a Tuple of them), but "
-                f"the {role} space is {space}, which counts as continuous. Discretise it (whole "
-                "numbers fit a MultiDiscrete), or use DeepSSB or, for rewards, LSPI with features."
+                f"the {role} space is {space}, which cannot be counted."
+                + (" Learn with FittedQ or DeepSSB." if role == "observation" else "")
             )
         self.space = space
         self.role = role
@@ -283,7 +283,7 @@ def is_one_row(space: Space, rows: Element) -> bool:
     """Return whether rows are a single row of a table: a dict of values, or one record."""
     if not (is_table(space) and isinstance(rows, Mapping)):
         return isinstance(rows, np.void)
-    return all(np.ndim(rows.get(name)) == 0 for name in Columns.of(space).names)
+    return all(np.ndim(rows.get(name, 0)) == 0 for name in Columns.of(space).names)
 
 
 def as_elements(space: Space, rows: Element) -> Element:
@@ -348,7 +348,7 @@ def table_shape(*indices: Index) -> tuple[int, ...]:
     if math.prod(shape) > MAX_TABLE_ENTRIES:
         raise ValueError(
             f"A table of shape {shape} is past the limit of {MAX_TABLE_ENTRIES:,} entries. "
-            "Use coarser observations, or a learner with features or networks."
+            "Use a learner that needs no table, such as FittedQ, DeepMinimax or DeepSSB."
         )
     return shape
 

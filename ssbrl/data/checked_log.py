@@ -12,6 +12,7 @@ from ssbrl.aliases import Bools, Floats, Ints, Space
 from ssbrl.data import columns as checked
 from ssbrl.data import episodes as episodic
 from ssbrl.data.columns import SPACES, Arguments, Column, column, flags, in_space
+from ssbrl.data.endings import Marks, donors_of
 from ssbrl.data.episodes import Episodes, LoggedEpisodes
 from ssbrl.data.observations import Observations, keys_of
 from ssbrl.spaces import Columns, Index, is_finite, objects
@@ -52,7 +53,7 @@ class CheckedLog:
     ) -> None:
         self.rewards = checked.reward_column(rewards, actions)
         n = len(self.rewards)
-        self.outcome_labels, self.outcome_numbers = episodic.numbered_outcomes(outcomes, n)
+        self.outcome_labels, outcome_numbers = episodic.numbered_outcomes(outcomes, n)
         if rewards is None and not self.outcome_labels:
             raise ValueError("A log needs rewards or outcomes, but has neither.")
         self.discount = (
@@ -66,72 +67,41 @@ class CheckedLog:
 
         self.same_start = bool(checks.one_of("same_start", same_start, (False, True)))
 
-        self.terminated: Bools = flags("terminated", terminated, (n,))
-        self.truncated: Bools = flags("truncated", truncated, (n,)) & ~self.terminated
-        has_outcome, has_next = self.outcome_numbers >= 0, next_observations is not None
-        observed = Observations.of(
-            observations, next_observations, self.terminated | has_outcome, observation_space
-        )
-        self.episodes = rows = None
-        if episodes is not None and episodes is not False:
-            self.episodes = column("episodes", episodes, n)
-        elif not has_next and terminated is None and not self.outcome_labels:
-            self.episodes = np.arange(n) if truncated is None else None
-        if self.episodes is None and not has_next:
-            is_ending = has_outcome if terminated is None else self.terminated
-            self.episodes = episodic.ids_from_flags(is_ending | self.truncated)
-        if self.episodes is not None:
-            rows = Episodes.of(self.episodes)
-
-        space = observed.loose_space() if observation_space is None else observation_space
-        self.observations, self.next_observations = observed.here, observed.following
-        self._here = in_space("observations", self.observations, space)
-        if rows is None or has_next:
-            self._next = in_space("next_observations", self.next_observations, space)
-        else:
-            self.next_observations = self.observations[rows.following]
-            self._next = self._here[rows.following]
-        states = (keys_of(self._here), keys_of(self._next))
-        self._settle_endings(rows, states, episodes is None, terminated is not None, has_next)
-        self.observation_space = space
-        if observation_space is None:
-            owners = None if self.episodes is None else self._episodes.numbers
-            self.observation_space = observed.space(space, states[0], owners)
-        if self.observation_space is not space:
-            self._here = in_space("observations", self.observations, self.observation_space)
-            self._next = in_space("observations", self.next_observations, self.observation_space)
-
         self.actions = column("actions", actions, n)
         self.action_space = checked.space_of_actions(action_space, self.actions, masks, next_masks)
         self.action_numbers = checked.action_numbers("actions", self.actions, self.action_space)
-        self.masks, self.next_masks = self._masks("masks", self.action_space, masks, next_masks)
         self.opponent_actions = self.opponent_space = None
-        self.opponent_masks = self.next_opponent_masks = None
         self.reply_numbers = np.zeros(n, dtype=np.int64)
         replies = (opponent_masks, next_opponent_masks)
         if opponent_actions is not None:
             self.opponent_actions = taken = column("opponent_actions", opponent_actions, n)
             self.opponent_space = space = checked.space_of_actions(opponent_space, taken, *replies)
             self.reply_numbers = checked.action_numbers("opponent_actions", taken, space)
-            self.opponent_masks, self.next_opponent_masks = self._masks(
-                "opponent_masks", space, *replies
-            )
         elif any(each is not None for each in (opponent_space, *replies)):
             raise ValueError("A log with an opponent's space or masks needs opponent_actions too.")
 
-        if rows is not None:
-            for before, after in checked.MASKS:
-                if not has_next and vars(self)[after] is None and vars(self)[before] is not None:
-                    vars(self)[after] = vars(self)[before][rows.following]
-        if rows is not None and not has_next:
-            if not (kept := self.terminated | ~rows.is_last).any():
-                raise ValueError("No row terminates or has a later one, so none is a transition.")
-            if not kept.all():
-                part = self._part(kept)
-                vars(self).clear()
-                vars(self).update(vars(part))
-                is_cut = self._episodes.is_last & ~self.terminated
-                vars(self)["truncated"] = is_cut
+        marks = Marks(
+            None if episodes is None or episodes is False else column("episodes", episodes, n),
+            None if terminated is None else flags("terminated", terminated, (n,)),
+            None if truncated is None else flags("truncated", truncated, (n,)),
+            outcome_numbers,
+        )
+        observed = Observations.of(
+            observations, next_observations, marks.is_ending, observation_space
+        )
+        following = self._place(observed, observation_space, marks, episodes is None)
+        self.outcomes = None
+        if self.outcome_labels:
+            self.outcomes = objects([*self.outcome_labels, None])[self.outcome_numbers]
+
+        # Many envs offer nothing after a time-out, though the state still has its actions.
+        is_cut = self.truncated & (marks.ids is not None or truncated is not None)
+        self.masks, self.next_masks = self._masks(
+            "masks", self.action_space, (masks, next_masks), following, is_cut
+        )
+        self.opponent_masks, self.next_opponent_masks = self._masks(
+            "opponent_masks", self.opponent_space, replies, following, is_cut
+        )
         self.__setstate__({})
         if self.same_start:
             episodic.check_starts_repeat(self.states[self.by_episode.first], self.is_countable)
@@ -238,9 +208,11 @@ class CheckedLog:
         own = {name: vars(self)[name] for name in _ARGUMENTS}
         return own | {"episodes": False if self.episodes is None else self.episodes}
 
-    def _rebuilt(self, arguments: Arguments) -> Self:
+    def _rebuilt(self, arguments: Arguments, **replaced: object) -> Self:
         # A part of a log keeps same_start, though its own few starts may not repeat.
-        return CheckedLog._part(type(self)(**arguments), slice(None), same_start=self.same_start)
+        log = type(self)(**arguments)
+        vars(log).update(replaced, same_start=self.same_start)
+        return log
 
     def _part(self, rows: Ints | Bools | slice, **replaced: object) -> Self:
         """Return some rows of every column, with some attributes replaced."""
@@ -253,58 +225,76 @@ class CheckedLog:
         part.__setstate__(kept | replaced)
         return part
 
-    def _settle_endings(
-        self,
-        rows: Episodes | None,
-        states: tuple[Column, Column],
-        goes_by_order: bool,
-        are_flagged: bool,
-        has_next: bool,
-    ) -> None:
-        """Make the flags, the outcomes and the episodes agree, or say where they cannot."""
-        if rows is not None:
-            episodic.check_continuity(rows, *states, self.terminated | self.truncated)
-        if self.outcome_labels and rows is None and not are_flagged:
-            self.terminated = episodic.endings_from_outcomes(*states, self.outcome_numbers)
-        self._has_ids = rows is not None
-        if rows is None and goes_by_order:
-            self.episodes = episodic.ids_from_order(*states, self.terminated | self.truncated)
-        self.outcomes = None
-        if self.outcome_labels:
-            if self.episodes is None:
-                rule = "Outcomes need episodes. Give them ids, or put the rows in order of time"
-                raise checked.UnfitColumnError("outcomes", None, rule)
-            self.outcome_numbers = episodic.final_outcomes(
-                self._episodes, self.terminated, self.outcome_numbers
-            )
-            self.outcomes = objects([*self.outcome_labels, None])[self.outcome_numbers]
-            if not (are_flagged and has_next):
-                self.terminated |= self.outcome_numbers >= 0
-        elif rows is not None and not (are_flagged or has_next):
-            self.terminated = rows.is_last & ~self.truncated
-        if self.episodes is not None:
-            self.truncated = self._episodes.is_last & ~self.terminated & (self.outcome_numbers < 0)
+    def _place(
+        self, observed: Observations, given: Space | None, marks: Marks, may_be_ordered: bool
+    ) -> Ints | None:
+        """Set the observations, their space and the episodes, which depend on each other.
+
+        Return the rows [n] that show the next observations, if the log has none of its own.
+        """
+        space = observed.loose_space() if given is None else given
+        self.observations = observed.here
+        self._here = in_space("observations", observed.here, space)
+        states = keys_of(self._here)
+        if observed.following is None:
+            marks = marks.without_successors()
+        else:
+            self.next_observations = observed.following
+            self._next = in_space("next_observations", observed.following, space)
+            marks = marks.with_successors(states, keys_of(self._next), may_be_ordered)
+        self.episodes, self.outcome_numbers = marks.ids, marks.outcomes
+        self.terminated: Bools = marks.terminated
+        self.truncated: Bools = marks.truncated
+
+        self.observation_space = space
+        if given is None:
+            owners = None if self.episodes is None else self._episodes.numbers
+            self.observation_space = observed.space(space, states, owners)
+        if is_moved := self.observation_space is not space:
+            self._here = in_space("observations", observed.here, self.observation_space)
+        if observed.following is not None:
+            if is_moved:
+                self._next = in_space("observations", observed.following, self.observation_space)
+            return None
+        following, went_on = self._episodes.following, np.flatnonzero(~self._episodes.is_last)
+        if len(cut := np.flatnonzero(self.truncated)) and len(went_on):
+            choices = self.action_numbers * (self.reply_numbers.max() + 1) + self.reply_numbers
+            following[cut] = following[donors_of(cut, went_on, self._here, choices)]
+        elif len(cut) == len(self):
+            raise ValueError("No row terminates or has a later one, so none is a transition.")
+        self.next_observations, self._next = observed.here[following], self._here[following]
+        return following
 
     def _masks(
-        self, name: str, space: Space, before: ArrayLike | None, after: ArrayLike | None
+        self,
+        name: str,
+        space: Space | None,
+        given: tuple[ArrayLike | None, ArrayLike | None],
+        following: Ints | None,
+        is_cut: Bools,
     ) -> tuple[Bools | None, Bools | None]:
+        """Return a player's masks before and after each step."""
+        if space is None or all(each is None for each in given):
+            return None, None
         shape = (len(self), Index(space, role="action").size)
-        before = None if before is None else flags(name, before, shape)
-        if after is None:
-            return before, None
-        available = flags(f"next_{name}", after, shape)
-        stuck = ~available.any(axis=1) & ~self.terminated
-        if stuck.any() and self._has_ids:
-            # Many envs offer nothing after a time-out, though the state still has its actions.
-            is_cut = stuck & self._episodes.is_last
-            available[is_cut], stuck[is_cut] = True, False
-        if stuck.any():
+        before = None if given[0] is None else flags(name, given[0], shape)
+        if before is not None and given[1] is None:
+            if following is not None:
+                return before, before[following]
+            # A next state has the mask of a row that acts in it, if there is one.
+            states, rows = np.unique(self.states, return_index=True)
+            found = np.searchsorted(states, self.next_states).clip(max=len(states) - 1)
+            return before, before[rows[found]] | (states[found] != self.next_states)[:, None]
+        after = flags(f"next_{name}", given[1], shape)
+        is_empty = ~after.any(axis=1)
+        after[is_empty & is_cut] = True
+        if (stuck := is_empty & ~is_cut & ~self.terminated).any():
             raise ValueError(
                 f"next_{name} leaves no action after transition {stuck.argmax()}, which is not "
                 "terminated. Mark it terminated, or correct its mask. If it was only cut off, "
-                "show that by `episodes`."
+                "show that by `truncated`."
             )
-        return before, available
+        return before, after
 
 
 _ARGUMENTS = [name for name in inspect.signature(CheckedLog).parameters if name != "same_start"]

@@ -98,8 +98,8 @@ def probability_column(values: ArrayLike, length: int) -> Floats:
 
 
 def flags(name: str, values: ArrayLike | None, shape: tuple[int, ...]) -> Bools:
-    """Return truth values, or zeros and ones, as a boolean array of that shape. None is false."""
-    array = np.zeros(shape, dtype=bool) if values is None else np.asarray(values)
+    """Return truth values, or zeros and ones, as a boolean array of that shape."""
+    array = np.asarray(values)
     if array.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, but has shape {array.shape}.")
     if array.dtype != bool and (wrong := (array != 0) & (array != 1)).any():
@@ -158,7 +158,7 @@ def action_numbers(name: str, actions: Column, space: Space) -> Ints:
     if not is_finite(space):
         raise ValueError(
             f"{name} must be whole numbers or names, but their space is {space}, which is "
-            "continuous. Discretise them."
+            "continuous. Give each action that could be chosen a number or a name."
         )
     return in_space(name, actions, space)
 

@@ -10,7 +10,7 @@ from ssbrl import checks
 from ssbrl.aliases import Ints
 from ssbrl.data import minari, rearranging
 from ssbrl.data.checked_log import CheckedLog
-from ssbrl.data.columns import SPACES, Arguments
+from ssbrl.data.columns import MASKS, SPACES, Arguments
 from ssbrl.data.counts import GOES_ON, Counts
 from ssbrl.data.coverage import Coverage, coverage_of
 from ssbrl.data.tally import Tally, tally_of
@@ -35,9 +35,11 @@ class Transitions(CheckedLog, archive.Savable):
         numbers, text and flags, with blanks.
     actions, opponent_actions: [n] whole numbers or names.
     rewards: [n], the first player's. With `outcomes` it may be None, for zeros.
-    next_observations: like `observations`, or None: each row then leads to its episode's next.
+    next_observations: like `observations`, or None: each row then leads to its episode's next. The
+        last of one that was cut off leads where a like row that went on did.
     terminated: [n]. Leave a step that was only cut off False, so that it still bootstraps. By
-        default, the rows on which an outcome falls; else, without next_observations, last rows.
+        default, the rows on which an outcome falls; else the last rows that are not truncated;
+        else, with next_observations, those that plainly lead where nobody ever acts.
     truncated: [n], the last rows of episodes that were cut off.
     masks, next_masks: [n, A], the actions available before and after each step.
     opponent_masks, next_opponent_masks: [n, B], the same for the opponent.
@@ -170,7 +172,7 @@ class Transitions(CheckedLog, archive.Savable):
             return NotImplemented
         if self.same_start != other.same_start:
             raise ValueError("Logs that are joined must agree on same_start, but only one has it.")
-        first, second = map(Transitions._as_given, (self, other))
+        first, second = self._as_given(), Transitions._as_given(other)
         return self._rebuilt(rearranging.joined(first, second))
 
     def __repr__(self) -> str:
@@ -253,10 +255,12 @@ class Transitions(CheckedLog, archive.Savable):
         is_reordered = any(map(rearranging.differ_in_order, own.values(), theirs.values()))
         are_tables = is_table(self.observation_space) and is_table(signature.observation_space)
         if are_tables and self.columns != Columns.of(signature.observation_space):
-            return self._rebuilt(self._as_tables() | wanted)
-        if own | wanted == own and not is_reordered:
+            arguments = self._as_tables()
+        elif own | wanted != own or is_reordered:
+            arguments = rearranging.rekeyed(self._arguments(), theirs)
+        else:
             return self
-        return self._rebuilt(rearranging.rekeyed(self._arguments(), theirs) | wanted)
+        return self._rebuilt(arguments | wanted, _inferred=self._inferred)
 
     def fingerprint(self, *, complete: bool = False) -> str:
         """Return a digest by which a checkpoint knows its log again.
@@ -297,7 +301,7 @@ class Transitions(CheckedLog, archive.Savable):
 
     def _counted(self, endings: Ints) -> Counts:
         replies = 1 if self.opponent_space is None else Index(self.opponent_space).size
-        return Counts.of(
+        counts = Counts.of(
             self.states,
             self.next_states,
             self.action_numbers,
@@ -307,6 +311,16 @@ class Transitions(CheckedLog, archive.Savable):
             endings=endings,
             masks=((self.masks, self.next_masks), (self.opponent_masks, self.next_opponent_masks)),
         )
+        # Chances that foretell what follows show that the logger saw more than the state. Only
+        # then is it worth their variance to weigh each step as if its action had been imposed.
+        if self.probabilities is not None and counts.is_foretold_by(1 / self.probabilities):
+            counts = counts.weighted(1 / self.probabilities)
+        # Otherwise a game's illegal moves would be feared of the opponent, or tried.
+        if self.opponent_space is not None:
+            for player, (space, masks) in enumerate(zip(SPACES[1:], MASKS, strict=True)):
+                if space in self._inferred and vars(self)[masks[1]] is None:
+                    counts = counts.without_unplayed(player)
+        return counts
 
     def _as_given(self) -> Arguments:
         return self._as_tables() | dict.fromkeys(self._inferred)

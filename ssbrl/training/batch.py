@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeAlias
 from ssbrl import checks
 from ssbrl.aliases import Floats
 from ssbrl.data import Transitions, collect
+from ssbrl.data.discount import default_discount
 from ssbrl.errors import NoModelError
 from ssbrl.interaction.signature import Signature, Source, signature_of
 from ssbrl.io.archive import Tree
@@ -28,7 +29,8 @@ class BatchAgent(Agent):
     """A learner that fits a log. Write `fit` and the property `policy`.
 
     source: an env, a PettingZoo game, a model or Transitions. It is not kept.
-    discount: by default the source's own, or 1 if it has outcomes, and otherwise None.
+    discount: by default the source's own; or 1 if it has outcomes, or is a log whose total reward
+        is plainly bounded; and otherwise None.
     seed: seeds `rng`, the generator to draw from.
 
     >>> class Cloning(ssbrl.BatchAgent):
@@ -55,11 +57,15 @@ class BatchAgent(Agent):
     ) -> None:
         super().__init__(source, discount=discount, seed=seed)
         self._fit_state: Tree | None = None
+        lack = ""
+        if self.discount is None and isinstance(source, Transitions):
+            value, reason = default_discount(source)
+            self.discount, lack = value if value == 1 else None, f", and needs one, since {reason}"
         if not self.learns_values:
             return
         if self.discount is None:
             raise ValueError(
-                "This source has no discount of its own. Pass one, as in discount=0.95."
+                f"This source has no discount of its own{lack}. Pass one, as in discount=0.95."
             )
         if self.discount == 1 and isinstance(source, Transitions):
             self.check_endings(source)
@@ -89,16 +95,17 @@ class BatchAgent(Agent):
         self._fit_state = state
 
     def check_endings(self, log: Transitions) -> None:
-        """Refuse a discount of 1 unless every policy ends, as far as a log shows."""
-        if log.is_countable and not log.counts.endless(log.counts.tries > 0).any():
-            return
-        raise ValueError(
-            "With a discount of 1 every policy must end, which this log does not show. "
-            "Use a discount below 1."
-        )
+        """Refuse a discount of 1 where a log shows that play can go on, and pay, for ever."""
+        value, reason = default_discount(log)
+        if value is not None and value < 1:
+            raise ValueError(
+                f"With a discount of 1 every policy must end, but {reason}. Use a discount below "
+                "1, or mark the steps that end episodes as terminated."
+            )
 
     def start_run(self, source: Source, plan: Plan) -> Run:
         if isinstance(source, Transitions):
+            self.learnt_from = tuple(dict.fromkeys([*self.learnt_from, source.fingerprint()]))
             source = source.within(self.signature)
         self.signature.check_spaces(signature_of(source))
         if plan.compiled:

@@ -130,12 +130,15 @@ def test_a_wrapper_that_records_is_really_stepped(monkeypatch):
     monkeypatch.setattr(rollout, "FEWEST_STEPS", 1)
     env = gym.wrappers.RecordEpisodeStatistics(gym.make("FrozenLake-v1"))
     log = ssbrl.collect(env, steps=100, seed=0)
-    assert list(env.length_queue) == log.by_episode.lengths[log.by_episode.whole].tolist()
+    assert (
+        list(env.length_queue)
+        == log.by_episode.lengths[~log.truncated[log.by_episode.last]].tolist()
+    )
 
 
 def test_outcomes_are_logged_by_label():
     log = ssbrl.collect(with_outcomes("FrozenLake-v1", horizon=50), steps=300, seed=0)
-    whole = log.by_episode.whole
+    whole = ~log.truncated[log.by_episode.last]
     assert log.outcomes[log.terminated].tolist() == [
         "long" if length > 3 else "short" for length in log.by_episode.lengths[whole]
     ]

@@ -43,15 +43,15 @@ def test_interleaved_episodes_need_no_next_observations():
         [0, 1, 0, 1, 0],
         [0, 2, 4, 1, 3],
     )
-    assert (episodes.starts.tolist(), episodes.lengths.tolist()) == ([0, 3], [3, 2])
+    assert (log.states[episodes.first].tolist(), episodes.lengths.tolist()) == ([0, 3], [3, 2])
 
 
-def test_a_last_row_that_is_no_ending_only_shows_where_the_row_before_arrived():
-    masks = [[1, 0], [1, 1], [0, 1], [1, 0], [1, 1]]
-    log = Transitions(**WARD, terminated=[0, 0, 0, 0, 1], masks=masks, probabilities=[0.5] * 5)
-    assert (log.rewards.tolist(), log.next_observations.tolist()) == ([1, 2, 3, 5], [1, 4, 2, 2])
-    assert log.next_masks.tolist() == [[0, 1], [1, 0], [1, 1], [1, 1]]
-    assert (log.by_episode.whole.tolist(), len(log.probabilities)) == ([True, False], 4)
+def test_a_last_row_that_is_no_ending_leads_where_a_like_row_did():
+    ward = WARD | {"observations": [0, 3, 1, 1, 2], "actions": [0, 1, 1, 1, 1]}
+    masks = [[1, 0], [1, 1], [0, 1], [0, 1], [1, 1]]
+    log = Transitions(**ward, terminated=[0, 0, 0, 0, 1], masks=masks)
+    assert (log.next_observations.tolist(), log.truncated.argmax()) == ([1, 1, 2, 2, 2], 3)
+    assert log.next_masks.tolist() == [[0, 1], [0, 1], [1, 1], [1, 1], [1, 1]]
 
 
 @pytest.mark.parametrize("gap", [None, np.nan])
@@ -61,7 +61,9 @@ def test_an_outcome_ends_its_episode_and_stands_in_for_rewards(gap, is_repeated)
     log = Transitions(**WARD | {"rewards": None}, outcomes=[*earlier, 9.0, 7.0])
     assert repr(log.outcomes.tolist()) == "[None, None, None, 9, 7]"
     assert (log.terminated.tolist(), log.rewards.tolist()) == ([0, 0, 0, 1, 1], [0] * 5)
-    assert log.outcome_positions(["9", "8", "7"])[log.by_episode.outcomes].tolist() == [2, 0]
+    assert log.outcome_positions(["9", "8", "7"])[
+        log.outcome_numbers[log.by_episode.last]
+    ].tolist() == [2, 0]
     with pytest.raises(ValueError, match="outcome 9, but the preference's labels are 0, 7"):
         log.outcome_positions([0, 7])
 
@@ -113,7 +115,7 @@ def test_same_start_needs_starts_that_repeat():
         zeros = [0] * len(starts)
         return Transitions(starts, zeros, zeros, None, episodes=range(len(starts)), same_start=True)
 
-    assert log([0.5, 0.25, 0.5]).by_episode.starts.tolist() == [1, 0, 1]
+    assert log([0.5, 0.25, 0.5]).same_start
     assert log(["a", "b", "c", "a"]).same_start
     for starts in ([0.1, 0.2, 0.3, 0.4, 0.4], ["a", "b"]):
         with pytest.raises(ValueError, match="starts must repeat"):

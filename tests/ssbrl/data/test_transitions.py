@@ -121,7 +121,7 @@ def test_an_action_never_logged_is_not_chosen_though_every_reward_is_a_cost(lear
         ({"actions": ["a", None]}, r"actions\[1\] is missing"),
         ({"actions": ["a", pd.NA]}, r"actions\[1\] is missing"),
         ({"actions": [0]}, "must have 2 entries"),
-        ({"actions": [0.5, 1]}, "Discretise"),
+        ({"actions": [0.5, 1]}, "whole numbers or names"),
         ({"observations": [[0], [1, 2]]}, "same shape"),
         ({"observations": [[0, 1], [1, 2]]}, "must match"),
         ({"action_space": spaces.Discrete(1)}, "Unknown action 1"),

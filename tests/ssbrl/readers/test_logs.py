@@ -188,16 +188,17 @@ def test_a_wards_table_needs_no_reward_next_observation_or_end_flag(read):
     )
     names = {"episode": "patient", "observation": "state", "outcome": "result"}
     log = read(text, columns=names | {"probability": "chance"})
-    # Patient 8 has no outcome yet, and nothing shows where that step led.
+    # Patient 8 has no outcome yet, and is taken to go where 007 did.
     assert contents(log) == [
-        ["ill", "ill", "frail"],
-        ["rest", "drug", "drug"],
-        [0, 0, 0],
-        ["frail", "ill", "frail"],
-        [False, True, True],
+        ["ill", "ill", "frail", "ill"],
+        ["rest", "drug", "drug", "rest"],
+        [0, 0, 0, 0],
+        ["frail", "ill", "frail", "frail"],
+        [False, True, True, False],
     ]
-    assert (log.episodes.tolist(), repr(log.outcome_labels)) == (["007", "7", "007"], "(0, 1)")
-    assert (log.outcomes.tolist(), log.probabilities.tolist()) == ([None, 1, 0], [0.25, 0.75, 0.5])
+    assert (log.episodes.tolist(), repr(log.outcome_labels)) == (["007", "7", "007", "8"], "(0, 1)")
+    assert log.outcomes.tolist() == [None, 1, 0, None]
+    assert log.probabilities.tolist() == [0.25, 0.75, 0.5, 0.25]
 
 
 def test_same_start_is_passed_on(read):
