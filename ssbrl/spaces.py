@@ -88,6 +88,7 @@ class Columns(Space):
         """Return how many rows there are, and each column's values [n]."""
         width = len(self.names)
         if has_names(rows):
+            rows = rows.to_dict() if _is_labelled(rows) else rows
             titles = {str(x): x for x in (rows.dtype.names if hasattr(rows, "dtype") else rows)}
             if lacking := [name for name in self.names if name not in titles]:
                 raise ValueError(
@@ -274,14 +275,14 @@ def is_table(space: Space | None) -> bool:
 
 
 def has_names(rows: Element) -> bool:
-    """Return whether rows are a DataFrame, records or a dict."""
+    """Return whether rows are a DataFrame, a row of one, records or a dict."""
     is_record = isinstance(rows, np.ndarray | np.void) and rows.dtype.names is not None
-    return is_record or isinstance(rows, Mapping) or hasattr(rows, "columns")
+    return is_record or isinstance(rows, Mapping) or hasattr(rows, "columns") or _is_labelled(rows)
 
 
 def is_one_row(space: Space, rows: Element) -> bool:
-    """Return whether rows are a single row of a table: a dict of values, or one record."""
-    if not (is_table(space) and isinstance(rows, Mapping)):
+    """Return whether rows are a single row of a table: a dict of values, a Series or a record."""
+    if not (is_table(space) and (isinstance(rows, Mapping) or _is_labelled(rows))):
         return isinstance(rows, np.void)
     return all(np.ndim(rows.get(name, 0)) == 0 for name in Columns.of(space).names)
 
@@ -379,6 +380,11 @@ def whole_if_exact(values: Records) -> Records:
     """Return floats as integers if they all are, and anything else as it is."""
     is_whole = values.dtype.kind == "f" and (np.abs(values) < 2**53).all()
     return values.astype(np.int64) if is_whole and not (values % 1).any() else values
+
+
+def _is_labelled(rows: Element) -> bool:
+    """Say whether rows are a pandas Series whose index is text, as is one row of a DataFrame."""
+    return type(rows).__name__ == "Series" and getattr(rows, "index", np.empty(0)).dtype.kind == "O"
 
 
 def _cells(values: Element) -> Records:

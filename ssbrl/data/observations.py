@@ -50,7 +50,7 @@ class Observations(NamedTuple):
         given = {"observations": here, "next_observations": following}
         sides = {name: rows for name, rows in given.items() if rows is not None}
         columns = Columns.of(space) if space is not None and is_table(space) else None
-        if all(map(has_names, sides.values())):
+        if all(map(_is_table, sides.values())):
             columns = columns or _columns_in([_frame(*each, len(ended)) for each in sides.items()])
             arrays = _from_table(list(sides.values()), columns, ended, space)
         else:
@@ -115,6 +115,10 @@ def _repeat(states: Column, episodes: Ints | None) -> bool:
     is_shared = np.bincount(numbers, episodes != episodes[firsts][numbers]) > 0
     starts = numbers[np.unique(episodes, return_index=True)[1]]
     return bool(np.sum(~is_shared[starts]) <= max(LONE_STARTS[0] * len(starts), LONE_STARTS[1]))
+
+
+def _is_table(rows: Element) -> bool:
+    return hasattr(rows, "columns") or (isinstance(rows, np.ndarray) and has_names(rows))
 
 
 def _frame(name: str, rows: Element, length: int) -> "pd.DataFrame":

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.aliases import Ints
+from ssbrl.aliases import Floats, Ints
 from ssbrl.data import minari, rearranging
 from ssbrl.data.checked_log import CheckedLog
 from ssbrl.data.columns import MASKS, SPACES, Arguments
@@ -126,7 +126,12 @@ class Transitions(CheckedLog, archive.Savable):
         array([[0.25, 0.75]])
         """
         checks.one_of("player", player, (0,) if self.signature.opponent_space is None else (0, 1))
-        self.check_countable("behaviour")
+        if not self.is_countable:
+            raise ValueError(
+                "behaviour counts the actions taken in each state, but this log's observations are "
+                "continuous or seldom repeat. For what the logged play earned, see `.logged` in "
+                "the result of cross_validate."
+            )
         size = Index(self.observation_space).size
         return TabularPolicy(
             normalised(self.counts.spread(self.counts.behaviour(player), size, 1), True),
@@ -201,6 +206,20 @@ class Transitions(CheckedLog, archive.Savable):
     def counts_by_outcome(self) -> Counts:
         """The same, with an ending for each of `outcome_labels`."""
         return self._counted(np.where(self.outcome_numbers < 0, GOES_ON, self.outcome_numbers))
+
+    @cached_property
+    def step_weights(self) -> Floats:
+        """[n], with mean 1: what each step counts for, were its action imposed and not chosen.
+
+        Where states cannot be counted, the largest are capped (Ionides, 2008).
+        """
+        if self.probabilities is None:
+            return np.ones(len(self))
+        if self.is_countable:
+            return self.counts.weights
+        weights = 1 / self.probabilities
+        weights = weights.clip(max=np.sqrt(len(self)) * weights.mean())
+        return weights / weights.mean()
 
     def check_countable(self, user: str) -> None:
         """Refuse a log whose states cannot be counted.

@@ -130,13 +130,14 @@ def _continuous(features: FeaturesLike, space: Space, actions: tuple[int, ...]) 
     if not isinstance(space, spaces.Box):
         raise ValueError(
             f"The observations must be finite or a Box, but the observation space is {space}. "
-            "Wrap the env in gymnasium.wrappers.FlattenObservation."
+            "For a table with text or blanks use FittedQ; for an env, "
+            "gymnasium.wrappers.FlattenObservation."
         )
     if not isinstance(features, FeatureMap):
         raise ValueError(
-            f"One-hot features and arrays need finite observations, but these are continuous: "
-            f"{space}. Pass features=FourierFeatures(...), RBFFeatures, PolynomialFeatures or a "
-            "function."
+            f"One-hot features and arrays need observations that can be counted, but these are "
+            f"continuous or seldom repeat: {space}. Use FittedQ, or pass "
+            "features=FourierFeatures(...), RBFFeatures, PolynomialFeatures or a function."
         )
     encoder = features.encoder(space, actions)
     # Only the shape is wanted, so it does not matter if the features are undefined here.

@@ -59,7 +59,7 @@ def test_behaviour_counts_each_players_actions_and_respects_masks():
     assert log.behaviour(player=1).to_frame().loc["a"].to_dict() == {"l": 0.5, "r": 0.5}
     with pytest.raises(ValueError, match="player must be one of 0,"):
         step().behaviour(player=1)
-    with pytest.raises(ValueError, match="continuous"):
+    with pytest.raises(ValueError, match="continuous.*cross_validate"):
         step(0.5).behaviour()
 
 

@@ -45,7 +45,7 @@ def test_a_table_keeps_its_names_kinds_and_blanks():
 def test_new_rows_are_read_by_name_and_an_unseen_category_is_a_blank():
     columns = decisions(people(300)).columns
     row = {"id": 7, "region": "moon", "smokes": 1, "lab": None, "sex": "M", "age": 41}
-    for rows in (row, pd.DataFrame([row]), pd.DataFrame([row]).convert_dtypes()):
+    for rows in (row, pd.Series(row), pd.DataFrame([row]), pd.DataFrame([row]).convert_dtypes()):
         assert_array_equal(columns.encode(rows), [[41, 1, np.nan, 1, np.nan]])
     with pytest.raises(ValueError, match="need the column.*'lab'"):
         columns.encode({name: 0 for name in row if name != "lab"})
