@@ -71,20 +71,19 @@ class Graph:
         flags[self.entry_rows[crossing]] = True
         return flags
 
-    def links(self, usable: Bools | None = None) -> Sparse:
-        """Return CSR [S, S], with an entry wherever a row leads, or a usable one."""
+    def links(self, usable: Bools | None = None) -> tuple[Ints, Ints]:
+        """Return first and targets, where state s leads to targets[first[s]:first[s + 1]]."""
         first, targets = self.rows.first[self.owned], self.rows.targets
         if usable is not None and not usable.all():
             entries = usable[self.entry_rows]
             first, targets = np.append(0, entries.cumsum())[first], targets[entries]
-        return adjacency(first, targets)
+        return first, targets
 
     def reachable(self, start: Bools, usable: Bools | None = None) -> Bools:
         """Flag the states that an episode can be in."""
-        links, starts = self.links(usable), np.flatnonzero(start)
+        (first, targets), starts = self.links(usable), np.flatnonzero(start)
         # One more state, which leads to every start.
-        first = np.append(links.indptr, links.nnz + len(starts))
-        rooted = adjacency(first, np.append(links.indices, starts))
+        rooted = adjacency(np.append(first, first[-1] + len(starts)), np.append(targets, starts))
         return np.bincount(reached_from(rooted, self.states))[:-1] > 0
 
     def distances(self, usable: Bools, goals: Bools = False, forced: Bools = False) -> Floats:
@@ -116,7 +115,7 @@ class Graph:
         staying = usable & ~moving
         while (endless := self.endless(moving)).any():
             moving &= endless[self.owners] & ~self.leaves(endless)
-            labels = components(self.links(moving)).labels
+            labels = components(*self.links(moving)).labels
             if not (leaving := moving & self.leaves(labels)).any():
                 return EndComponents(labels, moving | staying)
             moving &= ~leaving
@@ -171,7 +170,7 @@ def forward_order(moves: Moves, start: Bools) -> Ints | None:
         return np.arange(states)
     graph = Graph.of(moves, states)
     live = graph.reachable(start)
-    (labels, order, _), owners = components(graph.links()), owners[~moves.ends]
+    (labels, order, _), owners = components(*graph.links()), owners[~moves.ends]
     if (live[owners] & (labels[owners] == labels[graph.rows.targets])).any():
         return None
     return order[live[order]][::-1].copy()

@@ -12,7 +12,7 @@ from ssbrl import checks
 from ssbrl.aliases import Bools, DenseOrSparse, Floats, Sparse
 from ssbrl.compiled import in_threads, kernel
 from ssbrl.io.archive import Tree
-from ssbrl.linalg import Components, Rows, adjacency, components, row_product
+from ssbrl.linalg import Components, Rows, components, row_product
 from ssbrl.matrix_games import without_forbidden
 from ssbrl.models.arrays import read_game
 from ssbrl.models.declaration import MAX_DECLARED, Available, Start, Step, ToMove, explore
@@ -184,8 +184,8 @@ class MarkovGame(Model):
     def components(self) -> Components:
         """The strongly connected components of the states."""
         if self.to_move is not None:  # Only available actions have rows.
-            return components(adjacency(self.onward.first[:: self.shape[1]], self.onward.targets))
-        return components(self.graph.links(self.playable.ravel()))
+            return components(self.onward.first[:: self.shape[1]], self.onward.targets)
+        return components(*self.graph.links(self.playable.ravel()))
 
     @property
     def is_turn_based(self) -> bool:

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ssbrl.aliases import Floats, Ints
+from ssbrl.linalg import adjacency
 from ssbrl.models.graphs import reached_from
 from ssbrl.models.model import numbered_view
 from ssbrl.models.outcome_mdp import OutcomeMDP
@@ -51,8 +52,8 @@ def contests(model: OutcomeMDP) -> Iterable[Contest]:
 def _split(model: OutcomeMDP) -> Iterator[Contest]:
     """Yield each start's contest, and keep them all unless they are too large."""
     # Along every row, since a bare array of probabilities may take unavailable actions too.
-    links, phi, width = model.graph.links(), model.preference.matrix, model.n_actions
-    numbers = np.empty(model.n_columns, np.int32)
+    links, phi = adjacency(*model.graph.links()), model.preference.matrix
+    numbers, width = np.empty(model.n_columns, np.int32), model.n_actions
     made, room = [], MOST_KEPT_ENTRIES
     for start in np.flatnonzero(model.start):
         states = np.sort(reached_from(links, start))

@@ -14,9 +14,9 @@ from ssbrl.errors import ConvergenceError
 from ssbrl.linalg import EPSILON
 from ssbrl.models import MarkovGame
 from ssbrl.solvers.chains import Chain
-from ssbrl.solvers.evaluation import StepSolver
 from ssbrl.solvers.greedy import Greedy
 from ssbrl.solvers.howard import Mdp
+from ssbrl.solvers.linear import ChainSolver
 from ssbrl.solvers.total_reward import bounded_optimum
 from ssbrl.solvers.turns import on_rows, stage_equilibria
 
@@ -44,7 +44,7 @@ class Bellman:
         self.game = game
         self.terminates = game.can_terminate
         self.largest_reward, self._longest_row = game.largest_reward, game.longest_row
-        self.evaluation = StepSolver(game)
+        self.solver = ChainSolver(game.n_states)
         self.aim = 0.0  # a gap past which more accuracy may be wasted
         self._scaled: tuple[Floats, Floats, tuple[float, float]] | None = None
         self._greedy = Greedy(game) if Greedy.suits(game) else None
@@ -127,21 +127,22 @@ class Bellman:
         """Drop the constant part, which changes no strategy unless play can terminate."""
         return vector if self.terminates else vector - vector.sum() / len(vector)
 
-    def chain(self, backup: Backup, *, precision: type = float) -> Chain:
+    def chain(self, backup: Backup) -> Chain:
         """Return discount * P when both players are greedy."""
         if self._greedy and self._greedy.row is backup.row:
-            return self._greedy.chain(precision)
+            return self._greedy.chain()
         strategies = on_rows(self.game, backup.row, backup.column)
-        return Chain.of(self.game.onward, *strategies, self.game.discount, precision)
+        return Chain.of(self.game.onward, *strategies, self.game.discount)
 
-    def newton_step(self, backup: Backup, residual: Floats, *, accuracy: float = 0.0) -> Floats:
-        """Return x with (I - discount * P) x = residual, for the greedy pair of strategies.
+    def newton_step(self, backup: Backup) -> Floats:
+        """Return x with (I - discount * P) x = the residual, for the greedy pair of strategies."""
+        return self.solver.solve(self.chain(backup), backup.residual, heights=backup.values)
 
-        With `accuracy`, it is enough that the span of what is left shrinks by that factor.
-        """
-        return self.evaluation.step(
-            lambda each: self.chain(backup, precision=each), backup.values, residual, accuracy
-        )
+    def rough_step(self, backup: Backup, accuracy: float) -> Floats:
+        """Return a centred x that shrinks the span of the residual by about that factor."""
+        chain, residual = self.chain(backup), self.centred(backup.residual)
+        step = self.solver.step(chain, residual, accuracy, backup.values, self.terminates)
+        return self.centred(step)
 
 
 def _lifetime(game: MarkovGame) -> float:

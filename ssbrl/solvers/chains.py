@@ -1,30 +1,24 @@
 """The Markov chain of a pair of strategies, and the passes over it."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from ssbrl.aliases import Floats, Ints, Sparse
 from ssbrl.compiled import in_threads, kernel, thread_slices
-from ssbrl.linalg import Rows, row_product
-from ssbrl.models import MarkovGame
+from ssbrl.linalg import Rows, components, row_product
 
 
 class Chain(NamedTuple):
-    """The discounted chances P [S, S] of a pair of strategies, in a block of rows for each core.
-
-    In single precision they are quicker to read, and exact enough for a step.
-    """
+    """The discounted chances P [S, S] of a pair of strategies, in a block of rows for each core."""
 
     blocks: list[tuple[slice, Rows]]
     states: int
 
     @classmethod
-    def of(
-        cls, rows: Rows, row: Floats, column: Floats, discount: float, precision: type
-    ) -> "Chain":
+    def of(cls, rows: Rows, row: Floats, column: Floats, discount: float) -> "Chain":
         states, blocks = len(row), []
         width = row.shape[1] * column.shape[1]
 
@@ -33,7 +27,7 @@ class Chain(NamedTuple):
             # Only the pages that are written to take up memory.
             most = rows.first[part.stop * width] - source.first[0]
             first = np.zeros(part.stop - part.start + 1, np.int64)
-            out = Rows(first, np.empty(most, np.int32), np.empty(most, precision))
+            out = Rows(first, np.empty(most, np.int32), np.empty(most))
             _mix(source, row[part], column[part], discount, np.zeros(states, np.int64), out)
             blocks.append((part, Rows(first, out.targets[: first[-1]], out.chances[: first[-1]])))
 
@@ -41,10 +35,18 @@ class Chain(NamedTuple):
         return cls(sorted(blocks, key=lambda block: block[0].start), states)
 
     @classmethod
-    def split(cls, rows: Rows, precision: type) -> "Chain":
+    def split(cls, rows: Rows) -> "Chain":
         states = len(rows.first) - 1
         parts = thread_slices(states, least=rows.share(states))
-        return cls([(part, _block(rows, part, precision)) for part in parts], states)
+        return cls([(part, _block(rows, part)) for part in parts], states)
+
+    def rounded(self) -> "Chain":
+        """Return it in single precision, which is quicker to read, and exact enough for a step."""
+        blocks = [
+            (part, rows._replace(chances=rows.chances.astype(np.float32)))
+            for part, rows in self.blocks
+        ]
+        return Chain(blocks, self.states)
 
     def advance(self, vector: Floats, total: Floats) -> tuple[Floats, float, float]:
         """Return P @ vector with its least and greatest entries, and add it to a total."""
@@ -58,14 +60,14 @@ class Chain(NamedTuple):
         lows, highs = zip(*ranges, strict=True)
         return product, min(lows), max(highs)
 
-    def relaxation(self, values: Floats, sweeps: int) -> Callable[[Floats], Floats]:
+    def relaxation(self, heights: Floats | None, sweeps: int) -> Callable[[Floats], Floats]:
         """Return the function from b to x, after Gauss and Seidel's sweeps of x = b + P x.
 
-        Play tends to climb the values, or to descend them. Sweeps begin at the end that it goes to.
+        Play tends to climb the heights, or to descend them. Sweeps begin where it goes to.
         """
-        order, places = np.argsort(-values), np.empty(self.states, np.int32)
+        rows, places, scales = self.rows(), np.empty(self.states, np.int32), np.empty(self.states)
+        order = components(*rows[:2]).order if heights is None else np.argsort(-heights)
         places[order] = np.arange(self.states)
-        rows, scales = self.rows(), np.empty(self.states)
         onward = Rows(*map(np.empty_like, rows))
         descends = _without_loops(rows, order, places, onward, scales)
 
@@ -89,32 +91,21 @@ class Chain(NamedTuple):
         chain = sparse.csr_array(self.rows()[::-1], (self.states, self.states))
         return sparse.eye_array(self.states, format="csr") - chain
 
-    def operator(self, first: Callable[[Floats], Floats]) -> Any:
-        """Return the same after a linear map, as products that use every core."""
-        from scipy.sparse.linalg import LinearOperator
-
-        def times(vector: Floats) -> Floats:
-            x = first(vector)
-            return x - self.advance(x, np.zeros(self.states))[0]
-
-        return LinearOperator((self.states, self.states), times, dtype=float)
-
     def dense_system(self) -> Floats:
         """Return the same as an array."""
         _subtract(self.rows(), system := np.eye(self.states))
         return system
 
 
-def span(game: MarkovGame, low: float, high: float) -> float:
+def span(low: float, high: float, can_end: bool) -> float:
     """Return the width of a range of values, which takes in the 0 of an ending if there is one."""
-    return max(high, 0.0) - min(low, 0.0) if game.can_terminate else high - low
+    return max(high, 0.0) - min(low, 0.0) if can_end else high - low
 
 
-def _block(rows: Rows, part: slice, precision: type) -> Rows:
+def _block(rows: Rows, part: slice) -> Rows:
     entries = slice(rows.first[part.start], rows.first[part.stop])
     first = rows.first[part.start : part.stop + 1]
-    chances: Floats = rows.chances[entries].astype(precision, copy=False)
-    return Rows(first - first[0] if first[0] else first, rows.targets[entries], chances)
+    return Rows(first - first[0], rows.targets[entries], rows.chances[entries])
 
 
 @kernel

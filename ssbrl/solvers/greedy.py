@@ -42,7 +42,8 @@ class Greedy:
         mdp, moved = self.mdp, values - self._values
         low, high = moved.min(), moved.max()
         size = np.abs(values).max() + max(high, -low)
-        lost = mdp.discount * span(mdp, low, high) + 4 * (mdp.longest_row + 4) * EPSILON * size
+        lost = mdp.discount * span(low, high, mdp.can_terminate)
+        lost += 4 * (mdp.longest_row + 4) * EPSILON * size
         self.row, self._values, best = np.zeros(mdp.mask.shape), values, np.empty(len(values))
         tables = (mdp.onward, mdp.mean_rewards.ravel(), mdp.mask, mdp.discount, bool(values.any()))
 
@@ -52,9 +53,9 @@ class Greedy:
         in_threads(work, len(values), least=mdp.onward.share(len(values)))
         return best
 
-    def chain(self, precision: type) -> Chain:
+    def chain(self) -> Chain:
         """Return the chain of `row`. The next backup overwrites it."""
-        return Chain.split(self._choices.rows, precision)
+        return Chain.split(self._choices.rows)
 
 
 @kernel

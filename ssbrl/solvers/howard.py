@@ -14,12 +14,16 @@ from scipy import sparse
 from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.compiled import kernel
 from ssbrl.errors import ConvergenceError
-from ssbrl.linalg import EPSILON, ChainSolver, Rows, components, sweep
+from ssbrl.linalg import EPSILON, Rows, components
 from ssbrl.models import MarkovGame
 from ssbrl.models.graphs import Graph
+from ssbrl.solvers.chains import Chain
+from ssbrl.solvers.linear import ChainSolver
+from ssbrl.solvers.sweeps import Limits, Turns, sweep_turns
 
 PATIENCE = 8
-LOOKAHEAD_SWEEPS = 24
+LOOKAHEAD = Limits(24, relative=1e-6, tie=1e-14)
+REFINING_ACCURACY = 1e-6
 ATTEMPTS = 3
 TOO_LONG = (
     "Under some policy, episodes are too long for their results to be computed precisely. "
@@ -87,8 +91,9 @@ class Howard:
         self.graph = Graph(onward[kept], ending[kept] / self.leaving, owners[kept])
         # Each chance has been through a few operations, and each sum adds one for every entry.
         self._rounding = EPSILON / 2 * (9 + mdp.lengths[kept])
-        self._components, self._discount = components(self.graph.links()), discount
-        self._chain: tuple[Ints, ChainSolver] | None = None
+        self._components, self._discount = components(*self.graph.links()), discount
+        self._solver = ChainSolver(self.graph.states)
+        self._last: tuple[Ints, Chain] | None = None
 
     def per_exit(self, amounts: Floats) -> Floats:
         """Return what each row has paid by the time that it leaves, given the old rows' amounts."""
@@ -123,7 +128,9 @@ class Howard:
             left = np.abs(residual).max()
             least, failures = min(least, left), failures + (not left < least / 4)
             try:
-                values = values + self._solver(policy)(residual)
+                values = values + self._solver.solve(
+                    self._chain(policy), residual, REFINING_ACCURACY
+                )
             except np.linalg.LinAlgError:
                 break
             if not np.abs(values).max() < 1e305:
@@ -155,10 +162,8 @@ class Howard:
             if gains.max() <= 0:
                 return policy, values
             # Sweeping the gains carries an improvement along a whole corridor in one step.
-            better, gained, graph = policy.copy(), np.zeros(len(values)), self.graph
-            sweep(
-                self._components, graph.rows, graph.owned, gains, LOOKAHEAD_SWEEPS, gained, better
-            )
+            better, turns = policy.copy(), Turns.of_mdp(self.graph.rows, self.graph.owned, gains)
+            sweep_turns(self._components, turns, LOOKAHEAD, np.zeros(len(values)), better)
             if hash(better.tobytes()) in seen:
                 return policy, values
             if (stuck := self._stuck(better)).any():
@@ -209,11 +214,11 @@ class Howard:
         played[policy] = True
         return np.isinf(self.graph.distances(played))
 
-    def _solver(self, policy: Ints) -> ChainSolver:
-        if self._chain is None or (self._chain[0] != policy).any():
-            previous = None if self._chain is None else self._chain[1]
-            self._chain = (policy, ChainSolver(self.graph.onward[policy], previous))
-        return self._chain[1]
+    def _chain(self, policy: Ints) -> Chain:
+        """Return the same chain for the same policy, so that its factors are used again."""
+        if self._last is None or (self._last[0] != policy).any():
+            self._last = (policy, Chain.split(Rows.of(self.graph.onward[policy])))
+        return self._last[1]
 
 
 def negligible(sizes: Floats) -> float:

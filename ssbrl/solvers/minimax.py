@@ -24,6 +24,8 @@ FINEST_ACCURACY = 1e-5
 RELAXATIONS = 24
 SWEEPS = 3
 FEWEST_SWEPT_STEPS = 3
+# With more rows to a state, a sweep costs as much as many products with a chain do.
+MOST_SWEPT_ROWS = 32
 PATIENCE, EXACT_PATIENCE = 12, 60
 CHEAP_STEPS = 100
 FIRST_SWEEPS = 200
@@ -70,17 +72,17 @@ def safeguarded_newton(bellman: Bellman, guess: Floats | None = None) -> Iterato
     while True:
         goal = best.gap / 2
         # Policy iteration gains at every exact step, even while its gap stands still.
-        is_exact = bellman.evaluation.is_narrow and not sizes
+        is_exact = bellman.solver.is_narrow and not sizes
         for _ in range(EXACT_PATIENCE if is_exact else PATIENCE):
             before = backup
             needed = min(max(accuracy, bellman.aim / (3 * before.gap or 1)), EVALUATION_ACCURACY)
-            step = bellman.newton_step(before, bellman.centred(before.residual), accuracy=needed)
-            if bellman.evaluation.wants_sweeps and not has_swept:
+            step = bellman.rough_step(before, needed)
+            if _wants_sweeps(bellman) and not has_swept:
                 # Where play settles somewhere, the gap stays wide until that news has spread.
                 least = 2 * PATIENCE if _can_settle(bellman.game) else FEWEST_SWEPT_STEPS
                 steps, has_swept = _swept_steps(bellman, best, least), True
             else:
-                backup = _damped(bellman, before, bellman.centred(step), sizes, best.gap)
+                backup = _damped(bellman, before, step, sizes, best.gap)
                 steps = iter([backup])
                 if has_swept and not sizes:  # Sweeps carry a step's gain on to other states.
                     steps = chain(steps, _swept_steps(bellman, backup, FEWEST_SWEPT_STEPS))
@@ -119,16 +121,14 @@ def hoffman_karp(bellman: Bellman) -> Iterator[Backup]:
 
 def pollatschek_avi_itzhak(bellman: Bellman) -> Iterator[Backup]:
     """v <- the value of both greedy policies (Pollatschek and Avi-Itzhak, 1969). It can cycle."""
-    return _until_repeated(
-        bellman, lambda at: bellman(at.values + bellman.newton_step(at, at.residual))
-    )
+    return _until_repeated(bellman, lambda at: bellman(at.values + bellman.newton_step(at)))
 
 
 def filar_tolwinski(bellman: Bellman) -> Iterator[Backup]:
     """The same step, damped by Armijo's rule (Filar and Tolwinski, 1991). It can stall."""
 
     def improve(backup: Backup) -> Backup:
-        step, before = bellman.newton_step(backup, backup.residual), _energy(backup.residual)
+        step, before = bellman.newton_step(backup), _energy(backup.residual)
         for size in 0.5 ** np.arange(34):
             trial = bellman(backup.values + size * step)
             if _energy(trial.residual) <= (1 - 2 * ARMIJO * size) * before:
@@ -259,6 +259,12 @@ def _vanishing_discount(bellman: Bellman, best: Optimum, tol: float, most: int) 
     return best
 
 
+def _wants_sweeps(bellman: Bellman) -> bool:
+    """Say whether the steps so far show that the model is slow and wide."""
+    solver = bellman.solver
+    return solver.is_slow and not solver.is_narrow and bellman.game.shape[1] <= MOST_SWEPT_ROWS
+
+
 def _swept_steps(bellman: Bellman, backup: Backup, least: int) -> Iterator[Backup]:
     """Yield backups of values that rise from below by sweeps in place, while those do well.
 
@@ -270,7 +276,7 @@ def _swept_steps(bellman: Bellman, backup: Backup, least: int) -> Iterator[Backu
     while len(gaps) < least or gaps[-1] < gaps[-FEWEST_SWEPT_STEPS] / 2:
         # A sweep of matrix games is dear, and once the gap falls, sweeping the chain is enough.
         if bellman.game.n_opponent_actions == 1 or not gaps or gaps[-1] > max(gaps) / 5:
-            values = swept(bellman.game, values, SWEEPS, order=bellman.evaluation.sweep_order)
+            values = swept(bellman.game, values, SWEEPS, order=bellman.solver.order)
         yield (backup := bellman(values))
         relaxed = bellman.chain(backup).relaxation(backup.values, RELAXATIONS)
         values = backup.values + relaxed(backup.residual)

@@ -13,11 +13,13 @@ import numpy as np
 from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.compiled import inline_kernel, kernel
 from ssbrl.errors import ConvergenceError
-from ssbrl.linalg import EPSILON, ChainSolver, Rows
+from ssbrl.linalg import EPSILON, Rows
 from ssbrl.models import OutcomeMDP
 from ssbrl.models.graphs import Graph
 from ssbrl.policies import one_hot
+from ssbrl.solvers.chains import Chain
 from ssbrl.solvers.howard import TOO_LONG, Howard, Mdp, negligible
+from ssbrl.solvers.linear import ChainSolver
 from ssbrl.solvers.total_reward import bounded_optimum
 
 REFINEMENTS = 16
@@ -50,7 +52,7 @@ class ResponseOracle:
         self._certain = np.ones((model.n_states, 1))
         self._actions = model.mask.argmax(axis=1).astype(np.uint32)
         self._policy: Ints | None = None
-        self._layers = None
+        self._solver, self._layers = ChainSolver(model.n_states), None
         if model.order is not None:
             moves = model.moves
             indices = (model.order.view(np.uint64), moves.first.view(np.uint64))
@@ -124,13 +126,14 @@ class ResponseOracle:
                 "distribution over outcomes. Give those actions a probability of 0."
             )
         chain = chain.keep(chain.spread(live))
-        solver = ChainSolver(chain.keep(~chain.ends).matrix(states).T.tocsr())
+        backward = Chain.split(Rows.of(chain.keep(~chain.ends).matrix(states).T.tocsr()))
         rows = Rows(chain.first, chain.successors, chain.probabilities)
         # The mass that is yet to be moved on, in two floats, since far more passes through.
         visits, mass, dust = np.zeros(states), self._start.copy(), np.zeros(len(self._start))
         with suppress(np.linalg.LinAlgError):
             for _ in range(REFINEMENTS):
-                visits += (step := solver((mass + dust)[:states]) * live)
+                step = self._solver.solve(backward, (mass + dust)[:states], 1e-9) * live
+                visits += step
                 _move(rows, step, mass, dust)
                 if np.abs(mass + dust)[:states].sum() <= LOST_MASS:
                     return np.append(visits, (mass + dust)[states:]).clip(min=0)

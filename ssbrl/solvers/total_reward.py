@@ -110,6 +110,11 @@ def _grouped_optimum(
 
     wobble = howard.per_exit((mdp.lengths > 1) * EPSILON) * np.abs(values)[howard.graph.owners]
     drift = howard.evaluate(wobble, policy, 0 * values, np.full(len(wobble), wobble.max() / 1e4))
+    if np.isfinite(upper).all() and np.abs(below).max() > 1e-12 * np.abs(values).max():
+        # Over very long episodes the residuals hide errors that the bounds have found.
+        values[groups] = (lower + upper) / 2
+        gains = howard.advantages(rewards, values).gains
+        values += howard.evaluate(gains, policy, 0 * values, slack)
     values = values[groups].clip(lower, upper)
     return Bounds(howard.sources[policy][groups], values, lower, upper, float(drift.max()))
 

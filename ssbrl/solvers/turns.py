@@ -11,22 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssbrl.aliases import Bools, Floats, Ints
-from ssbrl.compiled import kernel
-from ssbrl.linalg import EPSILON, Components, Rows, swept_state
+from ssbrl.aliases import Floats, Ints
+from ssbrl.linalg import EPSILON
 from ssbrl.matrix_games import equilibria
 from ssbrl.matrix_games.simplex import Answers
 from ssbrl.models import MarkovGame
 from ssbrl.models.turns import by_mover, by_seat
 from ssbrl.policies import one_hot
+from ssbrl.solvers.sweeps import Limits, Turns, sweep_turns
 
 MOST_SWEEPS = 1_000
-
-
-class Swept(NamedTuple):
-    values: Floats  # [S]
-    choices: Ints  # [S], the mover's action
-    is_settled: bool
 
 
 class Proof(NamedTuple):
@@ -57,23 +51,28 @@ def on_rows(game: MarkovGame, row: Floats, column: Floats) -> tuple[Floats, Floa
 
 def proven_by_tolls(game: MarkovGame) -> Proof | None:
     """Return the solution of a game in turns, unless its sweeps do not settle."""
-    reward = float(game.reward_sizes.max(where=game.playable, initial=0.0))
-    digits = (4 + int(game.moves.lengths.max())) * EPSILON
-    plain = swept_in_turns(game, np.zeros(game.n_states), MOST_SWEEPS, digits * reward, hasty=True)
-    # A bound on the rounding of one backup, with room for the values to move by the tolls.
-    size = reward + np.abs(plain.values).max() + np.finfo(float).tiny / EPSILON
-    rounding = digits * size
-    bounds = []
-    for toll in (3 * rounding, -3 * rounding) * plain.is_settled:
-        bounds.append(swept_in_turns(game, plain.values, MOST_SWEEPS, rounding, toll, hasty=True))
-        if not (bounds[-1].is_settled and np.abs(bounds[-1].values).max() <= 1.1 * size):
-            return None
-    if not bounds:
+    values, rows = np.zeros((3, game.n_states)), np.full((3, game.n_states), -1)
+    turns = Turns.of(game)
+
+    def settles(run: int, toll: float, accuracy: float) -> bool:
+        limits, values[run] = Limits(MOST_SWEEPS, accuracy, gives_up=True), values[0]
+        return sweep_turns(
+            game.components, turns._replace(toll=toll), limits, values[run], rows[run]
+        )
+
+    digits = (4 + game.longest_row) * EPSILON
+    if not settles(0, 0.0, digits * game.largest_reward):
         return None
-    lower, upper = bounds
-    choices = np.where(game.to_move == 0, lower.choices, upper.choices)
-    values, error = plain.values.clip(lower.values, upper.values), upper.values - lower.values
-    return Proof(values, *_strategies(game, choices), float(error.max()))
+    # A bound on the rounding of one backup, with room for the values to move by the tolls.
+    size = game.largest_reward + np.abs(values[0]).max() + np.finfo(float).tiny / EPSILON
+    rounding = digits * size
+    for run, toll in ((1, 3 * rounding), (2, -3 * rounding)):
+        if not (settles(run, toll, rounding) and np.abs(values[run]).max() <= 1.1 * size):
+            return None
+    plain, lower, upper = values
+    choices = np.where(game.to_move == 0, rows[1], rows[2]) % game.shape[1]
+    error = float((upper - lower).max())
+    return Proof(plain.clip(lower, upper), *_strategies(game, choices), error)
 
 
 def settles_within(game: MarkovGame, steps: int) -> bool:
@@ -86,70 +85,7 @@ def settles_within(game: MarkovGame, steps: int) -> bool:
     return False
 
 
-def swept_in_turns(
-    game: MarkovGame,
-    values: Floats,
-    most: int,
-    accuracy: float,
-    toll: float = 0.0,
-    *,
-    hasty: bool = False,
-) -> Swept:
-    """Sweep each component up to `most` times, until no value moves by more than `accuracy`.
-
-    toll: what the first player pays on every step.
-    hasty: whether to give up at the first component that does not settle.
-    """
-    values, choices = values.copy(), np.zeros(game.n_states, np.int32)
-    rewards = game.mean_rewards.reshape(game.shape[:2])
-    rows = Rows(game.moves.first, game.moves.successors, game.moves.probabilities)
-    tables = (rows, game.moves.ends, rewards, game.to_move, game.discount, toll)
-    is_settled = _sweep_turns(game.components, *tables, most, accuracy, hasty, values, choices)
-    return Swept(values, choices, is_settled)
-
-
 def _strategies(game: MarkovGame, choices: Ints) -> tuple[Floats, Floats]:
     assert game.to_move is not None
     chosen = one_hot(choices, game.shape[1])
     return by_seat(game.to_move, chosen, game.n_actions, game.n_opponent_actions)
-
-
-@kernel
-def _sweep_turns(
-    parts: Components,
-    rows: Rows,
-    ends: Bools,
-    rewards: Floats,
-    to_move: Ints,
-    discount: float,
-    toll: float,
-    most: int,
-    accuracy: float,
-    hasty: bool,
-    values: Floats,
-    choices: Ints,
-) -> bool:
-    is_settled, width = True, rewards.shape[1]
-    for part in range(len(parts.bounds) - 1):
-        for turn in range(most):
-            change = 0.0
-            for step in range(parts.bounds[part + 1] - parts.bounds[part]):
-                s = swept_state(parts, part, turn, step)
-                sign, best = 1.0 - 2 * to_move[s], -np.inf
-                for a in range(width):
-                    begin, end = rows.first[s * width + a], rows.first[s * width + a + 1]
-                    onward = 0.0
-                    for entry in range(np.uint64(begin), np.uint64(end)):
-                        if not ends[entry]:
-                            onward += rows.chances[entry] * values[np.uint64(rows.targets[entry])]
-                    q = sign * (rewards[s, a] + discount * onward - toll)
-                    if begin < end and q > best:
-                        best, choices[s] = q, a
-                change, values[s] = max(change, abs(sign * best - values[s])), sign * best
-            if change <= accuracy:
-                break
-        else:
-            is_settled = False
-            if hasty:
-                break
-    return is_settled

@@ -117,12 +117,12 @@ def test_the_gap_holds_too_if_a_row_that_misses_one_is_taken_literally(leak):
     assert abs(solution.value - 1 / (1 - Fraction(1 - leak))) <= solution.gap
 
 
-def slowly_absorbing(length):
+def slowly_absorbing(length, right=0.75):
     """Haddad and Monmege's chain: each step towards an end is as likely to start over."""
 
     def step(cell, _):
         if cell == 0:
-            return [(0.75, 1), (0.25, -1)]
+            return [(right, 1), (1 - right, -1)]
         if abs(cell) == length:
             return [(1, ssbrl.End(int(cell > 0)), int(cell > 0))]
         return [(0.5, cell + np.sign(cell)), (0.5, 0)]
@@ -132,8 +132,9 @@ def slowly_absorbing(length):
 
 @pytest.mark.parametrize("length", [10, 30, 40])
 def test_a_slowly_absorbing_chain_keeps_its_digits(length):
-    solution = ssbrl.solve(ssbrl.MarkovGame.from_step(0, slowly_absorbing(length), 1, 1))
-    assert abs(solution.value - 0.75) <= min(solution.gap, 1e-14)
+    for right in (0.75, 0.7):
+        solution = ssbrl.solve(ssbrl.MarkovGame.from_step(0, slowly_absorbing(length, right), 1, 1))
+        assert abs(solution.value - right) <= min(solution.gap, 1e-14)
     winning = ssbrl.Preference.dominance([0, 1])
     model = ssbrl.OutcomeMDP.from_step(0, slowly_absorbing(length), 1, winning)
     assert ssbrl.solve(model).outcomes == pytest.approx([0.25, 0.75], abs=1e-14)

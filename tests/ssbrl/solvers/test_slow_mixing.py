@@ -105,7 +105,7 @@ def test_one_sweep_solves_a_chain_that_climbs_the_values_or_descends_them(sign):
     rng = np.random.default_rng(5)
     names, vector = rng.permutation(50), rng.normal(size=50)
     chain = sparse.csr_array(np.triu(rng.random((50, 50)))[names][:, names] / 50)
-    x = Chain.split(linalg.Rows.of(chain), float).relaxation(sign * names, 1)(vector)
+    x = Chain.split(linalg.Rows.of(chain)).relaxation(sign * names, 1)(vector)
     assert_allclose(x - chain @ x, vector, atol=1e-13)
 
 
