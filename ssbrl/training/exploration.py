@@ -9,13 +9,16 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.random import Generator
+from scipy import sparse
 
-from ssbrl.aliases import Bools, Element, Floats, Ints
+from ssbrl.aliases import Bools, Element, Floats, Ints, Sparse
 from ssbrl.data import Transitions
-from ssbrl.data.tally import Tally
+from ssbrl.data.counts import Counts
+from ssbrl.linalg import Components, Rows
 from ssbrl.policies import CategoricalPolicy, Policy, normalised
 from ssbrl.policies.foreign import UniformPolicy
 from ssbrl.policies.policy import Memory, Prediction
+from ssbrl.solvers.sweeps import Limits, Turns, sweep_turns
 from ssbrl.spaces import Index, fits_table
 from ssbrl.training.batch import table_policy
 
@@ -24,7 +27,7 @@ PARTS = ((0, 0.1), (1, 0.1), (0, 1.0), (1, 1.0))
 NOISE = 0.3  # the share of steps taken at random beside a best response
 NOISE_ALONE = 0.4  # and where there is none
 TEMPERATURE = 0.005  # as a share of the values' range; it spreads play over near-best actions
-MOST_DISCOUNT, SWEEPS = 0.99, 200
+MOST_DISCOUNT, LIMITS = 0.99, Limits(200, relative=1e-4)
 
 
 def exploring(
@@ -35,37 +38,40 @@ def exploring(
     spaces = (log.observation_space, log.action_space, log.opponent_space)
     if len(tables) < len(policies) or not fits_table(*spaces):
         return [Noisy(each) for each in policies]
-    tally, acted = log.tally, np.unique(log.state_numbers)
-    masks, shown = (tally.mask, tally.opponent_mask), Index(log.observation_space).elements(acted)
-    strategies = [normalised(1.0 * mask, True) for mask in masks]
+    counts, observations = log.counts, Index(log.observation_space)
+    strategies = [normalised(1.0 * mask, True) for mask in counts.masks]
+    acted = counts.visits > 0
 
     def blend(seat: int, chances: Floats) -> None:
         strategies[seat][acted] = (1 - NOISE) * chances + NOISE * strategies[seat][acted]
 
     responder, optimism = PARTS[part][0] % len(tables), PARTS[part][1]
     if (seat := 1 - responder) < len(tables):
-        blend(seat, tables[seat].distribution(shown, action_masks=masks[seat][acted]))
+        shown, masks = observations.elements(counts.states[acted]), counts.masks[seat][acted]
+        blend(seat, tables[seat].distribution(shown, action_masks=masks))
     discount = min(MOST_DISCOUNT if discount is None else discount, MOST_DISCOUNT)
-    response = CountedResponse(tally, acted, strategies[seat], responder, discount)
+    response = CountedResponse(counts, strategies[seat], responder, discount)
     blend(responder, response.strategy(optimism))
-    return [table_policy(log.signature, strategies[seat], seat) for seat in range(len(tables))]
+    whole = [counts.spread(x, observations.size, 1 / x.shape[1]) for x in strategies]
+    return [table_policy(log.signature, whole[seat], seat) for seat in range(len(tables))]
 
 
 class CountedResponse:
-    """A player's problem in the states `acted` [n] of a tally, against `other` [S, B]."""
+    """A player's MDP against `other` [S, B], over the n states that were acted in."""
 
-    def __init__(
-        self, tally: Tally, acted: Ints, other: Floats, player: int, discount: float
-    ) -> None:
-        states, *choices = np.unravel_index(tally.rows, tally.shape)
-        self.mask = (tally.opponent_mask if player else tally.mask)[acted]
-        self.owners = np.searchsorted(acted, states)
-        self.cells = self.owners * self.mask.shape[1] + choices[player]
-        self.rewards = -tally.rewards if player else tally.rewards
-        self.onward = discount * tally.continuation[:, acted]
-        self.unvisited = discount * tally.continuation.sum(axis=1) - self.onward.sum(axis=1)
-        self.chances = other[states, choices[1 - player]]
-        self.covered = self._per_action(self.chances)  # the share of `other` that each has met
+    def __init__(self, counts: Counts, other: Floats, player: int, discount: float) -> None:
+        acted, moves = counts.visits > 0, (counts.actions, counts.replies)
+        self.mask, self.rewards = counts.masks[player][acted], (1 - 2 * player) * counts.rewards
+        self.onward = discount * counts.onward[:, acted]
+        self.unvisited = discount * (counts.onward @ ~acted)
+        owners, width = np.cumsum(acted)[counts.owners] - 1, self.mask.shape[1]
+        chances = other[counts.owners, moves[1 - player]]
+        met = _grouped(chances, owners * width + moves[player], self.mask.size)
+        self.covered = met.sum(axis=1)  # the share of `other` that each action has met
+        # An action is a mean of logged choices: its own, or else all those of its state.
+        by_state = _grouped(np.ones(len(owners)), owners, len(self.mask))
+        is_untried = self.mask.ravel() & (self.covered == 0)
+        self.weights = met + by_state[np.arange(self.mask.size) // width] * is_untried[:, None]
 
     def strategy(self, optimism: float) -> Floats:
         """Return a softened best response, [n, A]."""
@@ -76,23 +82,25 @@ class CountedResponse:
 
     def _q(self, upper: float, optimism: float) -> Floats:
         """Value what the log lacks like its neighbours, moved that far towards `upper`."""
-        values = np.full(len(self.mask), upper)
-        for _ in range(SWEEPS):
-            elsewhere = values.mean() + optimism * (upper - values.mean())
-            targets = self.rewards + self.onward @ values + self.unvisited * elsewhere
-            usual = np.bincount(self.owners, targets) / np.bincount(self.owners)
-            means = self._per_action(self.chances * targets) / self.covered.clip(min=1e-300)
-            means = np.where(self.covered > 0, means, usual[:, None])
-            q = np.where(
-                self.mask, means + optimism * (1 - self.covered) * (upper - means), -np.inf
-            )
-            before, values = values, q.max(axis=1)
-            if np.abs(values - before).max() <= 1e-3 * np.ptp(values):
-                break
-        return q
+        states, hope = len(self.mask), optimism * (1 - self.covered)
+        means = sparse.diags_array((1 - hope) / self.weights.sum(axis=1).clip(min=1e-300))
+        means = means @ self.weights
+        rewards = means @ (self.rewards + self.unvisited * optimism * upper) + hope * upper
+        rewards = np.append(np.where(self.mask.ravel(), rewards, -np.inf), 0.0)
+        # One more state stands for those that were never acted in. It leads to any of the rest.
+        elsewhere = (means @ self.unvisited)[:, None] * (1 - optimism)
+        blocks = [[means @ self.onward, elsewhere], [np.full((1, states), 1 / states), None]]
+        onward = sparse.block_array(blocks, format="csr")
+        owned = np.append(np.arange(states + 1) * self.mask.shape[1], len(rewards))
+        values, parts = np.full(states + 1, upper), Components.single(np.arange(states, -1, -1))
+        mdp = Turns.of_mdp(Rows.of(onward), owned, rewards)
+        sweep_turns(parts, mdp, LIMITS, values, np.full(states + 1, -1))
+        return (rewards + onward @ values)[:-1].reshape(self.mask.shape)
 
-    def _per_action(self, per_row: Floats) -> Floats:
-        return np.bincount(self.cells, per_row, self.mask.size).reshape(self.mask.shape)
+
+def _grouped(weights: Floats, groups: Ints, size: int) -> Sparse:
+    """Return the matrix [size, m] that adds up weighted choices by group."""
+    return sparse.csr_array((weights, (groups, np.arange(len(groups)))), (size, len(groups)))
 
 
 class Noisy(Policy):
