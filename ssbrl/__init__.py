@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ssbrl.agents.brmpi import BRMPI as BRMPI
 from ssbrl.agents.deep_minimax import DeepMinimax as DeepMinimax
 from ssbrl.agents.deep_ssb import DeepSSB as DeepSSB
+from ssbrl.agents.fitted_q import FittedQ as FittedQ
 from ssbrl.agents.lspi import LSPI as LSPI
 from ssbrl.agents.model_based_minimax import ModelBasedMinimax as ModelBasedMinimax
 from ssbrl.agents.model_based_ssb import ModelBasedSSB as ModelBasedSSB

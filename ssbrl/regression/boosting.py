@@ -50,7 +50,17 @@ def boost(
     while is_improving(losses) and not booster.update():
         losses.append(booster.eval_valid()[0][2])
     rounds = int(np.argmin(losses))
-    return BoostedTrees(booster.model_to_string(num_iteration=rounds)) if rounds else None
+    return trees_of(booster, rounds) if rounds else None
+
+
+def trees_of(booster: Any, rounds: int) -> BoostedTrees:
+    return BoostedTrees(booster.model_to_string(num_iteration=rounds))
+
+
+def has_splits(dataset: Any) -> bool:
+    """Say whether any column has several bins, without which LightGBM refuses a custom loss."""
+    columns = range(dataset.construct().num_feature())
+    return any(dataset.feature_num_bin(column) > 1 for column in columns)
 
 
 def is_improving(losses: list[float]) -> bool:

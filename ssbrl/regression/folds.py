@@ -28,10 +28,17 @@ class CrossFitted(NamedTuple):
 
 
 def cross_fit(fit: Callable[[Ints], Callable[..., Floats]], folds: Ints) -> CrossFitted:
-    """Call `fit(rows)` on the rows outside each fold. A lone fold has to be fitted to itself."""
+    """Call `fit(rows)` on the rows outside each fold."""
+    return CrossFitted([fit(rows) for rows, _ in splits(folds)], folds)
+
+
+def splits(folds: Ints) -> list[tuple[Ints, Ints]]:
+    """Return the rows outside each fold, and those in it. A lone fold is fitted to itself."""
     count = folds.max() + 1
-    outside = (np.flatnonzero((folds != fold) | (count == 1)) for fold in range(count))
-    return CrossFitted([fit(rows) for rows in outside], folds)
+    return [
+        (np.flatnonzero((folds != fold) | (count == 1)), np.flatnonzero(folds == fold))
+        for fold in range(count)
+    ]
 
 
 def episode_folds(episodes: Ints, *, count: int = FOLDS, seed: int = 0) -> Ints:

@@ -51,6 +51,9 @@ CASES = {
     "DeepMinimax": Case(GAME, partial(ssbrl.DeepMinimax, hidden=(8,), updates=4), LOGGED),
     "LSPI-CartPole": Case("CartPole-v1", balancer, LOGGED),
     "BRMPI": Case(GAME, hedged, LOGGED),
+    "FittedQ": Case(
+        "CartPole-v1", partial(ssbrl.FittedQ, discount=0.9), {"steps": 400, "iterations": 2}
+    ),
 }
 
 

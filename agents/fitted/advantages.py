@@ -1,0 +1,91 @@
+"""FittedQ's Q-function, which leaves out what all the actions at a point have in common.
+
+Its terms are an effect of each of the first player's A actions; in a game, of each of the second's
+B; and where they move at once, of each of the A x B pairs. A pair's payoff is the sum of its three
+terms, so each row also teaches the pairs that share an action with it.
+"""
+
+import numpy as np
+
+from ssbrl.aliases import Bools, Floats, Space
+from ssbrl.io.archive import Tree
+from ssbrl.policies.q_functions import Games, QFunction, Seats
+from ssbrl.regression import Predictor, Propensities
+
+SMOOTHING = 0.05  # Uniform play is mixed into the logger's before its logarithm is taken.
+
+
+class Advantages(QFunction):
+    """Fitted effects, plus a multiple of the logger's log-chances.
+
+    effects: gives the terms. None makes every payoff zero.
+    loggers: each logged player's chances.
+    imitation: [players], how much each one's log-chances count.
+    support: the least chance of a supported action, as a share of its chance under uniform play.
+    """
+
+    def __init__(
+        self,
+        observation_space: Space,
+        seats: Seats,
+        effects: Predictor | None = None,
+        loggers: list[Propensities] | None = None,
+        imitation: Floats | None = None,
+        support: float = 0.0,
+    ) -> None:
+        super().__init__(observation_space, seats)
+        self._effects, self._loggers = effects, loggers or []
+        self._imitation, self._support = imitation, support
+
+    def games(self, states: Floats) -> Games:
+        q, supported = self.payoffs(states)
+        # Unlike a mask, a penalty still ranks the actions where none that is legal is supported.
+        penalty = 2 * np.ptp(q, axis=(1, 2), keepdims=True) + 1
+        q = q - penalty * ~supported[0][:, :, None] + penalty * ~supported[1][:, None]
+        return Games(q[None])
+
+    def payoffs(self, points: Floats) -> tuple[Floats, list[Bools]]:
+        """Return [n, A, B], and the actions that the log supports there, [n, A] and [n, B]."""
+        supported = [np.ones((len(points), size), dtype=bool) for size in self.sizes]
+        if self._effects is None or self._imitation is None:
+            return np.zeros((len(points), *self.sizes)), supported
+        terms = self._effects(points).reshape(len(points), -1)
+        own, other, pairs = np.hsplit(terms, np.cumsum(self.sizes))
+        for player, effects in enumerate([own, other][: len(self._loggers)]):
+            chances = self._loggers[player](points)
+            effects += self._imitation[player] * liking(chances, player)
+            supported[player] = chances * self.sizes[player] >= self._support
+        q = own[:, :, None] + (other[:, None] if other.size else 0)
+        return q + (pairs.reshape(q.shape) if pairs.size else 0), supported
+
+    def get_settings(self) -> Tree:
+        names = ("effects", "loggers", "imitation", "support")
+        return super().get_settings() | {name: getattr(self, f"_{name}") for name in names}
+
+
+def liking(chances: Floats, player: int) -> Floats:
+    """Return the payoffs, up to scale, that would explain a logger's chances as a softmax."""
+    logs = np.log(chances + SMOOTHING / chances.shape[1])
+    return -logs if player else logs
+
+
+def contrasts_of(taken: list[Floats], chances: list[Floats], *, has_pairs: bool) -> Floats:
+    """Return each term's indicator less its chance, from those of each player's actions."""
+    contrasts = [own - usual for own, usual in zip(taken, chances, strict=True)]
+    if has_pairs:
+        pairs = np.einsum("na,nb->nab", *taken) - np.einsum("na,nb->nab", *chances)
+        contrasts.append(pairs.reshape(len(pairs), -1))
+    return np.hstack(contrasts)
+
+
+def offered(supported: Bools, masks: Bools | None) -> Bools:
+    """Return the legal actions that are supported, or in a row that has none, all legal ones."""
+    legal = np.ones_like(supported) if masks is None else masks
+    both = supported & legal
+    return np.where(both.any(axis=1, keepdims=True), both, legal)
+
+
+def blocks(rows: int, sizes: tuple[int, int]) -> list[slice]:
+    """Return slices of rows whose games are small enough to hold at once."""
+    length = max(1, 10**6 // (sizes[0] * sizes[1]))
+    return [slice(at, at + length) for at in range(0, rows, length)]

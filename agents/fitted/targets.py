@@ -1,0 +1,72 @@
+"""What a row is fitted to: its reward, and the best that can be had from where it led.
+
+    target = reward + discount x (V' + trace x (target' - Q'))
+
+A prime marks the episode's next row. This is Q(lambda) with off-policy corrections (Harutyunyan et
+al. 2016). A trace of 0 gives plain fitted Q-iteration. A trace of 1 gives the logged return, with
+the regret V' - Q' of each later action given back (Murphy 2003). Where an episode was cut off there
+is no next row, and V' stands in for the rest.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from ssbrl.agents.fitted.advantages import Advantages, blocks, offered
+from ssbrl.agents.fitted.logger import Logger
+from ssbrl.aliases import Floats, Ints
+from ssbrl.data import Transitions
+from ssbrl.policies.minimax import minimax
+from ssbrl.regression import CrossFitted
+from ssbrl.solvers.linear import solve_chain
+
+TRACE = 0.5
+
+
+class Targets:
+    def __init__(self, log: Transitions, discount: float, logger: Logger) -> None:
+        self._log, self._discount, self._logger = log, discount, logger
+        self._onward = np.flatnonzero(~log.terminated)
+        rows = np.arange(len(log))
+        self._following = rows if log.episodes is None else log.by_episode.following
+        self._has_next = self._following != rows
+
+    @property
+    def look_ahead(self) -> bool:
+        """Whether they depend on a fit at all."""
+        return self._discount > 0 and len(self._onward) > 0
+
+    def first(self, rewards: Floats) -> Floats:
+        """Return the logged returns, which need no fit."""
+        return self._summed(rewards, 1.0 * self._has_next)
+
+    def after(self, rewards: Floats, means: CrossFitted, advantages: Advantages) -> Floats:
+        """Return the targets under a fit of the last ones."""
+        best, logged = np.zeros((2, len(rewards)))
+        for block in blocks(len(self._onward), advantages.sizes):
+            rows = self._onward[block]
+            best[rows], logged[rows] = self._next_values(rows, means, advantages)
+        traces = self._has_next * np.minimum(TRACE * self._logger.weights[self._following], 1)
+        return self._summed(rewards + self._discount * (best - traces * logged), traces)
+
+    def _next_values(
+        self, rows: Ints, means: CrossFitted, advantages: Advantages
+    ) -> tuple[Floats, Floats]:
+        """Return V' and Q' for some rows that do not end."""
+        log, points, following = self._log, self._log.next_points[rows], self._following[rows]
+        masks = [None if x is None else x[rows] for x in (log.next_masks, log.next_opponent_masks)]
+        q, supported = advantages.payoffs(points)
+        # The mean is the logger's, so the payoffs are measured from the logger's too.
+        usual = (q * self._logger.chances(rows, points, masks)).sum(axis=(1, 2))
+        level = means._replace(folds=means.folds[rows]).held_out(points) - usual
+        values = minimax(q[None], *map(offered, supported, masks))[0][0]
+        played = q[
+            np.arange(len(rows)), log.action_numbers[following], log.reply_numbers[following]
+        ]
+        return level + values, level + played
+
+    def _summed(self, terms: Floats, traces: Floats) -> Floats:
+        """Return x = terms + discount x traces x x'."""
+        if not traces.any():
+            return terms
+        entries = (self._discount * traces, self._following, np.arange(len(terms) + 1))
+        return solve_chain(sparse.csr_array(entries, shape=(len(terms),) * 2), terms)
