@@ -36,9 +36,12 @@ def dataset_arguments(dataset: "MinariDataset | str", players: int | None) -> Ar
         check_loggable(dataset.observation_space)
     signature = _signature(dataset, checks.one_of("players", players, (None, 1, 2)))
     read_masks, episodes, outcomes = MaskReader(signature), [], []
-    for episode in filter(len, dataset.iterate_episodes()):
-        episodes.append(_steps(episode, dataset, signature) | _masks(episode, read_masks))
-        outcomes.append(_outcome(episode, signature))
+    facts = dataset.storage.get_episode_metadata(dataset.episode_indices)
+    for episode, recorded in zip(dataset.iterate_episodes(), facts, strict=True):
+        # Arrow's storage takes the last row for padding, even where it holds a step.
+        if n := int(recorded.get("total_steps", len(episode))):
+            episodes.append(_steps(episode, n, dataset, signature) | _masks(episode, read_masks))
+            outcomes.append(_outcome(episode, signature, episodes[-1]["terminated"][-1]))
     if not episodes:
         raise ValueError("The dataset is empty: it needs at least one transition.")
 
@@ -46,9 +49,9 @@ def dataset_arguments(dataset: "MinariDataset | str", players: int | None) -> Ar
     arguments: Arguments = {x: np.concatenate([steps[x] for steps in episodes]) for x in shared}
     lengths = [len(steps["rewards"]) for steps in episodes]
     arguments["episodes"] = np.repeat(np.arange(len(episodes)), lengths)
-    arguments["outcomes"] = on_last_rows(
-        objects(outcomes), np.cumsum(lengths) - 1, arguments["terminated"]
-    )
+    if set(outcomes) - {None, -1}:
+        last = np.cumsum(lengths) - 1
+        arguments["outcomes"] = on_last_rows(objects(outcomes), last, arguments["terminated"])
     for name in SPACES:  # Text is a space of names, which Transitions infers.
         space = getattr(signature, name)
         arguments[name] = None if isinstance(space, spaces.Text) else space
@@ -72,9 +75,11 @@ def _signature(dataset: "MinariDataset", players: int | None) -> Signature:
     return signature
 
 
-def _steps(episode: "EpisodeData", dataset: "MinariDataset", signature: Signature) -> Arguments:
+def _steps(
+    episode: "EpisodeData", n: int, dataset: "MinariDataset", signature: Signature
+) -> Arguments:
     """Return an episode's columns. Without an end flag it was only cut short, and bootstraps."""
-    n, observations = len(episode), _rows(episode.observations, dataset.observation_space)
+    observations = _rows(episode.observations, dataset.observation_space)
     steps = {
         "observations": observations[:-1],
         "next_observations": observations[1:],
@@ -125,16 +130,18 @@ def _masks(episode: "EpisodeData", read: MaskReader) -> Arguments:
     }
 
 
-def _outcome(episode: "EpisodeData", signature: Signature) -> Element:
-    """Return the label in an episode's last info, or None. A negative index stands for none."""
+def _outcome(episode: "EpisodeData", signature: Signature, terminates: bool) -> Element:
+    """Return the label in an episode's last info, or None."""
     recorded = (episode.infos or {}).get("outcome", 0)
     if np.ndim(recorded) != 1:
         return None
-    outcome = plain(recorded[-1])
-    if not isinstance(outcome, int):
+    outcome, labels = plain(recorded[-1]), labels_of(signature.preference)
+    if not isinstance(outcome, int | float):
         return (outcome.decode() if isinstance(outcome, bytes) else outcome) or None
-    labels = labels_of(signature.preference)
-    return None if outcome < 0 else labels[outcome] if labels else outcome
+    # A negative number is padding, unless it is all that a terminated episode has to show.
+    if np.isnan(outcome) or (outcome < 0 and (labels or not terminates)):
+        return None
+    return labels[int(outcome)] if labels else outcome
 
 
 def _one_by_one(masks: MaskLike) -> list[MaskLike]:

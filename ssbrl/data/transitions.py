@@ -16,7 +16,7 @@ from ssbrl.data.coverage import Coverage, coverage_of
 from ssbrl.data.tally import Tally, tally_of
 from ssbrl.interaction.signature import Signature
 from ssbrl.io import archive
-from ssbrl.io.tables import Table
+from ssbrl.io.tables import frame_table
 from ssbrl.policies import TabularPolicy, normalised
 from ssbrl.preferences.preference import positions_among
 from ssbrl.readers import logs
@@ -67,13 +67,13 @@ class Transitions(CheckedLog, archive.Savable):
     def read(
         cls, path: archive.PathLike, *, columns: Titles = None, same_start: bool = False
     ) -> Self:
-        """Return the log in a CSV file or, if its name ends in .parquet, a Parquet file.
+        """Return the log in a CSV file, which may be compressed, or in Parquet.
 
-        path: has one transition a row. Its columns are observation, action, reward and
-            next_observation, and optionally opponent_action, terminated, episode, outcome and
-            probability. With episode it needs no next_observation, and with outcome no reward.
-        columns: maps any of those roles to another name. A list of names makes a vector
-            observation, and None leaves an optional column unread.
+        path: has one step a row, in the columns observation, action and reward or outcome. With
+            none of episode, next_observation and terminated, each row is one decision. It may also
+            have truncated, step, probability, available, opponent_action and opponent_available.
+        columns: maps any of those roles to another name, or to None to leave it unread. With a list
+            of names, an observation is those columns: numbers, text or flags, with blanks.
         same_start: as in the constructor.
         """
         table = logs.table_in(path, columns)
@@ -83,7 +83,7 @@ class Transitions(CheckedLog, archive.Savable):
     def from_frame(
         cls, df: "pd.DataFrame", *, columns: Titles = None, same_start: bool = False
     ) -> Self:
-        """Return the log in a pandas DataFrame, whose values keep their types.
+        """Return the log in a pandas or polars DataFrame, whose values keep their types.
 
         df: has the columns of `read`. A cell may hold an array.
         columns, same_start: as in `read`.
@@ -93,7 +93,7 @@ class Transitions(CheckedLog, archive.Savable):
         >>> ssbrl.Transitions.from_frame(df, columns={"observation": "state"}).next_observations
         array([1])
         """
-        return logs.log_in(Table.of_frame(df), columns, partial(cls, same_start=same_start))
+        return logs.log_in(frame_table(df), columns, partial(cls, same_start=same_start))
 
     @classmethod
     def from_minari(cls, dataset: "MinariDataset | str", *, players: int | None = None) -> Self:

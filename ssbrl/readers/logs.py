@@ -1,203 +1,221 @@
-"""A log in a table, with one transition a row."""
+"""A log in a table, with one step a row."""
 
-import os
-import re
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ssbrl import checks
-from ssbrl.aliases import Bools
+from ssbrl.aliases import Bools, Ints
 from ssbrl.io.archive import PathLike
-from ssbrl.io.tables import Table, are_missing, read_table, readings
-from ssbrl.readers import layout
-from ssbrl.readers.layout import ARGUMENTS, LOG, STAND_INS
-from ssbrl.readers.roles import Places, Titles, UnfitColumnError
+from ssbrl.io.tables import Table, is_parquet, read_parquet, read_table
+from ssbrl.readers import cells, doubts, layout
+from ssbrl.readers.cells import Column
+from ssbrl.readers.layout import ARGUMENTS, COMMON_WORDS, LOG, SEQUENTIAL
+from ssbrl.readers.masks import masks_of
+from ssbrl.readers.roles import Given, Places, Titles, UnfitColumnError
 
 Log = TypeVar("Log")
-Column: TypeAlias = NDArray[Any]
 Arguments: TypeAlias = dict[str, Any]
 
-# Padded with zeros, too long for a float to keep apart, or a percentage: a name, however numeric.
-_NAME = re.compile(r"\n[-+]?(?:0\d+|\d{16,})(?=\n)|%\n")
-
-
-def table_in(path: PathLike, columns: Titles) -> Table:
-    """Return the table in a CSV or Parquet file."""
-    if not str(path).lower().endswith((".parquet", ".pq")):
-        return read_table(path, LOG.sought(LOG.given(columns)))
-    import pandas as pd
-
-    arrow = checks.optional_library("pyarrow", "parquet")
-    os.stat(path)  # pandas would take an address too, and fetch it.
-    try:
-        frame = pd.read_parquet(os.path.abspath(path), engine="pyarrow")
-    except (arrow.ArrowException, OSError) as error:
-        raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
-    if frame.empty:
-        raise ValueError(f"{path} has no rows.")
-    frame = frame.reset_index([x for x in frame.index.names if x is not None and x not in frame])
-    return replace(Table.of_frame(frame), source=str(path), where=lambda row: f"{path}, row {row}")
-
-
-def log_in(table: Table, columns: Titles, build: Callable[..., Log]) -> Log:
-    """Return build(**arguments), less any column that was only guessed at and does not fit."""
-    given = LOG.given(columns)
-    places = layout.places_of(table, given)
-    needed = {*given, *(other for role, other in STAND_INS.items() if role not in places)}
-    while True:
-        try:
-            log = build(**_arguments(table, places))
-            break
-        except UnfitColumnError as error:
-            role = next(role for role, name in ARGUMENTS.items() if name == error.name)
-            reason = str(error.__cause__ or "")
-            if not reason:
-                place = table.source if error.row is None else table.where(error.row)
-                reason = f"{place}, column {table.header[places[role][0]]!r}: {error.rule}."
-            if role in needed:
-                raise ValueError(reason) from None
-            layout.warn_of_unfit(role, reason)
-            del places[role]
-    if "terminated" not in places and "terminated" not in given:
-        layout.warn_of_unused_flags(table, places)
-    return log
-
-
-def _arguments(table: Table, places: Places) -> Arguments:
-    arguments: Arguments = {"rewards": None, "next_observations": None}
-    if "reward" in places:
-        arguments["rewards"] = table.numbers(places["reward"])[:, 0]
-    ended = np.zeros(len(table), dtype=bool)
-    for role, read in _READERS.items():
-        try:
-            if role in places:
-                arguments[ARGUMENTS[role]] = read(table, places[role])
-        except ValueError as error:
-            if role in layout.COMMON_WORDS:
-                raise UnfitColumnError(ARGUMENTS[role], None, "") from error
-            raise
-    if "terminated" in places:
-        arguments["terminated"] = ended = table.flags(*places["terminated"])
-    elif "outcome" in places:
-        ended = np.array([label is not None for label in arguments["outcomes"]])
-
-    sides = [places[role] for role in ("observation", "next_observation") if role in places]
-    is_vector = len(sides[0]) > 1
-    parts = [_values(table, pair, ended, is_vector) for pair in zip(*sides, strict=True)]
-    both = np.stack(parts, axis=-1) if is_vector else parts[0]
-    names = ("observations", "next_observations")
-    return arguments | dict(zip(names, both.swapaxes(0, 1), strict=False))
-
-
-def _names_or_numbers(table: Table, places: Sequence[int]) -> Column:
-    return _values(table, places, np.zeros(len(table), dtype=bool), False)[:, 0]
-
-
-def _outcomes(table: Table, places: Sequence[int]) -> Column:
-    """Return [rows] of labels, which are numbers if all of them are, with None for a gap."""
-    cells = table.texts(places)
-    is_gap = are_missing(cells) if table.separator else cells == ""
-    given = cells[~is_gap]
-    if not len(given):
-        raise ValueError(f"{table.source} has nothing in {table.header[places[0]]!r}.")
-    if not table.separator:
-        cells = table.columns[places[0]][:, None]
-    elif np.isfinite(np.fmax(*readings(given, table.separator))).all() and _are_numbers(
-        table, given, False
-    ):
-        cells = table.numbers(places, skip=is_gap)
-    else:
-        table.warn_of_lookalikes(given)
-    labels = cells[:, 0].astype(object)
-    labels[is_gap[:, 0]] = None
-    # Parquet hands back a tuple as an array.
-    return np.fromiter(
-        (tuple(x.tolist()) if isinstance(x, np.ndarray) else x for x in labels), object
-    )
-
-
-_READERS: dict[str, Callable[[Table, Sequence[int]], Column]] = {
-    "action": _names_or_numbers,
-    "opponent_action": _names_or_numbers,
-    "episode": _names_or_numbers,
-    "outcome": _outcomes,
+_ROLES = {name: role for role, name in ARGUMENTS.items()}
+_READERS: dict[str, Callable[[Table, list[int]], Column]] = {
+    "episode": lambda table, places: cells.filled(table, places)[0],
+    "action": lambda table, places: cells.filled(table, places)[0],
+    "opponent_action": lambda table, places: cells.filled(table, places)[0],
+    "reward": cells.rewards,
+    "terminated": lambda table, places: table.flags(*places),
+    "truncated": lambda table, places: table.flags(*places),
+    "outcome": cells.outcomes,
     "probability": lambda table, places: table.numbers(places)[:, 0],
 }
 
 
-def _values(table: Table, places: Sequence[int], ended: Bools, in_vector: bool) -> Column:
-    """Return [rows, places]: numbers if all the cells are, and otherwise names.
-
-    A second place holds next observations. Nothing follows an ending, so there it may be missing.
-    """
-    columns = [table.columns[place] for place in places]
-    if all(column.dtype.kind in "biuf" for column in columns):
-        table.numbers(places)
-        return np.column_stack(columns)
-    cells = table.texts(places)
-    is_spare = ended[:, None] & (np.arange(len(places)) == 1)
-    is_blank = cells == ""
-    table.refuse(is_blank & ~is_spare, places, "Fill it in, or delete the row.")
-    if not table.separator:
-        values = np.column_stack([column.astype(object) for column in columns])
-        return _typed(table, places, np.where(is_blank, values[:, :1], values))
-
-    is_missing = are_missing(cells)
-    if not _are_numbers(table, cells[~is_missing], in_vector):
-        table.warn_of_lookalikes(cells[~is_blank])
-        return np.where(is_blank, cells[:, :1], cells)
-    numbers = table.numbers(places, skip=is_missing & is_spare)
-    numbers = np.where(is_missing, numbers[:, :1], numbers)
-    is_whole = (numbers % 1 == 0).all() and np.abs(numbers).max() < 2**53
-    return numbers.astype(np.int64) if is_whole else numbers
+def table_in(path: PathLike, columns: Titles) -> Table:
+    """Return the table in a CSV or Parquet file."""
+    sought = LOG.sought(LOG.given(columns))
+    return read_parquet(path) if is_parquet(path) else read_table(path, sought)
 
 
-def _are_numbers(table: Table, cells: Column, in_vector: bool) -> bool:
-    """Say whether cells are meant as numbers, though a stray one may have to be refused."""
-    text = "\n".join(["", *cells, ""])
-    # Between commas, a quoted "0,1" is far likelier a square of a grid than a decimal.
-    is_pair = table.separator == "," and "," in text and not in_vector
-    if not len(cells) or is_pair or _NAME.search(text):
-        return False
-    values = np.fmax(*readings(cells, table.separator))
-    words, numbers = cells[np.isnan(values)], values[np.isfinite(values)]
-    if not len(words) or all(word.startswith("#") for word in words):  # A spreadsheet's errors.
-        return bool(len(numbers))
-    if len(words) > len(numbers):
-        return False
-    # Whole numbers beside a word are names, like 1, 2, "broken". Measurements beside one are not.
-    if (numbers % 1).any():
-        return True
-    if slip := next((word for word in words if re.search(r"\d", word)), None):
-        warnings.warn(
-            f"{table.source} has {slip!r} among numbers, so they are all read as names. If it "
-            "is meant as a number, correct it.",
-            stacklevel=2,
-        )
-    return False
+def log_in(table: Table, columns: Titles, build: Callable[..., Log]) -> Log:
+    """Return build(**arguments), less any column that was only guessed at and does not fit."""
+    given = layout.given_for(table, columns)
+    places = layout.places_of(table, given)
+    needed = {*given, *(LOG.titles.keys() - COMMON_WORDS)}
+    needed |= set() if "reward" in places else {"outcome"}
+    needed |= set() if "next_observation" in places else {"episode"}
+    is_table = "observation" in given and _is_list(columns, "observation")
+    if places.keys().isdisjoint(SEQUENTIAL):
+        table = _without_idle_rows(table, places)
+    while True:
+        ordered = table
+        try:
+            ordered = _in_order(table, places, given)
+            arguments = _arguments(ordered, places, is_table)
+            log = build(**arguments)
+            _check_unused(ordered, places, given, arguments)
+            return log
+        except UnfitColumnError as error:
+            role = _ROLES.get(error.name, error.name)
+            reason = str(error.__cause__ or _reason(ordered, places, role, error))
+            if role in needed or role not in places:
+                raise ValueError(reason) from None
+            warnings.warn(
+                f"The column {role!r} was ignored, as it does not fit that role. {reason} If it "
+                f"means something else, pass {LOG.option(role, None)}.",
+                stacklevel=3,
+            )
+            del places[role]
 
 
-def _typed(table: Table, places: Sequence[int], values: Column) -> Column:
-    """Return a DataFrame's cells as names or, where they hold arrays, stacked."""
-    first = values[0, 0]
-    is_point = isinstance(first, tuple) and all(isinstance(part, float) for part in first)
-    if is_point or isinstance(first, list | np.ndarray):
-        differs = np.array([[np.shape(cell) != np.shape(first) for cell in row] for row in values])
-        table.refuse(differs, places, f"It must have shape {np.shape(first)}, like the first.")
-        return np.array(values.tolist())
+def _is_list(columns: Titles, role: str) -> bool:
+    titles = (columns or {}).get(role)
+    return not isinstance(titles, str | int)
+
+
+def _reason(table: Table, places: Places, role: str, error: UnfitColumnError) -> str:
+    where = table.source if error.row is None else table.where(error.row)
+    column = f", column {table.header[places[role][0]]!r}" if role in places else ""
+    note = " With no column for episode, each row is one." * places.keys().isdisjoint(SEQUENTIAL)
+    return f"{where}{column}: {error.rule}.{note}"
+
+
+@contextmanager
+def _reading(role: str) -> Iterator[None]:
+    """Put down any fault in the cells to that role's column, which the log may do without."""
     try:
-        names = set(values.flat)
-    except TypeError as error:
-        raise ValueError(
-            f"The column {table.header[places[0]]!r} must hold numbers, names or arrays, but has "
-            f"an {error}. Give each part a column of its own."
-        ) from None
-    if twins := sorted(names & {str(name) for name in names if not isinstance(name, str)}):
-        rule = "It also appears as a value that is not text. Give the columns one type."
-        table.refuse(values == twins[0], places, rule)
-    return values
+        yield
+    except ValueError as error:
+        raise UnfitColumnError(role, None, "") from error
+
+
+def _without_idle_rows(table: Table, places: Places) -> Table:
+    """Drop the rows in which nothing was decided and nothing came of it."""
+    is_idle = np.ones(len(table), dtype=bool)
+    for role in ("action", "opponent_action", "reward", "outcome"):
+        for place in places.get(role, ()):
+            is_idle &= cells.are_blank(table, place) if is_idle.any() else False
+    if is_idle.all() or not is_idle.any():
+        return table
+    warnings.warn(
+        f"Rows with neither an action nor a result are left out: {is_idle.sum():,}, of which the "
+        f"first is {table.where(int(is_idle.argmax()))}.",
+        stacklevel=4,
+    )
+    return table.take(np.flatnonzero(~is_idle))
+
+
+def _in_order(table: Table, places: Places, given: Given) -> Table:
+    """Return the table with each episode's rows in the order of their steps."""
+    if "step" not in places:
+        return table
+    if places.keys().isdisjoint(SEQUENTIAL):
+        if "step" in given:
+            remedy = LOG.option("episode", "NAME")
+            raise ValueError(f"A step orders the rows of an episode. Name its id too: {remedy}.")
+        return table
+    with _reading("step"):
+        steps = cells.times(table, *places["step"])
+    episodes = _numbered_episodes(table, places)
+    rows = np.argsort(episodes, kind="stable")
+    goes_on = np.diff(episodes[rows]) == 0
+    changes = np.sign(np.diff(steps[rows]))[goes_on]
+    by_step = np.lexsort((steps, episodes))
+    is_tied = goes_on & (np.diff(steps[by_step]) == 0)
+    if "episode" not in places and is_tied.any():  # Each episode counts its steps afresh.
+        return table.take(rows[::-1]) if changes.sum() < 0 else table
+    if (changes >= 0).all():
+        return table
+    if is_tied.any():
+        rule = "Its episode has that step twice, so the order of the rows is not known"
+        raise UnfitColumnError("step", int(by_step[is_tied.argmax()]), rule)
+    if (changes < 0).all():
+        return table.take(np.arange(len(table))[::-1])
+    return table.take(by_step[np.argsort(rows)])  # Each episode keeps its places in the table.
+
+
+def _numbered_episodes(table: Table, places: Places) -> Ints:
+    import pandas as pd
+
+    if "episode" not in places:
+        return np.zeros(len(table), dtype=np.int64)
+    with _reading("episode"):
+        ids = _READERS["episode"](table, places["episode"])
+        return pd.factorize(ids)[0]
+
+
+def _arguments(table: Table, places: Places, is_table: bool) -> Arguments:
+    arguments: Arguments = {"rewards": None, "next_observations": None}
+    for role, read in _READERS.items():
+        if role in places:
+            with _reading(role):
+                arguments[ARGUMENTS[role]] = read(table, places[role])
+    if places.keys().isdisjoint(SEQUENTIAL):
+        arguments["terminated"] = np.ones(len(table), dtype=bool)
+    elif "step" in places and places.keys().isdisjoint({"episode", "next_observation"}):
+        restarts = np.append(np.diff(cells.times(table, *places["step"])) < 0, False)
+        arguments["truncated"] = arguments.get("truncated", False) | restarts
+    ended = arguments.get("terminated", False)
+    if "outcome" in places and "terminated" not in places:
+        ended = np.array([label is not None for label in arguments["outcomes"]])
+    sides = _observations(table, places, ended, is_table)
+    arguments |= zip(("observations", "next_observations"), sides, strict=False)
+    for seat in ("", "opponent_"):
+        arguments |= masks_of(table, places, seat, arguments.get(f"{seat}actions"))
+    return arguments
+
+
+def _observations(table: Table, places: Places, ended: Bools | bool, is_table: bool) -> list[Any]:
+    """Return the observations and any next ones: frames for a list of columns, or else arrays."""
+    import pandas as pd
+
+    sides = [places[role] for role in ("observation", "next_observation") if role in places]
+    if not sides:
+        return [pd.DataFrame(index=range(len(table)))]
+    pairs = list(zip(*sides, strict=True))
+    titles, first = [table.header[place] for place in sides[0]], sides[0][0]
+    if len(pairs) > 1:
+        parts = [cells.values(table, pair, is_covariate=True) for pair in pairs]
+    elif is_table and cells.are_blank(table, first).any():
+        parts = [cells.values(table, pairs[0])]
+    else:
+        parts = [cells.filled(table, pairs[0], ended)]
+        if not is_table or isinstance(table.columns[first][0], list | tuple | np.ndarray):
+            return parts[0]
+    frames = [
+        pd.DataFrame(dict(zip(titles, map(cells.exact, side), strict=True)), copy=False)
+        for side in zip(*parts, strict=True)
+    ]
+    if len(sides) > 1 and frames[0].notna().any(axis=1).all():
+        is_lost = frames[1].isna().all(axis=1).to_numpy() & np.logical_not(ended)
+        table.refuse(is_lost[:, None], sides[1], "Only after an ending may all of it be blank.")
+    if is_table or any(x.dtype == object or np.isnan(x).any() for part in parts for x in part):
+        return frames
+    return [frame.to_numpy() for frame in frames]
+
+
+def _check_unused(table: Table, places: Places, given: Given, arguments: Arguments) -> None:
+    """Refuse unused columns that look like the ids, times or ends which the log goes without."""
+    is_open = {role: role not in (*places, *given) for role in ("episode", "step", "terminated")}
+    has_ids, has_next = "episode" in places, "next_observation" in places
+    if not (has_ids or has_next):
+        flags = [arguments[role] for role in ("terminated", "truncated") if role in places]
+        if is_open["episode"]:
+            doubts.refuse_unused_ids(table, places, np.any(flags, axis=0) if flags else None)
+        return
+    episodes = _numbered_episodes(table, places)
+    order = np.argsort(episodes, kind="stable")
+    if is_open["step"] and not has_next:
+        doubts.refuse_unused_times(table, places, order, episodes)
+    if is_open["terminated"] and "outcome" not in places:
+        is_last = np.ones(len(table), dtype=bool)
+        is_last[order[:-1]] = np.diff(episodes[order]) != 0 if has_ids else _breaks(arguments)
+        doubts.refuse_unused_ends(table, places, episodes, is_last)
+
+
+def _breaks(arguments: Arguments) -> Bools:
+    """Flag the rows [n - 1] after which the next starts elsewhere than they arrived."""
+    here, there = (np.asarray(arguments[name]) for name in ("observations", "next_observations"))
+    differs = (here[1:] != there[:-1]) & (here[1:] == here[1:])  # NaN equals nothing.
+    return differs.any(axis=tuple(range(1, differs.ndim)))

@@ -72,6 +72,8 @@ class Roles:
 
     def place(self, table: Table, role: str, title: Hashable) -> int:
         """Return where a column is that must be there."""
+        if table.header.count(title) == 1:
+            return table.header.index(title)
         if (place := table.find(title)) is None:
             raise ValueError(self.lack(table, {role: title}))
         return place

@@ -66,21 +66,29 @@ def parse_table(
     kept = np.flatnonzero(~(repeats | _matching(columns, [""] * width)))
     if not (len(kept) or may_be_empty):
         raise ValueError(f"{path} has no rows below its header, on line {header.line}.")
-    columns = [column[kept] for column in columns]
-    return Table(str(path), titles[:width], columns, lambda row: line_of(kept[row]), separator)
+    return Table(str(path), titles[:width], columns, line_of, separator).take(kept)
 
 
 def _bytes_of(path: PathLike) -> bytes:
+    """Return a file's bytes, unpacked if its name says that it is compressed."""
+    from pandas.io.common import get_handle
+
     if not isinstance(path, str | os.PathLike):
         raise ValueError(f"Expected the path of a file, but got a {type(path).__name__}.")
-    with open(path, "rb") as file:
-        # A pipe has no size to ask for, so the read is bounded as well.
-        size = os.fstat(file.fileno()).st_size
-        if size > MAX_BYTES or len(data := file.read(size or MAX_BYTES + 1)) > MAX_BYTES:
-            raise ValueError(
-                f"{path} is past the limit of {MAX_BYTES // 10**6} MB for a table. Drop the "
-                "columns that are not needed, or load it yourself and pass arrays."
-            )
+    data = b""
+    # pandas would take an address too, and fetch it. A pipe or an archive has no size to ask for.
+    if (size := os.stat(path).st_size) <= MAX_BYTES:
+        try:
+            whole = os.path.abspath(path)
+            with get_handle(whole, "rb", compression="infer", is_text=False) as file:
+                data = file.handle.read(MAX_BYTES + 1)
+        except Exception as error:  # Each kind of compression has its own.
+            raise ValueError(f"{path} cannot be read: {error}") from None
+    if max(size, len(data)) > MAX_BYTES:
+        raise ValueError(
+            f"{path} is past the limit of {MAX_BYTES // 10**6} MB for a table. Drop the columns "
+            "that are not needed, or save it as Parquet."
+        )
     return data
 
 

@@ -3,23 +3,22 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Callable, Collection, Hashable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Floats, Texts
+from ssbrl.aliases import Bools, Floats, Ints, Texts
 from ssbrl.io.tables.numerals import readings
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _MISSING = {"", "-", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "#n/a", "nan", "null"}
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y"), True)
 _FLAGS |= dict.fromkeys(("false", "f", "no", "n"), False)
+_GLANCE = 100  # rows, which rule most columns out as flags
 
 
 @dataclass(frozen=True)
@@ -31,25 +30,7 @@ class Table:
     columns: list[NDArray[Any]]  # each [rows]
     where: Callable[[int], str]  # names a row for an error
     separator: str = ""
-
-    @classmethod
-    def of_frame(cls, frame: "pd.DataFrame") -> Self:
-        """Return a copy of a DataFrame's cells, with a blank for each that is missing."""
-        import pandas as pd
-
-        if not isinstance(frame, pd.DataFrame):
-            raise ValueError(f"Expected a pandas DataFrame, but got a {type(frame).__name__}.")
-        if frame.empty:
-            raise ValueError("The DataFrame is empty: it needs at least one row.")
-        columns = [
-            np.where(cells.isna(), "", cells.to_numpy(object))
-            if cells.hasnans or not pd.api.types.is_numeric_dtype(cells)
-            else cells.to_numpy(copy=True)
-            for _, cells in frame.items()
-        ]
-        return cls(
-            "The DataFrame", list(frame), columns, lambda row: f"DataFrame row {frame.index[row]}"
-        )
+    attrs: Mapping[Hashable, Any] = field(default_factory=dict)  # a DataFrame's
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -65,9 +46,28 @@ class Table:
             )
         return places[0] if places else None
 
+    def has(self, name: Hashable) -> bool:
+        return self.find(name) is not None
+
+    def take(self, rows: Ints) -> Self:
+        """Return some rows, which errors still name as the source does."""
+        columns = [column[rows] for column in self.columns]
+        return replace(self, columns=columns, where=lambda row: self.where(int(rows[row])))
+
+    def distinct(self, places: Sequence[int]) -> tuple[Texts, Ints]:
+        """Return the strings in some columns, tidied, and [rows, places] of positions in them."""
+        import pandas as pd
+
+        columns = [self.columns[place] for place in places]
+        cells = np.concatenate(columns if self.separator else list(map(_as_text, columns)))
+        positions, found = pd.factorize(cells)
+        tidied = map(str.strip if "".join(found).isascii() else tidy, found)
+        return np.fromiter(tidied, object), positions.reshape(len(places), len(self)).T
+
     def texts(self, places: Sequence[int]) -> Texts:
         """Return [rows, places] of strings, tidied."""
-        return np.column_stack([_tidied(self.columns[place]) for place in places])
+        found, positions = self.distinct(places)
+        return found[positions]
 
     def names(self, places: Sequence[int]) -> Texts:
         """Return the same, refusing a blank."""
@@ -82,8 +82,11 @@ class Table:
             values = np.where(skip, 0.0, np.column_stack([self.columns[each] for each in places]))
             self.refuse(~np.isfinite(values), places, rule)
             return values
-        cells = np.where(skip, "0", self.texts(places))
-        point, comma = (x.reshape(cells.shape) for x in readings(cells.ravel(), self.separator))
+        found, positions = self.distinct(places)
+        is_read = np.zeros(len(found), dtype=bool)
+        is_read[positions[~np.broadcast_to(skip, positions.shape)]] = True
+        both = readings(np.where(is_read, found, "0"), self.separator)
+        point, comma = (np.where(skip, 0.0, each[positions]) for each in both)
         fits_point, fits_comma = np.isfinite(point), np.isfinite(comma)
         self.refuse(~(fits_point | fits_comma), places, rule)
         if fits_point.all() and fits_comma.all():
@@ -102,22 +105,28 @@ class Table:
         """Return [rows] of true or false, however they are spelt."""
         if self.columns[place].dtype == bool:
             return self.columns[place]
-        cells = self.texts([place])[:, 0]
-        distinct = np.array(list(set(cells)), dtype=object)
-        numbers = np.fmin(*readings(distinct, self.separator))  # "1,000" is no thousand here.
-        meant = {
-            x: _FLAGS.get(x.lower(), number) for x, number in zip(distinct, numbers, strict=True)
-        }
-        flags = np.array([meant[cell] for cell in cells], dtype=float)
+        found, positions = self.distinct([place])
+        numbers = np.fmin(*readings(found, self.separator))  # "1,000" is no thousand here.
+        meant = [_FLAGS.get(x.lower(), number) for x, number in zip(found, numbers, strict=True)]
+        flags = np.array(meant, dtype=float)[positions]
         rule = "It must be true or false, yes or no, or 1 or 0."
-        self.refuse(~np.isin(flags[:, None], (0, 1)), [place], rule)
-        return flags.astype(bool)
+        self.refuse(~np.isin(flags, (0, 1)), [place], rule)
+        return flags[:, 0].astype(bool)
+
+    def holds_flags(self, place: int) -> bool:
+        """Say whether `flags` can read a column."""
+        try:
+            replace(self, columns=[x[:_GLANCE] for x in self.columns], where=str).flags(place)
+            replace(self, where=str).flags(place)
+        except ValueError:
+            return False
+        return True
 
     def refuse(self, wrong: Bools, places: Sequence[int], rule: str) -> None:
         """Raise for the first cell flagged in `wrong` [rows, places], if there is one."""
         if wrong.any():
             row, column = checks.first_true(wrong)
-            cell = tidy(str(self.columns[places[column]][row]))
+            cell = tidy(_as_text(self.columns[places[column]][row : row + 1])[0])
             title = self.header[places[column]]
             subject = f"column {places[column] + 1 if title == '' else title!r}"
             found = repr(cell[:80]) if cell else "blank"
@@ -148,14 +157,16 @@ def are_missing(texts: Texts) -> Bools:
     return np.isin(texts, np.array(marks, dtype=object))
 
 
+@lru_cache(maxsize=2**14, typed=True)
 def key(name: Hashable) -> str:
     """Return what is left of a column's name when case, spaces and underscores do not count."""
     return re.sub(r"[\s_]|(?<=\w)-", "", _folded(tidy(str(name))))
 
 
-def _tidied(column: NDArray[Any]) -> Texts:
-    cells = list(map(str, column.tolist()))
-    return np.fromiter(map(str.strip if "".join(cells).isascii() else tidy, cells), object)
+def _as_text(column: NDArray[Any]) -> Texts:
+    import pandas as pd
+
+    return np.where(pd.isna(column), "", np.fromiter(map(str, column.tolist()), object))
 
 
 def _folded(text: str) -> str:

@@ -123,9 +123,22 @@ def test_an_agent_matches_the_keys_that_minari_sorts(dataset):
     assert [agent.policy.predict({"y": y, "x": 1 - y})[0] for y in (0, 1)] == [0, 1]
 
 
-def test_an_episode_without_its_last_observation_is_named(dataset):
-    with pytest.raises(ValueError, match="Episode 1 has 2 rewards, so it needs 3 observations"):
-        Transitions.from_minari(dataset([episode([0, 1, 2]), episode([0, 1])]))
+@pytest.mark.parametrize("storage", ["hdf5", "arrow"])
+@pytest.mark.parametrize("steps", [1, 2])
+def test_an_episode_without_its_last_observation_is_named(dataset, storage, steps):
+    episodes = [episode([0, 1, 2]), episode([0] * steps, steps=steps)]
+    with pytest.raises(
+        ValueError, match=f"Episode 1 has {steps} rewards, so it needs {steps + 1} o"
+    ):
+        Transitions.from_minari(dataset(episodes, data_format=storage))
+
+
+@pytest.mark.parametrize("last", [(0.0, 1.0), (0.5, 0.0), (-1, 1)])
+def test_any_number_is_an_outcome(dataset, last):
+    ended = [episode([0, 1, 2], infos={"outcome": np.array([-1, -1, each])}) for each in last]
+    cut = episode([0, 1, 2], ends=False, infos={"outcome": np.array([-1.0] * 3)})
+    log = Transitions.from_minari(dataset([*ended, cut]))
+    assert log.outcomes[1::2].tolist() == [*last, None]
 
 
 def test_continuous_actions_are_refused(dataset):

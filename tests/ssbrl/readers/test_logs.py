@@ -1,8 +1,10 @@
 import io
 import sys
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from gymnasium import spaces
 from numpy.testing import assert_array_equal
@@ -246,13 +248,13 @@ def test_a_roles_name_may_serve_another_role(read):
     assert read(text, columns={"reward": "outcome"}).outcomes is None
 
 
-@pytest.mark.parametrize("name", ["absorbing", "termination", "is_done", "not_done"])
-def test_unused_flags_are_named_where_nothing_marks_the_ends(read, name):
-    text = f"{HEADER},{name},day\n0,0,0,1,False,1\n1,1,1,0,True,2"
-    with pytest.warns(UserWarning, match=f"unused flags in '{name}'\\. "):
+@pytest.mark.parametrize("name", ["absorbing", "termination", "is_done", "home"])
+def test_unused_flags_that_may_mark_the_ends_must_be_mapped_or_declined(read, name):
+    text = f"{HEADER},{name},day\n0,0,0,1,False,1\n1,1,1,2,True,2\n0,0,0,1,False,3\n1,0,0,0,False,4"
+    with pytest.raises(ValueError, match=f"'{name}' looks like flags.*terminated={name}"):
         read(text)
-    assert read(text, columns={"terminated": name}).terminated.tolist() == [False, True]
-    assert not read(text, columns={"terminated": None}).terminated.any()
+    assert read(text, columns={"terminated": name}).terminated.tolist() == [0, 1, 0, 0]
+    assert not read(text.replace(",2,", ",1,"), columns={"terminated": None}).terminated.any()
 
 
 @pytest.mark.parametrize("number_format", ["%.18e", "%.8f"])
@@ -266,8 +268,7 @@ def test_what_savetxt_writes_is_read(read, number_format, comments):
 @pytest.mark.parametrize(
     ("text", "columns", "message"),
     [
-        ("state,action,reward\n0,0,0", None, "'observation' or 'next_observation', only 'state'"),
-        ("s,action,reward\n0,0,0", {"observation": "s"}, r"'next_s' \(for next_o.*'episode'"),
+        ("state,action,reward\n0,0,0", None, "'observation', only 'state'"),
         ("observation,action,next_observation\n0,0,0", None, "no column 'reward', only.*'outcome'"),
         ("episode,observation,action,rewards,outcome\n1,0,0,0,a", None, "but has 'rewards'"),
         ("episode,observation,action,reward,next_state\n1,0,0,0,1", None, "but has 'next_state'"),
@@ -294,3 +295,210 @@ def test_a_parquet_file_that_cannot_be_read_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(ImportError, match="'parquet' extra"):
         Transitions.read(path)
+
+
+@pytest.mark.parametrize("title", ["truncated", "timeouts"])
+def test_a_truncated_row_ends_its_episode(read, title):
+    log = read(f"{HEADER},terminated,{title}\na,x,1,a,0,1\na,x,1,b,1,0")
+    assert (log.episodes.tolist(), log.terminated.tolist()) == ([0, 1], [False, True])
+
+
+def test_end_flags_alone_show_the_episodes(read):
+    log = read("observation,action,reward,terminated\na,x,0,0\nb,y,1,1\na,y,2,1")
+    assert (log.episodes.tolist(), log.next_observations[0]) == ([0, 0, 1], "b")
+
+
+VISITS = pd.DataFrame(
+    {
+        "episode": list("ppqqqrr"),
+        "step": [0, 1, 0, 1, 2, 0, 1],
+        "observation": list("abacbcb"),
+        "action": list("xyyxyxx"),
+        "reward": range(7),
+    }
+)
+DATES = pd.Timestamp("2024-01-30") + pd.to_timedelta(VISITS.step, unit="D")
+
+
+def plays(log):
+    steps = log.to_frame().groupby("episode")[[*HEADER.split(","), "terminated"]]
+    return sorted(rows.to_numpy().tolist() for _, rows in steps)
+
+
+@pytest.mark.parametrize("rows", [range(6, -1, -1), [1, 0, 4, 3, 2, 6, 5], [3, 6, 0, 4, 1, 2, 5]])
+@pytest.mark.parametrize("steps", [VISITS.step, VISITS.step * 5 + 8, DATES])
+def test_a_step_puts_an_episodes_rows_in_order(read, rows, steps):
+    frame = VISITS.assign(step=steps).iloc[list(rows)]
+    expected = plays(Transitions.from_frame(VISITS.drop(columns="step")))
+    assert plays(Transitions.from_frame(frame)) == plays(read(frame.to_csv())) == expected
+    frame = frame.rename(columns={"step": "visit"})
+    with pytest.raises(ValueError, match="'visit' looks like times.*step=visit"):
+        Transitions.from_frame(frame)
+    assert plays(Transitions.from_frame(frame, columns={"step": "visit"})) == expected
+
+
+@pytest.mark.parametrize("steps", [VISITS.step, range(7)])
+def test_rows_that_come_newest_first_need_no_ids(steps):
+    frame = VISITS.assign(step=steps, terminated=[0, 1, 0, 0, 1, 0, 1]).drop(columns="episode")
+    assert plays(Transitions.from_frame(frame[::-1])) == plays(Transitions.from_frame(VISITS))
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ("+,+,-", [None, "+", "-"]),
+        (",a,-", [None, "a", "-"]),
+        ("-,a,b", [None, "a", "b"]),
+        ("-,1,0", [None, 1, 0]),
+    ],
+)
+def test_a_dash_is_an_outcome_unless_it_stands_for_none(read, cells, expected):
+    text = "episode,observation,action,outcome\n1,s,x,{}\n1,t,x,{}\n2,s,x,{}"
+    assert read(text.format(*cells.split(","))).outcomes.tolist() == expected
+
+
+def test_an_index_may_hold_the_episodes():
+    log = Transitions.from_frame(VISITS.set_index(["episode", "step"])[::-1])
+    assert log.episodes.tolist() == list("ppqqqrr")
+
+
+def test_a_folder_of_parquet_parts_is_read_in_their_order(tmp_path):
+    for part in range(12):
+        rows = FRAME.assign(reward=[2 * part, 2 * part + 1]).rename_axis("__null_dask_index__")
+        rows.to_parquet(tmp_path / f"part.{part}.parquet", index=True)
+    assert Transitions.read(tmp_path).rewards.tolist() == list(range(24))
+
+
+@pytest.mark.parametrize("source", ["parquet", "polars"])
+def test_decimals_are_numbers_and_long_ids_stay_whole(tmp_path, source):
+    ids = [2**60 + 1, 2**60 + 2]
+    frame = pl.DataFrame(
+        {
+            "observation": ids,
+            "dose": [Decimal("0.5"), Decimal("1.5")],
+            "action": ["x", "y"],
+            "reward": [Decimal("1.25"), Decimal("2.00")],
+            "next_observation": [ids[1], None],
+            "terminated": [False, True],
+        }
+    )
+    frame.write_parquet(path := tmp_path / "log.parquet")
+    load, given = (
+        (Transitions.read, path) if source == "parquet" else (Transitions.from_frame, frame)
+    )
+    for titles in ("observation", ["observation"]):
+        log = load(given, columns={"observation": titles})
+        assert contents(log) == [ids, ["x", "y"], [1.25, 2], [ids[1]] * 2, [False, True]]
+    log = load(given, columns={"observation": "dose", "next_observation": None})
+    assert isinstance(log.observation_space, spaces.Box)
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zip"])
+def test_a_compressed_file_is_read(tmp_path, suffix):
+    FRAME.to_csv(path := tmp_path / f"log.csv.{suffix}")
+    assert contents(Transitions.read(path)) == contents(Transitions.from_frame(FRAME))
+    path.write_bytes(path.read_bytes()[:40])
+    with pytest.raises(ValueError, match=f"log.csv.{suffix} cannot be read"):
+        Transitions.read(path)
+
+
+@pytest.mark.parametrize(
+    ("actions", "lists"),
+    [
+        ([1, 2], ["1 2 3", "2"]),
+        ([1, 2], ["[1, 2, 3]", "[np.int64(2)]"]),
+        ([1, 2], [np.array([3, 1, 2]), {2}]),
+        (["go far", "stay"], ["go far | stay | wait", "stay"]),
+        (["go far", "stay"], [["wait", "go far", "stay"], ("stay",)]),
+    ],
+)
+@pytest.mark.parametrize("seat", ["", "opponent_"])
+def test_lists_of_available_actions_become_masks(read, actions, lists, seat):
+    frame = FRAME.assign(**{f"{seat}action": actions, f"{seat}available": lists})
+    for log in (Transitions.from_frame(frame), read(frame.to_csv())):
+        assert getattr(log, f"{seat}masks").tolist() == [[1, 1, 1], [0, 1, 0]]
+        assert (log.reply_numbers if seat else log.action_numbers).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("lists", [["0", "0"], [[1, 0, 1], [0, 1, 1]], ["0", None]])
+def test_what_lists_no_available_actions_is_refused(lists):
+    with pytest.raises(ValueError, match="row [01].*must list the available actions"):
+        Transitions.from_frame(FRAME.assign(legal=lists), columns={"available": "legal"})
+
+
+PEOPLE = pd.DataFrame(
+    {
+        "age": [61, 45, 70, 38],
+        "lab": [1.5, np.nan, 0.25, 3.0],
+        "sex": ["F", "M", None, "F"],
+        "smokes": [True, False, None, True],
+        "action": list("xyxy"),
+        "reward": [1, 0, 0, 1],
+        "is_done": [0, 1, 0, 1],
+    }
+)
+COVARIATES = {"observation": ["age", "lab", "sex", "smokes"]}
+
+
+def test_covariates_keep_their_names_and_kinds_and_each_row_is_a_decision(read, tmp_path):
+    PEOPLE.to_parquet(tmp_path / "people.parquet")
+    text = PEOPLE.assign(reward=PEOPLE.reward == 1).to_csv()
+    logs = [read(text.replace(",,M", f",{gap},M"), columns=COVARIATES) for gap in ("", "NA", "?")]
+    logs += [Transitions.read(tmp_path / "people.parquet", columns=COVARIATES)]
+    for frame in (PEOPLE, PEOPLE.convert_dtypes(), pl.from_pandas(PEOPLE)):
+        logs += [Transitions.from_frame(frame, columns=COVARIATES)]
+    nan = np.nan
+    for log in (*logs, Transitions.from_frame(logs[0].to_frame())):
+        assert log.columns.names == ("age", "lab", "sex", "smokes")
+        assert log.columns.levels == (None, None, ("F", "M"), (False, True))
+        assert_array_equal(log.points.T[1:], [[1.5, nan, 0.25, 3], [0, 1, nan, 0], [1, 0, nan, 1]])
+        assert log.terminated.all() and log.rewards.tolist() == [1, 0, 0, 1]
+
+
+def test_a_word_among_a_covariates_measurements_is_refused(read):
+    frame = pd.DataFrame({"age": [*range(40, 70), "90+"], "sex": "F", "action": "x", "reward": 1})
+    with pytest.raises(ValueError, match="line 32: column 'age' is '90\\+'"):
+        read(frame.to_csv(), columns={"observation": ["age", "sex"]})
+
+
+def test_no_observation_gives_one_state():
+    log = Transitions.from_frame(PEOPLE, columns={"observation": None})
+    assert log.observation_space == spaces.Discrete(1)
+
+
+def test_rows_without_a_decision_are_left_out_but_a_lost_result_is_refused(read):
+    text = "observation,action,reward\na,x,1\nb,,\nc,y,"
+    with pytest.warns(UserWarning, match="left out: 1, .*line 3"):
+        assert len(read(text + "2")) == 2
+        with pytest.raises(ValueError, match="line 4: column 'reward' is blank"):
+            read(text)
+
+
+@pytest.mark.parametrize(
+    ("title", "ids"),
+    [
+        ("who", np.arange(60) // 3),
+        ("who", np.arange(60) % 20),
+        ("who", np.sort(np.random.default_rng(0).integers(20, size=60)).astype(str)),
+        ("Patient no", np.random.default_rng(0).integers(3, size=60)),
+        ("stay_id", np.random.default_rng(0).integers(20, size=60)),
+    ],
+)
+def test_an_unused_column_of_ids_must_be_mapped_or_declined(title, ids):
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"observation": 0, "action": "x", "reward": rng.normal(size=60)})
+    frame = frame.assign(age=rng.integers(40, 60, 60), site=np.arange(60) // 20, id=range(60))
+    assert Transitions.from_frame(frame).terminated.all()
+    frame[title] = ids
+    with pytest.raises(ValueError, match=f"'{title}' looks like ids.*episode={title}"):
+        Transitions.from_frame(frame)
+    assert Transitions.from_frame(frame, columns={"episode": None}).terminated.all()
+    log = Transitions.from_frame(frame, columns={"episode": title})
+    assert log.terminated.sum() == len(set(ids))
+
+
+def test_a_flag_is_doubted_only_if_it_could_change_the_ends():
+    Transitions.from_frame(VISITS.assign(smokes=[1, 1, 0, 0, 0, 1, 1]))
+    Transitions.from_frame(VISITS.assign(is_done=[0, 1, 0, 0, 1, 0, 1]))
+    with pytest.raises(ValueError, match="'active' looks like flags"):
+        Transitions.from_frame(VISITS.assign(active=[1, 0, 1, 1, 1, 1, 0]))
