@@ -248,8 +248,7 @@ class CheckedLog:
 
         self.observation_space = space
         if given is None:
-            owners = None if self.episodes is None else self._episodes.numbers
-            self.observation_space = observed.space(space, states, owners)
+            self.observation_space = observed.space(space, states, self.episodes)
         if is_moved := self.observation_space is not space:
             self._here = in_space("observations", observed.here, self.observation_space)
         if observed.following is not None:

@@ -109,10 +109,7 @@ def flags(name: str, values: ArrayLike | None, shape: tuple[int, ...]) -> Bools:
 
 
 def infer_space(*columns: Column, are_actions: bool = False) -> Space:
-    """Return Discrete for whole numbers, Names for names or identifiers, and otherwise a Box.
-
-    Vectors of integer type give a MultiDiscrete.
-    """
+    """Return Discrete for whole numbers, Names for names or identifiers, and otherwise a Box."""
     if len({each.shape[1:] for each in columns}) > 1:
         shapes = " and ".join(str(each.shape) for each in columns)
         raise ValueError(
@@ -121,24 +118,26 @@ def infer_space(*columns: Column, are_actions: bool = False) -> Space:
     if any(each.dtype == object for each in columns):
         return Names(ordered({item for each in columns for item in each.tolist()}))
     values = np.concatenate(columns)
-    low, high, are_floats = values.min(axis=0), values.max(axis=0), values.dtype.kind == "f"
-    if values.ndim == 1 and not (are_floats and (values % 1).any()):
-        start = int(low) if are_actions else min(int(low), 0)
-        distinct, span = np.unique(values).astype(np.int64), int(high) - start
-        widest = len(distinct) * 4 + 16 if are_actions else LARGEST_POSITION
-        if span >= len(distinct) and span > widest:
+    if values.ndim > 1 or (values.dtype.kind == "f" and (values % 1).any()):
+        return box_around(values)
+    start = int(values.min()) if are_actions else min(int(values.min()), 0)
+    span = int(values.max()) - start
+    if span > (16 if are_actions else LARGEST_POSITION):
+        distinct = np.unique(values).astype(np.int64)
+        if span >= (len(distinct) * 4 + 17 if are_actions else len(distinct)):
             return Names(distinct.tolist())
-        return spaces.Discrete(span + 1, start=start)
-    if not are_floats:
-        starts = np.minimum(low.astype(np.int64), 0)
-        return spaces.MultiDiscrete(high.astype(np.int64) - starts + 1, start=starts)
-    return box_around(values)
+    return spaces.Discrete(span + 1, start=start)
 
 
-def box_around(*columns: Column) -> spaces.Box:
-    low = np.min([each.min(axis=0) for each in columns], axis=0)
-    high = np.max([each.max(axis=0) for each in columns], axis=0)
-    return spaces.Box(*np.atleast_1d(low.astype(float), high.astype(float)), dtype=np.float64)
+def box_around(values: Column) -> spaces.Box:
+    bounds = (values.min(axis=0).astype(float), values.max(axis=0).astype(float))
+    return spaces.Box(*np.atleast_1d(*bounds), dtype=np.float64)
+
+
+def grid_in(box: spaces.Box) -> spaces.MultiDiscrete:
+    """Return the whole numbers from 0, or from a box's negative bound, up to its top."""
+    starts = box.low.clip(max=0).astype(np.int64)
+    return spaces.MultiDiscrete(box.high.astype(np.int64) - starts + 1, start=starts)
 
 
 def ordered(names: Iterable[Element]) -> list[Element]:
@@ -151,6 +150,8 @@ def space_of_actions(given: Space | None, actions: Column, *masks: ArrayLike | N
     widths = [np.shape(mask)[-1] for mask in masks if mask is not None and np.ndim(mask) == 2]
     if given is None and widths and actions.dtype.kind in "iuf":
         return spaces.Discrete(widths[0])
+    if given is None and actions.ndim > 1 and actions.dtype.kind in "biu":
+        return grid_in(box_around(actions))
     return infer_space(actions, are_actions=True) if given is None else given
 
 

@@ -8,13 +8,22 @@ from gymnasium import spaces
 
 from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Ints, Space
-from ssbrl.data.columns import LARGEST_POSITION, Column, box_around, column, infer_space, ordered
+from ssbrl.data.columns import (
+    LARGEST_POSITION,
+    Column,
+    box_around,
+    column,
+    grid_in,
+    infer_space,
+    ordered,
+)
+from ssbrl.data.episodes import Episodes
 from ssbrl.spaces import (
-    MAX_TABLE_ENTRIES,
     Columns,
     Names,
     has_names,
     is_blank,
+    is_finite,
     is_table,
     named,
     plain,
@@ -61,18 +70,17 @@ class Observations(NamedTuple):
         """Return a space that holds them, for as long as it is not known whether they repeat."""
         if self.columns is not None and self.here.dtype.names:
             return self.columns
-        space = infer_space(*self._sides)
-        return box_around(*self._sides) if isinstance(space, spaces.MultiDiscrete) else space
+        return infer_space(*self._sides)
 
-    def space(self, loose: Space, states: Column, episodes: Ints | None) -> Space:
+    def space(self, loose: Space, states: Ints, ids: Column | None) -> Space:
         """Return their space, which is finite only if states [n] repeat across episodes [n]."""
         is_several = self.here.ndim > 1 or len(self.here.dtype.names or ()) > 1
         if isinstance(loose, spaces.Box) and any(x.dtype.kind == "f" for x in self._sides):
             space: Space = loose
-        elif _repeat(states, episodes if is_several else None):
-            space = loose if isinstance(loose, spaces.Discrete | Names) else self._finite(loose)
+        elif _repeat(states, ids if is_several else None):
+            space = loose if is_finite(loose) else self._finite(loose)
         elif self.here.dtype.kind in "biuf":
-            space = box_around(*self._sides)
+            space = box_around(np.concatenate(self._sides))
         else:
             space = self.columns or Columns.of(loose)
         return space if self.columns in (None, space) else named(space, self.columns)
@@ -82,38 +90,44 @@ class Observations(NamedTuple):
         return [self.here] if self.following is None else [self.here, self.following]
 
     def _finite(self, loose: Space) -> Space:
-        """Return a grid of whole numbers if a table can hold it, or else the rows themselves."""
-        rows, columns = np.concatenate(self._sides), self.columns or Columns.of(loose)
+        """Return a grid, if they are whole numbers that are positions in one, or else the rows."""
         if isinstance(loose, spaces.Box):
-            grid = infer_space(rows)
-            sizes = grid.nvec.astype(float)  # type: ignore[attr-defined]
-            are_positions = sizes.prod() < 2**62 and sizes.max() ** 2 < LARGEST_POSITION
-            if self.columns is None or are_positions or sizes.prod() < MAX_TABLE_ENTRIES / 100:
-                return grid
-        points = columns.encode(rows)
+            bits = np.log2(loose.high - loose.low.clip(max=0) + 1)
+            are_positions = min(bits.sum(), 2 * bits.max()) < np.log2(LARGEST_POSITION)
+            if (self.columns is None or are_positions) and bits.sum() < 62:
+                return grid_in(loose)
+        if self.columns is None:
+            return loose
+        points = self.columns.encode(np.concatenate(self._sides))
         distinct = points[np.unique(keys_of(points), return_index=True)[1]]
-        return Names(row_names(columns, columns.decode(distinct[np.lexsort(distinct.T[::-1])])))
+        rows = self.columns.decode(distinct[np.lexsort(distinct.T[::-1])])
+        return Names(row_names(self.columns, rows))
 
 
-def keys_of(rows: Column) -> Column:
-    """Return [n] values that are equal, and sort together, where rows [n, ...] of numbers are."""
+def keys_of(rows: Column) -> Ints:
+    """Return numbers [n] as they are, and a 64-bit hash of each of rows [n, ...] of numbers."""
     if rows.ndim == 1:
         return rows
-    flat = rows.reshape(len(rows), -1).astype(float, order="C")
-    flat += 0.0  # Bytes are compared, which is far faster. So -0.0 must be 0.0, and NaNs alike.
-    flat[np.isnan(flat)] = np.nan
-    return flat.view(f"V{flat.shape[1] * flat.itemsize}").ravel()
+    flat = np.add(rows.reshape(len(rows), -1), 0.0, dtype=float, order="C")  # -0.0 becomes 0.0.
+    flat[np.isnan(flat)] = np.nan  # There are many.
+    bits = flat.view(np.uint64)
+    bits ^= bits >> 32  # Round numbers differ only in their high bits.
+    odd = np.random.default_rng(0).integers(2**64, size=bits.shape[1], dtype=np.uint64) | 1
+    return (bits @ odd).view(np.int64)
 
 
-def _repeat(states: Column, episodes: Ints | None) -> bool:
+def _repeat(states: Ints, ids: Column | None) -> bool:
     """Say whether a new row would usually be in a state that the log has (after Good, 1953)."""
-    _, firsts, numbers, visits = np.unique(states, True, True, True)
+    distinct, visits = np.unique(states, return_counts=True)
     if np.sum(visits == 1) > max(LONE_ROWS[0] * len(states), LONE_ROWS[1]):
         return False
-    if episodes is None:
+    if ids is None:
         return True
-    is_shared = np.bincount(numbers, episodes != episodes[firsts][numbers]) > 0
-    starts = numbers[np.unique(episodes, return_index=True)[1]]
+    episodes = Episodes.of(ids)
+    numbers, visitor = np.searchsorted(distinct, states), np.empty(len(distinct), dtype=np.int64)
+    visitor[numbers] = episodes.numbers
+    is_shared = np.bincount(numbers, episodes.numbers != visitor[numbers]) > 0
+    starts = numbers[episodes.first]
     return bool(np.sum(~is_shared[starts]) <= max(LONE_STARTS[0] * len(starts), LONE_STARTS[1]))
 
 
