@@ -13,7 +13,8 @@ from ssbrl.io.archive import PathLike, Savable, Tree
 from ssbrl.preferences.lottery import least_norm_lottery, lottery_ranges
 from ssbrl.preferences.margins import margins_of
 from ssbrl.preferences.relation import Comparator, asked_both_ways
-from ssbrl.readers.comparisons import MAX_OUTCOMES, Results, Roles, read_comparisons
+from ssbrl.readers.comparisons import MAX_OUTCOMES, Results, read_comparisons
+from ssbrl.readers.roles import Titles
 from ssbrl.spaces import plain
 
 Labels: TypeAlias = Iterable[Hashable] | None
@@ -143,7 +144,7 @@ class Preference(Savable):
         return cls(margins_of(results, margin), labels=labels)
 
     @classmethod
-    def read(cls, path: PathLike, *, margin: str = "rate", columns: Roles = None) -> Self:
+    def read(cls, path: PathLike, *, margin: str = "rate", columns: Titles = None) -> Self:
         """Return the preference that a CSV file of comparisons shows.
 
         path: a labelled square table of wins or win rates, of the row over the column; or one

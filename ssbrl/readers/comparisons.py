@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple, Self, TypeAlias, cast
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,8 +10,7 @@ from ssbrl import checks
 from ssbrl.aliases import Bools, Floats, Ints, Texts
 from ssbrl.io.archive import PathLike
 from ssbrl.io.tables import Table, are_missing, as_written, key, read_table, readings
-
-Roles: TypeAlias = Mapping[str, str | None] | None
+from ssbrl.readers.roles import Roles, Titles
 
 MAX_OUTCOMES = 5_000
 # The titles that each role's column may have. The second ones are Chatbot Arena's.
@@ -24,6 +23,7 @@ TITLES = {
     "right_score": ("right_score", "winner_model_b"),
     "count": ("count",),
 }
+COMPARISONS = Roles("lottery", TITLES, exclusive=TITLES)
 SIDES = ("left", "right", "winner")
 LAYOUTS = (SIDES, ("left", "right", "left_score", "right_score"), ("winner", "loser"))
 LEFT, TIE, RIGHT, UNKNOWN = 1, 0, -1, 2
@@ -78,17 +78,12 @@ class Comparisons(NamedTuple):
         return self.results.counts + np.eye(len(self.labels)) == 0
 
 
-def read_comparisons(path: PathLike, *, columns: Roles = None) -> Comparisons:
+def read_comparisons(path: PathLike, *, columns: Titles = None) -> Comparisons:
     """Return the wins and ties in a file, whose header shows its layout."""
-    if not isinstance(columns, Mapping | None):
-        raise ValueError(
-            f'columns must map roles to column names, as in {{"left": "home"}}, not {columns!r}.'
-        )
-    given = {checks.one_of("A role", role, TITLES): name for role, name in (columns or {}).items()}
-    names = [str(name) for name in given.values() if name is not None]
-    names += [title for titles in TITLES.values() for title in titles]
+    given = COMPARISONS.given(columns)
+    names = COMPARISONS.sought(given)
     table = read_table(path, names, labelled=not given)
-    places = _places(table, given)
+    places = {role: place for role, [place] in COMPARISONS.places(table, given).items()}
     for layout in LAYOUTS:
         used = {role: place for role, place in places.items() if role in (*layout, "count")}
         if {*layout, *given.keys() & places} <= used.keys():
@@ -118,27 +113,6 @@ def single_comparisons(table: Table, places: Mapping[str, int]) -> tuple[Texts, 
         scores = table.numbers([places["left_score"], places["right_score"]])
         signs = np.sign(scores[:, 0] - scores[:, 1]).astype(int)
     return np.vectorize(as_written, otypes=[object])(pairs), signs
-
-
-def _places(table: Table, given: Mapping[str, str | None]) -> dict[str, int]:
-    """Return where each role's column is. A role that has none, or is declined, is left out."""
-    places: dict[str, int] = {}
-    for role, name in given.items():
-        if name is None:
-            continue
-        if (place := table.find(name)) is None:
-            raise ValueError(
-                f"{table.source} has no column {name!r} to serve as {role}, only "
-                f"{checks.listing(table.header, most=40)}."
-            )
-        if place in places.values():
-            raise ValueError(f"The column {name!r} is given two roles. Give each its own.")
-        places[role] = place
-    for role in TITLES.keys() - given.keys():
-        for title in TITLES[role]:
-            if role not in places and (at := table.find(title)) not in (None, *places.values()):
-                places[role] = cast(int, at)
-    return places
 
 
 def _winners(table: Table, pairs: Texts, sides: list[int], winner: int) -> Ints:

@@ -77,8 +77,8 @@ def test_columns_of_any_name_can_be_given_their_roles(read, text, columns):
     [
         (None, "header is '', 'date', 'home', 'away', 'home_goals', 'away_goals'.*--column"),
         (SIDES, "must have the columns"),
-        (SCORES | {"left": "host"}, "no column 'host' to serve as left, only '', 'date'"),
-        (SCORES | {"right": "home"}, "two roles"),
+        (SCORES | {"left": "host"}, r"no column 'host' \(for left\), only '', 'date'"),
+        (SCORES | {"right": "home"}, "given twice"),
         ({"home": "left"}, "one of 'left', 'right'"),
         (["home"], "must map roles"),
     ],
