@@ -10,6 +10,9 @@ from ssbrl.errors import ConvergenceError
 from ssbrl.matrix_games import HIGHS_OPTIONS, equilibria
 
 NEGLIGIBLE = 1e-9
+# The maximal lotteries often form a flat set, which rounding can miss altogether. So it is widened
+# by the first of these shares of the largest margin that lets a solver find it.
+SLACKS = (1e-13, 1e-12, 1e-11, 1e-10, 1e-9, 5e-9)
 FIRST_LABELS = 48
 PRUNED_ROUNDS = 24
 
@@ -24,7 +27,7 @@ def any_lottery(phi: Floats) -> Floats:
     kept = np.sort(np.argsort(-phi.sum(axis=1), kind="stable")[:FIRST_LABELS])
     for rounds in itertools.count():
         among, lottery = phi[np.ix_(kept, kept)], np.zeros(size)
-        lottery[kept] = equilibria(among[None]).row[0]
+        lottery[kept] = _vertex(among)
         used = np.flatnonzero(lottery)
         margins = -lottery[used] @ phi[used]
         margins[kept] = margins[kept].clip(max=0)
@@ -50,18 +53,18 @@ def least_norm_lottery(phi: Floats) -> Floats:
 
     base = vertex[candidates] - directions @ (directions.T @ vertex[candidates])
     limits = np.vstack([np.eye(len(candidates)), -phi[:, candidates]])
-    move = _shortest_solution(limits @ directions, -limits @ base - 1e-13)
-    lottery = np.zeros(len(phi))
-    lottery[candidates] = base + directions @ move
-    lottery[lottery < 1e-11] = 0.0
-    lottery /= lottery.sum()
-    if not (phi @ lottery).max() <= 1e-8:
-        raise ConvergenceError(
-            "The preference is too ill-conditioned to find its least-norm lottery. "
-            "The error's .solution is another maximal lottery.",
-            solution=vertex,
-        )
-    return lottery
+    # With unequal slacks, no two limits are quite alike.
+    shares = np.random.default_rng(0).uniform(0.5, 1, len(limits))
+    for slack in SLACKS:
+        move = _shortest_solution(limits @ directions, -limits @ base - slack * shares)
+        if move is None:
+            continue
+        lottery = np.zeros(len(phi))
+        lottery[candidates] = base + directions @ move
+        lottery[lottery < 1e-11] = 0.0
+        if (phi @ lottery).max() < (slack + NEGLIGIBLE) * lottery.sum():
+            return lottery / lottery.sum()
+    return vertex
 
 
 def lottery_ranges(phi: Floats, lottery: Floats) -> Floats:
@@ -69,25 +72,40 @@ def lottery_ranges(phi: Floats, lottery: Floats) -> Floats:
 
     lottery: one maximal lottery.
     """
-    from scipy.optimize import linprog
-
     phi = _scaled(phi)
     candidates, directions = _optimal_face(phi, lottery)
-    beats, ones = sparse.csc_array(phi[:, candidates]), np.ones((1, len(candidates)))
-    constraints = {"A_ub": beats, "b_ub": np.zeros(len(phi)), "A_eq": ones, "b_eq": [1.0]}
+    beats = sparse.csc_array(phi[:, candidates])
     ranges = np.column_stack([lottery, lottery])
     for outcome in candidates[np.linalg.norm(directions, axis=1) > NEGLIGIBLE]:
         for end, sign in enumerate((1.0, -1.0)):
             if ranges[outcome, end] == end:
                 continue
-            found = linprog(sign * (candidates == outcome), **constraints, options=HIGHS_OPTIONS)
-            if not found.success:
-                raise ConvergenceError(f"HiGHS found no range for a label: {found.message}")
+            found = _cheapest(sign * (candidates == outcome), beats, lottery[candidates])
             # Each answer is a maximal lottery, so the outcomes that it leaves out need no search.
-            ranges[candidates[found.x <= 0], 0] = 0.0
-            if abs(sign * found.fun - lottery[outcome]) > 1e-7:
-                ranges[outcome, end] = max(sign * found.fun, 0.0) + 0.0
+            ranges[candidates[found <= 0], 0] = 0.0
+            weight = found[candidates == outcome].clip(0, 1).item() + 0.0
+            if sign * (lottery[outcome] - weight) > 1e-7:
+                ranges[outcome, end] = weight
     return ranges
+
+
+def _vertex(phi: Floats) -> Floats:
+    """Return the first maximal lottery that a solver of matrix games meets."""
+    try:
+        return equilibria(phi[None]).row[0]
+    except ConvergenceError as error:
+        return _cheapest(np.zeros(len(phi)), sparse.csc_array(_scaled(phi)), error.solution[1])
+
+
+def _cheapest(costs: Floats, beats: sparse.csc_array, known: Floats) -> Floats:
+    """Return the lottery p of least cost with beats @ p <= 0, or failing that, a `known` one."""
+    from scipy.optimize import linprog
+
+    for slack in (0.0, *SLACKS[-2:]):
+        limits = (beats, np.full(beats.shape[0], slack), np.ones((1, len(costs))), [1.0])
+        if (found := linprog(costs, *limits, options=HIGHS_OPTIONS)).success:
+            return found.x
+    return known
 
 
 def _optimal_face(phi: Floats, lottery: Floats) -> tuple[Ints, Floats]:
@@ -114,17 +132,22 @@ def _scaled(phi: Floats) -> Floats:
     return phi / (np.abs(phi).max() or 1.0)
 
 
-def _shortest_solution(matrix: Floats, bound: Floats) -> Floats:
-    """Return the shortest z with matrix @ z >= bound, through its dual, a non-negative fit."""
-    from scipy.optimize import lsq_linear, nnls
+def _shortest_solution(matrix: Floats, bound: Floats) -> Floats | None:
+    """Return the shortest z with matrix @ z >= bound, or None if rounding hides it.
+
+    Its dual is a non-negative fit (Lawson and Hanson, 1974).
+    """
+    from scipy.optimize import nnls
 
     stacked = np.vstack([matrix.T, bound])
     target = np.zeros(len(stacked))
     target[-1] = 1.0
-    weights = nnls(stacked, target, maxiter=50 * len(bound))[0]
-    slopes = (stacked @ weights - target) @ stacked
-    # Where columns depend on one another, nnls can stop short and not say so. BVLS is slower.
-    if np.abs(np.minimum(weights, slopes)).max() > 1e-12:
-        weights = lsq_linear(stacked, target, (0, np.inf), method="bvls", tol=1e-14).x
+    try:
+        weights = nnls(stacked, target, maxiter=50 * len(bound))[0]
+    except RuntimeError:  # It went round in circles.
+        return None
     residual = stacked @ weights - target
+    # Where columns depend on one another, nnls can stop short and not say so.
+    if residual[-1] >= 0 or np.abs(np.minimum(weights, residual @ stacked)).max() > NEGLIGIBLE:
+        return None
     return -residual[:-1] / residual[-1]

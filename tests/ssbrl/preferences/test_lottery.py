@@ -7,6 +7,7 @@ from scipy.optimize import linprog
 
 from benchmarks.lottery import blotto
 from ssbrl import Preference
+from ssbrl.errors import ConvergenceError
 from ssbrl.preferences.cycles import count_triangles, on_a_cycle, shortest_cycles
 
 
@@ -114,3 +115,52 @@ def test_labels_that_were_let_go_come_back_where_the_mix_needs_them():
     lottery = Preference(phi).maximal_lottery()
     assert (phi @ lottery).max() < 1e-12
     assert least(lottery, phi) > lottery @ lottery - 1e-9
+
+
+def test_a_flat_set_of_lotteries_has_its_most_even_one_found(tmp_path):
+    once = "ba bj bl ca di ea fl fn ga gk gm ha hb ho ih in io ja jc jn ka kb kd km la lg ma mf ne"
+    rows = [f"{x},{y},1" for x, y in [*once.split(), "nk", "oa", "ob", "og"]]
+    rows += ["h,j,67", "j,h,17", "n,o,67", "o,n,33"]
+    (tmp_path / "wins.csv").write_text("\n".join(["winner,loser,count", *rows]))
+    preference = Preference.read(tmp_path / "wins.csv", margin="rate")
+    weights = {"c": 0.0422, "e": 0.1267, "h": 0.0708}
+    weights |= dict.fromkeys("dfg", 0.1621) | dict.fromkeys("iko", 0.0913)
+    expected = [weights.get(label, 0) for label in preference.labels]
+    assert_allclose(preference.maximal_lottery(), expected, atol=5e-5)
+
+
+def sparse_wins(seed, most):
+    """Most pairs never met, and most others once. A few met up to `most` times each way."""
+    rng = np.random.default_rng(seed)
+    size = rng.integers(5, 50)
+    wins, pairs = np.zeros((size, size)), int(size * rng.uniform(0.5, 4))
+    left, right = rng.choice(size, (2, pairs), p=rng.dirichlet(np.full(size, 2.0)))
+    often = (rng.random(pairs) < 0.15) * rng.integers(most, size=(2, pairs))
+    np.add.at(wins, (left, right), 1 + often[0])
+    np.add.at(wins, (right, left), often[1])
+    return wins
+
+
+@pytest.mark.parametrize(
+    ("margin", "most"), [("rate", 100), ("rate", 10**6), ("count", 20), ("count", 10**6)]
+)
+def test_every_sparse_table_of_counts_has_a_lottery(margin, most):
+    for seed in range(60):
+        preference = Preference.from_wins(sparse_wins(seed, most), margin=margin)
+        lottery, phi = preference.maximal_lottery(), preference.matrix
+        assert lottery.min() >= 0 and lottery.sum() == pytest.approx(1)
+        assert (phi @ lottery).max() <= 1e-8 * phi.max()
+        if most <= 100:  # Beyond that, the linear program's own tolerance moves its answer.
+            assert least(lottery, phi) > lottery @ lottery - 1e-6
+        if seed < 2:
+            low, high = preference.lottery_ranges().T
+            assert ((low >= 0) & (low <= lottery) & (lottery <= high) & (high <= 1)).all()
+
+
+def test_a_game_that_cannot_be_certified_is_handed_to_a_linear_program(monkeypatch):
+    def give_up(games):
+        raise ConvergenceError("", solution=(0.0, *np.eye(games.shape[1])[:2]))
+
+    monkeypatch.setattr("ssbrl.preferences.lottery.equilibria", give_up)
+    preference = Preference([[0, -1, 2], [1, 0, -3], [-2, 3, 0]])
+    assert_allclose(preference.maximal_lottery(), [1 / 2, 1 / 3, 1 / 6])
