@@ -21,11 +21,11 @@ MOST_DONORS = 2_000  # for each action, among which the nearest is sought
 
 
 class Marks(NamedTuple):
-    """What a log says of its episodes, for each of n rows. None is what it leaves unsaid."""
+    """What a log says of its episodes, for each of n rows. What it leaves unsaid is None."""
 
     ids: Column | None
-    terminated: Bools | None
-    truncated: Bools | None
+    terminated: Bools
+    truncated: Bools
     outcomes: Ints  # or NO_OUTCOME
 
     @property

@@ -279,7 +279,13 @@ class Transitions(CheckedLog, archive.Savable):
             arguments = rearranging.rekeyed(self._arguments(), theirs)
         else:
             return self
-        return self._rebuilt(arguments | wanted, _inferred=self._inferred)
+        try:
+            return self._rebuilt(arguments | wanted, _inferred=self._inferred)
+        except ValueError as error:
+            raise ValueError(
+                f"{str(error).split('. ')[0].rstrip('.')}. Build an agent for this log, or for the "
+                "sum of all the logs that it is to learn from."
+            ) from None
 
     def fingerprint(self, *, complete: bool = False) -> str:
         """Return a digest by which a checkpoint knows its log again.

@@ -100,6 +100,14 @@ def test_tables_are_matched_by_name_when_joined_or_put_in_an_agents_spaces(names
         log + decisions(frame.iloc[:, :1])
 
 
+def test_an_agent_refuses_a_log_whose_rows_its_own_could_not_hold():
+    frame = people(200)[["age", "smokes"]]
+    first, second = decisions(frame), decisions(frame.assign(age=frame.age.where(frame.smokes)))
+    with pytest.raises(ValueError, match="'age' has a blank.*Build an agent for this log"):
+        second.within(first.signature)
+    second.within((first + second).signature)
+
+
 def test_blanks_do_not_break_an_episode_and_nothing_need_follow_an_ending():
     here = pd.DataFrame({"lab": [np.nan, np.nan, 2.5], "ward": ["a", None, "b"]})
     following = pd.DataFrame({"lab": [np.nan, np.nan, np.nan], "ward": [None, "c", None]})
@@ -130,3 +138,45 @@ def test_a_log_cannot_be_changed():
         for name in ("rewards", "observations", "points", "states", "terminated"):
             assert not getattr(each, name).flags.writeable
     assert (log.with_discount(0.5).discount, log.discount) == (0.5, None)
+
+
+@pytest.mark.parametrize(
+    "names", [["age", "sex", "lab", "smokes", "region"], ["sex", "smokes"], ["reward"], []]
+)
+def test_a_frame_holds_all_that_is_needed_to_give_the_same_log(names):
+    rng = np.random.default_rng(0)
+    ids, last = np.arange(300) // 3, np.arange(300) % 3 == 2
+    masks = rng.random((300, 3)) < [1, 0.5, 0.5]
+    log = Transitions(
+        people(300).assign(reward=rng.normal(size=300))[names],
+        np.array(["drug", "rest", "surgery"])[2 - masks[:, ::-1].argmax(axis=1)],
+        rng.normal(size=300),
+        None,
+        episodes=ids,
+        terminated=last & (ids % 2 == 0),
+        masks=masks,
+        action_space=Names(["drug", "rest", "surgery"]),
+    )
+    again = Transitions.from_frame(log.to_frame())
+    assert again.fingerprint(complete=True) == log.fingerprint(complete=True)
+    assert (again.columns, again.truncated.sum()) == (log.columns, 50)
+
+
+def test_a_users_own_agent_learns_from_a_table_and_plays_new_people(tmp_path):
+    class BySex(ssbrl.BatchAgent):
+        def fit(self, log):
+            frame = log.to_frame()
+            best = frame.groupby(["sex", "action"]).reward.mean().unstack().idxmax(axis=1)
+            self.rule = best.to_dict()
+            yield {}
+
+        @property
+        def policy(self):
+            return lambda row: self.rule[row["sex"]]
+
+    frame = people(400)
+    actions = np.random.default_rng(1).choice(["drug", "rest"], 400)
+    log = Transitions(frame, actions, 1.0 * ((frame.sex == "F") == (actions == "drug")), None)
+    ssbrl.train(agent := BySex(log), log, checkpoint=tmp_path / "run.ssbrl")
+    assert (agent.discount, agent.rule) == (1, {"F": "drug", "M": "rest"})
+    assert ssbrl.cross_validate(agent, log, seed=0).gain.low > 0.3
