@@ -28,6 +28,7 @@ SIDES = ("left", "right", "winner")
 LAYOUTS = (SIDES, ("left", "right", "left_score", "right_score"), ("winner", "loser"))
 LEFT, TIE, RIGHT, UNKNOWN = 1, 0, -1, 2
 _TIES = ("tie", "draw", "tie(bothbad)", "bothbad")
+_CHESS = {"1-0": LEFT, "0-1": RIGHT, "1/2-1/2": TIE, "½-½": TIE, "0.5-0.5": TIE, "0,5-0,5": TIE}
 _SCORE = re.compile(r"\d+\W+\d+$")
 _TOTALS = ("total", "totals", "grandtotal", "sum", "all")
 
@@ -89,7 +90,12 @@ def read_comparisons(path: PathLike, *, columns: Titles = None) -> Comparisons:
         if {*layout, *given.keys() & places} <= used.keys():
             return _counted(table, used)
     if not given and (corner := _corner(table)) is not None:
-        return _square(table, corner)
+        try:
+            return _square(table, corner)
+        except ValueError:
+            # A row of results can pass for a header, by sharing a number with the first column.
+            if read_table(path, names).header == table.header:
+                raise
     raise ValueError(
         f"{path} must have the columns left, right and winner; or left, right, left_score and "
         "right_score; or winner and loser; or the same labels along its header and down its first "
@@ -121,12 +127,15 @@ def _winners(table: Table, pairs: Texts, sides: list[int], winner: int) -> Ints:
     meanings = {"left": LEFT, "right": RIGHT, key(titles[0]): LEFT, key(titles[1]): RIGHT}
     meanings |= dict.fromkeys(_TIES, TIE)
     words = {cell: meanings.get(key(cell), UNKNOWN) for cell in set(cells[:, 0])}
+    for cell in words.keys() - set(pairs.flat):
+        words[cell] = min(words[cell], _spelt_out(cell))
     by_word = np.array([words[cell] for cell in cells[:, 0]])
     by_label = np.select(list((pairs == cells).T), [LEFT, RIGHT], UNKNOWN)
     table.refuse(
         ((by_word == UNKNOWN) & (by_label == UNKNOWN))[:, None],
         [winner],
-        f"It must be {titles[0]}, {titles[1]}, tie, draw, or one of the row's two labels.",
+        f"It must be {titles[0]}, {titles[1]}, tie, draw, 1-0, 0-1, 1/2-1/2, or one of the row's "
+        "two labels.",
     )
     table.refuse(
         ((by_word != UNKNOWN) & (by_label != UNKNOWN) & (by_word != by_label))[:, None],
@@ -134,6 +143,13 @@ def _winners(table: Table, pairs: Texts, sides: list[int], winner: int) -> Ints:
         "That is both a verdict and a label in this row. Rename the label.",
     )
     return np.minimum(by_word, by_label)
+
+
+def _spelt_out(cell: str) -> int:
+    """Return the sign of a chess result, or of a tie that gives its reason."""
+    if re.fullmatch(r"(tie|draw)\(.*\)", key(cell)):
+        return TIE
+    return _CHESS.get(re.sub(r"\s*[-:\N{EN DASH}]\s*", "-", as_written(cell)), UNKNOWN)
 
 
 def _counted(table: Table, places: dict[str, int]) -> Comparisons:
