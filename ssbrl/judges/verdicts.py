@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
@@ -24,7 +25,9 @@ Key: TypeAlias = int | tuple[float, ...]
 Verdict: TypeAlias = tuple[Key, Key, int]  # left, right, and 1, 0 or -1 as the left fared
 
 _MARK = "\ufeff".encode()  # by which Excel knows UTF-8
+_STORABLE = re.compile(r"[^\0\ud800-\udfff]+")
 _WORDS = {1: "left", 0: "tie", -1: "right"}
+_SPELLINGS = (str.lower, str.upper, str.title)  # A label may itself be called left, right or tie.
 
 
 class Verdicts:
@@ -35,15 +38,16 @@ class Verdicts:
     """
 
     def __init__(self, labels: Sequence[Hashable] | None, path: PathLike | None) -> None:
-        self._names = None if labels is None else [tidy(str(label)) for label in labels]
+        self._names = None if labels is None else [_as_read(str(label)) for label in labels]
         self._all: list[Verdict] = []
         self._path = None if path is None else writable(path).absolute()
         self._places, self._width, self._separator = [0, 1, 2], len(SIDES), ","
         self._size = -1  # of the file, when it last held exactly these verdicts
-        if path is not None and self._names and len({*self._names} - {""}) < len(self._names):
+        names = self._names or []
+        if path is not None and len(set(filter(_STORABLE.fullmatch, names))) < len(names):
             raise ValueError(
-                "To be kept in a file, each label needs a text of its own that is not blank, but "
-                f"they are {checks.listing(self._names)}. Rename them."
+                "To be kept in a file, each label needs a text of its own, which is not blank and "
+                f"holds no NUL or surrogate, but they are {checks.listing(names)}. Rename them."
             )
         self.reconcile()
 
@@ -117,10 +121,25 @@ class Verdicts:
                 filed = self._parsed(data[:whole], path)
             except ValueError:
                 raise error from None
-        torn = data[whole:].decode(errors="replace")
+            if not self._is_half_a_row(torn := data[whole:].decode(errors="ignore")):
+                raise
         warnings.warn(f"{path} ended in half a row, which is dropped: {torn!r}", stacklevel=2)
         os.truncate(path, whole)
         return filed
+
+    def _is_half_a_row(self, text: str) -> bool:
+        """Say whether text is the start of a row that this judge could have been writing."""
+        *whole, last = next(csv.reader([text], delimiter=self._separator), None) or [""]
+        names = [inert(name) for name in self._names or ()]
+        words = [spelt(word) for word in _WORDS.values() for spelt in _SPELLINGS]
+        options = dict(zip(self._places, (names, names, words), strict=True))
+
+        def fits(place: int, cell: str) -> bool:
+            if not (known := options.get(place, [""])):  # A vector of features stands here.
+                return cell[:1] in "["
+            return cell in known if place < len(whole) else any(x.startswith(cell) for x in known)
+
+        return all(fits(place, cell) for place, cell in enumerate([*whole, last]))
 
     def _parsed(self, data: bytes, path: Path) -> list[Verdict]:
         table = parse_table(text_of(data, path), path, SIDES, may_be_empty=True)
@@ -143,7 +162,7 @@ class Verdicts:
         keys: list[Key] = []
         for text in texts:
             try:
-                keys.append(known[text] if known else tuple(map(float, json.loads(text))))
+                keys.append(known[_as_read(text)] if known else tuple(map(float, json.loads(text))))
             except (KeyError, TypeError, ValueError):
                 wanted = "among the Judge's labels" if known else "a list of features"
                 raise ValueError(
@@ -167,8 +186,7 @@ class Verdicts:
     def _cells(self, left: Key, right: Key, sign: int) -> list[str]:
         names = self._names or []
         pair = [names[key] if isinstance(key, int) else json.dumps(key) for key in (left, right)]
-        # A label may itself be called left, right or tie.
-        spellings = (_WORDS[sign], _WORDS[sign].upper(), _WORDS[sign].title())
+        spellings = (spelt(_WORDS[sign]) for spelt in _SPELLINGS)
         return [*map(inert, pair), next(word for word in spellings if word not in pair)]
 
     def _row(self, cells: Sequence[str]) -> bytes:
@@ -177,6 +195,11 @@ class Verdicts:
         writer = csv.writer(line, delimiter=self._separator, quoting=csv.QUOTE_ALL)
         writer.writerow(placed.get(place, "") for place in range(self._width))
         return line.getvalue().encode()
+
+
+def _as_read(name: str) -> str:
+    """Return a name as it comes back from a file."""
+    return tidy(re.sub(r"\r\n?", "\n", name))
 
 
 def _lacking(held: Iterable[Verdict], offered: Iterable[Verdict]) -> list[Verdict]:

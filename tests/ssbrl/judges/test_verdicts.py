@@ -74,6 +74,7 @@ def test_half_a_row_is_dropped_with_a_warning_but_a_bad_row_is_left_to_its_owner
         "a,b,ri\na,b,le",
         '"a","b","left\n"a","b","left"\n',
         'a,b,"x\na,b,a\n',
+        "a,b,maybe",
     ):
         path.write_text(f"left,right,winner\n{text}")
         with pytest.raises(ValueError, match="line 2"):
@@ -113,6 +114,9 @@ def test_verdicts_on_features_are_reused_exactly_and_saved_ones_reach_the_file(p
     ("text", "labels", "message"),
     [
         ("left,right,winner\na,z,a\n", "ab", "'z', which is not among"),
+        ("left,right,winner\na,b,a\na,z,left", "ab", "'z', which is not among"),
+        ('left,right,winner\n"z","a","left"', "ab", "'z', which is not among"),
+        ("", ["a", "b\0"], "no NUL"),
         ("name,age\nx,3", "ab", "its header is 'name', 'age'"),
         ("left,right,winner,count\na,b,a,5\n", "ab", "one verdict a row"),
         ("", [1, "1"], "a text of its own"),
@@ -133,3 +137,16 @@ def test_rows_that_arrive_while_the_judge_is_thinking_count_too(path):
 
     Judge(ask, labels="ab", budget=10, path=path).maximal_lottery()
     assert Preference.read(path, margin="count").matrix[1, 0] == 10
+
+
+def test_labels_with_any_line_ending_are_found_again(path):
+    labels = ["a\r\nb", "c\rd\r\n", "e" * 200_000]
+    judge = Judge(later_wins, labels=labels, budget=9, path=path, seed=0)
+    judge.spend_on_pairs([0, 0, 1], [1, 2, 2])
+    assert Judge(pytest.fail, labels=labels, path=path).preference == judge.preference
+
+
+def test_half_a_row_of_features_is_dropped(path):
+    path.write_text('left,right,winner\n"[1.0]","[2.0]","right"\n"[1.0]","[3.')
+    with pytest.warns(UserWarning, match="half a row"):
+        assert Judge(pytest.fail, features=abs, path=path).asked == 1
