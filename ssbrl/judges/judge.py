@@ -5,8 +5,9 @@ Reading an estimate never asks. Only `maximal_lottery` and the `spend_on_` metho
 
 import os
 import uuid
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Self, TypeAlias
+from typing import Self, TypeAlias, cast
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -14,14 +15,14 @@ from gymnasium.vector.utils import CloudpickleWrapper
 from numpy.typing import ArrayLike
 
 from ssbrl import checks
-from ssbrl.aliases import Floats
+from ssbrl.aliases import Floats, Ints
 from ssbrl.io.archive import PathLike, Tree
 from ssbrl.judges.committee import Committee
 from ssbrl.judges.search import Search, most_useful
 from ssbrl.judges.verdicts import Key, Verdicts
 from ssbrl.preferences.lottery import any_lottery
 from ssbrl.preferences.posterior import PairPosterior
-from ssbrl.preferences.preference import Preference, outcome_count
+from ssbrl.preferences.preference import Preference, estimate, outcome_count
 from ssbrl.preferences.relation import Comparator, Outcome
 from ssbrl.readers.comparisons import Results
 
@@ -29,6 +30,8 @@ Features: TypeAlias = Callable[[Outcome], ArrayLike]
 
 # The final lottery is a mean over draws, whose errors are scaled by HEDGE.
 DRAWS, HEDGE = 200, 0.6
+# `ask` is refused if, after so many calls, one side has so many wins and the other has none.
+ONE_SIDED_CALLS, ONE_SIDED_WINS = 50, 12
 
 _originals: WeakValueDictionary[tuple[int, str], "Judge"] = WeakValueDictionary()
 
@@ -75,6 +78,7 @@ class Judge:
         self.labels = None if self._indifferent is None else self._indifferent.labels
         self._entropy = np.random.SeedSequence(checks.optional_seed(seed)).entropy
         self._verdicts = Verdicts(self.labels, path)
+        self._own_signs: Counter[int] = Counter()  # of what `ask` returned, and not of the file
         self._fitted: tuple[int, Preference | Committee] | None = None
         self._identity = (os.getpid(), uuid.uuid4().hex)
         _originals[self._identity] = self
@@ -86,11 +90,9 @@ class Judge:
 
     @property
     def preference(self) -> Preference:
-        """The estimate so far, over the labels."""
+        """The estimate so far, over the labels. A model that is built on it follows the judge."""
         self._listed()
-        estimate = self._estimate()
-        assert isinstance(estimate, Preference)
-        return estimate
+        return cast(Preference, self._estimate())
 
     def __call__(self, x: Outcome, y: Outcome) -> float:
         """Return the estimated margin of x over y, without asking.
@@ -106,10 +108,10 @@ class Judge:
 
         first, second: [n] outcomes, as in info["outcome"]: with labels, their positions.
         """
-        estimate = self._estimate()
-        if isinstance(estimate, Preference):
-            return estimate.margins(first, second)
-        return estimate.margins(*self._vectors(first, second)) if len(first) else np.zeros(0)
+        fitted = self._estimate()
+        if isinstance(fitted, Preference):
+            return fitted.matrix[self._positions(first), self._positions(second)]
+        return fitted.margins(*self._vectors(first, second)) if len(first) else np.zeros(0)
 
     def index(self, label: Hashable) -> int:
         """Return the position of an outcome.
@@ -164,7 +166,7 @@ class Judge:
         rng = self._rng()
         if self.labels is not None:
             weights = np.zeros((len(self.labels),) * 2)
-            np.add.at(weights, (np.array(first), np.array(second)), 1)
+            np.add.at(weights, (self._positions(first), self._positions(second)), 1)
             self._put_labels(most_useful(weights, self._results().counts, due), rng)
             return
         left, right = self._vectors(first, second)
@@ -226,8 +228,17 @@ class Judge:
                 self._fitted = self.asked, Committee(*self._verdicts.arrays())
             else:
                 mean = PairPosterior(self._results()).mean()
-                self._fitted = self.asked, Preference(mean, labels=self.labels)
+                self._fitted = self.asked, estimate(mean, self.labels, lambda: self.preference)
         return self._fitted[1]
+
+    def _positions(self, outcomes: Sequence[Outcome]) -> Ints:
+        places = range(len(self._listed()))
+        if strays := set(outcomes).difference(places):
+            raise ValueError(
+                f"With labels, an outcome is given by its position, from 0 to {places[-1]}, but "
+                f"got {checks.listing(strays)}. judge.index(label) finds it."
+            )
+        return np.array(outcomes, dtype=int)
 
     def _vectors(self, first: Sequence[Outcome], second: Sequence[Outcome]) -> list[Floats]:
         assert self._features is not None
@@ -249,7 +260,20 @@ class Judge:
                 "the agent or the env."
             )
         self._verdicts.reconcile()
+        self._check_sides()
         return max(allowed - self.asked, 0)
+
+    def _check_sides(self) -> None:
+        """Refuse answers that cannot be verdicts: in random order, both sides must win."""
+        calls, firsts = self._own_signs.total(), self._own_signs[1]
+        is_time = calls >= ONE_SIDED_CALLS or self.asked >= self.budget
+        if is_time and firsts >= ONE_SIDED_WINS and not self._own_signs[-1]:
+            raise ValueError(
+                f"In {calls} calls ask never returned a negative number, though each pair came in "
+                "random order. It must be positive if the first wins and negative if the second "
+                "does: for a chance p return p - 0.5, and for the winner's place, 0 or 1, return "
+                "place == 0. Then build a new Judge, and if it has a path, delete these verdicts."
+            )
 
     def _put_labels(self, pairs: Iterable[tuple[int, int]], rng: np.random.Generator) -> None:
         labels = self._listed().labels
@@ -263,7 +287,10 @@ class Judge:
         if self._due(1.0):
             left, right = (0, 1) if rng.random() < 0.5 else (1, 0)
             answer = self._ask(pair[left], pair[right])
-            self._verdicts.append(keys[left], keys[right], _sign(answer, pair[left], pair[right]))
+            sign = _sign(answer, pair[left], pair[right])
+            self._verdicts.append(keys[left], keys[right], sign)
+            self._own_signs[sign] += 1
+            self._check_sides()
 
 
 def _indifference(labels: list[Hashable]) -> Preference:

@@ -14,7 +14,7 @@ from ssbrl.aliases import Floats
 Outcome: TypeAlias = Any
 Comparator: TypeAlias = Callable[[Outcome, Outcome], float]
 
-REMEMBERED_PAIRS = 250_000
+REMEMBERED_PAIRS, CHECKED_REPEATS = 250_000, 200
 
 
 @runtime_checkable
@@ -26,11 +26,16 @@ class Relation(Protocol):
 
 
 class FunctionRelation:
-    """A function compare(x, y). It is not asked again about a recent pair of hashable outcomes."""
+    """A function compare(x, y), whose answers about recent pairs are reused if they can be.
+
+    The first pairs that come up again are asked again. One changed answer shows that it is noisy,
+    and from then on every answer is fresh.
+    """
 
     def __init__(self, compare: Comparator) -> None:
-        self.compare = compare
+        self.compare, self.is_noisy = compare, False
         self._known: OrderedDict[tuple[Outcome, Outcome], float] = OrderedDict()
+        self._repeats = 0
 
     def margins(self, first: Sequence[Outcome], second: Sequence[Outcome]) -> Floats:
         pairs = zip(first, second, strict=True)
@@ -42,10 +47,17 @@ class FunctionRelation:
             distinct = len({x, y})
         except TypeError:
             distinct = None
-        if distinct != 2:
-            return 0.0 if distinct else _answer(self.compare, x, y)
+        if distinct == 1:
+            return 0.0
+        if distinct is None or self.is_noisy:
+            return _answer(self.compare, x, y)
         if (x, y) in self._known:
             self._known.move_to_end((x, y))
+            self._repeats += 1
+            if self._repeats <= CHECKED_REPEATS:
+                answer = _answer(self.compare, x, y)
+                self.is_noisy = answer != self._known[x, y]
+                return answer
         else:
             self._known[x, y] = _answer(self.compare, x, y)
             if len(self._known) > 2 * REMEMBERED_PAIRS:  # Each has two orders.
@@ -68,4 +80,6 @@ def _answer(compare: Comparator, x: Outcome, y: Outcome) -> float:
 
 def as_relation(preference: Relation | Comparator) -> Relation:
     """Return a preference in the one form that learners and measures read."""
-    return preference if isinstance(preference, Relation) else FunctionRelation(preference)
+    if not isinstance(preference, Relation):
+        return FunctionRelation(preference)
+    return preference.latest() if hasattr(preference, "latest") else preference

@@ -46,9 +46,36 @@ def test_the_budget_goes_on_the_contenders_and_finds_their_cycle():
 
 
 def test_a_judge_that_favours_the_first_position_gives_no_label_an_edge():
-    judge = Judge(lambda x, y: 1, labels="ab", budget=400, seed=0)
+    rng = np.random.default_rng(0)
+    judge = Judge(lambda x, y: rng.random() < 0.85, labels="ab", budget=400, seed=0)
     judge.maximal_lottery()
     assert abs(judge("a", "b")) < 0.15
+
+
+@pytest.mark.parametrize("budget", [40, 1_000])
+@pytest.mark.parametrize(
+    "ask", [lambda x, y: 0.5 + (x - y) / 10, lambda x, y: int(y > x)], ids=["chance", "place"]
+)
+def test_answers_under_which_the_second_never_wins_are_refused(ask, budget):
+    judge = Judge(ask, labels=range(4), budget=budget, seed=0)
+    for _ in range(2):
+        with pytest.raises(ValueError, match="never returned a negative"):
+            judge.maximal_lottery()
+    assert judge.asked <= 60
+
+
+def test_a_judge_who_only_ties_is_accepted():
+    judge = Judge(lambda x, y: 0, labels="ab", budget=100, seed=0)
+    assert judge.maximal_lottery() == pytest.approx([0.5, 0.5], abs=0.15) and judge.asked == 100
+
+
+def test_an_estimate_stays_as_it_was_and_leads_to_the_latest():
+    judge = Judge(lambda x, y: x > y, labels="abc", budget=60, seed=0)
+    before = judge.preference.matched("cab")
+    judge.maximal_lottery()
+    assert not before.matrix.any()
+    assert before.latest() == pickle.loads(pickle.dumps(before)) == judge.preference.matched("cab")
+    assert as_relation(before).margins([0], [1]) == judge("c", "a") > 0.5
 
 
 def test_reading_never_asks_and_a_share_paces_the_spending():
@@ -183,6 +210,8 @@ def test_saved_verdicts_are_added_once_and_matched_by_label():
         (lambda: Judge(max, features=abs).preference, "Build it with labels"),
         (lambda: Judge(max, features=abs).maximal_lottery(), "Build it with labels"),
         (lambda: Judge(max, labels="ab")("a", "c"), "'c' is not among"),
+        (lambda: Judge(max, labels="abc").spend_on_pairs([0], [5]), "from 0 to 2, but got 5"),
+        (lambda: Judge(max, labels="abc").margins([-1], ["a"]), "from 0 to 2, but got -1"),
         (lambda: Judge(max, labels="12").maximal_lottery(), "must return a number.*'2'"),
         (lambda: Judge(lambda x, y: np.nan, labels="ab").maximal_lottery(), "gave nan"),
         (lambda: Judge(lambda x, y: None, labels="ab").maximal_lottery(), "gave None"),
@@ -197,6 +226,7 @@ def test_misuse_is_refused_by_name(use, message):
 
 def test_a_function_is_asked_about_a_pair_once_each_way_while_it_is_remembered(monkeypatch):
     monkeypatch.setattr(relation, "REMEMBERED_PAIRS", 2)
+    monkeypatch.setattr(relation, "CHECKED_REPEATS", 0)
     ask = Asker(ladder(4, 1.0))
     margins = as_relation(ask).margins
     assert margins([0, 1, 2, 0, 3, 1], [1, 0, 2, 2, 3, 0]).tolist() == [-0.5, 0.5, 0, -0.5, 0, 0.5]
@@ -204,3 +234,12 @@ def test_a_function_is_asked_about_a_pair_once_each_way_while_it_is_remembered(m
     margins([0, 0, 0], [3, 1, 2])
     assert ask.shown[4:] == [(0, 3), (3, 0), (0, 2), (2, 0)]
     assert as_relation(lambda x, y: x[0] - y[0]).margins([[3]], [[1]]).tolist() == [2]
+
+
+def test_a_noisy_function_is_asked_afresh_and_a_steady_one_is_not():
+    noisy, steady = Asker(ladder(2, 0.6)), Asker(ladder(2, 1.0))
+    ones, zeros = [1] * 3_000, [0] * 3_000
+    margins = as_relation(lambda x, y: 2 * noisy(x, y) - 1).margins(ones, zeros)
+    assert margins.mean() == pytest.approx(0.6, abs=0.04)
+    as_relation(steady).margins(ones, zeros)
+    assert len(steady.shown) < 300
