@@ -4,8 +4,9 @@ import numpy as np
 
 import ssbrl
 from benchmarks.harness import Result
+from ssbrl.preferences.margins import default_margin, margins_of
 from ssbrl.preferences.uncertainty import uncertainty
-from ssbrl.readers.comparisons import Results
+from ssbrl.readers.comparisons import Comparisons, Results
 
 SEEDS = range(1_000, 1_100)
 # The standard deviations, in log odds, of skills, of a cycle of styles, and of single pairs.
@@ -27,9 +28,13 @@ def tournament(kind, size, rng):
     return np.tanh((odds - odds.T) / 2)
 
 
-def random_results(phi, verdicts, rng):
+def random_results(phi, verdicts, rng, unevenness=0.0):
+    """Return the results of random pairs. The log of a label's popularity has that deviation."""
     left = rng.integers(len(phi), size=verdicts)
     right = (left + rng.integers(1, len(phi), size=verdicts)) % len(phi)
+    if unevenness:
+        popularity = rng.lognormal(0, unevenness, len(phi))
+        left, right = rng.choice(len(phi), (2, verdicts), p=popularity / popularity.sum())
     signs = np.where(rng.random(verdicts) < (1 + phi[left, right]) / 2, 1, -1)
     return Results.of(len(phi), left, right, signs)
 
@@ -44,6 +49,16 @@ def losses(kind, seed):
     )
     found = [judge, *(ssbrl.Preference.from_wins(wins, margin=m) for m in ("rate", "shrunk"))]
     return [(phi @ each.maximal_lottery()).max() for each in found]
+
+
+def sparse_losses(kind, seed):
+    """Return the true loss of 1,000 uneven comparisons: by default, by rate and when shrunk."""
+    rng = np.random.default_rng(seed)
+    phi = tournament(kind, 30, rng)
+    results = random_results(phi, 1_000, rng, unevenness=1.0)
+    found = Comparisons(list(range(30)), results, [], [], {"winner": 0, "loser": 1})
+    matrices = (margins_of(results, each) for each in (default_margin(found), "rate", "shrunk"))
+    return [(phi @ ssbrl.Preference(each).maximal_lottery()).max() for each in matrices]
 
 
 def coverage(kind, size, verdicts, seed):
@@ -65,6 +80,11 @@ def run(seeds=SEEDS):
         detail = f"{chosen:.3f} against {rate:.3f} ({shrunk:.3f} if shrunk)"
         aim = 0.5 if kind == "skills and cycles" else None
         yield Result(name, chosen / rate, "x", detail, at_most=aim)
+    for kind in KINDS:
+        default, rate, shrunk = np.mean([sparse_losses(kind, seed) for seed in seeds], axis=0)
+        name = f"{kind}: loss, default margins / the better kind"
+        detail = f"{default:.3f} against {rate:.3f} by rate and {shrunk:.3f} if shrunk"
+        yield Result(name, default / min(rate, shrunk), "x", detail, at_most=1.15)
     for kind in KINDS:
         held = np.mean(
             [coverage(kind, *file, seed) for file in FILES for seed in seeds[:30]], axis=0

@@ -8,7 +8,7 @@ The file is CSV, in one of four layouts:
 
 examples:
   ssbrl lottery matches.csv
-  ssbrl lottery battles.csv --margin shrunk --next 20 --table to-judge.csv
+  ssbrl lottery battles.csv --next 20 --table to-judge.csv
   ssbrl lottery league.csv --column left=home --column right=away \\
       --column left_score=home_goals --column right_score=away_goals
 """
@@ -19,17 +19,19 @@ from pathlib import Path
 
 import numpy as np
 
-from ssbrl import checks, plots
+from ssbrl import checks
 from ssbrl.aliases import Floats, Ints
 from ssbrl.cli.lottery_picture import draw_lottery
-from ssbrl.cli.options import add_pairs, distinct_outputs, pairs_in
+from ssbrl.cli.options import add_pairs, pairs_in
+from ssbrl.cli.outputs import output_paths, unused
 from ssbrl.cli.text import print_table, shown
 from ssbrl.io.archive import replacing
 from ssbrl.io.tables import write_table
 from ssbrl.preferences.cycles import count_triangles, on_a_cycle, shortest_cycles
 from ssbrl.preferences.lottery import least_norm_lottery, lottery_ranges
-from ssbrl.preferences.margins import MARGINS, margins_of
+from ssbrl.preferences.margins import MARGINS, default_margin, margins_of
 from ssbrl.preferences.uncertainty import (
+    HELD_OUT_MEETINGS,
     MAX_LABELS,
     Uncertainty,
     held_out_loss,
@@ -39,6 +41,7 @@ from ssbrl.preferences.uncertainty import (
 from ssbrl.readers.comparisons import Comparisons, Results, read_comparisons
 
 EXAMPLES = 5
+SHEET_ROLES = ("left", "right", "count")  # whose columns a sheet comes with
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -48,8 +51,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--margin",
         choices=MARGINS,
-        default="rate",
-        help="how strongly one label beats another (default: rate). "
+        help="how strongly one label beats another (default: shrunk where some pairs met seldom "
+        "and the labels differ in skill, and otherwise rate). "
         + "; ".join(f"{name} is {meaning}" for name, meaning in MARGINS.items()),
     )
     add(
@@ -64,7 +67,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    outputs, seed = _outputs(arguments), checks.optional_seed(arguments.seed)
+    seed = checks.optional_seed(arguments.seed)
+    if arguments.next is not None:
+        checks.whole_number("--next", arguments.next)
+    elif arguments.table:
+        raise ValueError("--table writes the pairs to compare next. Add --next N.")
     named = pairs_in(arguments.column, "--column takes ROLE=NAME, such as left=home")
     found = read_comparisons(arguments.file, columns={x: named[x] or None for x in named})
     obstacle = _obstacle(found)
@@ -75,9 +82,10 @@ def run(arguments: argparse.Namespace) -> None:
             "A sheet to fill in needs the columns left, right and winner, but the file has winner "
             "and loser. Leave out --table, or rename those left and right, and add a column winner."
         )
-    phi = margins_of(found.results, arguments.margin)
+    outputs, margin = _outputs(arguments, found), arguments.margin or default_margin(found)
+    phi = margins_of(found.results, margin)
     names, most = list(map(shown, found.labels)), None if arguments.all else EXAMPLES
-    print(f"Read {len(names):,} labels. Each margin is {MARGINS[arguments.margin]}.")
+    print(f"Read {len(names):,} labels. Each margin is {MARGINS[margin]}.")
     if found.unread:
         print(f"Columns not used: {checks.listing(found.unread)}.")
     lottery = least_norm_lottery(phi)
@@ -85,15 +93,15 @@ def run(arguments: argparse.Namespace) -> None:
     order = np.lexsort((-(phi @ lottery).round(9), -lottery.round(9)))
     _print_mix(names, lottery, lottery_ranges(phi, lottery), order, arguments.all)
     _print_cycles(names, phi, order, most)
-    _print_gaps(names, np.argwhere(np.triu(found.unmet())), order, most, arguments.margin)
+    _print_gaps(names, np.argwhere(np.triu(found.unmet())), order, most, margin)
 
     intervals = None
     if obstacle is None:
         results, rng = found.results, np.random.default_rng(seed)
-        errors = uncertainty(results, lottery, rng, by_count=arguments.margin == "count")
+        errors = uncertainty(results, lottery, rng, by_count=margin == "count")
         intervals, order = errors.weights, np.lexsort((-errors.mean, -lottery.round(9)))
         _print_intervals(names, lottery, errors, order, arguments.all)
-        _print_held_out(results, arguments.margin, seed)
+        _print_held_out(results, margin, seed)
         if arguments.next is not None:
             # Judges favour a position, so each pair comes in random order.
             pairs = rng.permuted(worth_comparing(results, errors.relevance, arguments.next), axis=1)
@@ -103,7 +111,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     source = Path(arguments.file)
     if "--plot" in outputs or (found.places and source.is_file()):
-        picture = outputs.get("--plot", source.with_name(f"{source.stem}-lottery.png"))
+        [beside] = unused([source.with_name(f"{source.stem}-lottery.png")], outputs.values())
+        picture = outputs.get("--plot", beside)
         try:
             draw_lottery(picture, names, phi, found.unmet(), lottery, intervals, order)
             print(f"\nDrew who beats whom in {picture}.")
@@ -113,18 +122,11 @@ def run(arguments: argparse.Namespace) -> None:
             print(f"\nCannot write {picture}. Give --plot another place for the picture.")
 
 
-def _outputs(arguments: argparse.Namespace) -> dict[str, Path]:
-    """Return the files that were asked for, once sure that they can be written."""
-    if arguments.next is not None:
-        checks.whole_number("--next", arguments.next)
-    elif arguments.table:
-        raise ValueError("--table writes the pairs to compare next. Add --next N.")
-    if arguments.plot:
-        plots.picture_path(arguments.plot)
-    options = {"--plot": arguments.plot, "--table": arguments.table}
-    given = {option: path for option, path in options.items() if path}
-    paths = distinct_outputs(given, {"the file of comparisons": Path(arguments.file)})
-    return dict(zip(given, paths, strict=True))
+def _outputs(arguments: argparse.Namespace, found: Comparisons) -> dict[str, Path]:
+    """Return where to write the files that were asked for."""
+    told = {"--plot": arguments.plot, "--table": arguments.table}
+    filled = [found.header[found.places[role]] for role in SHEET_ROLES if role in found.places]
+    return output_paths(told, {}, {"the file of comparisons": arguments.file}, filled=filled)
 
 
 def _obstacle(found: Comparisons) -> str | None:
@@ -198,10 +200,9 @@ def _print_intervals(
 
 
 def _print_held_out(results: Results, margin: str, seed: int | None) -> None:
-    loss = held_out_loss(results, margin, seed)
-    print(f"Held out: a mix from half of the comparisons loses about {loss:.2f} on the rest.")
-    if margin != "shrunk" and (shrunk := held_out_loss(results, "shrunk", seed)) < loss - 0.02:
-        print(f"With --margin shrunk it loses {shrunk:.2f}.")
+    if results.counts[np.triu_indices_from(results.wins, 1)].mean() >= HELD_OUT_MEETINGS:
+        loss = held_out_loss(results, margin, seed)
+        print(f"Held out: a mix from half of the comparisons loses about {loss:.2f} on the rest.")
 
 
 def _report_next(found: Comparisons, pairs: Ints, sheet: Path | None) -> None:

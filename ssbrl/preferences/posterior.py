@@ -35,8 +35,8 @@ class PairPosterior:
         pooled = (scatter.sum() / 2 + PRIOR_COUNT) / (repeats.sum() / 2 + PRIOR_COUNT)
         self._noise = (scatter + PRIOR_COUNT * pooled) / (repeats + PRIOR_COUNT)
         options = list(product(SKILL_SCALES, INTERACTION_SCALES))
-        self.scales = scales or max(options, key=self._fit)
-        self._fit(self.scales)
+        self.scales = scales or max(options, key=lambda each: self._fit(each) + _log_prior(each))
+        self.log_likelihood = self._fit(self.scales)
         self._own_share = counts / (counts + self._noise / self.scales[1] ** 2)
 
     def mean(self) -> Floats:
@@ -56,7 +56,7 @@ class PairPosterior:
         return from_skill + self._own_share * (self._rates - from_skill)
 
     def _fit(self, scales: tuple[float, float]) -> float:
-        """Fit the skills, and return the log posterior of the scales, up to a constant."""
+        """Fit the skills, and return the log likelihood of the scales, up to a constant."""
         skill, interaction = scales
         variances = self._counts * interaction**2 + self._noise
         weights = self._counts / variances
@@ -66,4 +66,8 @@ class PairPosterior:
         # Each pair stands on both sides of the diagonal.
         misfit = (weights * self._rates**2 + np.log(variances)).sum() / 2 - scores @ self._skills
         complexity = np.log(skill * self._factor.diagonal()).sum()
-        return -misfit / 2 - complexity - (np.log(np.divide(scales, USUAL_SCALES)) ** 2).sum()
+        return -misfit / 2 - complexity
+
+
+def _log_prior(scales: tuple[float, float]) -> float:
+    return -(np.log(np.divide(scales, USUAL_SCALES)) ** 2).sum()

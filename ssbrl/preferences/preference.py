@@ -1,6 +1,6 @@
 """Skew-symmetric bilinear (SSB) preferences between outcomes (Fishburn, 1984)."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import combinations
 from typing import Self, TypeAlias
 
@@ -11,7 +11,7 @@ from ssbrl import checks
 from ssbrl.aliases import Floats, Ints
 from ssbrl.io.archive import PathLike, Savable, Tree
 from ssbrl.preferences.lottery import least_norm_lottery, lottery_ranges
-from ssbrl.preferences.margins import margins_of
+from ssbrl.preferences.margins import default_margin, margins_of
 from ssbrl.preferences.relation import Comparator, asked_both_ways
 from ssbrl.readers.comparisons import MAX_OUTCOMES, Results, read_comparisons
 from ssbrl.readers.roles import Titles
@@ -31,6 +31,9 @@ class Preference(Savable):
     >>> game([1, 0, 0], [0, 0.75, 0.25])
     0.5
     """
+
+    # Where this is a judge's estimate, the judge's present one.
+    _newest: Callable[[], "Preference"] | None = None
 
     def __init__(self, matrix: ArrayLike, *, labels: Labels = None) -> None:
         phi = _square("matrix", matrix)
@@ -144,13 +147,14 @@ class Preference(Savable):
         return cls(margins_of(results, margin), labels=labels)
 
     @classmethod
-    def read(cls, path: PathLike, *, margin: str = "rate", columns: Titles = None) -> Self:
+    def read(cls, path: PathLike, *, margin: str | None = None, columns: Titles = None) -> Self:
         """Return the preference that a CSV file of comparisons shows.
 
         path: a labelled square table of wins or win rates, of the row over the column; or one
             comparison a row, in the columns left, right and winner; or left, right, left_score and
             right_score; or winner and loser. A column count says how often a row happened.
-        margin: "rate", "count" or "shrunk", as in `from_wins`.
+        margin: "rate", "count" or "shrunk", as in `from_wins`. By default it is "shrunk" where some
+            pairs met seldom and the file shows that the labels differ in skill, and else "rate".
         columns: the file's own name for any of those, as in {"left": "home"}; None ignores one.
 
         >>> with open("games.csv", "w") as file:
@@ -159,6 +163,7 @@ class Preference(Savable):
         Preference(3 outcomes: 'coffee', 'tea', 'water')
         """
         found = read_comparisons(path, columns=columns)
+        margin = default_margin(found) if margin is None else margin
         return cls(margins_of(found.results, margin), labels=found.labels)
 
     def __call__(self, p: ArrayLike, q: ArrayLike) -> float:
@@ -236,7 +241,7 @@ class Preference(Savable):
             )
         return in_order
 
-    def matched(self, labels: Sequence[Hashable]) -> Self:
+    def matched(self, labels: Sequence[Hashable]) -> "Preference":
         """Return this preference over the outcomes of a problem, in the problem's order.
 
         labels: the problem's, matched as in `positions`.
@@ -247,7 +252,17 @@ class Preference(Savable):
         places = self.positions(labels)
         if np.array_equal(places, np.arange(len(self))):
             return self
-        return type(self)(self.matrix[np.ix_(places, places)], labels=labels)
+        return estimate(self.matrix[np.ix_(places, places)], labels, self._newest)
+
+    def latest(self) -> "Preference":
+        """Return this preference or, if it is a judge's estimate, the judge's present one."""
+        return self if self._newest is None else self._newest().matched(self.labels)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # It never changes.
+
+    def __getstate__(self) -> Tree:
+        return vars(self.latest()) | {"_newest": None}  # The judge stays behind.
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -290,6 +305,13 @@ class Preference(Savable):
         """
         is_numbered = list(settings["labels"]) == list(range(len(settings["matrix"])))
         return cls(settings["matrix"], labels=None if is_numbered else settings["labels"])
+
+
+def estimate(matrix: Floats, labels: Labels, newest: Callable[[], Preference] | None) -> Preference:
+    """Return a preference whose `latest` is what `newest` then returns."""
+    preference = Preference(matrix, labels=labels)
+    vars(preference)["_newest"] = newest
+    return preference
 
 
 def positions_among(labels: Sequence[Hashable], wanted: Iterable[object]) -> list[int]:

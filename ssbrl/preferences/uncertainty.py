@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.preferences.lottery import any_lottery, least_norm_lottery
@@ -13,6 +14,8 @@ from ssbrl.readers.comparisons import Results
 CONFIDENCE = 0.95
 DRAWS, SPLITS = 400, 5
 MAX_LABELS = 300
+# With fewer comparisons for each pair, half of them hide most of a lottery's loss.
+HELD_OUT_MEETINGS = 10
 
 
 class Uncertainty(NamedTuple):
@@ -46,9 +49,20 @@ def uncertainty(
         np.column_stack([np.minimum(low, lottery), np.maximum(high, lottery)]),
         np.maximum(low - lottery, lottery - high) > 0.005,
         lotteries.mean(axis=0),
-        np.quantile(margins.max(axis=1), tails).clip(min=0),
+        _loss_interval(margins, tails),
         np.outer(contenders, contenders + lottery),
     )
+
+
+def _loss_interval(margins: Floats, tails: list[float]) -> Floats:
+    """Return [2], from drawn margins [draws, labels] of each label over the lottery.
+
+    In every draw some label is ahead by luck, even if all are alike. So the low end is the most
+    that one label surely gains, with Bonferroni's allowance for their number.
+    """
+    deviations = special.ndtri(tails[0] / margins.shape[1])
+    low = (margins.mean(axis=0) + deviations * margins.std(axis=0)).max()
+    return np.array([low, np.quantile(margins.max(axis=1), tails[1])]).clip(min=0)
 
 
 def worth_comparing(results: Results, relevance: Floats, most: int) -> Ints:

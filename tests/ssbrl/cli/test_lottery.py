@@ -83,7 +83,9 @@ def test_intervals_narrow_as_the_delta_method_says(report):
 def test_a_weight_that_only_unmet_pairs_allow_is_marked(report):
     # Skills explain every result. Nothing beats "idle", which met only the weakest, and tied.
     rows = [f"{x},{y},{500 + 60 * (x - y)}" for x in range(7) for y in range(7)]
-    lines = report("\n".join(["winner,loser,count", *rows, "idle,0,500", "0,idle,500"]))
+    lines = report(
+        "\n".join(["winner,loser,count", *rows, "idle,0,500", "0,idle,500"]), "--margin=rate"
+    )
     assert set(after(lines, "label now low high", 2)) == {
         "6 0.50 0.50 1.00 *",
         "idle 0.50 0.00 0.50 *",
@@ -162,3 +164,26 @@ def test_the_picture_shows_the_row_beating_the_column(report, tmp_path, monkeypa
 def test_an_option_that_cannot_be_met_is_refused_before_any_output(report, text, options, message):
     [line] = report(text, *options, status=1)
     assert message in line
+
+
+def test_a_label_that_avoided_strong_rivals_gets_no_weight_by_default(report):
+    rows = [f"{x},{y},{50 + 6 * (x - y)}" for x in range(7) for y in range(7)]
+    lines = report("\n".join(["winner,loser,count", *rows, "idle,0,50", "0,idle,50"]))
+    assert after(lines, "label weight", 2) == ["6 1.0000", ""]
+
+
+def test_the_interval_of_the_loss_holds_0_where_every_match_is_a_coin_toss(report):
+    for seed in range(4):
+        pairs = np.random.default_rng(seed).integers(8, size=(500, 2))
+        lines = report("winner,loser\n" + "\n".join(f"{x},{y}" for x, y in pairs))
+        assert any(line.startswith("Its 95% interval is 0.00 to") for line in lines)
+
+
+def test_a_sheet_is_replaced_only_until_someone_fills_it_in(report, tmp_path):
+    sheet, options = tmp_path / "sheet.csv", ("--next", "2", "--table", "sheet.csv")
+    report(cycle(1), *options)
+    report(cycle(1), *options)
+    assert not (tmp_path / "sheet-2.csv").exists()
+    sheet.write_bytes(filled := sheet.read_bytes().replace(b'""', b'"left"', 1))
+    assert "sheet-2.csv" in "".join(report(cycle(1), *options))
+    assert sheet.read_bytes() == filled and (tmp_path / "sheet-2.csv").exists()

@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from benchmarks.tournament import random_results, tournament
 from ssbrl import Preference
 
 # a beats b 3 to 1, b beats c 1 to 0, and a never meets c.
@@ -18,6 +20,8 @@ LAYOUTS = {
     "sides": "left,right,winner\na,b,left\nb,a,RIGHT\na,b,left\na,b,right\nc,b,right",
     "labels as winners": "Winner,Left,Right\na,a,b\na,b,a\na,a,b\nb,a,b\nb,c,b",
     "ties": "left,right,winner\na,b,a\na,b,a\nb,a,tie\na,b,Draw\nb,c,left\nc,c,left",
+    "chess": "left,right,winner\na,b,1-0\nb,a,0-1\na,b,1/2-1/2\nb,a,½ - ½\nc,b,0:1",
+    "a tie's reason": "left,right,winner\na,b,a\nb,a,tie (inconsistent)\nb,c,left",
     "winners and losers": "day\twinner\tloser\n1\ta\tb\n2\ta\tb\n3\ta\tb\n4\tb\ta\n5\tb\tc",
     "Chatbot Arena": "id,model_a,model_b,winner,judge\n1,a,b,model_a,u\n2,b,a,model_b,u\n"
     "3,a,b,tie,v\n4,b,a,tie (bothbad),u\n5,c,b,model_b,v",
@@ -128,6 +132,12 @@ def test_labels_that_differ_only_in_case_stay_apart_with_a_warning(read):
         ("0,1,2\n1,0,3\n2,5,0", "must have the columns"),
         (",1,x,y\n1,0,2,3\n2,1,0,1\n3,1,1,0", "must have the columns"),
         ("left,right,winner\na,b,a\na,b,c", "line 3.*'c'.*one of the row's two labels"),
+        ("left,right,winner\na,b,10", "line 2.*'10'"),
+        (
+            "round,winner_name,winner_seed,loser_name,loser_seed,sets,aces\n"
+            "1,Ann,2,Bo,3,4,7\n2,Ann,2,Cy,5,3,1\n3,Di,1,Ann,2,5,9\n4,Di,1,Ed,4,3,2",
+            "header is 'round', 'winner_name'.*columns=",
+        ),
         ("left,right,winner\na,b,", "line 2: column 'winner' is blank"),
         ("left,right,winner\nright,up,right", "line 2.*both a verdict and a label"),
         ("left,right,winner\ntie,scarf,tie", "line 2.*both a verdict and a label"),
@@ -155,3 +165,30 @@ def test_a_file_that_needs_a_guess_is_refused(read, text, message):
 def test_a_square_tables_untitled_last_column_holds_its_labels_or_nothing(text, tmp_path):
     (tmp_path / "wins.csv").write_text(text)
     assert Preference.read(tmp_path / "wins.csv") == Preference([[0, 0.5], [-0.5, 0]], labels="ab")
+
+
+def rows_of(wins):
+    cells = [f"{i:02},{j:02},{wins[i, j]:g}" for i, j in np.argwhere(wins)]
+    return "\n".join(["winner,loser,count", *cells])
+
+
+@pytest.mark.parametrize("kind", ["skills only", "upsets only"])
+def test_the_default_margins_of_a_sparse_file_lose_about_as_little_as_the_better(read, kind):
+    losses = []
+    for seed in range(10):
+        phi = tournament(kind, 30, rng := np.random.default_rng(seed))
+        text = rows_of(random_results(phi, 1_000, rng, unevenness=0.7).wins)
+        found = [read(text, margin=margin) for margin in (None, "rate", "shrunk")]
+        losses.append([(phi @ each.maximal_lottery()).max() for each in found])
+    default, *others = np.mean(losses, axis=0)
+    assert default < min(others) + 0.02 < max(others)
+
+
+def test_ballots_square_tables_and_tiny_files_keep_their_plain_margins(read):
+    ballots = 4 + np.sign(np.subtract.outer(range(12), range(12))) * 3
+    sparse = ballots * (np.add.outer(range(12), range(12)) % 3 > 0)
+    square = [["", *range(12)], *([label, *row] for label, row in enumerate(sparse))]
+    tiny = "winner,loser\na,b\na,c\nb,c\nb,d\nc,d"
+    for text in (rows_of(ballots), "\n".join(",".join(map(str, row)) for row in square), tiny):
+        assert read(text) == read(text, margin="rate")
+    assert read(rows_of(sparse)) == read(rows_of(sparse), margin="shrunk")
