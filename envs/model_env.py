@@ -41,7 +41,7 @@ class ModelEnv(Env):
         self.render_mode = checks.one_of("render_mode", render_mode, (None, "ansi", "rgb_array"))
         self.players = model.players if isinstance(model, MarkovGame) else 1
         if isinstance(model, OutcomeMDP):
-            self.preference, self.same_start = model.preference, model.same_start
+            self.same_start = model.same_start
         else:
             self.discount = model.discount
         # Copies, because a space carries a generator that each env seeds for itself.
@@ -53,6 +53,11 @@ class ModelEnv(Env):
         self.action_index = Index(self.action_space, role="action")
         self._width, self._has_turns = model.shape[1] * model.shape[2], model.to_move is not None
         self._state, self._is_over = int(model.start.argmax()), True
+
+    @property
+    def preference(self) -> Any:
+        """The model's, which may follow a Judge. A game has none."""
+        return getattr(self.model, "preference", None)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
         """Return a start's observation and info. seed fixes the draws; options are unused."""

@@ -38,7 +38,6 @@ class ModelVectorEnv(VectorEnv):
             self.max_episode_steps = checks.whole_number("max_episode_steps", max_episode_steps)
         self.metadata = {**env.metadata, "autoreset_mode": self._mode}
         self.render_mode, self.players = env.render_mode, env.players
-        self.preference = getattr(env, "preference", None)
         self.same_start = getattr(env, "same_start", False)
         self.discount = getattr(env, "discount", None)
         self.single_observation_space = env.observation_space
@@ -47,6 +46,10 @@ class ModelVectorEnv(VectorEnv):
         self.action_space = batch_space(env.action_space, self.num_envs)
         self._states, self._seen, self._elapsed = np.zeros((3, self.num_envs), dtype=np.int64)
         self._ended: Bools | None = None
+
+    @property
+    def preference(self) -> Any:
+        return self._env.preference
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
