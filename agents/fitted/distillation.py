@@ -129,7 +129,7 @@ class _Grower:
             test, value = "in", named.astype(int).tolist()
         else:
             test, value = ">" if is_above else "<=", _rounded(threshold, values)
-        has_blanks = bool(np.isnan(values).any() and value != math.inf)
+        has_blanks = bool(np.isnan(values).any())
         return {"column": column, "test": test, "value": value, "has_blanks": has_blanks}
 
 

@@ -43,23 +43,37 @@ class Rule(CategoricalPolicy):
             "\n".join(self._lines(self._root)) if "test" in self._root else self._advice(self._root)
         )
 
+    def groups(self, points: Floats) -> dict[str, Bools]:
+        """Return the rows [n] that reach each leaf, under its conditions in words, one a line."""
+
+        def below(node: Tree, path: list[str], rows: Bools) -> dict[str, Bools]:
+            if "test" not in node:
+                return {"\n".join(path) or "everyone": rows}
+            (yes, no), passed = self._conditions(node), passes(node, points)
+            first = below(node["yes"], [*path, yes], rows & passed)
+            return first | below(node["no"], [*path, no], rows & ~passed)
+
+        return below(self._root, [], np.ones(len(points), dtype=bool))
+
     def _lines(self, node: Tree) -> Iterator[str]:
         if "test" not in node:
             yield f"{self._advice(node)}  ({node['share']:.0%} of rows)"
             return
-        yield f"if {self._question(node)}:"
-        yield from (INDENT + line for line in self._lines(node["yes"]))
-        name = self._columns.names[node["column"]]
-        yield f"else, or if {name} is blank:" if node["has_blanks"] else "else:"
-        yield from (INDENT + line for line in self._lines(node["no"]))
+        for child, condition in zip(("yes", "no"), self._conditions(node), strict=True):
+            yield f"if {condition}:"
+            yield from (INDENT + line for line in self._lines(node[child]))
 
-    def _question(self, branch: Tree) -> str:
-        name, levels = self._columns.names[branch["column"]], self._columns.levels[branch["column"]]
+    def _conditions(self, branch: Tree) -> tuple[str, str]:
+        """Return in words what it is to pass a test, and to fail it."""
+        column, value = branch["column"], branch["value"]
+        name, levels = self._columns.names[column], self._columns.levels[column]
         if levels is not None:
-            return f"{name} is {' or '.join(str(levels[at]) for at in branch['value'])}"
-        if np.isinf(branch["value"]):
-            return f"{name} is known"
-        return f"{name} {branch['test']} {branch['value']:.15g}"
+            named = " or ".join(str(levels[at]) for at in value)
+            return f"{name} is {named}", f"{name} is not {named}"
+        if np.isinf(value):
+            return f"{name} is known", f"{name} is blank"
+        opposite, blank = "<=" if branch["test"] == ">" else ">", " or blank" * branch["has_blanks"]
+        return f"{name} {branch['test']} {value:.15g}", f"{name} {opposite} {value:.15g}{blank}"
 
     def _advice(self, leaf: Tree) -> str:
         name, chances = self._actions.element, leaf["chances"]
