@@ -54,10 +54,11 @@ class ModelEnv(Env):
         self._width, self._has_turns = model.shape[1] * model.shape[2], model.to_move is not None
         self._state, self._is_over = int(model.start.argmax()), True
 
-    @property
-    def preference(self) -> Any:
-        """The model's, which may follow a Judge. A game has none."""
-        return getattr(self.model, "preference", None)
+    def __getattr__(self, name: str) -> Any:
+        # Read afresh each time, since a model's preference may follow a Judge.
+        if name == "preference" and isinstance(self.model, OutcomeMDP):
+            return self.model.preference
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
         """Return a start's observation and info. seed fixes the draws; options are unused."""

@@ -49,7 +49,7 @@ class ModelVectorEnv(VectorEnv):
 
     @property
     def preference(self) -> Any:
-        return self._env.preference
+        return getattr(self._env, "preference", None)
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
