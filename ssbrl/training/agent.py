@@ -10,8 +10,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ssbrl import checks
+from ssbrl.data import Transitions
 from ssbrl.interaction.signature import Source, attribute, signature_of
 from ssbrl.io.archive import Savable, Tree
+from ssbrl.judges import Judge
+from ssbrl.models import Model
 from ssbrl.policies import Policy, TabularPolicy
 from ssbrl.policies.tabular import observation_names
 from ssbrl.training.attributes import from_tree, to_tree
@@ -199,7 +202,7 @@ def untrained_copy(agent: Agent, source: Source, seed: int) -> Agent:
     arguments = agent.get_settings() if _is_ours(kind) else _arguments_of(agent)
     if arguments is None:
         raise ValueError("This agent's arguments could not be saved with it. Build a new one.")
-    arguments = {key: value for key, value in arguments.items() if key != name}
+    arguments = {key: _unshared(value) for key, value in arguments.items() if key != name}
     return kind(source, **arguments | ({"seed": seed} if "seed" in options else {}))
 
 
@@ -207,6 +210,16 @@ def all_settings(agent: Agent) -> Tree:
     """Return what a checkpoint must share with an agent: its settings, and a user's arguments."""
     own = {} if _is_ours(type(agent)) else _with_defaults(agent)
     return {name: _described(value) for name, value in own.items()} | agent.get_settings()
+
+
+def _unshared(argument: Any) -> Any:
+    """Return a copy of an argument that an agent might change, as it would an array of weights."""
+    if isinstance(argument, Judge | Transitions | Model):
+        return argument
+    try:
+        return copy.deepcopy(argument)
+    except TypeError:  # An open file or a lock, which holds nothing that was learnt.
+        return argument
 
 
 def _with_defaults(agent: Agent) -> Tree:
@@ -262,6 +275,10 @@ def _noting_arguments(constructor: Callable[..., None]) -> Callable[..., None]:
         given = dict(zip([source, *others], values, strict=False)) | named
         # Behind *args and **kwargs, the source goes by the name that our classes give it.
         given.pop(next(filter(given.__contains__, (source, "source", "env")), source), None)
+        # A function stays itself, since that is how `save` knows it among the attributes.
+        given = {
+            name: value if callable(value) else _unshared(value) for name, value in given.items()
+        }
         vars(agent).setdefault("_constructor_arguments", given)  # The outermost class comes first.
         constructor(agent, *values, **named)
         if "signature" not in vars(agent):
