@@ -34,16 +34,22 @@ def default_discount(log: Transitions) -> Discount:
         return Discount(FOR_ENDLESS_PLAY, "nothing in the log ends")
     if not log.rewards[~log.terminated].any():
         return Discount(1.0, "episodes pay only at their end")
-    if log.episodes is not None:
-        lengths = log.by_episode.lengths
-        whole = lengths[log.terminated[log.by_episode.last]]
-        if len(whole) > 1 and whole.min() == lengths.max():
-            return Discount(1.0, "episodes have one length")
+    if has_one_length(log):
+        return Discount(1.0, "episodes have one length")
     if not log.is_countable:
         return Discount(None, "episodes pay as they go, and a policy might make them last for ever")
     if _has_paying_loop(log):
         return Discount(FOR_ENDLESS_PLAY, "the log shows a loop that pays for ever")
     return Discount(1.0, "episodes end, and the log shows no loop that pays for ever")
+
+
+def has_one_length(log: Transitions) -> bool:
+    """Say whether several episodes end, all after as many steps, and none is cut off later."""
+    if log.episodes is None:
+        return False
+    lengths = log.by_episode.lengths
+    whole = lengths[log.terminated[log.by_episode.last]]
+    return len(whole) > 1 and bool(whole.min() == lengths.max())
 
 
 def _has_paying_loop(log: Transitions) -> bool:
