@@ -59,7 +59,7 @@ class Committee:
         """Return [members, n]."""
         if not self._verdicts:
             return np.zeros((MEMBERS, len(left)))
-        inputs = np.vstack(self._inputs(left, right))
+        inputs = np.concatenate(self._inputs(left, right))
         chances = np.array([member.predict_proba(inputs)[:, 1] for member in self._members])
         return np.subtract(*np.hsplit(chances, 2))
 
@@ -79,7 +79,7 @@ def _member(number: int, inputs: Floats, signs: Ints) -> Any:
     from sklearn.neural_network import MLPClassifier
 
     is_seen = (np.arange(len(signs)) % MEMBERS != number) | (len(signs) < MEMBERS)
-    rows, verdicts = np.vstack(inputs[:, is_seen]), np.append(signs[is_seen], -signs[is_seen])
+    rows, verdicts = np.concatenate(inputs[:, is_seen]), np.append(signs[is_seen], -signs[is_seen])
     # A tie is half a win and half a loss.
     is_tie = verdicts == 0
     rows, won = np.vstack([rows, rows[is_tie]]), np.append(verdicts > 0, is_tie[is_tie])
