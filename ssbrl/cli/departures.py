@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssbrl.aliases import Element, Floats, Ints
+from ssbrl.aliases import Floats, Ints
+from ssbrl.cli.policy_table import plain_name
 from ssbrl.cli.text import shown
 from ssbrl.data import Transitions
 from ssbrl.estimation.choices import mean_chances, members
@@ -49,14 +50,13 @@ def departures(
         log, episodes = steps.log, steps.episode
         scores, measure = steps.to_come(steps.rewards), "return"
         if preference is not None:
-            scores, measure = (
-                LoggedOutcomes.of(steps, preference).logged_margins()[episodes],
-                "margin",
-            )
-    states, examples, places = np.unique(log.state_numbers, return_index=True, return_inverse=True)
+            margins = LoggedOutcomes.of(steps, preference).logged_margins()
+            scores, measure = margins[episodes], "margin"
+    states, examples, places = np.unique(log.states, return_index=True, return_inverse=True)
     seated = members(log, policy, player)
     learnt = mean_chances(log, examples, seated, player)
-    logged, taken = log.tally.behaviour(player)[states], (log.action_numbers, log.reply_numbers)
+    logged = log.counts.behaviour(player)[log.counts.states.searchsorted(states)]
+    taken = (log.action_numbers, log.reply_numbers)
     change = learnt - logged
     moved = change.clip(0).sum(axis=1)
     order = np.argsort(-moved * np.bincount(places), kind="stable")
@@ -72,14 +72,6 @@ def departures(
     listed = order[moved[order] >= LEAST_CHANGE][:LISTED]
     pairs = [(choice(at, change[at].argmax()), choice(at, change[at].argmin())) for at in listed]
     return Departures(pairs, measure)
-
-
-def plain_name(label: Element) -> Element:
-    """Return a state's name as one cell of a table."""
-    label = label.tolist() if isinstance(label, np.ndarray) else label
-    if not isinstance(label, list | tuple):
-        return label
-    return label[0] if len(label) == 1 else f"({', '.join(map(str, label))})"
 
 
 def _evidence(episodes: Ints, scores: Floats) -> tuple[int, Estimate | None]:

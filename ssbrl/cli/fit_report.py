@@ -1,27 +1,112 @@
-"""What `ssbrl fit` says and draws of a policy beside the logged behaviour."""
+"""What `ssbrl fit` says of a log, and of a policy beside the logged behaviour."""
 
 import textwrap
-from collections.abc import Sequence
 from dataclasses import astuple
-from itertools import groupby
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ssbrl import plots
-from ssbrl.cli.departures import Choice, Departures
+from ssbrl.agents.fitted.rule import Rule
+from ssbrl.cli.departures import Departures
+from ssbrl.cli.policy_table import PREVIEW, Played, plain_name
 from ssbrl.cli.text import print_table, shown
+from ssbrl.data import Transitions
 from ssbrl.metrics import CrossValidation, Estimate
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+CONFIDENCE = 0.95
+MOST_OUTCOMES = 8
+LEARNT, RULE, LOGGED = "learnt policy", "short rule", "logged behaviour"
 
-SIDES = (("learnt policy", plots.BLUE), ("logged behaviour", plots.GREY))
-MOST_ROWS, LONGEST_NAME = 8, 28
 
-Row = tuple[str, Estimate, Estimate]
+class Scores(NamedTuple):
+    """The estimates for a policy and for any short rule that sums it up, by name."""
+
+    own: CrossValidation
+    of_rule: CrossValidation | None
+
+    @property
+    def single(self) -> str:
+        return f"always {shown(plain_name(self.own.single_action))}"
+
+    @property
+    def policies(self) -> dict[str, CrossValidation]:
+        return {LEARNT: self.own} | ({RULE: self.of_rule} if self.of_rule else {})
+
+    @property
+    def values(self) -> dict[str, Estimate]:
+        """Empty where nothing is ever paid."""
+        own = self.own
+        if own.measure != "return" and not own.logged.high > own.logged.low:
+            return {}
+        single = {self.single: own.single_value} if own.single_value else {}
+        return {x: each.value for x, each in self.policies.items()} | single | {LOGGED: own.logged}
+
+    @property
+    def gains(self) -> dict[str, dict[str, Estimate]]:
+        """By rival, and then by policy."""
+        gains = {"the log": {name: each.gain for name, each in self.policies.items()}}
+        if self.own.gain_over_single:
+            gains[self.single] = {
+                name: each.gain_over_single
+                for name, each in self.policies.items()
+                if each.gain_over_single
+                and np.array_equal(each.single_action, self.own.single_action)
+            }
+        return gains
+
+    @property
+    def chances(self) -> dict[str, dict[str, Estimate]]:
+        """By outcome, for the likeliest, and then by policy."""
+        chances = self.own.chances
+        likeliest = sorted(chances, key=lambda x: -max(map(float, chances[x])))[:MOST_OUTCOMES]
+        return {
+            shown(label): dict(zip((LEARNT, LOGGED), chances[label], strict=True))
+            for label in chances
+            if label in likeliest
+        }
+
+    @property
+    def verdict(self) -> str:
+        """Whether the log shows that the policy beats the best single action, and the log."""
+        if (gain := self.own.gain_over_single) is None:
+            return self.own.verdict
+        shows = "a gain over" if gain.low > 0 else "a loss to" if gain.high < 0 else "no gain over"
+        against = f", against {self.own.against}" if self.own.against else ""
+        rival = f"the best single action, {self.single}{against}"
+        return f"The log shows {shows} {rival}.\n{self.own.verdict}"
+
+
+def print_log(log: Transitions) -> None:
+    size = f"{len(log):,} steps"
+    if log.terminated.all():
+        size = f"{len(log):,} separate decisions"
+    elif log.episodes is not None:
+        size += f" in {len(log.by_episode):,} episode{'s' * (len(log.by_episode) > 1)}"
+    print(f"Read {size}{'' if log.opponent_space is None else ' of a game'}.")
+    if len(log.columns.names) > 1:
+        kinds = [
+            name if levels is None else f"{name} ({len(levels):,} categories)"
+            for name, levels in zip(log.columns.names, log.columns.levels, strict=True)
+        ]
+        print(textwrap.fill(shown(f"Observed: {', '.join(kinds)}."), 100))
+
+
+def print_shares(played: Played) -> None:
+    learnt, logged = played.shares()
+    listed = np.sort(np.argsort(-np.maximum(learnt, logged))[:PREVIEW])
+    print()
+    rows = [[shown(played.actions[at]), f"{learnt[at]:.0%}", f"{logged[at]:.0%}"] for at in listed]
+    print_table(["share of rows", LEARNT, LOGGED], rows)
+
+
+def print_rule(rule: Rule, *, is_summary: bool) -> None:
+    title = (
+        "A short rule in its place (--depth makes the policy one)" if is_summary else "The policy"
+    )
+    print(f"\n{title}:\n")
+    lines = str(rule).splitlines()
+    for line in lines if len(lines) > 1 else [f"everyone: {rule}"]:
+        print(f"  {shown(line)}")
 
 
 def print_departures(found: Departures) -> None:
@@ -47,88 +132,20 @@ def print_departures(found: Departures) -> None:
     print("\nThese figures chose the policy, so they flatter it.")
 
 
-def print_scores(result: CrossValidation, folds: int) -> None:
-    print(f"\nCross-validated over {folds} folds, with 95% intervals:\n")
-    rows = [[name, _rounded(own), _rounded(usual)] for name, own, usual in _rows(result)]
-    rows.append([f"gain in {result.measure}", _rounded(result.gain), ""])
-    print_table(["", *(name for name, _ in SIDES)], rows)
+def print_scores(scores: Scores, folds: int) -> None:
+    print(f"\nCross-validated over {folds} folds, with {CONFIDENCE:.0%} intervals:\n")
+    values, sides = scores.values, [*scores.policies, LOGGED]
+    rows = {"value": values} if values else {}
+    rows |= {f"outcome {label}": chances for label, chances in scores.chances.items()}
+    names = (f"gain in {scores.own.measure}", f"gain over {scores.single}")
+    rows |= zip(names, scores.gains.values(), strict=False)
+    print_table(["", *sides], [[x, *(_rounded(rows[x].get(side)) for side in sides)] for x in rows])
+    if scores.single in values:
+        print(f"\nThe value of {scores.single} is {_rounded(values[scores.single])}.", end="")
     print(
-        f"\nThe log supports {result.support:.0%} of the policy's play, and is worth "
-        f"{result.effective_episodes:,.0f} effective episodes.\n{result.verdict}"
+        f"\nThe log supports {scores.own.support:.0%} of the policy's play, and is worth "
+        f"{scores.own.effective_episodes:,.0f} effective episodes.\n{scores.verdict}"
     )
-
-
-def draw_fit(path: Path, result: CrossValidation | str, found: Departures | None) -> None:
-    """Draw the scores, or the reason why there are none, above the departures."""
-    pairs = found.pairs if found else []
-    rows = [] if isinstance(result, str) else _rows(result)
-    # A return has a scale of its own, and chances share one.
-    panels = [list(each) for _, each in groupby(rows, lambda row: row[0] == "value")]
-    heights = [1 + 0.4 * len(each) for each in panels] + [1.2] * bool(rows)
-    heights += [1 + 0.5 * len(pairs)] * bool(pairs)
-    figure = plots.new_figure(size=(8, 1.2 + sum(heights)))
-    title = result if isinstance(result, str) else result.verdict
-    figure.suptitle(plots.literal(textwrap.fill(title, 100)), x=0.01, ha="left", fontsize=11)
-    if heights:
-        axes = iter(figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0])
-        for panel in panels:
-            _draw_estimates(next(axes), panel)
-        if not isinstance(result, str):
-            _draw_gain(next(axes), result)
-        if pairs:
-            _draw_departures(next(axes), pairs)
-        entries = figure.axes[0].get_legend_handles_labels()
-        figure.legend(*entries, loc="outside lower center", ncols=2, frameon=False)
-    plots.save_figure(figure, path)
-
-
-def _draw_estimates(ax: "Axes", rows: Sequence[Row]) -> None:
-    names, *sides = zip(*rows, strict=True)
-    for shift, estimates, (label, colour) in zip((-0.17, 0.17), sides, SIDES, strict=True):
-        _draw_intervals(ax, np.arange(len(rows)) + shift, estimates, colour, label)
-    measure = "return" if names[0] == "value" else "chance"
-    _finish(ax, names, f"{measure}, with a 95% interval")
-
-
-def _draw_gain(ax: "Axes", result: CrossValidation) -> None:
-    _draw_intervals(ax, [0], [result.gain], plots.BLUE, "")
-    ax.axvline(0, color=plots.GREY)
-    _finish(ax, ["gain"], f"gain in {result.measure} over the logged behaviour")
-
-
-def _draw_departures(ax: "Axes", pairs: Sequence[tuple[Choice, Choice]]) -> None:
-    favoured = [pair[0] for pair in pairs]
-    sides = ([each.learnt for each in favoured], [each.logged for each in favoured])
-    for shift, shares, (label, colour) in zip((-0.17, 0.17), sides, SIDES, strict=True):
-        ax.barh(np.arange(len(pairs)) + shift, shares, 0.34, color=colour, label=label)
-    ax.set_xlim(0, 1)
-    names = [f"{each.observation}: {each.action}" for each in favoured]
-    _finish(ax, names, "share of play (state: action), where the two differ most")
-
-
-def _draw_intervals(
-    ax: "Axes", heights: ArrayLike, estimates: Sequence[Estimate], colour: str, label: str
-) -> None:
-    means, lows, highs = np.array([astuple(each) for each in estimates]).T
-    errors = [means - lows, highs - means]
-    ax.errorbar(means, heights, xerr=errors, fmt="o", capsize=3, color=colour, label=label)
-
-
-def _finish(ax: "Axes", names: Sequence[str], xlabel: str) -> None:
-    cut = [name if len(name) <= LONGEST_NAME else f"{name[:LONGEST_NAME]}..." for name in names]
-    ax.set_yticks(range(len(names)), list(map(plots.literal, cut)))
-    ax.set_ylim(len(names) - 0.5, -0.5)
-    plots.finish(ax, xlabel, "", legend=False)
-    ax.grid(False, axis="y")
-
-
-def _rows(result: CrossValidation) -> list[Row]:
-    """Return the value, unless nothing is ever paid, and the chances of the likeliest outcomes."""
-    is_paid = result.measure == "return" or result.logged.high > result.logged.low
-    likeliest = sorted(result.chances, key=lambda label: -max(map(float, result.chances[label])))
-    listed = [label for label in result.chances if label in likeliest[:MOST_ROWS]]
-    chances = [(f"outcome {shown(label)}", *result.chances[label]) for label in listed]
-    return [("value", result.value, result.logged)] * is_paid + chances
 
 
 def _rounded(estimate: Estimate | None) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 from ssbrl import plots
 from ssbrl.io import archive
 from ssbrl.io.archive import PathLike, writable
-from ssbrl.io.tables import as_written
+from ssbrl.io.tables import as_written, key
 
 
 def output_paths(
@@ -85,5 +85,5 @@ def _is_untouched(path: Path, filled: Collection[str]) -> bool:
         if file.read(1) != "\N{BYTE ORDER MARK}":
             return False
         header, *rows = csv.reader(file, quoting=csv.QUOTE_NONNUMERIC)
-    is_own = [as_written(str(title)) in filled for title in header]
+    is_own = [key(as_written(str(title))) in map(key, filled) for title in header]
     return all(own or cell == "" for row in rows for own, cell in zip(is_own, row, strict=True))

@@ -3,7 +3,7 @@
 examples:
   ssbrl train Millionaire
   ssbrl train RaceAgainstTheClock --agent ModelBasedSSB
-  ssbrl train GarnetMG --agent LSPI --steps 400 --features 160 --option hedge=true
+  ssbrl train GarnetMG --agent LSPI --steps 400 --features 160 --option hedge=false
   ssbrl train pettingzoo:tictactoe_v3 --steps 1e5
   ssbrl train FrozenLake-v1 --agent QLearning --steps 1e6 --checkpoint lake.ssbrl
   ssbrl train GarnetMG --agent my_module:MyLearner
@@ -54,7 +54,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_pairs(parser, "--option", "NAME=VALUE", "an argument for the agent, such as epsilon=0.05")
     add("--steps", type=float, help="transitions to play, such as 1e6 (default: the agent's own)")
-    add("--iterations", type=int, help="for an agent that learns from a log (default: 30)")
+    add(
+        "--iterations",
+        type=int,
+        help="for an agent that learns from a log (default: until it settles)",
+    )
     add("--rounds", type=int, default=1, help="of self-play, for such an agent (default: 1)")
     kinds = f"{', '.join(FEATURES)}, or a number of random Gaussian ones"
     add("--features", help=f"for LSPI or BRMPI: {kinds} (default: one-hot)")

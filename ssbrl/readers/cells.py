@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ssbrl.aliases import Bools, Floats, Texts
 from ssbrl.io.tables import Table, are_missing, readings
+from ssbrl.readers.layout import LOG
 from ssbrl.spaces import objects
 
 Column: TypeAlias = NDArray[Any]
@@ -86,7 +87,8 @@ def times(table: Table, place: int) -> Column:
     except ValueError:
         texts = table.texts([place])[:, 0]
     dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
-    rule = "It must be a number, or a date such as 2024-12-31."
+    rule = "It must be a number, or a date such as 2024-12-31. If the rows are in order, pass "
+    rule += f"{LOG.option('step', None)}."
     table.refuse(dates.isna()[:, None], [place], rule)
     return dates.asi8
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -115,7 +115,9 @@ def _in_order(table: Table, places: Places, given: Given) -> Table:
             remedy = LOG.option("episode", "NAME")
             raise ValueError(f"A step orders the rows of an episode. Name its id too: {remedy}.")
         return table
-    with _reading("step"):
+    # Only a column of words may mean something else. Dates that cannot be read must not be skipped.
+    is_wordy = not any(map(str.isdigit, str(table.columns[places["step"][0]][0])))
+    with _reading("step") if is_wordy else nullcontext():
         steps = cells.times(table, *places["step"])
     episodes = _numbered_episodes(table, places)
     rows = np.argsort(episodes, kind="stable")

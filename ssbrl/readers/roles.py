@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from shlex import quote
 from typing import TypeAlias
 
 from ssbrl import checks
@@ -87,13 +88,18 @@ class Roles:
         return (
             f"{table.source} has no column {lacking}, only "
             f"{checks.listing(table.header, most=50)}. Add it, or say which to use: "
-            f"{self.option(next(iter(titles)), 'NAME')}."
+            f"{self._options(dict.fromkeys(titles, 'NAME'))}."
         )
 
     def option(self, role: str, title: Hashable) -> str:
         """Return how to map a role to a column or, with None, to decline it."""
-        flag = f"--column {role}={'' if title is None else title}"
-        return f"columns={ {role: title} } (to ssbrl {self.command}, {flag})"
+        return self._options({role: title})
+
+    def _options(self, titles: Mapping[str, Hashable]) -> str:
+        flags = (
+            f"--column {role}={'' if x is None else quote(str(x))}" for role, x in titles.items()
+        )
+        return f"columns={titles} (to ssbrl {self.command}, {' '.join(flags)})"
 
     def _is_taken(self, place: int, role: str, places: Places) -> bool:
         rivals = self.exclusive if role in self.exclusive else ()

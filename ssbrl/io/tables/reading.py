@@ -199,6 +199,7 @@ def _matching(columns: list[Texts], cells: list[str]) -> Bools:
     """Flag the rows that read exactly `cells`."""
     alike = np.ones(len(columns[0]), dtype=bool)
     for column, expected in zip(columns, cells, strict=True):
-        rows = np.flatnonzero(alike & (column != expected))
-        alike[rows] = [tidy(cell) == expected for cell in column[rows]]
+        candidates = column[alike]
+        spellings = [x for x in set(candidates) if tidy(x) == expected]
+        alike[alike] = np.isin(candidates, np.array(spellings, dtype=object))
     return alike

@@ -2,25 +2,35 @@
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
-from typing import IO
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import IO, TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # A spreadsheet runs the first kind as a formula, and turns the second into a number or a date.
 _ACTIVE = re.compile(r"\s*[-=+@]|[\t\r\n]|[\d.][-+\d.,/:%eE ]*\Z")
 _UNHARMED = re.compile(r"0|-?[1-9]\d{0,14}")
 
 
-def write_table(file: IO[bytes], header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_table(
+    file: IO[bytes], header: Sequence[str], rows: "Sequence[Sequence[object]] | pd.DataFrame"
+) -> None:
     """Write CSV in UTF-8, with the byte-order mark by which Excel knows it."""
     import pandas as pd
 
-    frame = pd.DataFrame([list(map(_cell, row)) for row in rows], dtype=object)
+    frame = rows.copy() if isinstance(rows, pd.DataFrame) else pd.DataFrame(rows, dtype=object)
     titles = list(map(_cell, header))
+    for place, kind in enumerate(frame.dtypes):
+        if kind.kind not in "iuf":
+            frame.isetitem(place, pd.array(list(map(_cell, frame.iloc[:, place])), dtype=object))
     frame.to_csv(
         file, header=titles, index=False, encoding="utf-8-sig", quoting=csv.QUOTE_NONNUMERIC
     )
 
 
+@lru_cache(maxsize=2**12)
 def inert(text: str) -> str:
     """Return text with an apostrophe before it, if it would not otherwise stay text."""
     bare = text.lstrip("'")
@@ -33,4 +43,4 @@ def as_written(cell: str) -> str:
 
 
 def _cell(value: object) -> object:
-    return inert(value) if isinstance(value, str) else value
+    return inert(str(value)) if isinstance(value, str | bool) else value

@@ -1,10 +1,12 @@
 import io
 import os
 import sys
+import textwrap
 from contextlib import redirect_stdout
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -22,9 +24,9 @@ def folder(tmp_path, monkeypatch):
     Path("log.csv").write_text(MACHINE)
 
 
-def table(*options, text=MACHINE):
+def table(*options, text=MACHINE, folds=0):
     Path("log.csv").write_text(text, encoding="utf-8")
-    assert main(["fit", "log.csv", "--table", "log-policy.csv", *options]) == 0
+    assert main(["fit", "log.csv", "--table", "log-policy.csv", f"--folds={folds}", *options]) == 0
     return pd.read_csv("log-policy.csv", keep_default_na=False).to_numpy().tolist()
 
 
@@ -57,11 +59,7 @@ def test_continuous_states_are_learnt_with_features():
     ]
     text = "\n".join(["x,y,action,reward,next_x,next_y,terminated", *steps])
     rows = table("--agent=lspi", "--features=polynomial", "--column=observation=x,y", text=text)
-    assert [row[:2] for row in rows] == [
-        ["(-1.5, 0.0)", "no"],
-        ["(0.5, 0.0)", "bet"],
-        ["(2.0, 0.0)", "bet"],
-    ]
+    assert [row[:3] for row in rows] == [[-1.5, 0, "no"], [0.5, 0, "bet"], [2, 0, "bet"]]
 
 
 def test_an_own_agents_mixture_of_bare_tables_is_tabled_by_name(monkeypatch):
@@ -75,7 +73,7 @@ def test_an_own_agents_mixture_of_bare_tables_is_tabled_by_name(monkeypatch):
             return ssbrl.MixturePolicy(tables, [0.25, 0.75])
 
     monkeypatch.setitem(sys.modules, "own", SimpleNamespace(Mixing=Mixing))
-    rows = table("--agent", "own:Mixing", "--folds", "0")
+    rows = table("--agent", "own:Mixing")
     assert rows == [["new", "fix", 0.25, 0], ["new", "run", 0.75, 1], ["worn", "fix", 1, 1]]
 
 
@@ -129,10 +127,61 @@ def test_an_output_that_is_no_plain_file_is_refused_before_the_log_is_read(capsy
     assert "Cannot write a file at pipe" in capsys.readouterr().err
 
 
-def test_continuous_states_without_features_get_the_remedy(capsys):
-    Path("log.csv").write_text(f"{HEADER}\n0.5,go,1,0.25")
+def test_rewards_count_in_full_unless_a_loop_pays_for_ever(capsys):
+    table()
+    assert "The discount is 0.95, since" in capsys.readouterr().out
+    rows = [f"s{at},ill,surgery,{int(at < 60)}" for at in range(100)]
+    for at in range(100):
+        rows += [f"c{at},{day or 'ill'},course,{int(day == 13 and at < 90)}" for day in range(14)]
+    text = "\n".join(["episode,observation,action,reward", *rows])
+    assert table(text=text)[-1][:3] == ["ill", "course", 1]
+    assert "The discount is 1, since" in capsys.readouterr().out
+
+
+def test_the_discount_of_control_without_end_is_the_users_to_give(capsys):
+    Path("log.csv").write_text("episode,observation,action,reward\n1,.5,a,1\n1,.6,a,1\n2,.7,a,1")
     assert main(["fit", "log.csv"]) == 1
-    assert "--agent lspi --features rbf" in capsys.readouterr().err
+    assert "needs a discount" in capsys.readouterr().err
+    assert main(["fit", "log.csv", "--discount", "0.99", "--folds", "0"]) == 0
+
+
+def people():
+    """The drug adds 1 above the age of 60, and takes 1 away below. Doctors lean to it."""
+    rng, n = np.random.default_rng(0), 800
+    frame = pd.DataFrame({"age": rng.integers(20, 81, n), "sex": rng.choice(["F", "M", None], n)})
+    frame["lab"], is_dosed = rng.normal(size=n), rng.random(n) < 0.6
+    frame["given"] = np.where(is_dosed, "drug", "rest")
+    frame["gain"] = is_dosed * np.where(frame.age > 60, 1, -1) + rng.normal(0, 0.3, n)
+    return frame
+
+
+ROLES = ["--column=observation=age,sex,lab", "--column=action=given", "--column=reward=gain"]
+
+
+def test_a_table_of_people_is_one_command(capsys):
+    frame = people()
+    rows = table(*ROLES, text=frame.to_csv(), folds=2)
+    report = capsys.readouterr().out
+    assert "Learning with FittedQ" in report and "if age > 60" in report
+    best = np.where(frame.age > 60, "drug", "rest")
+    assert np.mean(ssbrl.load("log-policy.ssbrl").predict(frame)[0] == best) > 0.95
+    assert [row[0] for row in rows] == frame.age.tolist()
+    # A third gain 1. The doctors lose .6 of a third, and resting everyone is worth 0.
+    for label, truth in (
+        ("value", 1 / 3),
+        ("gain in return", 8 / 15),
+        ("gain over always rest", 1 / 3),
+    ):
+        cells = next(x for x in report.splitlines() if x.startswith(label)).removeprefix(label)
+        assert list(map(float, cells.split()[:4:3])) == pytest.approx([truth] * 2, abs=0.1)
+
+
+def test_a_depth_makes_the_rule_the_policy(capsys):
+    table(*ROLES, "--depth", "1", text=people().to_csv())
+    rule = ssbrl.load("log-policy.ssbrl")
+    assert textwrap.indent(str(rule), "  ") in capsys.readouterr().out
+    new = pd.DataFrame({"age": [58, 63], "sex": "X", "lab": None})
+    assert rule.predict(new)[0].tolist() == ["rest", "drug"]
 
 
 def ward(cures):
@@ -149,7 +198,7 @@ CURES = {("mild", "rest"): 90, ("mild", "$dose$"): 90, ("ill", "rest"): 20, ("il
 
 
 def test_the_report_gives_the_evidence_and_ends_with_the_gain(capsys):
-    table(text=ward(CURES))
+    table(text=ward(CURES), folds=5)
     lines = capsys.readouterr().out.splitlines()
     ill = next(at for at, line in enumerate(lines) if line.startswith("ill") and "%" in line)
     assert [lines[ill].split()[at] for at in (1, 2, 4, 5)] == ["$dose$", "50%", "100", "0.80"]
@@ -161,13 +210,13 @@ def test_the_report_gives_the_evidence_and_ends_with_the_gain(capsys):
 
 
 def test_with_too_few_episodes_the_policy_is_saved_without_an_estimate(capsys):
-    assert table("--plot", "picture.svg")
+    assert table("--plot", "picture.svg", folds=5)
     assert "Cannot estimate the policy's value. An estimate needs" in capsys.readouterr().out
     assert Path("picture.svg").exists()
 
 
 def test_no_folds_leave_out_the_estimate_and_its_picture(capsys):
-    table("--folds", "0", text=ward(CURES))
+    table(text=ward(CURES))
     assert "Cross-validated" not in capsys.readouterr().out
     assert not Path("log-policy.png").exists()
 
@@ -194,7 +243,7 @@ def test_a_log_of_outcomes_is_learnt_under_a_preference(options, action, capsys)
     ssbrl.save(
         ssbrl.Preference.dominance([0, 1, 2], labels=["died", "cured", "lame"]), "saved.ssbrl"
     )
-    assert max(table(*options, text=ENDINGS), key=lambda row: row[2])[1] == action
+    assert max(table(*options, text=ENDINGS, folds=2), key=lambda row: row[2])[1] == action
     lines = capsys.readouterr().out.splitlines()
     gain = next(line for line in lines if line.startswith("gain in margin"))
     assert float(gain.split()[3]) == pytest.approx(0.5, abs=0.06)

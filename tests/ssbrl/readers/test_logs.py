@@ -337,6 +337,13 @@ def test_a_step_puts_an_episodes_rows_in_order(read, rows, steps):
     assert plays(Transitions.from_frame(frame, columns={"step": "visit"})) == expected
 
 
+def test_steps_that_cannot_be_put_in_order_are_refused():
+    with pytest.raises(ValueError, match="'30/01/2024'. It must be a number, or a date"):
+        Transitions.from_frame(VISITS.assign(step=DATES.dt.strftime("%d/%m/%Y")))
+    with pytest.raises(ValueError, match="row [23], column 't': Its episode has that step twice"):
+        Transitions.from_frame(VISITS.assign(t=[0, 1, 1, 1, 0, 0, 1]), columns={"step": "t"})
+
+
 @pytest.mark.parametrize("steps", [VISITS.step, range(7)])
 def test_rows_that_come_newest_first_need_no_ids(steps):
     frame = VISITS.assign(step=steps, terminated=[0, 1, 0, 0, 1, 0, 1]).drop(columns="episode")
@@ -490,7 +497,7 @@ def test_an_unused_column_of_ids_must_be_mapped_or_declined(title, ids):
     frame = frame.assign(age=rng.integers(40, 60, 60), site=np.arange(60) // 20, id=range(60))
     assert Transitions.from_frame(frame).terminated.all()
     frame[title] = ids
-    with pytest.raises(ValueError, match=f"'{title}' looks like ids.*episode={title}"):
+    with pytest.raises(ValueError, match=f"'{title}' looks like ids.*'episode': '{title}'"):
         Transitions.from_frame(frame)
     assert Transitions.from_frame(frame, columns={"episode": None}).terminated.all()
     log = Transitions.from_frame(frame, columns={"episode": title})

@@ -1,0 +1,93 @@
+"""Which learner, discount and preference `ssbrl fit` uses for a log."""
+
+import argparse
+import csv
+from pathlib import Path
+
+from ssbrl import checks
+from ssbrl.agents.fitted_q import FittedQ
+from ssbrl.agents.model_based_minimax import ModelBasedMinimax
+from ssbrl.agents.model_based_ssb import ModelBasedSSB
+from ssbrl.cli.learner import FEATURES, build_agent, takes
+from ssbrl.data import Transitions
+from ssbrl.data.discount import Discount, default_discount
+from ssbrl.files import load
+from ssbrl.preferences import Preference
+from ssbrl.spaces import is_table
+from ssbrl.training import Agent
+
+# Over more steps than this, a model of the counts plans better than regressions do.
+FEW_STEPS = 5
+
+
+def agent_for(arguments: argparse.Namespace, log: Transitions) -> tuple[Agent, Transitions]:
+    """Say which learner and discount serve, and why. Return the agent, and the log at that one."""
+    if arguments.player and log.opponent_space is None:
+        raise ValueError("--player 1 needs a game, but the log has no column opponent_action.")
+    preference = _preference(arguments, log)
+    features = FEATURES[arguments.features]() if arguments.features else None
+    options = {"preference": preference, "features": features}
+    options |= {"unseen": arguments.unseen, "depth": arguments.depth}
+    settings = {name: value for name, value in options.items() if value is not None}
+    kind, why = (arguments.agent, "") if arguments.agent else _suited(log, set(settings))
+    kind = ModelBasedSSB if kind is ModelBasedMinimax and preference is not None else kind
+
+    discount = Discount(arguments.discount, "")
+    if discount.value is None:
+        discount = default_discount(log) if preference is None else Discount(1.0, "")
+    if discount.value is None:
+        raise ValueError(
+            f"This log needs a discount, since {discount.reason}. Pass --discount 0.99 to look "
+            "about 100 steps ahead, or --discount 1 if every episode is sure to end."
+        )
+    log = log.with_discount(discount.value)
+    settings |= {"discount": log.discount} if takes(kind, ["discount"]) else {}
+    agent = build_agent(kind, log, settings)
+    print(f"Learning with {kind.__name__}{why and ', since '}{why}.")
+    if preference is None and not log.terminated.all():
+        print(
+            f"The discount is {discount.value:g}{discount.reason and ', since '}{discount.reason}."
+        )
+    return agent, log
+
+
+def _suited(log: Transitions, options: set[str]) -> tuple[type[Agent], str]:
+    """Return the learner for a log, and a reason that can follow "since"."""
+    if "preference" in options:
+        return ModelBasedSSB, "there is a preference"
+    if "depth" in options:
+        return FittedQ, "it can make a rule"
+    if not log.is_countable:
+        return FittedQ, "the observations seldom repeat"
+    has_parts = len(log.columns.names) > 1 or (
+        log.terminated.all() and not log.columns.is_category.all()
+    )
+    is_short = log.terminated.mean() * FEW_STEPS >= 1
+    if is_table(log.observation_space) and has_parts and is_short and "unseen" not in options:
+        return FittedQ, "it pools rows that are alike"
+    return ModelBasedMinimax, "the states can be counted"
+
+
+def _preference(arguments: argparse.Namespace, log: Transitions) -> Preference | None:
+    if not (arguments.preference or arguments.ranking):
+        if log.same_start:
+            raise ValueError("--same-start is for a preference. Pass --ranking or --preference.")
+        if log.outcome_labels and not log.rewards.any():
+            raise ValueError(
+                f"The log has no rewards, so say which of its outcomes is better: "
+                f"{checks.listing(log.outcome_labels)}. Pass --ranking WORST,...,BEST or "
+                "--preference FILE."
+            )
+        return None
+    if not log.outcome_labels:
+        raise ValueError(
+            "A preference needs a log with outcomes. Name their column: --column outcome=NAME."
+        )
+    if arguments.ranking:
+        labels = [label.strip() for label in next(csv.reader([arguments.ranking]))]
+        return Preference.dominance(range(len(labels)), labels=labels)
+    if Path(arguments.preference).suffix != ".ssbrl":
+        return Preference.read(arguments.preference)
+    if not isinstance(saved := load(arguments.preference), Preference):
+        raise ValueError(f"{arguments.preference} holds a {type(saved).__name__}, no Preference.")
+    return saved
