@@ -3,28 +3,32 @@
 Reading an estimate never asks. Only `maximal_lottery` and the `spend_on_` methods do.
 """
 
+import inspect
 import os
 import uuid
-from collections import Counter
+import warnings
+from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Self, TypeAlias, cast
+from typing import Any, NamedTuple, Self, TypeAlias, cast
 from weakref import WeakValueDictionary
 
 import numpy as np
 from gymnasium.vector.utils import CloudpickleWrapper
+from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from ssbrl import checks
 from ssbrl.aliases import Floats, Ints
 from ssbrl.io.archive import PathLike, Tree
+from ssbrl.judges.calls import Calls, awaited
 from ssbrl.judges.committee import Committee
 from ssbrl.judges.search import Search, most_useful
 from ssbrl.judges.verdicts import Key, Verdicts
 from ssbrl.preferences.lottery import any_lottery
 from ssbrl.preferences.posterior import PairPosterior
 from ssbrl.preferences.preference import Preference, estimate, outcome_count
-from ssbrl.preferences.relation import Comparator, Outcome
-from ssbrl.readers.comparisons import Results
+from ssbrl.preferences.relation import Outcome
+from ssbrl.readers.comparisons import UNANSWERED, Results
 
 Features: TypeAlias = Callable[[Outcome], ArrayLike]
 
@@ -36,16 +40,31 @@ ONE_SIDED_CALLS, ONE_SIDED_WINS = 50, 12
 _originals: WeakValueDictionary[tuple[int, str], "Judge"] = WeakValueDictionary()
 
 
+class Question(NamedTuple):
+    outcomes: tuple[Outcome, Outcome]  # as `ask` takes them
+    keys: tuple[Key, Key]  # as they are remembered
+
+    def reversed(self) -> "Question":
+        return Question(self.outcomes[::-1], self.keys[::-1])
+
+
+# From how many calls may still be made, to the next few questions; none when it has finished.
+Plan: TypeAlias = Callable[[int], list[Question]]
+
+
 class Judge:
     """A person or a model who compares two outcomes, at a price, and is sometimes wrong.
 
-    ask: ask(x, y) is positive or True when x wins, negative or False when y wins, and 0 for a tie.
-        Only the sign counts. Which outcome comes first is random. An exception passes through.
+    ask: ask(x, y) is positive or True when x wins, negative or False when y wins, 0 for a tie and
+        None for no answer. Only the sign counts. Which outcome comes first is random. It may be
+        async. An exception passes through, once the other open calls have returned.
     labels: every outcome, as `ask` takes them.
     features: in place of labels, a function from any outcome to a vector of numbers.
-    budget: the most verdicts to get, those in `path` included.
+    budget: the most calls to make, those in `path` included.
     path: a CSV file, to which each verdict is appended. Those already there are reused.
     seed: for the choice of pairs and of their order.
+    workers: how many calls to keep open at once, each in a thread. With more than one, the choice
+        of pairs also depends on the order in which answers arrive.
 
     It estimates each margin: the chance of being judged the winner, less that of the loser. A copy
     is the same judge, with the same budget. In another process it can be read, but does not ask.
@@ -57,13 +76,14 @@ class Judge:
 
     def __init__(
         self,
-        ask: Comparator,
+        ask: Callable[[Outcome, Outcome], Any],
         *,
         labels: Iterable[Hashable] | None = None,
         features: Features | None = None,
         budget: int = 1000,
         path: PathLike | None = None,
         seed: int | None = None,
+        workers: int = 1,
     ) -> None:
         if not callable(ask):
             raise ValueError(f"ask must be a function of two outcomes, but got {ask!r}.")
@@ -73,19 +93,22 @@ class Judge:
                 "from an outcome to a vector. Give one of the two."
             )
         self.budget = checks.whole_number("budget", budget, least=0)
+        self.workers = checks.whole_number("workers", workers)
         self._ask, self._features = ask, features
+        in_place = self.workers == 1 and not inspect.iscoroutinefunction(ask)
+        self._calls: Calls[Question] = Calls(self.workers, in_place=in_place)
         self._indifferent = None if labels is None else _indifference(list(labels))
         self.labels = None if self._indifferent is None else self._indifferent.labels
         self._entropy = np.random.SeedSequence(checks.optional_seed(seed)).entropy
         self._verdicts = Verdicts(self.labels, path)
-        self._own_signs: Counter[int] = Counter()  # of what `ask` returned, and not of the file
+        self._own_signs: list[int] = []  # of what `ask` returned, and not of the file
         self._fitted: tuple[int, Preference | Committee] | None = None
         self._identity = (os.getpid(), uuid.uuid4().hex)
         _originals[self._identity] = self
 
     @property
     def asked(self) -> int:
-        """How many verdicts there are, those read from `path` included."""
+        """How many calls have returned, with or without an answer, those in `path` included."""
         return len(self._verdicts)
 
     @property
@@ -147,8 +170,11 @@ class Judge:
         listed, rng = self._listed(), self._rng()
         places = listed.positions(listed.labels if labels is None else labels)
         search = Search(solve, places, rng)
-        while (due := self._due(share)) and (pairs := search.next_pairs(self._results(), due)):
-            self._put_labels(pairs, rng)
+
+        def plan(due: int) -> list[Question]:
+            return self._about(search.next_pairs(self._results(), self._counts(), due))
+
+        self._spend(share, plan, rng)
 
     def spend_on_pairs(
         self, first: Sequence[Outcome], second: Sequence[Outcome], *, share: float = 1.0
@@ -161,24 +187,10 @@ class Judge:
         """
         if len(first) != len(second):
             raise ValueError(f"Pairs need two of a length, but got {len(first)} and {len(second)}.")
-        if not (due := self._due(share)) or not len(first):
-            return
-        rng = self._rng()
-        if self.labels is not None:
-            weights = np.zeros((len(self.labels),) * 2)
-            np.add.at(weights, (self._positions(first), self._positions(second)), 1)
-            self._put_labels(most_useful(weights, self._results().counts, due), rng)
-            return
-        left, right = self._vectors(first, second)
-        unasked = np.flatnonzero((left != right).any(axis=1))
-        while len(unasked) and (due := self._due(share)):
-            committee = self._estimate()
-            assert isinstance(committee, Committee)
-            chosen = unasked[committee.most_disputed(left[unasked], right[unasked], due, rng)]
-            for at in chosen.tolist():
-                keys = tuple(left[at].tolist()), tuple(right[at].tolist())
-                self._put((first[at], second[at]), keys, rng)
-            unasked = np.setdiff1d(unasked, chosen)
+        if self._due(share) and len(first):
+            rng, pairs = self._rng(), (first, second)
+            plan = self._by_label(*pairs) if self.labels else self._by_features(*pairs, rng)
+            self._spend(share, plan, rng)
 
     def get_state(self) -> Tree:
         """Return the verdicts as arrays, for an agent to save with its own state."""
@@ -204,6 +216,7 @@ class Judge:
     def __reduce__(self) -> tuple[Callable[..., "Judge"], tuple[object, ...]]:
         # `ask` stays behind: it may hold a connection, and a copy has no use for it.
         parts = vars(self) | {"_ask": None, "_verdicts": self._verdicts.without_file()}
+        parts["_calls"] = Calls(1, in_place=True)
         wrapped = CloudpickleWrapper(lambda: parts)  # type: ignore[type-var]
         return _unpickled, (self._identity, wrapped)
 
@@ -215,20 +228,21 @@ class Judge:
             )
         return self._indifferent
 
-    def _rng(self) -> np.random.Generator:
+    def _rng(self) -> Generator:
         """Return a generator that follows from the verdicts, and so needs no saving."""
         return np.random.default_rng(np.random.SeedSequence(self._entropy, spawn_key=(self.asked,)))
 
     def _results(self) -> Results:
-        return Results.of(len(self._listed()), *self._verdicts.arrays())
+        return Results.of(len(self._listed()), *self._verdicts.answered())
 
     def _estimate(self) -> Preference | Committee:
-        if self._fitted is None or self._fitted[0] != self.asked:
+        asked = self.asked  # More may arrive during the fit.
+        if self._fitted is None or self._fitted[0] != asked:
             if self.labels is None:
-                self._fitted = self.asked, Committee(*self._verdicts.arrays())
+                self._fitted = asked, Committee(*self._verdicts.answered())
             else:
                 mean = PairPosterior(self._results()).mean()
-                self._fitted = self.asked, estimate(mean, self.labels, lambda: self.preference)
+                self._fitted = asked, estimate(mean, self.labels, lambda: self.preference)
         return self._fitted[1]
 
     def _positions(self, outcomes: Sequence[Outcome]) -> Ints:
@@ -261,13 +275,14 @@ class Judge:
             )
         self._verdicts.reconcile()
         self._check_sides()
-        return max(allowed - self.asked, 0)
+        # Open calls are counted first, so one that returns just now counts twice and not never.
+        return max(allowed - len(self._calls.open()) - self.asked, 0)
 
     def _check_sides(self) -> None:
         """Refuse answers that cannot be verdicts: in random order, both sides must win."""
-        calls, firsts = self._own_signs.total(), self._own_signs[1]
+        signs, calls = self._own_signs, len(self._own_signs)
         is_time = calls >= ONE_SIDED_CALLS or self.asked >= self.budget
-        if is_time and firsts >= ONE_SIDED_WINS and not self._own_signs[-1]:
+        if is_time and -1 not in signs and signs.count(1) >= ONE_SIDED_WINS:
             raise ValueError(
                 f"In {calls} calls ask never returned a negative number, though each pair came in "
                 "random order. It must be positive if the first wins and negative if the second "
@@ -275,29 +290,78 @@ class Judge:
                 "place == 0. Then build a new Judge, and if it has a path, delete these verdicts."
             )
 
-    def _put_labels(self, pairs: Iterable[tuple[int, int]], rng: np.random.Generator) -> None:
-        labels = self._listed().labels
-        for i, j in pairs:
-            self._put((labels[i], labels[j]), (i, j), rng)
+    def _counts(self) -> Floats:
+        """Return [labels, labels]: how often each pair has been put, whatever came of it."""
+        counts = np.zeros((len(self._listed()),) * 2)
+        for question in self._calls.open():
+            counts[question.keys] += 1
+        left, right, _ = self._verdicts.arrays()
+        np.add.at(counts, (left.astype(int), right.astype(int)), 1)
+        return counts + counts.T
 
-    def _put(
-        self, pair: tuple[Outcome, Outcome], keys: tuple[Key, Key], rng: np.random.Generator
-    ) -> None:
-        """Get one verdict. Nowhere else is `ask` called."""
-        if self._due(1.0):
-            left, right = (0, 1) if rng.random() < 0.5 else (1, 0)
-            answer = self._ask(pair[left], pair[right])
-            sign = _sign(answer, pair[left], pair[right])
-            self._verdicts.append(keys[left], keys[right], sign)
-            self._own_signs[sign] += 1
-            self._check_sides()
+    def _about(self, pairs: Iterable[tuple[int, int]]) -> list[Question]:
+        labels = self._listed().labels
+        return [Question((labels[i], labels[j]), (i, j)) for i, j in pairs]
+
+    def _by_label(self, first: Sequence[Outcome], second: Sequence[Outcome]) -> Plan:
+        weights = np.zeros((len(self._listed()),) * 2)
+        np.add.at(weights, (self._positions(first), self._positions(second)), 1)
+        return lambda due: self._about(most_useful(weights, self._counts(), due))
+
+    def _by_features(
+        self, first: Sequence[Outcome], second: Sequence[Outcome], rng: Generator
+    ) -> Plan:
+        left, right = self._vectors(first, second)
+        is_unasked = (left != right).any(axis=1)
+
+        def plan(due: int) -> list[Question]:
+            if not len(unasked := np.flatnonzero(is_unasked)):
+                return []
+            committee = cast(Committee, self._estimate())
+            chosen = unasked[committee.most_disputed(left[unasked], right[unasked], due, rng)]
+            is_unasked[chosen] = False
+            keys = (map(tuple, side[chosen].tolist()) for side in (left, right))
+            return [
+                Question((first[at], second[at]), (x, y))
+                for at, x, y in zip(chosen.tolist(), *keys, strict=True)
+            ]
+
+        return plan
+
+    def _spend(self, share: float, plan: Plan, rng: Generator) -> None:
+        """Put planned questions, each in random order, until a share of the budget is gone."""
+        planned: deque[Question] = deque()
+
+        def choose() -> Question | None:
+            if (due := self._due(share)) and not planned:
+                planned.extend(plan(due))
+            if not (due and planned):
+                return None
+            question = planned.popleft()
+            return question if rng.random() < 0.5 else question.reversed()
+
+        self._calls.run(choose, self._put)
+        if self._own_signs and self.asked >= self.budget and not len(self._verdicts.answered()[2]):
+            warnings.warn(
+                f"ask returned None, which means no answer, in all {self.asked:,} calls. So every "
+                "outcome looks as good as any other. Check that it returns its verdict.",
+                stacklevel=2,
+            )
+
+    def _put(self, question: Question) -> None:
+        """Get one verdict, and keep it at once. Nowhere else is `ask` called."""
+        sign = _sign(awaited(self._ask(*question.outcomes)), *question.outcomes)
+        self._verdicts.append(*question.keys, sign)
+        self._own_signs.append(sign)
 
 
 def _indifference(labels: list[Hashable]) -> Preference:
     return Preference(np.zeros((outcome_count(len(labels)),) * 2), labels=labels)
 
 
-def _sign(answer: float, x: Outcome, y: Outcome) -> int:
+def _sign(answer: Any, x: Outcome, y: Outcome) -> int:
+    if answer is None:
+        return UNANSWERED
     if isinstance(answer, bool | np.bool_):
         return 1 if answer else -1
     try:
@@ -306,7 +370,7 @@ def _sign(answer: float, x: Outcome, y: Outcome) -> int:
     except (TypeError, ValueError):
         raise ValueError(
             f"ask must return a number, not NaN, but gave {answer!r} for {x!r} and {y!r}. Return "
-            "1 if the first wins, -1 if the second does, and 0 for a tie or no answer."
+            "1 if the first wins, -1 if the second does, 0 for a tie and None for no answer."
         ) from None
 
 

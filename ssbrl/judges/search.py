@@ -24,9 +24,11 @@ class Search:
         self._scales: tuple[float, float] | None = None
         self._refit_at, self._spread = 0.0, 1.0
 
-    def next_pairs(self, results: Results, most: int) -> list[tuple[int, int]]:
-        """Return a few pairs of labels to ask about, or none if no verdict could matter."""
-        counts = results.counts
+    def next_pairs(self, results: Results, counts: Floats, most: int) -> list[tuple[int, int]]:
+        """Return a few pairs of labels to ask about, or none if no verdict could matter.
+
+        counts: [labels, labels], how often each pair has been asked about, answered or not.
+        """
         asked = counts.sum() / 2
         if asked >= self._refit_at:
             self._scales, self._refit_at = None, 1.2 * asked + 20

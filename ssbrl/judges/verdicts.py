@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import threading
 import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
@@ -18,16 +19,18 @@ from ssbrl import checks
 from ssbrl.aliases import Floats, Ints
 from ssbrl.io.archive import PathLike, Tree, writable
 from ssbrl.io.tables import inert, last_row_start, parse_table, text_of, tidy
-from ssbrl.readers.comparisons import SIDES, single_comparisons
+from ssbrl.readers.comparisons import SIDES, UNANSWERED, single_comparisons
 
 # An outcome, as it is remembered: the position of its label, or its features.
 Key: TypeAlias = int | tuple[float, ...]
-Verdict: TypeAlias = tuple[Key, Key, int]  # left, right, and 1, 0 or -1 as the left fared
+Verdict: TypeAlias = tuple[Key, Key, int]  # left, right, and how the left fared: a key of _WORDS
 
 _MARK = "\ufeff".encode()  # by which Excel knows UTF-8
 _STORABLE = re.compile(r"[^\0\ud800-\udfff]+")
-_WORDS = {1: "left", 0: "tie", -1: "right"}
+_WORDS = {1: "left", 0: "tie", -1: "right", UNANSWERED: "no answer"}
 _SPELLINGS = (str.lower, str.upper, str.title)  # A label may itself be called left, right or tie.
+# Verdicts arrive in a judge's worker threads. The lock is here so that Verdicts can be pickled.
+_changing = threading.RLock()
 
 
 class Verdicts:
@@ -56,22 +59,31 @@ class Verdicts:
 
     def arrays(self) -> tuple[Floats, Floats, Ints]:
         """Return the left and right keys, [verdicts] or [verdicts, features], and the signs."""
-        left, right, signs = (np.array([each[part] for each in self._all]) for part in range(3))
+        verdicts = self._all.copy()
+        left, right, signs = (np.array([each[part] for each in verdicts]) for part in range(3))
         return left, right, signs.astype(int)
+
+    def answered(self) -> tuple[Floats, Floats, Ints]:
+        """Return the same, without the calls that got no answer."""
+        left, right, signs = self.arrays()
+        kept = signs != UNANSWERED
+        return left[kept], right[kept], signs[kept]
 
     def append(self, left: Key, right: Key, sign: int) -> None:
         """Add a verdict, which is on disk by the time that this returns."""
-        size, self._size = self._size, -1
-        self._all.append((left, right, sign))
-        # Short of the true size if another program has written meanwhile, and so read again.
-        self._size = size + self._write(self._all[-1:])
+        with _changing:
+            size, self._size = self._size, -1
+            self._all.append((left, right, sign))
+            # Short of the true size if another program has written meanwhile, and so read again.
+            self._size = size + self._write(self._all[-1:])
 
     def reconcile(self) -> None:
         """Give memory and the file each what only the other has, if the file has changed."""
-        if self._path and not (self._path.exists() and self._path.stat().st_size == self._size):
-            filed = self._read(self._path)
-            self._all += _lacking(self._all, filed)
-            self._size = self._path.stat().st_size + self._write(_lacking(filed, self._all))
+        with _changing:
+            if self._path and not (self._path.exists() and self._path.stat().st_size == self._size):
+                filed = self._read(self._path)
+                self._all += _lacking(self._all, filed)
+                self._size = self._path.stat().st_size + self._write(_lacking(filed, self._all))
 
     def check_width(self, width: int) -> None:
         """Refuse features of another length than those of the verdicts so far."""
@@ -100,10 +112,11 @@ class Verdicts:
         else:
             keys = range(len(names)) if names == self._names else self._keys(names, "The agent")
             sides = [[keys[at] for at in state[side].tolist()] for side in ("left", "right")]
-        self.reconcile()
-        self._all += _lacking(self._all, zip(*sides, state["signs"].tolist(), strict=True))
-        self._size = -1
-        self.reconcile()
+        with _changing:
+            self.reconcile()
+            self._all += _lacking(self._all, zip(*sides, state["signs"].tolist(), strict=True))
+            self._size = -1
+            self.reconcile()
 
     def _read(self, path: Path) -> list[Verdict]:
         data = path.read_bytes() if path.exists() else b""

@@ -26,7 +26,7 @@ TITLES = {
 COMPARISONS = Roles("lottery", TITLES, exclusive=TITLES)
 SIDES = ("left", "right", "winner")
 LAYOUTS = (SIDES, ("left", "right", "left_score", "right_score"), ("winner", "loser"))
-LEFT, TIE, RIGHT, UNKNOWN = 1, 0, -1, 2
+LEFT, TIE, RIGHT, UNANSWERED, UNKNOWN = 1, 0, -1, 2, 3
 _TIES = ("tie", "draw", "tie(bothbad)", "bothbad")
 _CHESS = {"1-0": LEFT, "0-1": RIGHT, "1/2-1/2": TIE, "½-½": TIE, "0.5-0.5": TIE, "0,5-0,5": TIE}
 _SCORE = re.compile(r"\d+\W+\d+$")
@@ -106,7 +106,7 @@ def read_comparisons(path: PathLike, *, columns: Titles = None) -> Comparisons:
 
 
 def single_comparisons(table: Table, places: Mapping[str, int]) -> tuple[Texts, Ints]:
-    """Return the labels [rows, 2], and [rows] of 1, 0 or -1 as the first won, tied or lost."""
+    """Return the labels [rows, 2], and [rows] of LEFT, TIE, RIGHT or UNANSWERED."""
     sides = [places[role] for role in (("winner", "loser") if "loser" in places else SIDES[:2])]
     pairs = table.names(sides)
     if "loser" in places:
@@ -125,7 +125,7 @@ def _winners(table: Table, pairs: Texts, sides: list[int], winner: int) -> Ints:
     """Return [rows] of signs. A winner is given by its side, its column's title or its label."""
     cells, titles = table.texts([winner]), [table.header[side] for side in sides]
     meanings = {"left": LEFT, "right": RIGHT, key(titles[0]): LEFT, key(titles[1]): RIGHT}
-    meanings |= dict.fromkeys(_TIES, TIE)
+    meanings |= dict.fromkeys(_TIES, TIE) | {"noanswer": UNANSWERED}
     words = {cell: meanings.get(key(cell), UNKNOWN) for cell in set(cells[:, 0])}
     for cell in words.keys() - set(pairs.flat):
         words[cell] = min(words[cell], _spelt_out(cell))
@@ -158,6 +158,9 @@ def _counted(table: Table, places: dict[str, int]) -> Comparisons:
     if "count" in places:
         counts = table.numbers([places["count"]])
         table.refuse(counts < 0, [places["count"]], "A count cannot be negative.")
+    pairs, signs, counts = (each[signs != UNANSWERED] for each in (pairs, signs, counts))
+    if not len(pairs):
+        raise ValueError(f"{table.source} has no verdicts: every row says 'no answer'.")
     labels = sorted(set(pairs.ravel()))
     _check_labels(table, labels)
     positions = {label: position for position, label in enumerate(labels)}

@@ -214,7 +214,7 @@ def test_saved_verdicts_are_added_once_and_matched_by_label():
         (lambda: Judge(max, labels="abc").margins([-1], ["a"]), "from 0 to 2, but got -1"),
         (lambda: Judge(max, labels="12").maximal_lottery(), "must return a number.*'2'"),
         (lambda: Judge(lambda x, y: np.nan, labels="ab").maximal_lottery(), "gave nan"),
-        (lambda: Judge(lambda x, y: None, labels="ab").maximal_lottery(), "gave None"),
+        (lambda: Judge(max, labels="ab", workers=0), "workers must be"),
         (lambda: Judge(max, features=abs).spend_on_pairs([np.nan], [1]), "no NaN"),
         (lambda: Judge(max, features=np.ones).spend_on_pairs([1], [2]), "rectangular"),
     ],
