@@ -1,7 +1,7 @@
 """Fitted Q-iteration that fits only what the actions change."""
 
 import copy
-import math
+from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,34 +9,27 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.agents.fitted.advantages import Advantages
 from ssbrl.agents.fitted.distillation import distil
-from ssbrl.agents.fitted.logger import Logger
+from ssbrl.agents.fitted.regressions import Regressions
 from ssbrl.agents.fitted.rule import Rule
 from ssbrl.agents.fitted.targets import Targets
-from ssbrl.aliases import Floats, Ints
 from ssbrl.data import Transitions
 from ssbrl.data.columns import check_loggable
 from ssbrl.interaction.signature import Source
 from ssbrl.io.archive import Tree
 from ssbrl.models import Model
+from ssbrl.models.turns import are_turns
 from ssbrl.policies import Policy
 from ssbrl.policies.minimax import MinimaxPolicy
 from ssbrl.preferences import PreferenceLike
 from ssbrl.regression import (
     PREDICTORS,
-    CrossFitted,
-    cross_fit,
-    episode_folds,
-    fit_effects,
-    fit_mean,
 )
 from ssbrl.training.batch import BatchAgent
 from ssbrl.training.registry import KINDS, built_in
 from ssbrl.training.run import Plan, Row, Run
 
-TOLERANCE = 0.15  # Targets have settled when they move by this share of their noise.
-MANY_ROWS = 20_000  # Beyond these, half of a log is enough to fit to: two folds, and not five.
-LEAST_UNITS = 20
-SUPPORT = 1.0
+TOLERANCE = 0.2  # Targets have settled when they change by this share of their noise,
+JITTER = 1.2  # or when two changes add up to only this many times one, as those of refitting do.
 
 KINDS |= {kind.__name__: kind for kind in (Advantages, Rule, *PREDICTORS)}
 
@@ -80,54 +73,23 @@ class FittedQ(BatchAgent):
 
     def fit(self, log: Transitions) -> Iterator[Row]:
         """Yield a row of the history after each regression on `log`. `train` calls this."""
-        seed, units = int(self.rng.integers(2**32)), _units(log)
-        folds = episode_folds(units, count=5 if len(log) <= MANY_ROWS else 2, seed=seed)
-        logger = Logger(log, self._advantages.sizes, units, folds, seed)
-        self._in_turns, backups = logger.in_turns, Targets(log, self.discount, logger)
-        targets = backups.first(log.rewards)
+        regressions = Regressions(log, int(self.rng.integers(2**32)))
+        backups = Targets(log, self.discount, regressions)
+        self._in_turns = are_turns(log.masks, log.opponent_masks)
+        history = deque([backups.first(log.rewards)], maxlen=3)
         while True:
-            means, noise = self._regress(log, logger, targets, units, folds, seed)
-            previous, targets = targets, backups.after(log.rewards, means, self._advantages)
-            change = float(np.std(targets - previous))
-            status = "converged" if change <= TOLERANCE * noise else "running"
+            fit = regressions.fit(history[-1])
+            self._advantages = fit.advantages
             if self._depth is not None:
                 players = range(1 if self.opponent_space is None else 2)
-                self._rules = [distil(self._advantages, log, self._depth, x) for x in players]
-            yield {"change": change, "noise": noise, "status": status}
-
-    def _regress(
-        self, log: Transitions, logger: Logger, targets: Floats, units: Ints, folds: Ints, seed: int
-    ) -> tuple[CrossFitted, float]:
-        points, is_category, weights = log.points, log.columns.is_category, logger.weights
-        means = cross_fit(
-            lambda rows: fit_mean(
-                points[rows],
-                is_category,
-                targets[rows],
-                weights=weights[rows],
-                episodes=units[rows],
-                seed=seed,
-            ),
-            folds,
-        )
-        residuals, roots = targets - means.held_out(points), np.sqrt(weights)[:, None]
-        effects, imitation = fit_effects(
-            points,
-            is_category,
-            roots * logger.contrasts,
-            roots[:, 0] * residuals,
-            folds,
-            roots * logger.likings,
-        )
-        self._advantages = Advantages(
-            self.observation_space,
-            self._advantages.seats,
-            effects,
-            logger.whole,
-            imitation,
-            SUPPORT / math.sqrt(len(log)),
-        )
-        return means, float(residuals.std())
+                self._rules = [distil(fit.advantages, log, self._depth, x) for x in players]
+            history.append(backups.after(log.rewards, fit))
+            # A shift of every target changes no policy, so a change is measured by its spread.
+            change, of_two = (float(np.std(history[-1] - history[at])) for at in (-2, 0))
+            is_jitter = len(history) == 3 and of_two <= JITTER * change
+            is_settled = change <= TOLERANCE * fit.noise or is_jitter
+            status = "converged" if is_settled else "running"
+            yield {"residual": fit.noise, "change": change, "status": status}
 
     def start_run(self, source: Source, plan: Plan) -> Run:
         if isinstance(source, Model):
@@ -161,13 +123,3 @@ def short_rule(policy: MinimaxPolicy, log: Transitions, depth: int) -> Rule:
     rule = distil(policy.q, log, depth, policy.get_settings()["player"])
     rule.set_state(policy.get_state())
     return rule
-
-
-def _units(log: Transitions) -> Ints:
-    """Return what each row is dealt into a fold with: its episode, or a stretch of a long one."""
-    if log.episodes is None:
-        return np.arange(len(log))
-    episodes, units = log.by_episode, np.empty(len(log), dtype=int)
-    steps = np.arange(len(log)) - np.repeat(episodes.bounds[:-1], episodes.lengths)
-    units[episodes.order] = np.cumsum(steps % math.ceil(len(log) / LEAST_UNITS) == 0)
-    return units

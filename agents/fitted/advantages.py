@@ -21,7 +21,8 @@ class Advantages(QFunction):
     effects: gives the terms. None makes every payoff zero.
     loggers: each logged player's chances.
     imitation: [players], how much each one's log-chances count.
-    support: the least chance of a supported action, as a share of its chance under uniform play.
+    rows: the length of the log. An action is supported where the logger's chance of it is at least
+        that under uniform play, divided by the root of this.
     """
 
     def __init__(
@@ -31,11 +32,11 @@ class Advantages(QFunction):
         effects: Predictor | None = None,
         loggers: list[Propensities] | None = None,
         imitation: Floats | None = None,
-        support: float = 0.0,
+        rows: int = 0,
     ) -> None:
         super().__init__(observation_space, seats)
         self._effects, self._loggers = effects, loggers or []
-        self._imitation, self._support = imitation, support
+        self._imitation, self._rows = imitation, rows
 
     def games(self, states: Floats) -> Games:
         q, supported = self.payoffs(states)
@@ -54,12 +55,12 @@ class Advantages(QFunction):
         for player, effects in enumerate([own, other][: len(self._loggers)]):
             chances = self._loggers[player](points)
             effects += self._imitation[player] * liking(chances, player)
-            supported[player] = chances * self.sizes[player] >= self._support
+            supported[player] = chances * self.sizes[player] * np.sqrt(self._rows) >= 1
         q = own[:, :, None] + (other[:, None] if other.size else 0)
         return q + (pairs.reshape(q.shape) if pairs.size else 0), supported
 
     def get_settings(self) -> Tree:
-        names = ("effects", "loggers", "imitation", "support")
+        names = ("effects", "loggers", "imitation", "rows")
         return super().get_settings() | {name: getattr(self, f"_{name}") for name in names}
 
 

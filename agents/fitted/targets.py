@@ -11,53 +11,45 @@ is no next row, and V' stands in for the rest.
 import numpy as np
 from scipy import sparse
 
-from ssbrl.agents.fitted.advantages import Advantages, blocks, offered
-from ssbrl.agents.fitted.logger import Logger
+from ssbrl.agents.fitted.advantages import blocks, offered
+from ssbrl.agents.fitted.regressions import Fit, Regressions
 from ssbrl.aliases import Floats, Ints
 from ssbrl.data import Transitions
 from ssbrl.policies.minimax import minimax
-from ssbrl.regression import CrossFitted
 from ssbrl.solvers.linear import solve_chain
 
 TRACE = 0.5
 
 
 class Targets:
-    def __init__(self, log: Transitions, discount: float, logger: Logger) -> None:
-        self._log, self._discount, self._logger = log, discount, logger
+    def __init__(self, log: Transitions, discount: float, regressions: Regressions) -> None:
+        self._log, self._discount, self._regressions = log, discount, regressions
         self._onward = np.flatnonzero(~log.terminated)
         rows = np.arange(len(log))
         self._following = rows if log.episodes is None else log.by_episode.following
         self._has_next = self._following != rows
 
-    @property
-    def look_ahead(self) -> bool:
-        """Whether they depend on a fit at all."""
-        return self._discount > 0 and len(self._onward) > 0
-
     def first(self, rewards: Floats) -> Floats:
         """Return the logged returns, which need no fit."""
         return self._summed(rewards, 1.0 * self._has_next)
 
-    def after(self, rewards: Floats, means: CrossFitted, advantages: Advantages) -> Floats:
+    def after(self, rewards: Floats, fit: Fit) -> Floats:
         """Return the targets under a fit of the last ones."""
         best, logged = np.zeros((2, len(rewards)))
-        for block in blocks(len(self._onward), advantages.sizes):
+        for block in blocks(len(self._onward), fit.advantages.sizes):
             rows = self._onward[block]
-            best[rows], logged[rows] = self._next_values(rows, means, advantages)
-        traces = self._has_next * np.minimum(TRACE * self._logger.weights[self._following], 1)
+            best[rows], logged[rows] = self._next_values(rows, fit)
+        traces = self._has_next * np.minimum(TRACE * self._regressions.weights[self._following], 1)
         return self._summed(rewards + self._discount * (best - traces * logged), traces)
 
-    def _next_values(
-        self, rows: Ints, means: CrossFitted, advantages: Advantages
-    ) -> tuple[Floats, Floats]:
+    def _next_values(self, rows: Ints, fit: Fit) -> tuple[Floats, Floats]:
         """Return V' and Q' for some rows that do not end."""
         log, points, following = self._log, self._log.next_points[rows], self._following[rows]
         masks = [None if x is None else x[rows] for x in (log.next_masks, log.next_opponent_masks)]
-        q, supported = advantages.payoffs(points)
+        q, supported = fit.advantages.payoffs(points)
         # The mean is the logger's, so the payoffs are measured from the logger's too.
-        usual = (q * self._logger.chances(rows, points, masks)).sum(axis=(1, 2))
-        level = means._replace(folds=means.folds[rows]).held_out(points) - usual
+        usual = (q * self._regressions.logged_chances(rows, points, masks)).sum(axis=(1, 2))
+        level = fit.means.of_rows(rows).held_out(points) - usual
         values = minimax(q[None], *map(offered, supported, masks))[0][0]
         played = q[
             np.arange(len(rows)), log.action_numbers[following], log.reply_numbers[following]

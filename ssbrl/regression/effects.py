@@ -31,7 +31,14 @@ RIDGE_PENALTIES = np.logspace(3, -2, 6)
 LASSO_PENALTIES = 0.6 ** np.arange(1, 9)  # as shares of the least penalty that leaves no term
 LASSO_TERMS = 60
 TREE_SETTINGS = {"objective": "none", "num_leaves": 4, "learning_rate": 0.3, "lambda_l2": 100.0}
-LEAST_CONSTANT = 0.1  # Its weight in the blend, so that the best single action breaks a tie.
+# The simplest models always keep this weight in the blend, so that they settle near ties.
+LEAST_WEIGHT = 0.25
+
+
+class Effects(NamedTuple):
+    predictor: Predictor  # gives [n, actions]
+    guess_weights: Floats
+    noise: float  # the root mean square of what is left out of fold
 
 
 class Step(NamedTuple):
@@ -49,28 +56,35 @@ def fit_effects(
     contrasts: Floats,
     residuals: Floats,
     folds: Ints,
+    *,
     guesses: Floats,
-) -> tuple[Predictor, Floats]:
-    """Return a predictor of the effects [n, actions], and the weight that each guess deserves.
+) -> Effects:
+    """Return the effects that best explain some residuals.
 
-    guesses: [n, g], other predictions of the residuals, up to scale. They join the blend, and
-        their part is left for the caller to add.
+    guesses: [n, g], other predictions of the residuals, up to scale. They join the blend, but the
+        caller has to add their part to the effects.
     """
-    scale = float(np.sqrt(np.mean(residuals**2))) or 1.0
+    scale = _root_mean_square(residuals) or 1.0
     loss = RLoss(points, is_category, Design.of(points, is_category), contrasts, residuals / scale)
     constant = _best_step(loss.constant, loss.residuals, folds)
     rest = replace(loss, residuals=loss.residuals - loss.explained(constant.model(), slice(None)))
-    steps = [constant]
-    for path, patience in ((rest.ridge, 1), (rest.lasso, 1), (rest.trees, PATIENCE)):
-        if loss.design.width > 1:
-            step = _best_step(path, rest.residuals, folds, patience)
-            steps += [step] if step.predictions.any() else []
+    steps, least = [constant], [LEAST_WEIGHT]
+    paths = [(rest.lasso, 1, LEAST_WEIGHT), (rest.ridge, 1, 0), (rest.trees, PATIENCE, 0)]
+    for path, patience, least_weight in paths if loss.design.width > 1 else []:
+        step = _best_step(path, rest.residuals, folds, patience)
+        if _root_mean_square(rest.residuals - step.predictions) < _root_mean_square(rest.residuals):
+            steps.append(step)
+            least.append(least_weight)
     columns = np.column_stack([*(step.predictions for step in steps), guesses])
-    least = np.r_[LEAST_CONSTANT, np.zeros(columns.shape[1] - 1)]
-    weights = scale * lsq_linear(columns, loss.residuals, (least, np.inf), method="bvls").x
+    bounds = (np.pad(least, (0, guesses.shape[1])), np.inf)
+    weights = scale * lsq_linear(columns, loss.residuals, bounds, method="bvls").x
     used = np.flatnonzero(weights[: len(steps)] > 0)
     blend = Blend([steps[each].model() for each in used], weights[used].tolist())
-    return blend, weights[len(steps) :]
+    return Effects(blend, weights[len(steps) :], _root_mean_square(residuals - columns @ weights))
+
+
+def _root_mean_square(values: Floats) -> float:
+    return float(np.sqrt(np.mean(values**2)))
 
 
 def _best_step(path: Path, residuals: Floats, folds: Ints, patience: int = 1) -> Step:

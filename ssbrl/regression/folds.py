@@ -26,6 +26,10 @@ class CrossFitted(NamedTuple):
         predictions[np.argsort(self.folds, kind="stable")] = np.concatenate(parts)
         return predictions
 
+    def of_rows(self, rows: Ints) -> "CrossFitted":
+        """Return the same predictors, for arrays that hold only some of the rows."""
+        return CrossFitted(self.predictors, self.folds[rows])
+
 
 def cross_fit(fit: Callable[[Ints], Callable[..., Floats]], folds: Ints) -> CrossFitted:
     """Call `fit(rows)` on the rows outside each fold."""
