@@ -28,7 +28,7 @@ from ssbrl.training.batch import BatchAgent
 from ssbrl.training.registry import KINDS, built_in
 from ssbrl.training.run import Plan, Row, Run
 
-TOLERANCE = 0.2  # Targets have settled when they change by this share of their noise,
+TOLERANCE = 0.05  # Targets have settled when they change by this share of their noise,
 JITTER = 1.2  # or when two changes add up to only this many times one, as those of refitting do.
 
 KINDS |= {kind.__name__: kind for kind in (Advantages, Rule, *PREDICTORS)}

@@ -45,6 +45,11 @@ class Design(Savable):
         scales[len(numbers) :] = 0.5
         return cls(*parts, centres, np.where(scales > 1e-12 * np.abs(centres), scales, np.inf))
 
+    @classmethod
+    def constant(cls) -> Self:
+        """Return the design that reads no column."""
+        return cls.of(np.empty((1, 0)), np.empty(0, dtype=bool))
+
     @property
     def width(self) -> int:
         return 1 + len(self.centres)

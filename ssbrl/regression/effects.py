@@ -70,7 +70,7 @@ def fit_effects(
     rest = replace(loss, residuals=loss.residuals - loss.explained(constant.model(), slice(None)))
     steps, least = [constant], [LEAST_WEIGHT]
     paths = [(rest.lasso, 1, LEAST_WEIGHT), (rest.ridge, 1, 0), (rest.trees, PATIENCE, 0)]
-    for path, patience, least_weight in paths if loss.design.width > 1 else []:
+    for path, patience, least_weight in paths if loss.design.width > 1 and contrasts.any() else []:
         step = _best_step(path, rest.residuals, folds, patience)
         if _root_mean_square(rest.residuals - step.predictions) < _root_mean_square(rest.residuals):
             steps.append(step)
@@ -122,7 +122,7 @@ class RLoss:
 
         rows = rows[affordable_rows(len(rows), self.contrasts.shape[1])]
         model = BayesianRidge(fit_intercept=False).fit(self.contrasts[rows], self.residuals[rows])
-        yield self._linear_step(Design.of(self.points[:1, :0], []), model.coef_[None], held)
+        yield self._linear_step(Design.constant(), model.coef_[None], held)
 
     def ridge(self, rows: Ints, held: Ints) -> Iterator[Step]:
         matrix, contrasts, residuals = self._sample(rows)

@@ -1,4 +1,4 @@
-"""A logger's chance of each action: a logistic regression, and boosted trees on what it leaves."""
+"""A logger's chance of each action: a blend of a logistic regression and boosted trees."""
 
 import warnings
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from ssbrl.regression.folds import validation_rows
 from ssbrl.regression.predictors import Blend, LinearPredictor, Predictor
 
 PRIOR_VARIANCES = (1e-4, 3e-3, 0.1, 3.0)  # of a coefficient: scikit-learn's C
+SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)  # that the trees may have in the blend
 PRIOR_COUNT = 0.5  # of an action that was never taken
 ILLEGAL = -50.0  # a logit that stands for minus infinity
 
@@ -26,6 +27,11 @@ class Propensities(Savable):
 
     def __call__(self, points: Floats, masks: Bools | None = None) -> Floats:
         return softmax(_masked(self.logits(points), masks, -np.inf), axis=1)
+
+    @property
+    def linear(self) -> "Propensities":
+        """The logistic regression alone."""
+        return Propensities(self.logits.parts[0]) if isinstance(self.logits, Blend) else self
 
     def get_settings(self) -> Tree:
         return {"logits": self.logits}
@@ -47,9 +53,11 @@ def fit_propensities(
     episodes: each row's episode, as for `fit_mean`.
     """
     is_held = validation_rows(len(points), episodes, seed)
-    linear = _logistic(points, is_category, actions, n_actions, is_held)
-    if (actions == actions[0]).all():
-        return Propensities(linear)
+    shares = (np.bincount(actions, minlength=n_actions) + PRIOR_COUNT) / len(actions)
+    constant = LinearPredictor(Design.constant(), np.log(shares)[None])
+    if not is_held.any() or len(np.unique(actions[~is_held])) < 2:
+        return Propensities(constant)
+    linear = _logistic(points, is_category, actions, is_held, np.log(shares))
     trees = boost(
         points,
         is_category,
@@ -57,26 +65,27 @@ def fit_propensities(
         # The penalty keeps a leaf from leaping where an action is rare.
         {"objective": "multiclass", "num_class": n_actions, "lambda_l2": 5.0},
         label=actions,
-        init_score=_masked(linear(points), masks, ILLEGAL),
+        init_score=_masked(constant(points), masks, ILLEGAL),
     )
-    return Propensities(linear if trees is None else Blend([linear, trees], [1.0, 1.0]))
+    boosted = constant if trees is None else Blend([constant, trees], [1.0, 1.0])
+    held_masks = None if masks is None else masks[is_held]
+    one, other = (_masked(each(points[is_held]), held_masks, ILLEGAL) for each in (linear, boosted))
+    share = min(SHARES, key=lambda x: _log_loss((1 - x) * one + x * other, actions[is_held]))
+    return Propensities(Blend([linear, boosted], [1 - share, share]) if share else linear)
 
 
 def _logistic(
-    points: Floats, is_category: Bools, actions: Ints, n_actions: int, is_held: Bools
+    points: Floats, is_category: Bools, actions: Ints, is_held: Bools, log_shares: Floats
 ) -> Predictor:
     """Relax the penalty while the held rows gain by it, and then fit all the rows."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
     design = Design.of(points, is_category)
-    rows = affordable_rows(len(points), design.width)
+    # A sample has to keep each action, however rare.
+    firsts = np.flatnonzero(~is_held)[np.unique(actions[~is_held], return_index=True)[1]]
+    rows = np.union1d(affordable_rows(len(points), design.width), firsts)
     matrix, actions, is_held = design(points[rows]), actions[rows], is_held[rows]
-    coefficients = np.zeros((design.width, n_actions))
-    coefficients[0] = np.log(np.bincount(actions, minlength=n_actions) + PRIOR_COUNT)
-    coefficients[0] -= np.log(len(actions))
-    if len(np.unique(actions[~is_held])) < 2 or not is_held.any():
-        return LinearPredictor(design, coefficients)
 
     def fitted(rows: Bools, variance: float) -> Floats:
         with warnings.catch_warnings():
@@ -86,17 +95,22 @@ def _logistic(
         found = model.coef_.T.copy()
         found[0] += model.intercept_
         found = np.hstack([-found, found]) / 2 if len(model.classes_) == 2 else found
-        result = coefficients.copy()
-        result[:, model.classes_] = found
-        return result
+        coefficients = np.zeros((design.width, len(log_shares)))
+        coefficients[0] = log_shares  # An action that was never taken keeps this.
+        coefficients[:, model.classes_] = found
+        return coefficients
 
     best_loss, best_variance = np.inf, PRIOR_VARIANCES[0]
     for variance in PRIOR_VARIANCES:
-        logs = log_softmax(matrix[is_held] @ fitted(~is_held, variance), axis=1)
-        if (loss := -logs[np.arange(len(logs)), actions[is_held]].mean()) >= best_loss:
+        loss = _log_loss(matrix[is_held] @ fitted(~is_held, variance), actions[is_held])
+        if loss >= best_loss:
             break
         best_loss, best_variance = loss, variance
     return LinearPredictor(design, fitted(slice(None), best_variance))
+
+
+def _log_loss(logits: Floats, actions: Ints) -> float:
+    return -float(log_softmax(logits, axis=1)[np.arange(len(actions)), actions].sum())
 
 
 def _masked(logits: Floats, masks: Bools | None, illegal: float) -> Floats:
