@@ -8,6 +8,7 @@ import numpy as np
 
 import ssbrl
 from benchmarks import logged_problems as problems
+from benchmarks.cohorts import EFFECTS, Cohort, Duel
 from benchmarks.harness import Result, timed
 
 SEEDS = range(60_000, 60_060)
@@ -20,6 +21,14 @@ CASES = {
     "40 stages": (partial(problems.staged, 4, stages=40, width=3, actions=2), 0.5, 500, None),
     "discounted, masked, cut off": (partial(problems.paying, 5), 0.5, 300, 8),
     "tennis": (partial(problems.tennis, 6), 0.3, 500, None),
+}
+# Cohorts of 2,000: their effects, visits and skill, and the widest half-width for a fixed rule.
+COHORTS = {
+    "one visit": (EFFECTS[:4], 1, 0.0, 0.25),
+    "three visits": (EFFECTS[:4], 3, 0.0, 0.5),
+    "one visit, skilled logger": (EFFECTS[:4], 1, 3.0, None),
+    "three visits, skilled logger": (EFFECTS[:4], 3, 3.0, None),
+    "no action matters": (("none",), 1, 0.0, 0.25),
 }
 
 
@@ -104,7 +113,68 @@ def continuous_trial(seeds):
     return [{"deterministic": (each and each.reward, truth)} for each in found]
 
 
-def coverage(name, trial, seeds):
+def by_severity(rows):
+    return np.where(rows["severity"] > 0, "drug", "rest")
+
+
+def table_of(problem, frame):
+    columns = {"observation": list(problem.columns)}
+    return ssbrl.Transitions.from_frame(
+        frame, columns=columns | {"episode": "person" if "person" in frame else None}
+    )
+
+
+def cohorts(name, seeds):
+    """Yield a fresh cohort for each seed, with its log and its best return."""
+    effects, visits, skill, _ = COHORTS[name]
+    for seed in seeds:
+        cohort = Cohort(seed, effects[seed % len(effects)], visits, skill=skill)
+        yield seed, cohort, table_of(cohort, cohort.log(2_000, seed)), cohort.best_return(100_000)
+
+
+def rule_trial(name, seeds):
+    rows = []
+    for _, cohort, log, best in cohorts(name, seeds):
+        found = attempt(partial(ssbrl.evaluate, log, lambda row: by_severity(row).item()))
+        rows.append({"fixed rule": (found and found.reward, best - cohort.loss(by_severity))})
+    return rows
+
+
+def learnt_trial(name, seeds):
+    rows = []
+    for seed, cohort, log, best in cohorts(name, seeds):
+        agent = ssbrl.FittedQ(log)
+        found = attempt(partial(ssbrl.cross_validate, agent, log, seed=seed))
+        ssbrl.train(agent, log, seed=seed, progress=False)
+        loss = cohort.loss(lambda people, agent=agent: agent.policy.predict(people)[0], 5_000)
+        single = found and found.single_action
+        single_loss = single and cohort.loss(lambda people, x=single: [x] * len(people), 5_000)
+        rows.append(
+            {
+                "learnt": (found and found.value, best - loss),
+                "gain": (found and found.gain, cohort.loss(None, 5_000) - loss),
+                "gain over one action": (
+                    single and found.gain_over_single,
+                    (single_loss or 0) - loss,
+                ),
+            }
+        )
+    return rows
+
+
+def duel_trial(seeds):
+    """Challenge uniform kicks. The truth is what the rival that was learnt concedes."""
+    rows = []
+    for seed in seeds:
+        duel = Duel(seed)
+        found = ssbrl.challenge(table_of(duel, duel.log(4_000, seed)), None, seed=seed)
+        kicks = duel.log(20_000, seed + 1)
+        goals = np.sum(duel.payoffs(kicks).mean(axis=1) * found.policy.distribution(kicks), axis=1)
+        rows.append({"rival": (found.margin, -goals.mean())})
+    return rows
+
+
+def coverage(name, trial, seeds, widest=None):
     rows = trial(seeds)
     for kind in rows[0]:
         answers = [row[kind] for row in rows if row[kind][0]]
@@ -114,8 +184,11 @@ def coverage(name, trial, seeds):
         # A refusal is no wrong answer, but refusing most logs must not pass.
         covered = 100 * held / max(len(answers), len(rows) / 2)
         yield Result(f"{name}, {kind}: coverage", covered, "%", detail, at_least=90)
-        if name == "sepsis" and kind != "gain":
-            yield Result(f"{name}, {kind}: half-width", radius, "", at_most=0.06)
+        if widest and not kind.startswith("gain"):
+            yield Result(f"{name}, {kind}: half-width", radius, "", at_most=widest)
+        if name == "no action matters" and kind.startswith("gain"):
+            claimed = 100 * sum(found.low > 0 for found, _ in answers) / len(rows)
+            yield Result(f"{name}, {kind}: claimed", claimed, "%", at_most=10)
 
 
 def speed():
@@ -132,9 +205,30 @@ def speed():
         yield Result(f"{name} on 10^6 steps / training", seconds / fitting, "x", detail)
 
 
+def growth():
+    """Time uniform play under a time limit that is marked as an ending, and ten times both."""
+    seconds = []
+    for limit in (1_000, 10_000):
+        rng, rows = np.random.default_rng(0), np.arange(100 * limit)
+        states, actions = rng.integers(50, size=len(rows)), rng.integers(4, size=len(rows))
+        log = ssbrl.Transitions(
+            states, actions, (states + actions) % 2, None, episodes=rows // limit
+        )
+        seconds.append(timed(partial(ssbrl.evaluate, log, None))[0])
+    detail = f"{seconds[1]:.2f} s against {seconds[0]:.2f} s"
+    name = "evaluate under a time limit, 10^6 steps / 10^5"
+    yield Result(name, seconds[1] / seconds[0], "x", detail, at_most=15)
+
+
 def run(seeds=SEEDS):
     for name in CASES:
-        yield from coverage(name, partial(rewards_trial, name), seeds)
+        widest = 0.06 if name == "sepsis" else None
+        yield from coverage(name, partial(rewards_trial, name), seeds, widest)
+    for name, (*_, widest) in COHORTS.items():
+        yield from coverage(name, partial(rule_trial, name), seeds, widest)
+        yield from coverage(name, partial(learnt_trial, name), seeds)
+    yield from coverage("penalty kicks", duel_trial, seeds)
     yield from coverage("cyclic outcomes", outcomes_trial, seeds)
     yield from coverage("CartPole", continuous_trial, seeds)
     yield from speed()
+    yield from growth()

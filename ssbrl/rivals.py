@@ -3,6 +3,7 @@
 With the policy held fixed, each kind of problem is an MDP with plain rewards: a game becomes its
 other seat, and an outcome pays its mean margin over a sample of the policy's own. So one learner
 serves them all, which counts transitions where observations are finite and is a network elsewhere.
+From a log, it counts where it can, and is otherwise FittedQ.
 """
 
 import operator
@@ -12,10 +13,13 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.agents.deep_ssb import DeepSSB
+from ssbrl.agents.fitted_q import FittedQ
 from ssbrl.agents.model_based_minimax import ModelBasedMinimax
 from ssbrl.aliases import Element, Env, StepResult, Wrapper
+from ssbrl.data import Transitions
 from ssbrl.envs import AgainstOpponent, WithOutcomes
 from ssbrl.envs.against_sample import AgainstSample, OutcomeSample
+from ssbrl.estimation.responses import log_against, logged_margin
 from ssbrl.interaction.copies import copy_of, unreserved
 from ssbrl.interaction.seats import as_gymnasium
 from ssbrl.interaction.signature import signature_of
@@ -31,6 +35,7 @@ from ssbrl.training import train
 FEWEST_STEPS = 1_000
 SAMPLE_SHARE = 0.2  # of the steps, in which the policy shows its outcomes
 ROUNDS, ITERATIONS = 10, 10
+LONGEST_DISCOUNT = 0.999
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ class Challenge:
 
 
 def challenge(
-    env: Env,
+    env: Env | Transitions,
     policy: PolicyLike,
     *,
     steps: int = 200_000,
@@ -62,7 +67,9 @@ def challenge(
     where observations and actions are finite, and otherwise a network, which needs the sb3 extra.
 
     env: a single env or a two-player PettingZoo env. A Judge is never asked: its estimate is used.
-    policy: a policy, an array [S, A], an SB3 model, or None for uniform play.
+        Or a log with rewards: the rival learns from half of its episodes, and is scored on the
+        rest. A policy that was learnt from that log looks harder to beat than it is.
+    policy: a policy, an array [S, A], an SB3 model, a function, or None for uniform play.
     steps: how many to train for, at least 1,000. Under a preference, a fifth sample the policy.
     episodes: how many the rival then plays, and outside a game the policy too.
     player: in a game, the policy's seat, 0 or 1.
@@ -75,6 +82,8 @@ def challenge(
     True
     """
     confidence = checks.confidence(confidence)
+    if isinstance(env, Transitions):
+        return _on_log(env, policy, player, confidence, checks.optional_seed(seed))
     episodes = checks.whole_number("episodes", episodes, least=2)
     rival = trained_rival(env, policy, steps, player, seed)
     return Challenge(rival, margin_of(env, rival, policy, player, episodes, confidence, seed))
@@ -124,9 +133,8 @@ def trained_rival(
         )
     if signature.opponent_space is not None:
         env = AgainstOpponent(env, policy, player=1 - player)
-    learn = (
-        _table if fits_table(signature_of(env).observation_space, env.action_space) else _network
-    )
+    is_small = fits_table(signature_of(env).observation_space, env.action_space)
+    learn = _table if is_small else _network
     if learn is _network:
         checks.optional_library("stable_baselines3", "sb3")  # before any step is spent
     if preference is not None:
@@ -135,6 +143,28 @@ def trained_rival(
         env = AgainstSample(env, OutcomeSample(preference, own.outcomes, own.starts), first_start)
         steps = max(steps - int(own.lengths.sum()), steps // 2)
     return learn(env, steps, learning)
+
+
+def _on_log(
+    log: Transitions, policy: PolicyLike, player: int, confidence: float, seed: int | None
+) -> Challenge:
+    checks.one_of("player", player, (0,) if log.opponent_space is None else (0, 1))
+    if log.outcome_labels and not log.rewards.any():
+        raise ValueError(
+            "On a log, challenge needs rewards, but this one has only outcomes. To set a policy "
+            "against another under a preference, use compare(log, policy, other, preference=)."
+        )
+    rng = np.random.default_rng(seed)
+    splitting, learning = rng.integers(2**32, size=2).tolist()
+    studied, held_out = log.split(0.5, seed=splitting)
+    if log.opponent_space is not None:
+        studied = log_against(studied, policy, player, rng)
+    # A loop may pay for ever in the counts, where only a time limit ended it in the log.
+    discount = LONGEST_DISCOUNT if log.discount in (None, 1) else log.discount
+    agent = (ModelBasedMinimax if log.is_countable else FittedQ)(studied, discount=discount)
+    train(agent, studied, seed=learning)
+    margin = logged_margin(held_out, agent.policy, policy, player, confidence)
+    return Challenge(agent.policy, margin)
 
 
 def _ending(env: Env) -> Env:

@@ -35,6 +35,9 @@ class Values(NamedTuple):
     successors: Floats  # [n], V(s'), or 0 where nothing follows
     extremes: Floats  # [2], the least and the most that what follows a step is seen to be worth
 
+    def surprises(self, rewards: Floats, discount: float) -> Floats:
+        return rewards + discount * self.successors - self.choices
+
 
 class Errors(NamedTuple):
     """How far off a weighted sum may be. The last two are as in a Linearised."""
@@ -75,7 +78,7 @@ class DoublyRobust:
         certain = rewards[steps.ends].min() if steps.is_sure_to_end else 0.0
         rewards = rewards - certain * steps.ends
         values = self.value_model(rewards, is_rough)
-        surprises = rewards + steps.discount * values.successors - values.choices
+        surprises = values.surprises(rewards, steps.discount)
         value = certain + values.starts.mean() + self.weighting.weights @ surprises
         return float(value), rewards, values
 
@@ -87,11 +90,14 @@ class DoublyRobust:
             values = values._replace(extremes=np.sort([values.extremes[0], -certain]))
         errors = self.weighting.errors(uncertain, values)
         influence = values.starts / count + np.bincount(self.steps.episode, errors.by_step)
+        reach = _reach(uncertain + self.steps.discount * values.successors - values.states)
+        if not reach.any():
+            reach = np.abs(certain + values.extremes - value)
         return Linearised(
             value,
             (influence - influence.mean()) * np.sqrt(count / (count - 1)),
             errors.bias,
-            np.abs(certain + values.extremes - value) / max(self.effective_episodes, 1),
+            reach / max(self.effective_episodes, 1),
             self.samples,
             errors.variance,
         )
@@ -160,3 +166,9 @@ class Estimator:
     def _pooled(self, sizes: Sequence[float]) -> float:
         shares = np.array([share for share, _ in self.parts])
         return float(np.sum(shares / np.sqrt(np.maximum(sizes, 1e-9))) ** -2)
+
+
+def _reach(deviations: Floats) -> Floats:
+    """Return [2]: how far down and up go the deviations that make up their variance."""
+    sides = ((deviations * sign).clip(0) for sign in (-1, 1))
+    return np.array([np.sum(each**3) / max(each @ each, 1e-300) for each in sides])

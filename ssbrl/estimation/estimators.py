@@ -1,7 +1,7 @@
 """Choosing the models that the estimator is given, and refusing where none can support it."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from ssbrl.aliases import Ints
@@ -25,23 +25,38 @@ class Chosen(NamedTuple):
         return min(each.support * each.is_sound for each in self.estimators)
 
 
-def choose(steps: Steps, policies: dict[str, Play], folds: Ints | None = None) -> Chosen:
-    """Return the first models that support all the policies, or else the best, or refuse.
+class Evidence:
+    """A log's steps and the models of them, each of which is fitted once, if it is needed."""
 
-    folds: [E], for policies that differ from one fold of the episodes to another.
-    """
-    check_estimable(steps)
-    markov, past = markov_steps(steps) if steps.log.is_countable else (None, None)
-    tried = []
-    for models in _candidates(steps, markov, past):
-        apart = models if folds is None else models.apart(folds)
-        tried.append(Chosen(models, [estimator(apart, *each) for each in policies.items()]))
-        if tried[-1].support >= FULL_SUPPORT:
-            break
-    best = max(tried, key=lambda each: each.support)
-    for each in best.estimators:
-        check_sound(each, past)
-    return best
+    def __init__(self, steps: Steps) -> None:
+        if (count := len(steps.groups)) < FEWEST_EPISODES:
+            raise ValueError(
+                f"An estimate needs at least {FEWEST_EPISODES} episodes, but the log has {count}."
+            )
+        markov, self.past = markov_steps(steps) if steps.log.is_countable else (None, None)
+        self.steps = steps
+        # The counts come first, since their weights do not thin out over an episode.
+        self.candidates: list[Models] = [] if markov is None else [CountedLog(markov)]
+        # A regression knows more only if it has something by which to pool states.
+        can_pool = len(steps.log.columns.names) > 1 or self.past or steps.memory.any()
+        if markov is None or can_pool or steps.log.probabilities is not None:
+            self.candidates.append(FittedLog(steps))
+
+    def choose(self, policies: dict[str, Play], folds: Ints | None = None) -> Chosen:
+        """Return the first models that support all the policies, or else the best, or refuse.
+
+        folds: [E], for policies that differ from one fold of the episodes to another.
+        """
+        tried = []
+        for models in self.candidates:
+            apart = models if folds is None else models.apart(folds)
+            tried.append(Chosen(models, [estimator(apart, *each) for each in policies.items()]))
+            if tried[-1].support >= FULL_SUPPORT:
+                break
+        best = max(tried, key=lambda each: each.support)
+        for each in best.estimators:
+            check_sound(each, self.past)
+        return best
 
 
 def estimator(models: Models, name: str, play: Play) -> Estimator:
@@ -59,21 +74,3 @@ def check_sound(estimator: Estimator, past: str | None = None) -> None:
             "the log.",
             stacklevel=5,
         )
-
-
-def check_estimable(steps: Steps) -> None:
-    """Refuse a log that could not support an estimate of any policy."""
-    if (count := len(steps.groups)) < FEWEST_EPISODES:
-        raise ValueError(
-            f"An estimate needs at least {FEWEST_EPISODES} episodes, but the log has {count}."
-        )
-
-
-def _candidates(steps: Steps, markov: Steps | None, past: str | None) -> Iterator[Models]:
-    """Yield the counts first, whose weights do not thin out over an episode."""
-    if markov is not None:
-        yield CountedLog(markov)
-    # A regression knows more than the counts only if it has something to pool steps by.
-    can_pool = len(steps.log.columns.names) > 1 or past or steps.memory.any()
-    if markov is None or can_pool or steps.log.probabilities is not None:
-        yield FittedLog(steps)

@@ -4,29 +4,29 @@ A step is described by its observation and its past: the time, the return so far
 action. Every fit is cross-fitted by episode, so no step's own luck is in its prediction.
 
 The logger's chances are its logged probabilities, or else are fitted and then calibrated by an
-isotonic regression. Q starts as a fit of the logged returns. It is then refitted to returns that
-follow the log only as far as the policy would (Retrace; Munos et al., 2016).
+isotonic regression. Q starts as a fit of the logged returns. What it misses is then fitted on the
+steps that are like the policy's, to returns that follow the log only as far as the policy would
+(Retrace; Munos et al., 2016).
 """
 
 from collections.abc import Callable
 from functools import cached_property, partial, reduce
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
 from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.estimation.choices import paired
 from ssbrl.estimation.doubly_robust import DoublyRobust, Values
+from ssbrl.estimation.rows import avoided, readable
 from ssbrl.estimation.steps import Steps
 from ssbrl.estimation.trajectories import PolicyWeights
 from ssbrl.regression import CrossFitted, cross_fit, episode_folds, fit_mean, fit_propensities
 
 MOST_FITTED = 100_000  # steps
 REFITS = 2
+MOST_RATIO = 10  # as a step's weight in a refit
 RAREST = 0.05  # A reward that fewer episodes earn is not worth a regression.
-
-# The further columns that describe some actions [n], one at each step.
-Further: TypeAlias = Callable[[Ints], list[Floats]]
 
 
 class FittedLog:
@@ -42,32 +42,32 @@ class FittedLog:
 
     def estimator(self, chances: Floats) -> DoublyRobust:
         """Return the estimator of a policy with these chances, [n, A]."""
-        weights = PolicyWeights(self.steps, chances, self._logger)
+        weights = PolicyWeights(self.steps, chances, *self._loggers)
         return DoublyRobust(self.steps, partial(self._values, chances), weights)
 
     @cached_property
     def propensities(self) -> Floats:
         """[n], the logger's chance of each step's action."""
-        logger = self._logger
+        logger = self._loggers[0]
         return logger if logger.ndim == 1 else logger[self.rows, self.steps.actions]
 
     def logged_values(self, rewards: Floats, is_rough: bool = False) -> Values:
-        """Return the values of the logger's own play."""
+        """Return the values of the logger's own play, which matter only where it was cut off."""
         returns = completed_returns(self.steps, rewards)
-        values = self._regressed(returns, lambda actions: [], size=1)[:, 0]
+        values = _mean_by(self.steps.time, returns)
+        if self.steps.is_cut.any() and self.steps.limit is None:
+            values = self._regressed(returns, size=1)[:, 0]
         return self._along(values, values, returns)
 
     def q(self, chances: Floats, rewards: Floats, is_rough: bool = False) -> Floats:
         """Return a policy's Q, [n, A]. A rough one is the logger's."""
         steps, taken = self.steps, (self.rows, self.steps.actions)
-        q = self._logged_q(rewards)[0]
-        traces = np.roll(np.minimum(chances[taken] / self.propensities, 1), -1)
+        q, ratios = self._logged_q(rewards)[0], chances[taken] / self.propensities
+        traces, weights = np.roll(ratios.clip(max=1), -1), ratios.clip(max=MOST_RATIO)
         for _ in range(0 if is_rough else min(REFITS, steps.time.max() + 1)):
             later = self._successors(np.sum(chances * q, axis=1))
-            surprises = rewards + steps.discount * later - q[taken]
-            targets = q[taken] + steps.to_come(surprises, traces)
-            # With the policy's chance as a column, a linear fit can tell what following it gains.
-            q = self._regressed(targets, lambda actions: [chances[self.rows, actions]], q.shape[1])
+            missed = steps.to_come(rewards + steps.discount * later - q[taken], traces)
+            q = q + self._regressed(missed, q.shape[1], weights)
         return q
 
     def _values(self, chances: Floats, rewards: Floats, is_rough: bool) -> Values:
@@ -90,45 +90,53 @@ class FittedLog:
         """Return the logger's Q and its returns, which every policy starts from."""
         if self._last_fit is None or not np.array_equal(self._last_fit[0], rewards):
             returns = completed_returns(self.steps, rewards)
-            q = self._regressed(returns, lambda actions: [], int(np.prod(self.steps.sizes)))
+            q = self._regressed(returns, int(np.prod(self.steps.sizes)))
             self._last_fit = rewards, q, returns
         return self._last_fit[1:]
 
-    def _regressed(self, targets: Floats, further: Further, size: int) -> Floats:
+    def _regressed(self, targets: Floats, size: int, weights: Floats | None = None) -> Floats:
         """Return [n, size]: held-out predictions of targets [n], under each action."""
         steps, (points, is_category) = self.steps, self._features
-        by_time = (np.bincount(steps.time, targets) / np.bincount(steps.time))[steps.time]
-        left = targets - by_time
-        if np.mean(targets != 0) < RAREST or np.abs(left).max() <= 1e-9 * np.abs(targets).max():
+        by_time = _mean_by(steps.time, targets, weights)
+        is_settled = np.abs(targets - by_time).max() <= 1e-9 * np.abs(targets).max()
+        if is_settled or np.mean(targets != 0) < RAREST:
             return np.repeat(by_time[:, None], size, axis=1)
-
-        def with_actions(actions: Ints) -> Floats:
-            return np.column_stack([points, actions, *further(actions)])
-
-        known = with_actions(steps.actions * (size > 1))
-        is_category = np.append(is_category, np.arange(known.shape[1] - points.shape[1]) == 0)
-        fitted = self._cross_fit(fit_mean, known, is_category, left)
-        each = [fitted.held_out(with_actions(np.full(len(left), at))) for at in range(size)]
-        return by_time[:, None] + np.column_stack(each)
+        points = np.column_stack([points, steps.actions * (size > 1)])
+        is_category = np.append(is_category, True)
+        fitted = self._cross_fit(fit_mean, points, is_category, targets, weights=weights)
+        predictions = np.empty((len(targets), size))
+        for action in range(size):
+            points[:, -1] = action
+            predictions[:, action] = fitted.held_out(points)
+        return predictions
 
     @cached_property
-    def _logger(self) -> Floats:
-        """The logged probabilities [n], if they serve, and otherwise every action's, [n, A]."""
+    def _loggers(self) -> list[Floats]:
+        """The logged probabilities [n], if they serve, and otherwise every action's, [n, A].
+
+        Fitted ones are followed by those of the same fit without its trees.
+        """
         log, seats = self.steps.log, self.steps.seats
         if log.probabilities is not None and seats == (0,):
-            return log.probabilities
-        fitted = list(map(self._fitted_chances, seats, self.steps.sizes))
+            return [log.probabilities]
         if log.probabilities is not None and len(seats) == 2:
-            return log.probabilities * fitted[1][self.rows, log.reply_numbers]
-        return reduce(paired, fitted)
+            replies = (self.rows, log.reply_numbers)
+            return [log.probabilities * each[replies] for each in self.fitted_chances(1)]
+        return [reduce(paired, each) for each in zip(*map(self.fitted_chances, seats), strict=True)]
 
-    def _fitted_chances(self, seat: int, size: int) -> Floats:
+    def fitted_chances(self, seat: int) -> list[Floats]:
+        """Return the chances of a seat's logger, [n, A]: as fitted, and without the trees."""
         log, (points, is_category) = self.steps.log, self._features
         actions = log.reply_numbers if seat else log.action_numbers
         masks = log.opponent_masks if seat else log.masks
+        size = self.steps.sizes[self.steps.seats.index(seat)]
         fit = partial(fit_propensities, n_actions=size)
-        fitted = self._cross_fit(fit, points, is_category, actions, masks=masks)
-        return _calibrated(fitted.held_out(points, masks), actions[:, None] == np.arange(size))
+        whole = self._cross_fit(fit, points, is_category, actions, masks=masks)
+        linear = whole._replace(predictors=[_linear(each) for each in whole.predictors])
+        taken = (actions[:, None] == np.arange(size)).T
+        fitted, simpler = (each.held_out(points, masks).T for each in (whole, linear))
+        caps = np.array(list(map(partial(avoided, readable(log)[1]), fitted, taken)))
+        return [np.minimum(list(map(_calibrated, x, taken)), caps).T for x in (fitted, simpler)]
 
     def _cross_fit(
         self,
@@ -141,6 +149,8 @@ class FittedLog:
         episodes = self.steps.episode
 
         def fitted(rows: Ints) -> Any:
+            if (weights := columns.get("weights")) is not None:
+                rows = rows[weights[rows] > 0]
             if len(rows) > MOST_FITTED:
                 rows = np.sort(np.random.default_rng(0).choice(rows, MOST_FITTED, replace=False))
             own = {name: each[rows] for name, each in columns.items() if each is not None}
@@ -165,13 +175,20 @@ def completed_returns(steps: Steps, rewards: Floats) -> Floats:
     return seen + unseen * seen.sum() / max(np.sum(1 - unseen), 1)
 
 
+def _mean_by(time: Ints, targets: Floats, weights: Floats | None = None) -> Floats:
+    weights = np.ones(len(time)) if weights is None else weights
+    return (np.bincount(time, weights * targets) / np.bincount(time, weights).clip(1e-300))[time]
+
+
 def _calibrated(chances: Floats, were_taken: Bools) -> Floats:
-    """Return how often actions were taken, among those that were given about the same chance."""
+    """Return [n]: how often an action was taken, where it was given about the same chance."""
     from scipy.optimize import isotonic_regression
 
     _, levels, sizes = np.unique(chances, return_inverse=True, return_counts=True)
-    fit = isotonic_regression(
-        np.bincount(levels.ravel(), were_taken.ravel()) / sizes, weights=sizes
-    )
+    fit = isotonic_regression(np.bincount(levels, were_taken) / sizes, weights=sizes)
     pooled = np.repeat(fit.weights, np.diff(fit.blocks))
     return ((fit.x * pooled + 1) / (pooled + 2))[levels]  # Laplace's rule
+
+
+def _linear(fit: Any) -> Any:
+    return type(fit)(getattr(fit.logits, "parts", [fit.logits])[0])

@@ -11,7 +11,7 @@ from ssbrl.aliases import Floats, Ints
 from ssbrl.estimation.choices import Mixture, chances_at, mean_chances, members
 from ssbrl.estimation.counted import CountedLog
 from ssbrl.estimation.doubly_robust import Estimator
-from ssbrl.estimation.estimators import Models, check_sound, choose
+from ssbrl.estimation.estimators import Evidence, Models, check_sound
 from ssbrl.estimation.intervals import SHARES, Linearised, differences
 from ssbrl.estimation.logger import logger_estimator
 from ssbrl.estimation.margins import LoggedOutcomes
@@ -28,15 +28,16 @@ SHARED_VARIANCE = 0.7
 
 
 def score_folds(
-    steps: Steps,
+    evidence: Evidence,
     folds: Ints,
     learnt: Sequence[PolicyLike],
     preference: PreferenceLike | None,
     confidence: float,
 ) -> CrossValidation:
     """Return the scores of a policy for each of the folds [E], as one for the whole log's."""
+    steps = evidence.steps
     policies = [members(steps.log, each, steps.player) for each in learnt]
-    models, played, logger = _estimators(steps, folds, policies)
+    models, played, logger = _estimators(evidence, folds, policies)
     # While the folds' policies still differ, the gain may grow in proportion to the data.
     growth = _instability(models, folds, policies, played.weights) / (len(policies) - 1)
     widened = partial(_for_whole_log, growth=growth)
@@ -52,7 +53,7 @@ def score_folds(
     else:
         outcomes = LoggedOutcomes.of(replace(steps, discount=1.0), preference)
         if steps.discount < 1 or steps.log.same_start:
-            models, played, logger = _estimators(outcomes.steps, folds, policies)
+            models, played, logger = _estimators(Evidence(outcomes.steps), folds, policies)
         margin, gains = outcomes.margin(played, logger), (-outcomes.largest, outcomes.largest)
         gain = widened(margin, margin)[1]
         if single := SingleAction.best(models, outcomes.rewards_against(played)):
@@ -77,12 +78,12 @@ def score_folds(
 
 
 def _estimators(
-    steps: Steps, folds: Ints, policies: Sequence[Mixture]
+    evidence: Evidence, folds: Ints, policies: Sequence[Mixture]
 ) -> tuple[Models, Estimator, Estimator]:
     """Return the models, and the estimators of the learnt policies and of the logger."""
-    play = partial(_held_out, steps, folds, policies)
-    models, (played,) = choose(steps, {"the learnt policy": play}, folds)
-    own_returns = logger_estimator(steps, is_counted=isinstance(models, CountedLog))
+    play = partial(_held_out, evidence.steps, folds, policies)
+    models, (played,) = evidence.choose({"the learnt policy": play}, folds)
+    own_returns = logger_estimator(evidence.steps, is_counted=isinstance(models, CountedLog))
     check_sound(logger := Estimator("the logger", [(1.0, own_returns)]))
     return models, played, logger
 

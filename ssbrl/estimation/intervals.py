@@ -19,7 +19,7 @@ class Linearised:
 
     influence: [E], what each of the log's episodes adds to the error.
     bias: a pair, how far off what the log lacks may put it.
-    sensitivity: a pair, how far one more episode, of the most extreme kind, would move it.
+    sensitivity: a pair, how far one more episode, of an extreme kind, would move it.
     episodes: the effective number.
     variance: beyond that of the influences.
     """

@@ -17,17 +17,10 @@ def logger_estimator(steps: Steps, is_counted: bool) -> DoublyRobust:
     # Under a time limit, the few episodes that reach it are the only word on what it leaves.
     fewest = np.sqrt(len(steps.groups)) if steps.limit is None else 0
     weights = TrajectoryWeights(steps, np.ones(len(steps.time)), fewest)
-    if not steps.is_cut.any() or steps.limit is not None:
-        return DoublyRobust(steps, lambda rewards, _: _no_values(steps, rewards), weights)
-    if not is_counted:
-        return DoublyRobust(steps, FittedLog(steps).logged_values, weights)
-    continued = _Continued(weights)
-    return DoublyRobust(steps, continued.play.values, continued)
-
-
-def _no_values(steps: Steps, rewards: Floats) -> Values:
-    returns, zeros = steps.to_come(rewards)[steps.log.by_episode.first], np.zeros(len(rewards))
-    return Values(0 * returns, zeros, zeros, zeros, np.array([returns.min(), returns.max()]))
+    if is_counted and steps.is_cut.any() and steps.limit is None:
+        continued = _Continued(weights)
+        return DoublyRobust(steps, continued.play.values, continued)
+    return DoublyRobust(steps, FittedLog(steps).logged_values, weights)
 
 
 class _Continued:

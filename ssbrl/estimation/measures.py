@@ -8,7 +8,7 @@ from ssbrl import checks
 from ssbrl.aliases import Env
 from ssbrl.data import Transitions
 from ssbrl.estimation.choices import against, play_of, steps_for
-from ssbrl.estimation.estimators import choose
+from ssbrl.estimation.estimators import Evidence
 from ssbrl.estimation.intervals import SHARES, differences
 from ssbrl.estimation.margins import LoggedOutcomes
 from ssbrl.estimation.singles import SingleAction
@@ -92,7 +92,7 @@ def _evaluate_log(
     _check_unseen(log, [policy, opponent])
     steps = steps_for(log, [policy], opponent, player)
     play = against(steps, play_of(steps, policy, player), opponent)
-    models, (played,) = choose(steps, {"the policy": play})
+    models, (played,) = Evidence(steps).choose({"the policy": play})
     value, bounds = played.mean(steps.rewards), steps.possible_returns()
     beside = {}
     if single := SingleAction.best(models, steps.rewards, opponent):
@@ -131,7 +131,9 @@ def _compare_log(
     outcomes = LoggedOutcomes.of(steps_for(log, policies, opponent, player), preference)
     steps, bounds = outcomes.steps, (-outcomes.largest, outcomes.largest)
     plays = (against(steps, play_of(steps, each, player), opponent) for each in policies)
-    models, both = choose(steps, dict(zip(("the policy", "the other"), plays, strict=True)))
+    models, both = Evidence(steps).choose(
+        dict(zip(("the policy", "the other"), plays, strict=True))
+    )
     beside = {}
     if single := SingleAction.best(models, outcomes.rewards_against(both[0]), opponent):
         gain = single.gain(outcomes.margin(both[0], single.estimator), confidence, bounds)

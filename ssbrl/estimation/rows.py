@@ -1,4 +1,4 @@
-"""Describing some of a log's rows in the words of its own columns."""
+"""Finding the rows in which a logger avoided an action, and saying which, by small trees."""
 
 from itertools import pairwise
 
@@ -10,13 +10,30 @@ from ssbrl.data import Transitions
 DEPTH = 3
 LEAST_GAIN = 0.02  # of the scores' variance, for a condition to be worth reading
 MOST_LEVELS = 30  # of a column's categories, the commonest
+MOST_SEARCHED = 20_000  # rows
+SHORTFALL = 10  # An action is avoided where it was taken this many times less than a fit expects.
+
+
+def avoided(features: Floats, chances: Floats, were_taken: Bools) -> Floats:
+    """Return [n]: how often an action was taken, where that is far below its fitted chances; or 1.
+
+    A smooth fit seldom reaches 0, as a rule such as "never over 70" does.
+    """
+    from sklearn.tree import DecisionTreeClassifier
+
+    features = np.column_stack([features, chances])
+    some = slice(None, None, 1 + len(chances) // MOST_SEARCHED)
+    tree = DecisionTreeClassifier(criterion="entropy", max_depth=DEPTH + 1, random_state=0)
+    leaves = tree.fit(features[some], were_taken[some]).apply(features)
+    rows, taken, expected = (np.bincount(leaves, each) for each in (None, were_taken, chances))
+    return np.where(SHORTFALL * (taken + 1) < expected, (taken + 1) / (rows + 2), 1)[leaves]
 
 
 def described(log: Transitions, scores: Floats, weights: Floats) -> tuple[str, Bools]:
     """Return words for the rows where scores [n] are high, and those rows: a tree's leaf."""
     from sklearn.tree import DecisionTreeRegressor
 
-    columns, features = _features(log)
+    columns, features = readable(log)
     least = LEAST_GAIN * np.cov(scores, aweights=weights, ddof=0) + 1e-12
     tree = DecisionTreeRegressor(max_depth=DEPTH, min_impurity_decrease=least, random_state=0)
     leaves = tree.fit(features, scores, weights).apply(features)
@@ -37,7 +54,7 @@ def described(log: Transitions, scores: Floats, weights: Floats) -> tuple[str, B
     return f"where {' and '.join(conditions.values())} ({rows.mean():.0%} of the rows)", rows
 
 
-def _features(log: Transitions) -> tuple[list[tuple[str, str | None]], Floats]:
+def readable(log: Transitions) -> tuple[list[tuple[str, str | None]], Floats]:
     """Return numbers as they are, and flags for categories and blanks, each after its meaning."""
     columns: list[tuple[str, str | None]] = [("", None)]
     features = [np.zeros(len(log))]

@@ -28,7 +28,10 @@ class Estimate:
         return self.mean
 
     def __str__(self) -> str:
-        return f"{self.mean:.4g} [{self.low:.4g}, {self.high:.4g}]"
+        width, digits = self.high - self.low, 4
+        if 0 < width < np.inf:  # Far from 0, it takes more digits to tell the ends apart.
+            digits += min(int(np.log10(max(abs(self.mean) / width / 10, 1))), 4)
+        return f"{self.mean:.{digits}g} [{self.low:.{digits}g}, {self.high:.{digits}g}]"
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""The width of intervals from a log, against closed forms, which Wilson's stretch exceeds."""
+"""The width of intervals from a log, against closed forms and the spread of their errors."""
 
 from types import SimpleNamespace
 
@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 import ssbrl
-from ssbrl import Transitions, compare, cross_validate
+from ssbrl import Transitions, compare, cross_validate, evaluate
 from ssbrl.estimation.intervals import Linearised
-from tests.ssbrl.estimation.test_off_policy import Counting, bandit, width
+from tests.ssbrl.estimation.test_off_policy import Counting, Problem, bandit, width
 
 
 class Fixed(ssbrl.BatchAgent):
@@ -40,11 +40,37 @@ def test_the_logger_gets_the_interval_of_its_own_discounted_returns(is_continuou
     assert 1 <= error_of(logged) / stats.sem(first + second) < 1.1
 
 
-def test_a_gain_has_the_error_of_a_difference_on_shared_episodes():
-    # It is half of the difference between two means of 4,000. Folds add 70% to its variance.
-    log = bandit(np.arange(8_000) % 2, np.random.default_rng(0).normal(size=8_000))
-    gain = cross_validate(Fixed(log, discount=1), log, seed=0).gain
-    assert error_of(gain) == pytest.approx(np.sqrt(1.7 / 8_000), rel=0.1)
+@pytest.mark.filterwarnings("ignore:The log supports")
+def test_intervals_are_as_wide_as_the_errors_however_long_the_episodes():
+    scores = []
+    for ending, episodes in [(0.3, 150), (0.05, 60)]:
+        problem = Problem(1, ending=ending, cost=0.2)
+        whole, truth = problem.log(125 * episodes, 0), problem.value(problem.policy)
+        for part in np.arange(125 * episodes).reshape(125, -1):
+            found = evaluate(whole.of_episodes(part), problem.policy).reward
+            scores.append((found.mean - truth) / error_of(found))
+    # Over 250 logs this has a spread of 0.05 about 1. An 85% interval would put it at 1.36.
+    assert 0.8 < np.sqrt(np.mean(np.square(scores))) < 1.15
+
+
+def test_a_gain_allows_for_the_luck_that_chose_between_equal_actions():
+    # Each fold's policy takes the action that was luckier in the others, so their scores covary.
+    class Luckier(Fixed):
+        def fit(self, log):
+            self.best = int(
+                log.rewards[log.actions == 1].mean() > log.rewards[log.actions == 0].mean()
+            )
+
+        @property
+        def policy(self):
+            return ssbrl.TabularPolicy(np.eye(2)[[self.best]])
+
+    rng, scores = np.random.default_rng(0), []
+    for seed in range(150):
+        log = bandit(np.arange(200) % 2, rng.normal(size=200))
+        gain = cross_validate(Luckier(log, discount=1), log, seed=seed).gain
+        scores.append(gain.mean / error_of(gain))
+    assert 0.7 < np.sqrt(np.mean(np.square(scores))) < 1.12
 
 
 def test_a_margin_that_only_the_start_decides_has_the_error_of_the_starts():

@@ -111,15 +111,6 @@ def test_a_prize_seen_once_leaves_room_for_five():
     assert 5 < evaluate(bandit(np.zeros(1_000, int), rewards), None).reward.high < 6.5
 
 
-@pytest.mark.parametrize(("ending", "episodes"), [(0.3, 150), (0.02, 60)])
-def test_intervals_cover_without_being_loose_however_long_the_episodes(ending, episodes):
-    problem = Problem(1, ending=ending, cost=0.2)
-    found = [evaluate(problem.log(episodes, seed), problem.policy).reward for seed in range(40)]
-    truth = problem.value(problem.policy)
-    assert sum(covers(each, truth) for each in found) >= 35
-    assert np.mean(list(map(width, found))) < 7 * np.std(list(map(float, found)))
-
-
 def test_outcomes_margins_and_returns_match_the_linear_system():
     problem, phi = Problem(2), np.array([[0, 1, -0.5], [-1, 0, 1], [0.5, -1, 0]])
     log, uniform = problem.log(20_000, 0), np.full((STATES, ACTIONS), 1 / 3)
@@ -231,11 +222,19 @@ def test_every_form_of_policy_is_read():
     first, second = (evaluate(log, table).reward.mean for table in tables)
     mixture = ssbrl.MixturePolicy(map(ssbrl.TabularPolicy, tables), [0.25, 0.75])
     assert evaluate(log, mixture).reward.mean == pytest.approx(0.25 * first + 0.75 * second)
-    for same in (np.eye(ACTIONS)[[0] * 20], SimpleNamespace(predict=lambda x: (0, None))):
+    for same in (
+        np.eye(ACTIONS)[[0] * 20],
+        SimpleNamespace(predict=lambda x: (0, None)),
+        lambda x: 0,
+    ):
         assert evaluate(log, same).reward.mean == pytest.approx(first)
     rng = np.random.default_rng(0)
-    with pytest.raises(ValueError, match="needs a policy's probabilities"):
-        evaluate(log, SimpleNamespace(predict=lambda x: (rng.integers(3), None)))
+    for drawing in (
+        SimpleNamespace(predict=lambda x: (rng.integers(3), None)),
+        lambda x: rng.integers(3),
+    ):
+        with pytest.raises(ValueError, match="needs a policy's probabilities"):
+            evaluate(log, drawing)
 
 
 def test_names_and_masks_are_followed():
@@ -245,12 +244,12 @@ def test_names_and_masks_are_followed():
     assert evaluate(log, log.behaviour()).reward.mean == pytest.approx(0.5)
 
 
-def guessing(episodes, seed, *, length=3, right=0.5, logged=True, bonus=0):
+def guessing(episodes, seed, *, length=3, right=0.5, bonus=0):
     """Each step pays 1 for naming the sign of a new number, and twice the number in any case."""
     rng = np.random.default_rng(seed)
     x, is_right = rng.normal(size=(episodes, length + 1)), rng.random(episodes * length) < right
     now, ends = x[:, :-1].ravel(), np.arange(episodes * length) % length == length - 1
-    chances = np.where(is_right, right, 1 - right) if logged else None
+    chances = np.where(is_right, right, 1 - right)
     actions, after = 1 * ((now > 0) == is_right), x[:, 1:].ravel()
     rewards = is_right + 2 * now + bonus
     return Transitions(now, actions, rewards, after, terminated=ends, probabilities=chances)
@@ -260,19 +259,11 @@ KNOWING = SimpleNamespace(predict=lambda x: (int(x[0] > 0), None))
 
 
 def test_continuous_states_are_weighted_by_the_logged_probabilities():
-    found = [evaluate(guessing(150, seed, right=0.7, length=2), None) for seed in range(40)]
-    assert sum(covers(each.reward, 1) for each in found) >= 35
-    log = guessing(1_500, 0, right=0.8, length=2)
-    found = evaluate(log, KNOWING)
-    assert found.reward.mean == pytest.approx(2, abs=0.3)
-    assert found.effective_episodes == pytest.approx(1_500 * 0.64, rel=0.2)
-
-
-def test_features_take_out_the_noise_of_the_weights():
-    # Plain weights of 4 on a quarter of the episodes would give an error of about 0.9.
-    found = evaluate(guessing(500, 0, length=2, bonus=10), KNOWING).reward
-    assert covers(found, 22)
-    assert width(found) < 2
+    found = evaluate(guessing(1_000, 0, right=0.8, length=2, bonus=10), KNOWING)
+    # The two numbers add an error of 0.09. Weights without values would make that 0.5.
+    assert found.reward.mean == pytest.approx(22, abs=0.3)
+    assert width(found.reward) < 0.5
+    assert found.effective_episodes == pytest.approx(1_000 * 2 / (1 / 0.8 + 1 / 0.64), rel=0.1)
 
 
 def test_probabilities_serve_finite_states_that_never_repeat():
@@ -386,3 +377,93 @@ def test_the_advice_on_a_preference_for_an_env_can_be_followed():
     turned = eval(advice, vars(ssbrl) | {"env": env, "preference": backwards})
     margins = [compare(each, best, None, episodes=50, seed=0).margin.mean for each in (env, turned)]
     assert margins[0] == -margins[1] != 0
+
+
+def test_each_fold_has_its_own_copy_of_an_array_argument():
+    seen = []
+
+    class Tallying(Counting):
+        def __init__(self, source, *, tally):
+            super().__init__(source, discount=1)
+            self.tally = tally
+
+        def fit(self, log):
+            seen.append(self.tally[0])
+            self.tally += 1
+            super().fit(log)
+
+    log = bandit(np.arange(100) % 2, np.arange(100) % 3)
+    ssbrl.train(agent := Tallying(log, tally=np.zeros(1)), log)
+    cross_validate(agent, log, folds=3, seed=0)
+    assert seen == [0] * 4
+
+
+@pytest.mark.parametrize("kind", [ssbrl.ModelBasedMinimax, Counting])
+def test_a_policy_is_not_scored_on_the_log_that_chose_it(kind, tmp_path):
+    rng = np.random.default_rng(0)
+    log, fresh = (bandit(rng.integers(4, size=200), rng.normal(size=200)) for _ in range(2))
+    ssbrl.train(agent := kind(log, discount=1), log, seed=0)
+    ssbrl.save(agent.policy, tmp_path / "policy.ssbrl")
+    for learnt in (agent, agent.policy, ssbrl.load(tmp_path / "policy.ssbrl")):
+        with pytest.raises(ValueError, match="cross_validate"):
+            evaluate(log, learnt)
+        with pytest.raises(ValueError, match="cross_validate"):
+            compare(log, None, learnt)
+    assert abs(evaluate(fresh, agent.policy).reward.mean) < 0.5
+    assert evaluate(log, log.behaviour()).reward.mean == pytest.approx(log.rewards.mean(), abs=0.01)
+
+
+def test_the_best_single_action_is_found_and_set_against_the_policy():
+    # Action 0 pays 1 in the first state and action 1 pays 3 in the second. Action 2 pays 1.2.
+    states, actions = np.arange(600) % 2, np.arange(600) % 3
+    log = bandit(actions, np.array([[1, 0, 1.2], [0, 3, 1.2]])[states, actions], states=states)
+    found = evaluate(log, [[1, 0, 0], [0, 1, 0]])
+    assert found.single_action == 1
+    assert [found.single_value.mean, found.gain_over_single.mean] == pytest.approx([1.5, 0.5])
+    learnt = cross_validate(Counting(log, discount=1), log, seed=0)
+    assert (learnt.single_action, learnt.gain_over_single.mean) == (1, pytest.approx(0.6))
+    assert "Gain over always taking 1" in str(learnt)
+    # Its 1 or 3 beats action 1's 0 or 3 by a quarter, but only splits with action 2's sure 1.2.
+    match = compare(log, [[1, 0, 0], [0, 1, 0]], None)
+    assert (match.single_action, match.gain_over_single.mean) == (2, pytest.approx(0, abs=1e-3))
+
+
+def test_an_action_that_is_not_always_available_is_not_given_to_everyone():
+    states, actions = np.arange(400) % 2, np.arange(400) % 4 == 3
+    log = bandit(1 * actions, 1 * actions, states=states, masks=np.c_[states >= 0, states > 0])
+    assert evaluate(log, None).single_action == 0
+
+
+def test_a_function_that_is_right_four_times_in_five_gives_a_margin_of_three_fifths():
+    rng, actions = np.random.default_rng(0), np.arange(1_000) % 2
+    log = bandit(actions, None, outcomes=actions)
+
+    def noisy(x, y):
+        return np.sign(x - y) * (1 if rng.random() < 0.8 else -1)
+
+    margin = compare(log, [[0, 1]], [[1, 0]], preference=noisy).margin
+    assert margin.mean == pytest.approx(0.6, abs=0.08)
+    assert 0 < width(margin) < 0.2
+
+
+def test_a_rival_from_a_log_is_the_best_reply_to_the_policy_and_not_to_the_logger():
+    # Against the logger, who mostly plays the first row, the second column would be best.
+    rng, payoffs = np.random.default_rng(0), np.array([[3, -1], [-2, 1]])
+    rows, columns = 1 * (rng.random(2_000) < 0.2), rng.integers(2, size=2_000)
+    log = bandit(rows, payoffs[rows, columns], opponent_actions=columns)
+    for policy, player, reply, margin in [
+        ([[0.2, 0.8]], 0, 0, 1),
+        ([[0, 1]], 1, 1, 1),
+        (None, 0, 1, 0),
+    ]:
+        found = ssbrl.challenge(log, policy, player=player, seed=0)
+        assert found.policy.predict(0)[0] == reply
+        assert found.margin.mean == pytest.approx(margin, abs=0.02)
+
+
+def test_outside_a_game_a_rival_from_a_log_has_its_gain_over_the_policy():
+    problem = Problem(5, ending=0.3, cost=1.0)
+    found = ssbrl.challenge(problem.log(3_000, 0), problem.policy, seed=0)
+    gain = problem.value(found.policy.probabilities) - problem.value(problem.policy)
+    assert gain > 0.3
+    assert found.margin.mean == pytest.approx(gain, abs=width(found.margin))
