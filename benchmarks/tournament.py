@@ -1,14 +1,17 @@
 """A judge's chosen verdicts against random ones, and how often a lottery's intervals hold."""
 
+import time
+
 import numpy as np
 
 import ssbrl
-from benchmarks.harness import Result
+from benchmarks.harness import Result, timed
 from ssbrl.preferences.margins import default_margin, margins_of
 from ssbrl.preferences.uncertainty import uncertainty
 from ssbrl.readers.comparisons import Comparisons, Results
 
 SEEDS = range(1_000, 1_100)
+LATENCY = 0.02
 # The standard deviations, in log odds, of skills, of a cycle of styles, and of single pairs.
 KINDS = {
     "skills and cycles": (1, 1, 0),
@@ -51,6 +54,20 @@ def losses(kind, seed):
     return [(phi @ each.maximal_lottery()).max() for each in found]
 
 
+def served(seed, workers, latency):
+    """Return the seconds that a slow judge takes over 1,000 verdicts, and the true loss."""
+    rng = np.random.default_rng(seed)
+    phi = tournament("skills and cycles", 30, rng)
+
+    def ask(x, y):
+        time.sleep(latency * rng.uniform(0.5, 1.5))
+        return rng.random() < (1 + phi[x, y]) / 2
+
+    judge = ssbrl.Judge(ask, labels=range(30), seed=seed, workers=workers)
+    seconds, lottery = timed(judge.maximal_lottery, repeats=1)
+    return seconds, (phi @ lottery).max()
+
+
 def sparse_losses(kind, seed):
     """Return the true loss of 1,000 uneven comparisons: by default, by rate and when shrunk."""
     rng = np.random.default_rng(seed)
@@ -80,6 +97,14 @@ def run(seeds=SEEDS):
         detail = f"{chosen:.3f} against {rate:.3f} ({shrunk:.3f} if shrunk)"
         aim = 0.5 if kind == "skills and cycles" else None
         yield Result(name, chosen / rate, "x", detail, at_most=aim)
+    # One worker loses the same however slow the judge is.
+    seconds, loss = np.mean([served(seed, 8, LATENCY) for seed in seeds], axis=0)
+    alone = np.mean([served(seed, 1, 0)[1] for seed in seeds])
+    detail = f"{loss:.3f} against {alone:.3f}"
+    yield Result("Eight workers / one: loss", loss / alone, "x", detail, at_most=1.2)
+    slow = served(seeds[0], 1, LATENCY)[0]
+    detail = f"{seconds:.1f} s against {slow:.1f} s, at {LATENCY} s a call"
+    yield Result("Eight workers / one: time", seconds / slow, "x", detail, at_most=0.25)
     for kind in KINDS:
         default, rate, shrunk = np.mean([sparse_losses(kind, seed) for seed in seeds], axis=0)
         name = f"{kind}: loss, default margins / the better kind"

@@ -8,12 +8,14 @@ The file is CSV, in one of four layouts:
 
 examples:
   ssbrl lottery matches.csv
+  ssbrl lottery battles.csv --by topic
   ssbrl lottery battles.csv --next 20 --table to-judge.csv
   ssbrl lottery league.csv --column left=home --column right=away \\
       --column left_score=home_goals --column right_score=away_goals
 """
 
 import argparse
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -21,33 +23,33 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.aliases import Floats, Ints
-from ssbrl.cli.lottery_picture import draw_lottery
+from ssbrl.cli.lottery_mix import Mix, obstacle_in
+from ssbrl.cli.lottery_picture import draw_groups, draw_lottery
 from ssbrl.cli.options import add_pairs, pairs_in
 from ssbrl.cli.outputs import output_paths, unused
 from ssbrl.cli.text import print_table, shown
 from ssbrl.io.archive import replacing
 from ssbrl.io.tables import write_table
 from ssbrl.preferences.cycles import count_triangles, on_a_cycle, shortest_cycles
-from ssbrl.preferences.lottery import least_norm_lottery, lottery_ranges
-from ssbrl.preferences.margins import MARGINS, default_margin, margins_of
+from ssbrl.preferences.lottery import lottery_ranges
+from ssbrl.preferences.margins import MARGINS
 from ssbrl.preferences.uncertainty import (
     HELD_OUT_MEETINGS,
-    MAX_LABELS,
     Uncertainty,
     held_out_loss,
-    uncertainty,
-    worth_comparing,
 )
 from ssbrl.readers.comparisons import Comparisons, Results, read_comparisons
 
 EXAMPLES = 5
-SHEET_ROLES = ("left", "right", "count")  # whose columns a sheet comes with
+CONTENDER = 0.25  # a group lists a label that has no weight if its interval reaches this
+SHEET_ROLES = ("left", "right", "count", "by")  # whose columns a sheet comes with
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", help="the comparisons")
     add_pairs(parser, "--column", "ROLE=NAME", "a column with another name, as in left=home")
+    add("--by", metavar="COLUMN", help="find a mix for each value of this column, such as a topic")
     add(
         "--margin",
         choices=MARGINS,
@@ -60,7 +62,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="list every label, a cycle through each, and every pair never compared",
     )
-    add("--next", type=int, metavar="N", help="list the N pairs most worth comparing next")
+    add(
+        "--next",
+        type=int,
+        metavar="N",
+        help="list the N pairs most worth comparing next, in each group",
+    )
     add("--table", metavar="FILE", help="with --next, write those pairs as a sheet to fill in")
     add("--plot", metavar="FILE", help="the picture (default: beside X.csv, X-lottery.png)")
     add("--seed", type=int, default=0, help="(default: 0)")
@@ -73,49 +80,36 @@ def run(arguments: argparse.Namespace) -> None:
     elif arguments.table:
         raise ValueError("--table writes the pairs to compare next. Add --next N.")
     named = pairs_in(arguments.column, "--column takes ROLE=NAME, such as left=home")
-    found = read_comparisons(arguments.file, columns={x: named[x] or None for x in named})
-    obstacle = _obstacle(found)
-    if arguments.next is not None and obstacle:
+    columns = {role: title or None for role, title in named.items()}
+    found = read_comparisons(arguments.file, columns=columns, by=arguments.by)
+    if arguments.next is not None and (obstacle := obstacle_in(found)):
         raise ValueError(f"--next needs {obstacle}.")
     if arguments.table and "left" not in found.places:
         raise ValueError(
             "A sheet to fill in needs the columns left, right and winner, but the file has winner "
             "and loser. Leave out --table, or rename those left and right, and add a column winner."
         )
-    outputs, margin = _outputs(arguments, found), arguments.margin or default_margin(found)
-    phi = margins_of(found.results, margin)
-    names, most = list(map(shown, found.labels)), None if arguments.all else EXAMPLES
-    print(f"Read {len(names):,} labels. Each margin is {MARGINS[margin]}.")
-    if found.unread:
-        print(f"Columns not used: {checks.listing(found.unread)}.")
-    lottery = least_norm_lottery(phi)
-    # How each label fares against the mix orders those that have no weight in it.
-    order = np.lexsort((-(phi @ lottery).round(9), -lottery.round(9)))
-    _print_mix(names, lottery, lottery_ranges(phi, lottery), order, arguments.all)
-    _print_cycles(names, phi, order, most)
-    _print_gaps(names, np.argwhere(np.triu(found.unmet())), order, most, margin)
-
-    intervals = None
-    if obstacle is None:
-        results, rng = found.results, np.random.default_rng(seed)
-        errors = uncertainty(results, lottery, rng, by_count=margin == "count")
-        intervals, order = errors.weights, np.lexsort((-errors.mean, -lottery.round(9)))
-        _print_intervals(names, lottery, errors, order, arguments.all)
-        _print_held_out(results, margin, seed)
-        if arguments.next is not None:
-            # Judges favour a position, so each pair comes in random order.
-            pairs = rng.permuted(worth_comparing(results, errors.relevance, arguments.next), axis=1)
-            _report_next(found, pairs, outputs.get("--table"))
-    elif found.places:
-        print(f"\nIntervals need {obstacle}.")
+    outputs, rng = _outputs(arguments, found), np.random.default_rng(seed)
+    parts = found.groups or {"": found}
+    mixes = {group: Mix.of(part, arguments.margin, rng) for group, part in parts.items()}
+    if found.groups:
+        _print_groups(found, mixes, arguments.all)
+    else:
+        _print_whole(mixes[""], arguments.all, seed)
+    if arguments.next is not None:
+        pairs = {group: mix.next_pairs(arguments.next, rng) for group, mix in mixes.items()}
+        _report_next(found, pairs, outputs.get("--table"))
 
     source = Path(arguments.file)
     if "--plot" in outputs or (found.places and source.is_file()):
         [beside] = unused([source.with_name(f"{source.stem}-lottery.png")], outputs.values())
         picture = outputs.get("--plot", beside)
         try:
-            draw_lottery(picture, names, phi, found.unmet(), lottery, intervals, order)
-            print(f"\nDrew who beats whom in {picture}.")
+            if found.groups:
+                draw_groups(picture, mixes)
+            else:
+                draw_lottery(picture, mixes[""])
+            print(f"\nDrew {'the mixes' if found.groups else 'who beats whom'} in {picture}.")
         except OSError:
             if "--plot" in outputs:
                 raise
@@ -129,15 +123,56 @@ def _outputs(arguments: argparse.Namespace, found: Comparisons) -> dict[str, Pat
     return output_paths(told, {}, {"the file of comparisons": arguments.file}, filled=filled)
 
 
-def _obstacle(found: Comparisons) -> str | None:
-    """Return what a file lacks for the uncertainty of its mix to be known."""
-    if not found.places:
-        return "one comparison a row, but this is a square table, which may hold rates"
-    if not found.results.is_whole:
-        return "whole numbers in the column of counts"
-    if not 2 <= len(found.labels) <= MAX_LABELS:
-        return f"from 2 to {MAX_LABELS} labels, but there are {len(found.labels):,}"
-    return None
+def _print_whole(mix: Mix, lists_all: bool, seed: int | None) -> None:
+    found, margin, phi, lottery, errors = mix
+    names, most, order = (
+        list(map(shown, found.labels)),
+        None if lists_all else EXAMPLES,
+        mix.by_margin,
+    )
+    print(f"Read {len(names):,} labels. Each margin is {MARGINS[margin]}.")
+    _print_unread(found)
+    _print_mix(names, lottery, lottery_ranges(phi, lottery), order, lists_all)
+    _print_cycles(names, phi, order, most)
+    _print_gaps(names, np.argwhere(np.triu(found.unmet())), order, most, margin)
+    if errors is not None:
+        _print_intervals(names, lottery, errors, mix.by_promise, lists_all)
+        _print_held_out(found.results, margin, seed)
+    elif found.places:
+        print(f"\nIntervals need {obstacle_in(found)}.")
+
+
+def _print_groups(found: Comparisons, mixes: dict[str, Mix], lists_all: bool) -> None:
+    title = shown(found.header[found.places["by"]])
+    print(f"Read {len(found.labels):,} labels, in {len(mixes):,} groups by {title}.")
+    _print_unread(found)
+    print("\nEach group's unbeatable mix, with a 95% interval for each weight:\n")
+    rows = [[shown(name), *row] for name, mix in mixes.items() for row in _rows(mix, lists_all)]
+    header = [title, "label", "weight", "low", "high", "comparisons", "margin", "loss at most"]
+    print_table(header, rows)
+    print("\nA mix's loss is the rate of wins less losses of the label that does best against it.")
+    for obstacle in sorted({obstacle_in(mix.found) or "" for mix in mixes.values()} - {""}):
+        print(f"Intervals need {obstacle}.")
+
+
+def _rows(mix: Mix, lists_all: bool) -> Iterator[list[str]]:
+    """Yield a row for each label that has weight or well may. The first also tells of the group."""
+    errors, comparisons = mix.errors, mix.found.results.counts.sum() / 2
+    about = [f"{comparisons:,.0f}", mix.margin, f"{errors.loss[1]:.2f}" if errors else ""]
+    for label in mix.by_promise:
+        if (
+            lists_all
+            or mix.lottery[label] > 0
+            or (errors and errors.weights[label, 1] >= CONTENDER)
+        ):
+            interval = [f"{end:.2f}" for end in errors.weights[label]] if errors else ["", ""]
+            yield [shown(mix.found.labels[label]), f"{mix.lottery[label]:.2f}", *interval, *about]
+            about = [""] * len(about)
+
+
+def _print_unread(found: Comparisons) -> None:
+    if found.unread:
+        print(f"Columns not used: {checks.listing(found.unread)}.")
 
 
 def _print_mix(
@@ -205,16 +240,16 @@ def _print_held_out(results: Results, margin: str, seed: int | None) -> None:
         print(f"Held out: a mix from half of the comparisons loses about {loss:.2f} on the rest.")
 
 
-def _report_next(found: Comparisons, pairs: Ints, sheet: Path | None) -> None:
+def _report_next(found: Comparisons, pairs: dict[str, list[list[str]]], sheet: Path | None) -> None:
     print("\nThe pairs most worth comparing next:")
-    labels = [[found.labels[label] for label in pair] for pair in pairs]
-    for left, right in labels:
-        print(f"  {shown(left)} against {shown(right)}")
+    entries = [(left, right, "1", group) for group in pairs for left, right in pairs[group]]
+    for left, right, _, group in entries:
+        print(f"  {shown(group)}{': ' if group else ''}{shown(left)} against {shown(right)}")
     if sheet is None:
         return
     # In the file's own columns, so that the rows can be pasted below it.
-    header, places = found.header, found.places
-    cells = [{places["left"]: x, places["right"]: y, places.get("count"): "1"} for x, y in labels]
+    header, places = found.header, [found.places.get(role) for role in SHEET_ROLES]
+    cells = [dict(zip(places, entry, strict=True)) for entry in entries]
     with replacing(sheet) as file:
         write_table(file, header, [[row.get(at, "") for at in range(len(header))] for row in cells])
     print(f"Wrote them to {sheet}. Fill in the results, and add its rows to the comparisons.")

@@ -31,6 +31,7 @@ _TIES = ("tie", "draw", "tie(bothbad)", "bothbad")
 _CHESS = {"1-0": LEFT, "0-1": RIGHT, "1/2-1/2": TIE, "½-½": TIE, "0.5-0.5": TIE, "0,5-0,5": TIE}
 _SCORE = re.compile(r"\d+\W+\d+$")
 _TOTALS = ("total", "totals", "grandtotal", "sum", "all")
+_as_written = np.vectorize(as_written, otypes=[object])
 
 
 class Results(NamedTuple):
@@ -73,33 +74,42 @@ class Comparisons(NamedTuple):
     header: list[str]
     unread: list[str]  # the columns that played no part
     places: dict[str, int]  # of each role's column; a square table has no roles
+    groups: Mapping[str, "Comparisons"] = {}  # the rows that share a value, in the role "by"
 
     def unmet(self) -> Bools:
         """Return [labels, labels]: which pairs of different labels were never compared."""
         return self.results.counts + np.eye(len(self.labels)) == 0
 
 
-def read_comparisons(path: PathLike, *, columns: Titles = None) -> Comparisons:
-    """Return the wins and ties in a file, whose header shows its layout."""
+def read_comparisons(
+    path: PathLike, *, columns: Titles = None, by: str | None = None
+) -> Comparisons:
+    """Return the wins and ties in a file, whose header shows its layout.
+
+    by: a column whose values part the rows into groups.
+    """
     given = COMPARISONS.given(columns)
     names = COMPARISONS.sought(given)
-    table = read_table(path, names, labelled=not given)
+    table = read_table(path, names, labelled=not given and by is None)
     places = {role: place for role, [place] in COMPARISONS.places(table, given).items()}
     for layout in LAYOUTS:
         used = {role: place for role, place in places.items() if role in (*layout, "count")}
         if {*layout, *given.keys() & places} <= used.keys():
-            return _counted(table, used)
-    if not given and (corner := _corner(table)) is not None:
+            return _counted(
+                table, used if by is None else used | {"by": _grouping(table, by, used)}
+            )
+    if not given and by is None and (corner := _corner(table)) is not None:
         try:
             return _square(table, corner)
         except ValueError:
             # A row of results can pass for a header, by sharing a number with the first column.
             if read_table(path, names).header == table.header:
                 raise
+    square = "" if by else "; or the same labels along its header and down its first column"
     raise ValueError(
         f"{path} must have the columns left, right and winner; or left, right, left_score and "
-        "right_score; or winner and loser; or the same labels along its header and down its first "
-        f"column. Its header is {checks.listing(read_table(path, names).header, most=40)}. Say "
+        f"right_score; or winner and loser{square}. Its header is "
+        f"{checks.listing(read_table(path, names).header, most=40)}. Say "
         "which is which, as in columns={'left': 'home', 'right': 'away', 'winner': 'result'} (to "
         "ssbrl lottery, --column left=home and so on)."
     )
@@ -118,7 +128,7 @@ def single_comparisons(table: Table, places: Mapping[str, int]) -> tuple[Texts, 
     else:
         scores = table.numbers([places["left_score"], places["right_score"]])
         signs = np.sign(scores[:, 0] - scores[:, 1]).astype(int)
-    return np.vectorize(as_written, otypes=[object])(pairs), signs
+    return _as_written(pairs), signs
 
 
 def _winners(table: Table, pairs: Texts, sides: list[int], winner: int) -> Ints:
@@ -158,16 +168,37 @@ def _counted(table: Table, places: dict[str, int]) -> Comparisons:
     if "count" in places:
         counts = table.numbers([places["count"]])
         table.refuse(counts < 0, [places["count"]], "A count cannot be negative.")
-    pairs, signs, counts = (each[signs != UNANSWERED] for each in (pairs, signs, counts))
-    if not len(pairs):
+    answered = np.flatnonzero(signs != UNANSWERED)
+    if not len(answered):
         raise ValueError(f"{table.source} has no verdicts: every row says 'no answer'.")
-    labels = sorted(set(pairs.ravel()))
-    _check_labels(table, labels)
-    positions = {label: position for position, label in enumerate(labels)}
-    left, right = np.array([[positions[label] for label in side] for side in pairs.T])
-    results = Results.of(len(labels), left, right, signs, counts[:, 0])
+    _check_labels(table, sorted(set(pairs[answered].flat)))
     unread = [title for at, title in enumerate(table.header) if title and at not in places.values()]
-    return Comparisons(labels, results, table.header, unread, places)
+
+    def among(rows: Ints) -> Comparisons:
+        labels = sorted(set(pairs[rows].flat))
+        positions = {label: position for position, label in enumerate(labels)}
+        left, right = np.array([[positions[label] for label in side] for side in pairs[rows].T])
+        results = Results.of(len(labels), left, right, signs[rows], counts[rows, 0])
+        return Comparisons(labels, results, table.header, unread, places)
+
+    if "by" not in places:
+        return among(answered)
+    cells = _as_written(table.names([places["by"]]))
+    names, groups = np.unique(cells[answered, 0], return_inverse=True)
+    table.warn_of_lookalikes(names)
+    parts = {name: among(answered[groups == at]) for at, name in enumerate(names)}
+    return among(answered)._replace(groups=parts)
+
+
+def _grouping(table: Table, title: str, used: Mapping[str, int]) -> int:
+    """Return the place of the column by which to group the rows."""
+    if (place := table.find(title)) is None or place in used.values():
+        spare = [each for at, each in enumerate(table.header) if each and at not in used.values()]
+        raise ValueError(
+            f"--by takes a column that has no other role, but got {title!r}. {table.source} has "
+            f"{checks.listing(spare, most=40) or 'none'}."
+        )
+    return place
 
 
 def _corner(table: Table) -> int | None:

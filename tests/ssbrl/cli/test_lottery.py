@@ -158,6 +158,10 @@ def test_the_picture_shows_the_row_beating_the_column(report, tmp_path, monkeypa
         (cycle(1), ["--table", "t.csv"], "Add --next"),
         (cycle(1), ["--next", "1", "--table", "results.csv"], "it is the file of comparisons"),
         (cycle(1), ["--plot", "picture.txt"], "suffix"),
+        ("winner,loser,topic\na,b,x", ["--by", "theme"], "has 'topic'"),
+        ("winner,loser\na,b", ["--by", "winner"], "no other role"),
+        ("winner,loser,topic\na,b,", ["--by", "topic"], "line 2: column 'topic' is blank"),
+        (",a,b\na,0,1\nb,2,0", ["--by", "a"], "or winner and loser. Its header"),
         (cycle(1), ["--column", "left"], "ROLE=NAME"),
     ],
 )
@@ -187,3 +191,36 @@ def test_a_sheet_is_replaced_only_until_someone_fills_it_in(report, tmp_path):
     sheet.write_bytes(filled := sheet.read_bytes().replace(b'""', b'"left"', 1))
     assert "sheet-2.csv" in "".join(report(cycle(1), *options))
     assert sheet.read_bytes() == filled and (tmp_path / "sheet-2.csv").exists()
+
+
+TOPICS = """topic,left,right,winner,count
+code,a,b,left,80
+code,a,b,right,20
+code,a,c,left,90
+code,b,c,tie,90
+=poems,a,b,right,70
+=poems,b,a,right,30
+new,c,d,left,2
+new,c,d,right,1
+"""
+
+
+def test_each_group_gets_its_own_mix_and_a_small_one_is_unsure(report, tmp_path):
+    lines = report(TOPICS, "--by", "Topic")
+    rows = after(lines, "topic label weight low high comparisons margin loss at most", 5)
+    assert rows[:2] == [
+        "=poems b 1.00 1.00 1.00 100 rate 0.00",
+        "code a 1.00 1.00 1.00 280 rate 0.00",
+    ]
+    assert rows[2].startswith("new c 1.00 0.00 1.00 3 rate")
+    assert rows[3:] == ["new d 0.00 0.00 1.00", ""]
+    assert (tmp_path / "results-lottery.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_sheet_for_groups_names_them_and_joins_the_file(report, tmp_path, monkeypatch):
+    monkeypatch.setattr(lottery, "draw_groups", lambda *_: None)
+    report(TOPICS, "--by", "topic", "--next", "1", "--table", "next.csv")
+    filled = (tmp_path / "next.csv").read_text("utf-8-sig").replace('""', "tie")
+    lines = report(TOPICS + filled, "--by", "topic")
+    assert "Read 4 labels, in 3 groups by topic." in lines
+    assert any(line.startswith("=poems b 1.00 1.00 1.00 101") for line in lines)
