@@ -85,9 +85,7 @@ class Counts:
         # Of the states that share an observation, only one can be reached.
         is_shown = np.isin(states := np.arange(game.n_states), game.by_observation(states, -1))
         rows = np.flatnonzero(game.playable.reshape(len(states), -1) & is_shown[:, None])
-        onward = game.continuation[rows]
-        ending = 1 - onward.sum(axis=1)
-        entries = sparse.hstack([onward, (ending * (ending > 1e-12))[:, None]]).tocoo()
+        entries = sparse.hstack([game.graph.onward[rows], game.graph.ending[rows, None]]).tocoo()
         owners, pairs = game.pairs_of(rows := rows[entries.row])
         counts = cls.of(
             game.observations[owners].astype(np.int64),

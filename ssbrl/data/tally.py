@@ -7,7 +7,6 @@ from gymnasium import spaces
 from scipy import sparse
 
 from ssbrl.aliases import Bools, Floats, Ints
-from ssbrl.models import MarkovGame
 from ssbrl.policies import normalised
 from ssbrl.spaces import Index, table_shape
 
@@ -79,25 +78,3 @@ def tally_over(log: "Transitions", states: Ints, following: Ints, shape: tuple[i
     own = merged(shape[1], log.masks, log.next_masks)
     other = merged(shape[2], log.opponent_masks, log.next_opponent_masks)
     return Tally(shape, rows, counts.astype(float), means, continuation, own, other)
-
-
-def exact_tally(game: MarkovGame) -> Tally:
-    """Return a known model as a log that holds every available entry once, without noise."""
-    size, width = Index(game.observation_space).size, game.shape[1] * game.shape[2]
-    # Of the states that share an observation, only one can be reached.
-    owners = game.by_observation(np.arange(game.n_states), -1)
-    observed = np.flatnonzero(owners >= 0)
-    state, choice = np.nonzero(game.playable[owners[observed]].reshape(len(observed), width))
-    source = owners[observed][state] * width + choice
-    onward = game.continuation[source].tocoo()
-    shape = (size, game.n_actions, game.n_opponent_actions)
-    entries = (onward.data, (onward.row, game.observations[onward.col]))
-    return Tally(
-        shape,
-        observed[state] * shape[1] * shape[2] + game.pairs_of(source)[1],
-        np.ones(len(source)),
-        game.rewards.ravel()[source],
-        sparse.csr_array(entries, shape=(len(source), size)),
-        game.by_observation(game.mask, True),
-        game.by_observation(game.opponent_mask, True),
-    )

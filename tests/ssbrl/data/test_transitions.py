@@ -77,7 +77,7 @@ def test_the_counts_of_a_model_are_its_own_tables():
     game = ssbrl.model_of(gym.make("ssbrl/GarnetMG-v0"))
     counts = Counts.of_model(game)
     assert_allclose(counts.table(counts.rewards), game.rewards)
-    assert_allclose(counts.onward.toarray(), game.continuation.toarray())
+    assert_allclose(counts.onward.toarray(), game.graph.onward.toarray())
 
 
 def test_the_counts_show_where_play_can_end():
