@@ -12,6 +12,7 @@ TIMINGS = (
     "games",
     "families",
     "lottery",
+    "priorities",
     "batch",
     "collecting",
     "openspiel",

@@ -44,7 +44,7 @@ from ssbrl.metrics import (
 )
 from ssbrl.models import End, MarkovGame, OutcomeMDP, model_of
 from ssbrl.policies import MixturePolicy, Policy, TabularPolicy
-from ssbrl.preferences import Preference
+from ssbrl.preferences import Preference, Priorities
 from ssbrl.rivals import Challenge, challenge
 from ssbrl.solvers import GameSolution, OutcomeSolution, solve
 from ssbrl.training import Agent, History, OnlineAgent, train
@@ -86,6 +86,7 @@ __all__ = [
     "Policy",
     "PolynomialFeatures",
     "Preference",
+    "Priorities",
     "RBFFeatures",
     "SSBReward",
     "SweepResult",
