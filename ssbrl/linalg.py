@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from ssbrl.aliases import Floats, Ints, Sparse
-from ssbrl.compiled import inline_kernel
+from ssbrl.compiled import inline_kernel, kernel
 
 EPSILON = float(np.finfo(float).eps)
 ENTRIES_PER_THREAD = 400_000
@@ -15,8 +14,7 @@ ENTRIES_PER_THREAD = 400_000
 class Components(NamedTuple):
     """Strongly connected components, each after all that it leads to.
 
-    Component c is order[bounds[c]:bounds[c + 1]]. Within it the states are in descending order,
-    since successors tend to have been numbered later.
+    Component c is order[bounds[c]:bounds[c + 1]]. There too, successors come first where they can.
     """
 
     labels: Ints  # [S]
@@ -51,22 +49,12 @@ class Rows(NamedTuple):
         return ENTRIES_PER_THREAD * items // max(len(self.targets), 1)
 
 
-def adjacency(first: Ints, targets: Ints) -> Sparse:
-    """Return CSR [S, S] for the graph in which state s leads to targets[first[s]:first[s + 1]]."""
-    arrays = (np.ones(len(targets)), targets.astype(np.int32), first.astype(np.int32))
-    return sparse.csr_array(arrays, shape=(len(first) - 1,) * 2)
-
-
 def components(first: Ints, targets: Ints) -> Components:
-    """Return those of the same graph."""
-    from scipy.sparse.csgraph import connected_components
-
-    links = adjacency(first, targets)
-    links.sum_duplicates()  # SciPy's search can loop for ever on a repeated link.
-    labels = connected_components(links, connection="strong")[1].astype(np.int64)
-    # It labels each component as it completes it, as Tarjan's does. Proofs rest on that.
-    assert (np.repeat(labels, np.diff(links.indptr)) >= labels[links.indices]).all()
-    order = len(labels) - 1 - np.argsort(labels[::-1], kind="stable")
+    """Return those of the graph in which state s leads to targets[first[s]:first[s + 1]]."""
+    labels, finished, *scratch = (np.full(len(first) - 1, -1) for _ in range(7))
+    _tarjan(first.astype(np.int64), np.asarray(targets, np.int32), labels, finished, *scratch)
+    del scratch
+    order = finished[np.argsort(labels[finished], kind="stable")]
     return Components(labels, order, np.append(0, np.bincount(labels).cumsum()))
 
 
@@ -76,6 +64,51 @@ def row_product(rows: Rows, row: int, values: Floats) -> float:
     for entry in range(np.uint64(rows.first[at]), np.uint64(rows.first[at + np.uint64(1)])):
         total += rows.chances[entry] * values[np.uint64(rows.targets[entry])]
     return total
+
+
+@kernel
+def _tarjan(
+    first: Ints,
+    targets: Ints,
+    labels: Ints,
+    finished: Ints,
+    number: Ints,
+    low: Ints,
+    edge: Ints,
+    path: Ints,
+    waiting: Ints,
+) -> None:
+    """Tarjan's (1972) search, without recursion. Every array but the graph's starts at -1.
+
+    SciPy's does not give the order in which states finish, which saves a third of the sweeps.
+    """
+    numbered = done = parts = depth = waits = 0
+    for root in range(len(labels)):
+        if number[root] < 0:
+            path[0], depth = root, 1
+        while depth:
+            state = path[depth - 1]
+            if number[state] < 0:
+                number[state], low[state], edge[state] = numbered, numbered, first[state]
+                waiting[waits] = state
+                numbered, waits = numbered + 1, waits + 1
+            while edge[state] < first[state + 1]:
+                target = targets[edge[state]]
+                if number[target] < 0:
+                    path[depth] = target
+                    depth += 1
+                    break
+                if labels[target] < 0:
+                    low[state] = min(low[state], low[target])
+                edge[state] += 1
+            else:
+                finished[done] = state
+                done, depth = done + 1, depth - 1
+                if low[state] == number[state]:
+                    while labels[state] < 0:
+                        waits -= 1
+                        labels[waiting[waits]] = parts
+                    parts += 1
 
 
 def solve_sparse(matrix: Sparse, vector: Floats) -> Floats:

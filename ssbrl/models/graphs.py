@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ssbrl.aliases import Bools, Floats, Ints, Sparse
 from ssbrl.compiled import kernel
-from ssbrl.linalg import Rows, adjacency, components
+from ssbrl.linalg import Rows, components
 from ssbrl.models.moves import Moves
 
 
@@ -147,16 +148,17 @@ class Graph:
         return Rows.of(self.onward.tocsc())
 
 
+def adjacency(first: Ints, targets: Ints) -> Sparse:
+    """Return CSR [S, S] for the graph in which state s leads to targets[first[s]:first[s + 1]]."""
+    arrays = (np.ones(len(targets)), targets.astype(np.int32), first.astype(np.int32))
+    return sparse.csr_array(arrays, shape=(len(first) - 1,) * 2)
+
+
 def reached_from(links: Sparse, state: int) -> Ints:
     """Return a state and all that it leads to."""
     from scipy.sparse.csgraph import breadth_first_order
 
     return breadth_first_order(links, state, return_predecessors=False).astype(np.int64)
-
-
-def endless(moves: Moves, usable: Bools) -> Bools:
-    """Flag the states from which some way of playing is sure never to end, given usable [S, k]."""
-    return Graph.of(moves, len(usable)).endless(usable.ravel())
 
 
 def forward_order(moves: Moves, start: Bools) -> Ints | None:

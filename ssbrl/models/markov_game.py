@@ -54,8 +54,10 @@ class MarkovGame(Model):
     ) -> None:
         masks = (mask, opponent_mask)
         moves, shape, masks = read_game(transitions, rewards, masks, terminated)
-        view = numbered_view(shape[0], shape[1], replies=shape[2] if len(shape) == 3 else None)
-        super().__init__(moves, (*shape, 1)[:3], view, start, masks, is_own=True)
+        replies = shape[2] if len(shape) == 3 else None
+        view = numbered_view(shape[0], shape[1], replies=replies)
+        sizes = (shape[0], shape[1], math.prod(shape[2:]))
+        super().__init__(moves, sizes, view, start, masks, is_own=True)
         self.discount = self._checked(discount)
 
     @classmethod
@@ -152,7 +154,10 @@ class MarkovGame(Model):
     @cached_property
     def onward(self) -> Rows:
         """The rows without the transitions that terminate."""
-        moves = self.moves.keep(~self.moves.ends)
+        moves = self.moves
+        if self.to_move is not None:  # To leave them in, with no chance, spares half a copy.
+            return Rows(moves.first, moves.successors, moves.probabilities * ~moves.ends)
+        moves = moves.keep(~moves.ends)
         return Rows(moves.first, moves.successors, moves.probabilities)
 
     @property
@@ -183,8 +188,8 @@ class MarkovGame(Model):
     @cached_property
     def components(self) -> Components:
         """The strongly connected components of the states."""
-        if self.to_move is not None:  # Only available actions have rows.
-            return components(self.onward.first[:: self.shape[1]], self.onward.targets)
+        if self.to_move is not None:  # Only available actions have rows, and endings stay put.
+            return components(self.moves.first[:: self.shape[1]], self.moves.successors)
         return components(*self.graph.links(self.playable.ravel()))
 
     @property

@@ -8,8 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ssbrl.aliases import Floats, Ints
-from ssbrl.linalg import adjacency
-from ssbrl.models.graphs import reached_from
+from ssbrl.models.graphs import adjacency, reached_from
 from ssbrl.models.model import numbered_view
 from ssbrl.models.outcome_mdp import OutcomeMDP
 from ssbrl.preferences import Preference
@@ -55,7 +54,7 @@ def _split(model: OutcomeMDP) -> Iterator[Contest]:
     links, phi = adjacency(*model.graph.links()), model.preference.matrix
     numbers, width = np.empty(model.n_columns, np.int32), model.n_actions
     made, room = [], MOST_KEPT_ENTRIES
-    for start in np.flatnonzero(model.start):
+    for start in np.flatnonzero(model.start).tolist():
         states = np.sort(reached_from(links, start))
         moves = model.moves.take((states[:, None] * width + np.arange(width)).ravel())
         columns = np.append(states, np.unique(moves.successors[moves.ends]))

@@ -93,8 +93,9 @@ class Chain(NamedTuple):
 
     def dense_system(self) -> Floats:
         """Return the same as an array."""
-        _subtract(self.rows(), system := np.eye(self.states))
-        return system
+        (first, targets, chances), size = self.rows(), self.states
+        cells = np.repeat(np.arange(size) * size, np.diff(first)) + targets
+        return np.eye(size) - np.bincount(cells, chances, size**2).reshape(size, size)
 
 
 def span(low: float, high: float, can_end: bool) -> float:
@@ -174,10 +175,3 @@ def _relax(rows: Rows, vector: Floats, sweeps: int, backwards: bool, x: Floats) 
         for step in range(len(x)):
             row = np.uint64(len(x) - 1 - step if backwards else step)
             x[row] = vector[row] + row_product(rows, row, x)
-
-
-@kernel
-def _subtract(rows: Rows, system: Floats) -> None:
-    for row in range(len(system)):
-        for entry in range(rows.first[row], rows.first[row + 1]):
-            system[row, rows.targets[entry]] -= rows.chances[entry]

@@ -120,12 +120,12 @@ class Howard:
         least, failures = np.inf, 0
         while failures < PATIENCE:
             residual, error, resolution = self._advantages(rewards, values, policy)
-            allowed = error + resolution + slack[policy]
-            if (np.abs(residual) <= allowed).all():
+            sizes, allowed = np.abs(residual), error + resolution + slack[policy]
+            if (sizes <= allowed).all():
                 return values
             # The last digits of large values must not drown out the errors of small ones.
-            residual[np.abs(residual) <= allowed / 2] = 0.0
-            left = np.abs(residual).max()
+            left = sizes[~(sizes <= allowed)].max()
+            residual[(sizes <= allowed / 2) | (sizes > left)] = 0.0
             least, failures = min(least, left), failures + (not left < least / 4)
             try:
                 values = values + self._solver.solve(

@@ -4,7 +4,8 @@ What suits a chain depends on how values travel through it. These are tried in o
 
 1. Products with P alone, where it mixes quickly, as a Garnet does.
 2. Eliminating states, where it is narrow like a queue, or has no cycles.
-3. Dense factors where it is small, and sparse ones where it is flat like a grid.
+3. Dense factors where it is small. Sparse ones where it is flat like a grid, unless values are
+   known to guide sweeps.
 4. Krylov's method over Gauss and Seidel's sweeps, where it is slow and wide.
 5. Sparse factors after all, however they fill in.
 """
@@ -22,7 +23,7 @@ from ssbrl.solvers.elimination import eliminated
 
 Solve: TypeAlias = Callable[[Floats], Floats]
 
-FEWEST_ELIMINATED, MOST_DENSE, MOST_PLANAR = 64, 200, 20_000  # states
+FEWEST_ELIMINATED, MOST_DENSE = 64, 200  # states
 MOST_POWERS, SLOW_RATE = 300, 0.93
 # One policy may mix slowly in a model that does not, unless all its moves are local.
 SLOW_STEPS = 3
@@ -76,9 +77,9 @@ class ChainSolver:
             self._slow_steps = SLOW_STEPS
         if (x := self._reordered(chain, vector)) is not None:
             return x
-        if self._is_planar is None and len(vector) > MOST_DENSE:
+        if self._is_planar is None and heights is None and not self._needs_factors:
             self._is_planar = _is_planar(chain.system())
-        if not (self._needs_factors or (self._is_planar and len(vector) <= MOST_PLANAR)):
+        if not (self._needs_factors or self._is_planar):
             relaxed = chain.relaxation(heights, PRECONDITIONING_SWEEPS)
             if (x := _krylov(chain, relaxed, vector, accuracy, KRYLOV_STEPS)) is not None:
                 return x

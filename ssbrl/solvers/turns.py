@@ -51,14 +51,12 @@ def on_rows(game: MarkovGame, row: Floats, column: Floats) -> tuple[Floats, Floa
 
 def proven_by_tolls(game: MarkovGame) -> Proof | None:
     """Return the solution of a game in turns, unless its sweeps do not settle."""
+    parts, turns = game.components, Turns.of(game)
     values, rows = np.zeros((3, game.n_states)), np.full((3, game.n_states), -1)
-    turns = Turns.of(game)
 
     def settles(run: int, toll: float, accuracy: float) -> bool:
         limits, values[run] = Limits(MOST_SWEEPS, accuracy, gives_up=True), values[0]
-        return sweep_turns(
-            game.components, turns._replace(toll=toll), limits, values[run], rows[run]
-        )
+        return sweep_turns(parts, turns._replace(toll=toll), limits, values[run], rows[run])
 
     digits = (4 + game.longest_row) * EPSILON
     if not settles(0, 0.0, digits * game.largest_reward):
