@@ -35,7 +35,7 @@ class OutcomeMDP(Model):
     array([0.333, 0.333, 0.333])
     """
 
-    preference: Preference
+    _preference: Preference
     same_start: bool
 
     def __init__(
@@ -64,7 +64,7 @@ class OutcomeMDP(Model):
             moves = replace(moves, rewards=per_entry("rewards", rewards, moves, shape, columns))
         moves = replace(moves, ends=moves.successors >= states)
         view = numbered_view(columns, shape[1])
-        self.preference, self.same_start = preference, _flag(same_start)
+        self._preference, self.same_start = preference, _flag(same_start)
         super().__init__(moves, (*shape, 1), view, start, (mask, None), is_own=True)
 
     @classmethod
@@ -127,10 +127,15 @@ class OutcomeMDP(Model):
         same_start: whether an episode is compared only with those that began in the same state.
         """
         model = cls.__new__(cls)
-        model.preference, moves = preference, replace(moves, ends=moves.successors >= len(mask))
-        model.same_start = _flag(same_start)
+        vars(model).update(_preference=preference, same_start=_flag(same_start))
+        moves = replace(moves, ends=moves.successors >= len(mask))
         Model.__init__(model, moves, (len(mask), mask.shape[1], 1), view, start, (mask, None))
         return model
+
+    @property
+    def preference(self) -> Preference:
+        """Over the outcomes. A judge's estimate is its latest, whenever the model was built."""
+        return self._preference.latest()
 
     @cached_property
     def order(self) -> Ints | None:
@@ -168,7 +173,7 @@ class OutcomeMDP(Model):
         preference: over the same outcomes, matched by label, or by position if it has none.
         """
         preference = required_preference(preference).matched(self.preference.labels)
-        return self if preference is self.preference else self._with(preference=preference)
+        return self if preference is self.preference else self._with(_preference=preference)
 
     def __repr__(self) -> str:
         sizes = f"{self.n_states} states, {self.n_actions} actions, {len(self.preference)} outcomes"
