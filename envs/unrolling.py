@@ -101,6 +101,7 @@ class _Unrolling:
             observation_space=augmentation.space,
             observations=np.concatenate([shown, np.full(len(preference), -1)]),
             states=None,
+            horizon=None if "length" in self.tracked else self.horizon,
         )
         start = np.zeros(len(found))
         start[: len(starts)] = inner.start[starts]

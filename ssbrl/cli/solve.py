@@ -9,12 +9,14 @@ examples:
 
 import argparse
 
+from ssbrl.cli.outputs import output_paths
 from ssbrl.cli.problem import add_env_arguments, make_env
 from ssbrl.cli.reports import print_report
 from ssbrl.errors import NoModelError
 from ssbrl.files import save
-from ssbrl.io.archive import writable
+from ssbrl.metrics.references import return_within
 from ssbrl.models import MarkovGame, model_of
+from ssbrl.models.problems import time_limit
 from ssbrl.solvers import solve
 from ssbrl.solvers.dispatch import GAME_METHODS, OUTCOME_METHODS
 
@@ -35,10 +37,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if arguments.save:
-        writable(arguments.save)
+    path = output_paths({"--save": arguments.save}, {}, {}).get("--save")
     try:
-        model = model_of(make_env(arguments), discount=arguments.discount)
+        model = model_of(env := make_env(arguments), discount=arguments.discount)
     except NoModelError as error:
         raise ValueError(
             str(error).replace("model_of(env, discount=0.99)", "--discount 0.99")
@@ -47,8 +48,13 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"Solved {model} to a gap of {solution.gap:.1e} in {solution.iterations:,} iterations.")
     if isinstance(model, MarkovGame):
         print(f"The value at the start is {solution.value:.6f}.")
+        if limit := time_limit(env):
+            print(
+                f"That leaves out the env's time limit of {limit:,} steps, within which the "
+                f"policy's return averages {return_within(model, solution, limit):.6f}."
+            )
     print()
     print_report(model, {"exact optimum": solution.policy})
-    if arguments.save:
-        save(solution.policy, arguments.save)
-        print(f"Saved the policy to {arguments.save}.")
+    if path:
+        save(solution.policy, path)
+        print(f"Saved the policy to {path}.")

@@ -9,16 +9,20 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.aliases import Floats, Ints
 from ssbrl.errors import ConvergenceError
-from ssbrl.models import MarkovGame, OutcomeMDP, Problem, model_of
+from ssbrl.linalg import EPSILON
+from ssbrl.models import MarkovGame, Model, OutcomeMDP, Problem, model_of
+from ssbrl.models.graphs import Graph
 from ssbrl.models.starts import Contest, Occupancy, contests, is_split
 from ssbrl.policies import PolicyLike, TabularPolicy, normalised, one_hot, policy_over, strategies
 from ssbrl.solvers.minimax import Optimum, optimum
 from ssbrl.solvers.responses import Response, ResponseOracle
+from ssbrl.solvers.soonest import ending_soonest
 
 Members: TypeAlias = list[tuple[float, Floats]]  # the weight and table [S, A] of each in a mixture
 
 # The share of the values that rounding may leave in doubt, since a measure reports no gap.
 WIDEST_ERROR = 1e-5
+TOL = 1e-8  # as in solve
 
 _optima: WeakKeyDictionary[MarkovGame, Optimum] = WeakKeyDictionary()
 
@@ -37,7 +41,7 @@ def outcome_distribution(problem: Problem, policy: PolicyLike) -> Floats:
     model = model_of(problem)
     if not isinstance(model, OutcomeMDP):
         raise ValueError("This problem has rewards but no outcomes. Wrap its env in WithOutcomes.")
-    return _outcomes(ResponseOracle(model), strategies(model, policy, 0), slice(None))
+    return _outcomes(ResponseOracle(model), _members(model, policy), slice(None))
 
 
 def best_response(problem: Problem, policy: PolicyLike, *, player: int = 0) -> TabularPolicy:
@@ -57,11 +61,9 @@ def best_response(problem: Problem, policy: PolicyLike, *, player: int = 0) -> T
     if isinstance(model, OutcomeMDP):
         return policy_over(model, _best_rival(model, policy, player))
     strategy = _only(model, strategies(model, policy, player))[0][1]
-    if model.players == 1:
-        return policy_over(model, _optimum(model).row)
-    reply = _reply(model, strategy, player)
-    model.refuse_unbounded(~np.isfinite(reply.values))
-    return policy_over(model, reply.row, player=1 - player)
+    seat = model.players - 1 - player
+    mdp = model if model.players == 1 else model.facing(strategy, seat)
+    return policy_over(model, ending_soonest(mdp, _optimum(mdp), TOL).row, player=seat)
 
 
 def exploitability(problem: Problem, policy: PolicyLike, *, player: int = 0) -> float:
@@ -126,6 +128,36 @@ def _q_error(game: MarkovGame, values: Floats) -> float:
     return float(np.linalg.norm(best - earned) / (np.linalg.norm(best) or 1.0))
 
 
+def visits_within(
+    model: Model, weights: Floats, steps: int, discount: float = 1.0
+) -> tuple[Floats, float]:
+    """Return the expected visits [S] in so many steps, and the chance that play goes on after.
+
+    weights: [S, rows of a state], the chance that each is played.
+    discount: counts as a chance of ending.
+    """
+    backward = discount * Graph.of(model.moves.mixed(weights), model.n_states).onward.T
+    visits, running = np.zeros(model.n_states), model.start
+    for _ in range(steps):
+        visits, running = visits + running, backward @ running
+        if running.sum() < EPSILON**2:
+            break
+    return visits, float(running.sum())
+
+
+def _members(model: OutcomeMDP, policy: PolicyLike) -> Members:
+    """Return a policy's tables, once sure that they stay within what the model describes."""
+    members, horizon = strategies(model, policy, 0), model.view.horizon
+    for _, table in members:
+        if horizon and table[~model.mask].any() and visits_within(model, table, horizon)[1] > TOL:
+            raise ValueError(
+                f"This policy takes unavailable actions, and so can reach the horizon of {horizon} "
+                "steps, which the model leaves out. Give those actions a probability of 0, or "
+                "estimate with evaluate and compare."
+            )
+    return members
+
+
 def _outcomes(oracle: ResponseOracle, members: Members, states: Ints | slice) -> Floats:
     return np.sum([weight * oracle.outcomes(table[states]) for weight, table in members], axis=0)
 
@@ -141,7 +173,7 @@ def _responses(
             "With same_start, one distribution over outcomes does not say what follows each "
             "start. Pass the policy."
         )
-    members = [] if is_distribution else strategies(model, rival, 0)
+    members = [] if is_distribution else _members(model, rival)
     for contest in contests(model):
         oracle, preference = ResponseOracle(contest.model), contest.model.preference
         if is_distribution:
@@ -180,7 +212,7 @@ def _optimum(game: MarkovGame) -> Optimum:
 
 
 def _converged(found: Optimum) -> Optimum:
-    if found.error <= 1e-8 * found.scale or found.is_rounded_within(WIDEST_ERROR):
+    if found.error <= TOL * found.scale or found.is_rounded_within(WIDEST_ERROR):
         return found
     raise ConvergenceError(
         f"The values that this measure needs are known only to within {found.error:.3g}. Use a "
@@ -188,15 +220,13 @@ def _converged(found: Optimum) -> Optimum:
     )
 
 
-def _reply(game: MarkovGame, strategy: Floats, player: int) -> Optimum:
-    """Return the other player's best response. It is worth infinity in loops that pay."""
-    return _converged(optimum(game.facing(strategy, 1 - player)))
-
-
 def _guaranteed(game: MarkovGame, policy: PolicyLike, player: int) -> Floats:
     """Return the first player's values [S] when `player`'s policy meets its best response."""
     members = _only(game, strategies(game, policy, player))
-    lost = np.sum([share * _reply(game, table, player).values for share, table in members], axis=0)
+    lost = sum(
+        share * _converged(optimum(game.facing(table, 1 - player))).values
+        for share, table in members
+    )
     # The optimum is finite, so a policy can only be infinitely worse.
     return np.where(np.isfinite(lost), lost, np.inf) * (1 if player else -1)
 

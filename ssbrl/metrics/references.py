@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from ssbrl.errors import ConvergenceError
-from ssbrl.metrics.exact import exploitability, policy_error
+from ssbrl.metrics.exact import exploitability, policy_error, visits_within
 from ssbrl.models import MarkovGame, OutcomeMDP
 from ssbrl.policies import PolicyLike, strategies
-from ssbrl.solvers import solve
+from ssbrl.solvers import GameSolution, solve
 from ssbrl.solvers.responses import ResponseOracle
+from ssbrl.solvers.turns import on_rows
 
 UNIFORM, OPTIMUM, RICHEST = "uniform policy", "optimum", "best expected reward"
 
@@ -38,3 +39,12 @@ def mean_reward(model: OutcomeMDP, policy: PolicyLike) -> float:
         weight * float(oracle.flow(table)[: model.n_states] @ (table * model.rewards).sum(axis=1))
         for weight, table in strategies(model, policy, 0)
     )
+
+
+def return_within(game: MarkovGame, solution: GameSolution, steps: int) -> float:
+    """Return the return that a solution's policies expect in so many steps."""
+    policies = (solution.policy, solution.opponent_policy)
+    row, column = on_rows(game, *(each.probabilities[game.observations] for each in policies))
+    weights = row[:, :, None] * column[:, None, :]
+    visits, _ = visits_within(game, weights.reshape(game.n_states, -1), steps, game.discount)
+    return float(visits @ (weights * game.mean_rewards).sum(axis=(1, 2)))

@@ -34,6 +34,7 @@ class View:
     opponent_space: Space | None = None
     states: Sequence[Hashable] | None = None
     to_move: Ints | None = None  # [S], in a game in turns
+    horizon: int | None = None  # one that the tables leave out, as no available action meets it
 
 
 class Model:

@@ -13,6 +13,7 @@ from ssbrl.policies import normalised, policy_over
 from ssbrl.solvers import minimax, ssb
 from ssbrl.solvers.responses import ResponseOracle
 from ssbrl.solvers.solutions import GameSolution, OutcomeSolution
+from ssbrl.solvers.soonest import ending_soonest
 from ssbrl.spaces import Index
 
 # Each method with its default cap on iterations. The first always converges, and is the default.
@@ -40,6 +41,8 @@ def solve(
     max_iterations: int | None = None,
 ) -> Any:
     """Return an OutcomeSolution or a GameSolution for a model, or for an env that has one.
+
+    At a discount of 1, in an MDP or a game in turns, it is the best policy that ends soonest.
 
     problem: an OutcomeMDP, a MarkovGame, or an env that has one.
     method: for outcomes, "double_oracle" (the default), "lp" or "fictitious_play". For games and
@@ -121,6 +124,7 @@ def _solve_game(
     """Return the same for a game."""
     best = minimax.optimum(game, method=method, tol=tol, enough=tol, most=most)
     game.refuse_unbounded(~np.isfinite(best.values))
+    best = ending_soonest(game, best, tol)
     policies = (policy_over(game, best.row), policy_over(game, best.column, player=1))
     value = float(game.start @ best.values)
     solution = GameSolution(*policies, best.values, value, float(best.gap), best.iterations)

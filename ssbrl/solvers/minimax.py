@@ -44,6 +44,7 @@ class Optimum(NamedTuple):
     scale: float  # of the rewards that are paid
     iterations: int
     gave_up: bool  # whether anything but rounding kept the error from shrinking
+    is_soonest: bool = False  # whether its strategies are known to waste no steps
 
     @property
     def gap(self) -> float:
@@ -158,7 +159,7 @@ def optimum(
     if is_default and game.to_move is not None and (solved := proven_by_tolls(game)):
         scale, fine_scale = bellman.scales(solved.row, solved.column)
         if solved.error <= max(tol, enough) * fine_scale:
-            return Optimum(*solved, 0.0, scale, 1, False)
+            return Optimum(*solved, 0.0, scale, 1, False, is_soonest=True)
     if game.discount == 1 and ((is_default and game.is_turn_based) or bellman.future == np.inf):
         guess = np.zeros(game.n_states)
         if game.n_opponent_actions > 1:

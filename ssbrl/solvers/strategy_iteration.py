@@ -44,7 +44,7 @@ def strategy_iteration(game: MarkovGame, values: Floats) -> Iterator[Bracket]:
         return
     guesses = [values, values]
     strategies = [_greedy(game, values, player) for player in (0, 1)]
-    replies = [_reply(game, strategies[player], player, values) for player in (0, 1)]
+    replies = [best_reply(game, strategies[player], player, values) for player in (0, 1)]
     improving = [0, 1]
     while improving:
         yield _bracket(strategies, replies)
@@ -53,7 +53,7 @@ def strategy_iteration(game: MarkovGame, values: Floats) -> Iterator[Bracket]:
             is_finite = np.isfinite(secured)
             guess = swept(game, np.where(is_finite, secured, guesses[player]), LATER_SWEEPS)
             strategy = _greedy(game, guess, player)
-            reply, guesses[player] = _reply(game, strategy, player, guess), guess
+            reply, guesses[player] = best_reply(game, strategy, player, guess), guess
             if not is_finite.all() or _concedes_less(reply, replies[player]):
                 strategies[player], replies[player] = strategy, reply
             else:
@@ -73,7 +73,9 @@ def from_discounted(
         is_ahead = lead[:, None] > small * np.abs(values).max()
         is_kept = is_ahead | (strategy >= small * strategy.max(axis=1, keepdims=True))
         strategies.append(normalised(strategy * is_kept, is_kept))
-    return _bracket(strategies, [_reply(game, strategies[each], each, values) for each in (0, 1)])
+    return _bracket(
+        strategies, [best_reply(game, strategies[each], each, values) for each in (0, 1)]
+    )
 
 
 def _bracket(strategies: list[Floats], replies: list[Bounds]) -> Bracket:
@@ -91,7 +93,7 @@ def _concedes_less(new: Bounds, old: Bounds) -> bool:
     return bool(gains.max() > max(2.0, -2 * gains.min()))
 
 
-def _reply(game: MarkovGame, strategy: Floats, player: int, values: Floats) -> Bounds:
+def best_reply(game: MarkovGame, strategy: Floats, player: int, values: Floats) -> Bounds:
     """Return what the other player can win against a strategy of `player`."""
     mdp = Mdp.of(game.facing(strategy, 1 - player))
     return bounded_optimum(mdp, values if player else -values)

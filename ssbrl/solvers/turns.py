@@ -4,7 +4,7 @@ Charge the first player a tiny toll on every step, and iterate until no value mo
 part of it. Then that player's choices gain on those values at every step, whatever the other does,
 so they secure them, and play cannot go on for ever without paying for it. A toll on the second
 player gives the bound from above. Where the other player can keep a loop going to collect tolls,
-the sweeps never settle, and prove nothing.
+the sweeps never settle, and prove nothing. Between equal choices, the toll picks the quicker.
 """
 
 from typing import NamedTuple

@@ -98,3 +98,16 @@ def test_a_policy_for_other_observations_is_refused():
     policy = TabularPolicy(np.eye(2)[[0, 0, 1, 1]], observation_space=pairs)
     with pytest.raises(ValueError, match="The policy observes MultiDiscrete"):
         ssbrl.outcome_distribution(DICE, policy)
+
+
+def test_a_policy_that_reaches_a_horizon_by_unavailable_actions_is_refused():
+    def step(_, action):  # An illegal move wastes a turn.
+        return [(1, "start", 0) if action else (1, ssbrl.End(), 1)]
+
+    game = ssbrl.MarkovGame.from_step("start", step, 2, 1, available=lambda _: [0])
+    done = ssbrl.Preference.dominance([0, 1])
+    env = ssbrl.WithOutcomes(ssbrl.ModelEnv(game), lambda x: int(x.terminated), done, horizon=3)
+    for measure in (ssbrl.outcome_distribution, ssbrl.exploitability):
+        with pytest.raises(ValueError, match="can reach the horizon of 3 steps"):
+            measure(env, [[0.5, 0.5]])
+    assert ssbrl.outcome_distribution(env, [[1 - 1e-4, 1e-4]]) == pytest.approx([0, 1], abs=1e-8)
