@@ -88,10 +88,11 @@ class BRMPI(LinearAgent):
     discount: gamma, by default the source's. It may be 1 only if every policy ends.
     softened: whether a line search shortens the steps. Full steps may cycle.
     line_search: "backtracking", or "paper" for Algorithm 3 of Pérolat et al. (2016).
-    ridge: a number, or "auto" to choose it from the data.
+    ridge: a number, or "auto" to choose it from the data. The paper's is 0.
     count_power: a choice logged c times weighs c to this power. The paper's is 2; with 1, every
         transition weighs the same.
-    hedge: whether the policies allow for what the data leave uncertain. The weights are the same.
+    hedge: whether the policies allow for what the data leave uncertain, as the paper's do
+        not. The weights are the same.
     unseen: with one-hot features, "avoid" keeps both players off actions never logged in a state,
         whose Q is 0. "allow" does not.
     initial_weights: [d], by default zeros.
@@ -114,9 +115,9 @@ class BRMPI(LinearAgent):
         discount: float | None = None,
         softened: bool = True,
         line_search: str = "backtracking",
-        ridge: float | str = 0.0,
+        ridge: float | str = "auto",
         count_power: float = 2,
-        hedge: bool = False,
+        hedge: bool = True,
         unseen: str = "avoid",
         initial_weights: ArrayLike | None = None,
         seed: int | None = None,
@@ -127,11 +128,12 @@ class BRMPI(LinearAgent):
 
     def fit(self, log: Batch) -> Iterator[Row]:
         """Yield a row of the history after each Newton step on `log`. `train` calls this."""
-        if isinstance(source := self._rows_of(log), StreamSource):
+        source = self._rows_of(log)
+        if isinstance(source, StreamSource) and source.bootstraps:
             warnings.warn(
                 "BRMPI on continuous states is biased under stochastic dynamics, since it sees "
                 "one next state for each. Use LSPI unless the dynamics are deterministic.",
                 stacklevel=FIT_STACKLEVEL,
             )
-        power = self._settings["count_power"]
+        power = 1 if isinstance(source, StreamSource) else self._settings["count_power"]
         yield from self._newton_steps(partial(BellmanResidual, count_power=power), source, power)

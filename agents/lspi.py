@@ -63,10 +63,11 @@ class LSPI(LinearAgent):
     discount: gamma, by default the source's. It may be 1 only if every policy ends.
     softened: whether a line search shortens the steps. Full steps may cycle.
     line_search: "backtracking", or "paper" for Algorithm 3 of Pérolat et al. (2016).
-    ridge: a number, or "auto" to choose it from the data.
+    ridge: a number, or "auto" to choose it from the data. The paper's is 0.
     opponent: how the second player acts in the next state. "mixed" is minimax; "pure" is
         Lagoudakis and Parr's best reply.
-    hedge: whether the policies allow for what the data leave uncertain. The weights are the same.
+    hedge: whether the policies allow for what the data leave uncertain, as the paper's do
+        not. The weights are the same.
     unseen: with one-hot features, "avoid" keeps both players off actions never logged in a state,
         whose Q is 0. "allow" does not.
     initial_weights: [d], by default zeros.
@@ -86,9 +87,9 @@ class LSPI(LinearAgent):
         discount: float | None = None,
         softened: bool = True,
         line_search: str = "backtracking",
-        ridge: float | str = 0.0,
+        ridge: float | str = "auto",
         opponent: str = "mixed",
-        hedge: bool = False,
+        hedge: bool = True,
         unseen: str = "avoid",
         initial_weights: ArrayLike | None = None,
         seed: int | None = None,

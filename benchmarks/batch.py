@@ -23,7 +23,7 @@ def fit_features(samples):
     """Return the seconds for some iterations with 100 features for each action."""
 
     def fit(log):
-        agent = ssbrl.LSPI(log, features=ssbrl.FourierFeatures(order=9), softened=True)
+        agent = ssbrl.LSPI(log, features=ssbrl.FourierFeatures(order=9), ridge=0, hedge=False)
         assert len(ssbrl.train(agent, log, iterations=ITERATIONS)) == ITERATIONS
         assert len(agent.weights) == 400
 

@@ -14,8 +14,8 @@ def without_features(kind, env, features):
 
 
 LEARNERS = {name: name for name in paper.STYLES} | {
-    "hedged LSPI": partial(ssbrl.LSPI, ridge="auto", hedge=True),
-    "hedged BRMPI": partial(ssbrl.BRMPI, ridge="auto", hedge=True),
+    "default LSPI": ssbrl.LSPI,
+    "default BRMPI": ssbrl.BRMPI,
     "one-hot LSPI": partial(without_features, ssbrl.LSPI),
     "default ModelBasedMinimax": partial(without_features, ssbrl.ModelBasedMinimax),
 }
@@ -54,8 +54,8 @@ def run(seeds=SEEDS):
         better = min(error["softened LSPI"], error["softened BRMPI"])
         gains = {
             paper.TABULAR: tabular_gain,
-            "hedged LSPI": hedged_gain,
-            "hedged BRMPI": hedged_gain,
+            "default LSPI": hedged_gain,
+            "default BRMPI": hedged_gain,
         }
         for learner, aim in gains.items():
             name, detail = (

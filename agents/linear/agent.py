@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ssbrl import checks
 from ssbrl.agents.linear.hedging import Belief, ResidualFactory, belief_about, chosen_ridge
-from ssbrl.agents.linear.newton import LINE_SEARCHES, Newton
+from ssbrl.agents.linear.newton import LINE_SEARCHES, MOST_ITERATIONS, Newton
 from ssbrl.agents.linear.sources import RowSource, StreamSource, finite_source
 from ssbrl.aliases import Bools, Floats
 from ssbrl.data import Transitions
@@ -22,7 +22,7 @@ from ssbrl.policies.minimax import MinimaxPolicy, minimax
 from ssbrl.policies.q_functions import LinearQ
 from ssbrl.spaces import is_finite
 from ssbrl.training.batch import FIT_STACKLEVEL, Batch, BatchAgent, choice_shape, table_policy
-from ssbrl.training.run import Row
+from ssbrl.training.run import Plan, Row, Run
 
 
 class LinearAgent(BatchAgent):
@@ -75,6 +75,13 @@ class LinearAgent(BatchAgent):
         if is_finite(self.observation_space):
             states, *actions = choice_shape(self.signature)
             self._masks = tuple(np.ones((states, size), dtype=bool) for size in actions)
+
+    def start_run(self, source: Source, plan: Plan) -> Run:
+        # Full steps may wander for ever, except in a table with one player.
+        settles = self._settings["softened"] or (self._basis.is_one_hot and not self.opponent_space)
+        if settles and plan.iterations is None:
+            plan = replace(plan, iterations=MOST_ITERATIONS)
+        return super().start_run(source, plan)
 
     @property
     def weights(self) -> Floats:

@@ -7,14 +7,14 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ssbrl.agents.linear.newton import Newton, Residual
+from ssbrl.agents.linear.newton import MOST_ITERATIONS, Newton, Residual
 from ssbrl.agents.linear.sources import RowSource, StreamSource
 from ssbrl.aliases import Floats
 
-# Shares of the Gram matrix's mean diagonal, and the iterations that each is tried for.
+# Shares of the Gram matrix's mean diagonal.
 RIDGES = (0.0, 1e-4, 1e-2, 0.1, 1.0, 3.0)
-TRIAL_ITERATIONS = 12
 AMPLE = 10  # transitions for each weight
+AMPLE_TRIAL_ITERATIONS = 12
 PAIRS_OF_DRAWS = 32
 # No target counts as more exact than this share of itself.
 ROUNDING = 1e-9
@@ -23,7 +23,7 @@ ResidualFactory: TypeAlias = Callable[[RowSource, float], Residual]  # of a sour
 
 
 def chosen_ridge(residual: ResidualFactory, source: RowSource, count_power: float) -> float:
-    """Return the ridge whose short softened run ends with the least squared Bellman error.
+    """Return the ridge whose softened run ends with the least squared Bellman error.
 
     That error, unlike the projected one, bounds the loss of the greedy policy.
     """
@@ -31,20 +31,21 @@ def chosen_ridge(residual: ResidualFactory, source: RowSource, count_power: floa
         return 0.0  # A table fits its log exactly.
     source = copy.copy(source)
     source.even_ties = True
+    # Over continuous states the error also counts the variance of the next state's value, which a
+    # ridge lowers merely by flattening Q. So an ample log gets no more than keeps the system sound.
+    is_ample = isinstance(source, StreamSource) and source.samples > AMPLE * source.basis.size
 
     def error(ridge: float) -> float:
         newton = Newton(np.zeros(source.basis.size), "backtracking")
-        for _ in range(TRIAL_ITERATIONS):
-            if not newton.is_finished:
-                newton.step(residual(source, ridge))
+        for _ in range(AMPLE_TRIAL_ITERATIONS if is_ample else MOST_ITERATIONS):
+            newton.step(residual(source, ridge))
+            if newton.is_finished:
+                break
         errors = source.errors(newton.weights[None])
         return sum(rows.counts @ delta[:, 0] ** 2 for rows, delta in errors)
 
     groups = (rows for chunk in source.chunks() for rows in chunk.groups)
     trace = sum(rows.counts**count_power @ (rows.features**2).sum(axis=1) for rows in groups)
-    # Over continuous states the error also counts the variance of the next state's value, which a
-    # ridge lowers merely by flattening Q. So an ample log gets no more than keeps the system sound.
-    is_ample = isinstance(source, StreamSource) and source.samples > AMPLE * source.basis.size
     shares = RIDGES[:2] if is_ample else RIDGES
     return min((share * float(trace / source.basis.size) for share in shares), key=error)
 
@@ -82,6 +83,8 @@ def belief_about(weights: Floats, source: RowSource, rng: np.random.Generator) -
     gram, pull = np.zeros(size if source.basis.is_one_hot else (size, size)), np.zeros(size)
     for rows, errors in source.errors(weights[None]):
         precision = 1 / (misfit + noise / rows.counts)
+        if isinstance(source, StreamSource):  # Its counts are weights, and nothing repeats.
+            precision = rows.counts / (misfit + noise)
         pull[rows.columns] -= rows.features.T @ (precision * errors[:, 0])
         if source.basis.is_one_hot:
             gram += rows.features.T @ precision
@@ -104,8 +107,10 @@ def _variances(weights: Floats, source: RowSource) -> tuple[float, float, float]
     if not lengths.any():
         return 0.0, 0.0, 0.0
     among_repeats = (source.scatter + counts @ scatter) / max(source.samples - len(counts), 1)
-    # With almost a weight for each transition, a fit absorbs the errors that would show its noise.
-    absorbed = min(len(weights), len(counts)) / source.samples
+    # A fit absorbs the errors that would show its noise: one transition's for each weight. In a
+    # table, those that go unseen are of the choices that were logged once.
+    absorbed = np.sum(counts == 1) if source.basis.is_one_hot else min(len(weights), len(counts))
+    absorbed = absorbed / source.samples
     deviations = targets - np.average(targets, weights=counts)
     noise = among_repeats + absorbed * np.average(deviations**2, weights=counts)
     misfit = np.mean(errors**2 + (ROUNDING * targets) ** 2)

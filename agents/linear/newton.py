@@ -21,6 +21,8 @@ PAPER_LEAST_SIZE = 1e-10
 # A step shorter than 2^-10 has met a kink of f. It would only flip the policy to and fro.
 HALVINGS = 10
 LONGEST_CYCLE = 100
+# A softened run ends by itself, but may need an iteration for each step to a distant reward.
+MOST_ITERATIONS = 10_000
 
 # Shares: of the weights' norm, of f, and of f at zero weights.
 SAME_WEIGHTS = 1e-9

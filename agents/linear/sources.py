@@ -24,6 +24,8 @@ BLOCK_ENTRIES = 2**19
 LEAST_BLOCK_ROWS = 512
 # How much of a user's features is kept between passes. Built-in ones are cheap to recompute.
 CACHE_BYTES = 2**30
+# For a discount of 1 where play can loop: every policy then has values, and dawdling loses a tie.
+ALMOST_ONE = 1 - 1e-6
 
 
 class RowBlock(NamedTuple):
@@ -31,7 +33,7 @@ class RowBlock(NamedTuple):
 
     features: Floats | Sparse  # [n, k], and sparse if one-hot
     columns: slice
-    counts: Floats  # [n]
+    counts: Floats  # [n], weighted by any logged probabilities
     rewards: Floats  # [n], means
     onward: Sparse  # [n, successors], the share that went on to each; the rest terminated
 
@@ -173,6 +175,8 @@ def finite_source(
     """Return the rows of a log or a model over finite states, and both masks over all states."""
     counts = batch.counts if isinstance(batch, Transitions) else Counts.of_model(batch)
     size = Index(batch.observation_space).size
+    if discount == 1 and counts.endless(counts.tries > 0).any():
+        discount = ALMOST_ONE
     source: TableSource | OneHotSource
     if basis.is_one_hot:
         source = OneHotSource(size, discount, counts, unseen)
@@ -192,6 +196,7 @@ class StreamSource(RowSource):
         self._log, self.samples = log, len(log)
         self._joint = log.action_numbers * basis.actions[1] + log.reply_numbers
         self._parts = self._blocks(self._joint)
+        self.bootstraps = discount > 0 and not log.terminated.all()
         self._cached: dict[int, Chunk] = {}
         self._room = CACHE_BYTES if basis.is_slow else 0
 
@@ -214,7 +219,9 @@ class StreamSource(RowSource):
             np.ones((count, size), dtype=bool) if mask is None else mask[positions] | ended[:, None]
             for mask, size in offered
         )
-        rows = RowBlock(features, columns, np.ones(count), log.rewards[positions], onward)
+        rows = RowBlock(
+            features, columns, log.step_weights[positions], log.rewards[positions], onward
+        )
         chunk = Chunk(basis.encode(following), (own, other), [rows])
         if (size := features.nbytes + chunk.successors.nbytes) <= self._room:
             self._cached[number], self._room = chunk, self._room - size

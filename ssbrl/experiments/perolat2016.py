@@ -42,11 +42,12 @@ FIGURES = {
     "3": Setting("Figure 3: games, branching 4", "ssbrl/GarnetMG-v0", {}, 400),
 }
 TABULAR, UNIFORM = "ModelBasedMinimax (no features)", "uniform policy"
+AS_PUBLISHED: dict[str, Any] = {"ridge": 0, "hedge": False}
 LEARNERS: dict[str, Callable[..., Any]] = {
-    "Newton-LSPI": partial(LSPI, softened=False),
-    "softened LSPI": LSPI,
-    "BRMPI": partial(BRMPI, softened=False),
-    "softened BRMPI": BRMPI,
+    "Newton-LSPI": partial(LSPI, softened=False, **AS_PUBLISHED),
+    "softened LSPI": partial(LSPI, **AS_PUBLISHED),
+    "BRMPI": partial(BRMPI, softened=False, **AS_PUBLISHED),
+    "softened BRMPI": partial(BRMPI, **AS_PUBLISHED),
     TABULAR: ModelBasedMinimax,
 }
 STYLES = {

@@ -237,6 +237,8 @@ def batch_shape(space: Space, observation: Element) -> tuple[int, ...]:
         return np.shape(observation)[:-1]
     if space.shape is None:
         return (len(observation),) if isinstance(observation, list | np.ndarray) else ()
+    if space.shape == (1,) and np.size(observation) != 1:  # A log of bare numbers has this space.
+        return (len(observation),)
     return np.shape(observation)[: np.ndim(observation) - len(space.shape)]
 
 

@@ -160,4 +160,7 @@ def _states_of(space: Space, observation: Element) -> Ints | Floats:
     """Return numbers [n] in a finite space, or points [n, *shape] of a Box."""
     if is_finite(space):
         return Index(space).numbers(observation).reshape(-1)
-    return features_of(space, as_elements(space, observation)).reshape(-1, *space.shape or ())
+    points = as_elements(space, observation)
+    if space.shape == (1,) and np.ndim(points) < 2:
+        points = np.reshape(points, (-1, 1))
+    return features_of(space, points).reshape(-1, *space.shape or ())

@@ -1,7 +1,5 @@
 """LSPI and BRMPI."""
 
-from functools import partial
-
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -17,6 +15,7 @@ from ssbrl.agents.lspi import ProjectedResidual
 from ssbrl.experiments import perolat2016 as paper
 from ssbrl.features import basis_for
 from tests.agents.cases import balancer
+from tests.agents.logs import confounded, long_way
 from tests.oracles import van_der_wal
 
 both = pytest.mark.parametrize("kind", [ssbrl.LSPI, ssbrl.BRMPI])
@@ -87,7 +86,7 @@ def test_a_step_equals_a_transcription_of_the_papers_algorithms(kind, options, o
     )
     phi = np.eye(24).reshape(4, 3, 2, 24) if one_hot else rng.normal(size=(4, 3, 2, 7))
     w = rng.normal(size=phi.shape[-1])
-    given = {"features": None if one_hot else phi, "initial_weights": w, **options}
+    given = {"features": None if one_hot else phi, "initial_weights": w, "ridge": 0} | options
     agent = kind(log, discount=0.9, softened=False, **given)
     history = ssbrl.train(agent, log, iterations=1)
     expected, _ = transcribed(kind, log, phi, w, **options)
@@ -226,7 +225,7 @@ def test_a_complete_log_with_one_hot_features_gives_the_optimum(kind, seed):
     log = ssbrl.sample(env, 2_000, seed=seed)
     assert log.coverage().fraction == 1
     agent = kind(env)
-    assert ssbrl.train(agent, log, iterations=100).status == "converged"
+    assert ssbrl.train(agent, log).status == "converged"
     assert ssbrl.exploitability(env, agent.policy) < 1e-6
     assert ssbrl.exploitability(env, agent.opponent_policy, player=1) < 1e-6
 
@@ -257,7 +256,8 @@ def test_a_singular_system_gives_finite_weights_and_its_rank(kind):
         (ssbrl.GaussianFeatures(200), 1, 1),
         (few[..., [0, 1, 2, 2]], 200, 3),
     ]:
-        history = ssbrl.train(agent := kind(env, features=features), ssbrl.sample(env, n, seed=0))
+        agent = kind(env, features=features, ridge=0)
+        history = ssbrl.train(agent, ssbrl.sample(env, n, seed=0))
         assert np.isfinite(agent.weights).all()
         assert history["rank"][-1] == rank
 
@@ -286,11 +286,11 @@ def test_lspi_balances_cartpole_from_random_actions(seed):
 def test_a_run_that_stalls_where_it_started_says_so():
     env = gym.make("ssbrl/GarnetMDP-v0")
     log, features = ssbrl.sample(env, 400, seed=0), ssbrl.GaussianFeatures(160)
-    first = ssbrl.LSPI(env, features=features)
+    first = ssbrl.LSPI(env, features=features, ridge=0)
     assert ssbrl.train(first, log).status == "stalled"
     assert first.weights.any()
     with pytest.warns(RuntimeWarning, match="stalled at its starting weights") as caught:
-        ssbrl.train(ssbrl.LSPI(env, features=features, initial_weights=first.weights), log)
+        ssbrl.train(ssbrl.LSPI(env, features=features, ridge=0, initial_weights=first.weights), log)
     assert caught[0].filename == __file__
 
 
@@ -314,14 +314,15 @@ def test_hedging_changes_the_policy_and_not_the_weights(kind):
     assert not np.allclose(agents[0].policy.probabilities, agents[1].policy.probabilities)
 
 
-@pytest.mark.parametrize("features", [None, np.eye(2)[None]])
-def test_the_hedges_belief_on_a_bandit_worked_by_hand(features):
+@pytest.mark.parametrize(("features", "absorbed"), [(None, 1), (np.eye(2)[None], 2)])
+def test_the_hedges_belief_on_a_bandit_worked_by_hand(features, absorbed):
     log = ssbrl.Transitions([0] * 3, [0, 0, 1], [1.0, 3, 4], [0] * 3)
     basis = basis_for(features, log.observation_space, log.action_space, None)
     source, _ = finite_source(basis, 0.0, log, "allow")
     belief = belief_about(np.zeros(2), source, np.random.default_rng(0))
-    # The means are 2 and 4, so the misfit and the prior are 10. The noise is 2 + 2/3 * 8/9.
-    precisions = 1 / (10 + 70 / 27 / np.array([2, 1]))
+    # The means are 2 and 4, so the misfit and the prior are 10. The repeats show a noise of 2.
+    # Of the means' variance, 8/9, each transition that the fit absorbs adds a third.
+    precisions = 1 / (10 + (2 + absorbed * 8 / 27) / np.array([2, 1]))
     variances = 1 / (precisions + 1 / 10)
     assert_allclose(belief.centre, variances * precisions * [2, 4])
     draws = np.concatenate(list(belief.played(np.random.default_rng(1), is_game=True)))
@@ -332,7 +333,7 @@ def test_the_hedges_belief_on_a_bandit_worked_by_hand(features):
 def test_hedging_and_the_chosen_ridge_help_on_small_logs():
     hedged, plain = (
         np.mean([paper.errors(seed, "2", each, 6)[-1]["policy_error"] for seed in range(8)])
-        for each in (partial(ssbrl.LSPI, ridge="auto", hedge=True), ssbrl.LSPI)
+        for each in (ssbrl.LSPI, "softened LSPI")
     )
     assert hedged < 0.9 * plain
 
@@ -368,3 +369,41 @@ def test_a_table_fits_alike_among_states_that_are_never_logged():
     table = spread.weights.reshape(6, 3, 4)
     assert_allclose(table[:, 0].ravel(), dense.weights, atol=1e-6)
     assert_allclose(table[:, 1:], 0, atol=1e-6)
+
+
+def test_the_defaults_beat_uniform_play_on_a_small_log_of_a_deterministic_game():
+    worse = 0
+    for seed in range(10):
+        env = gym.make("ssbrl/GarnetMG-v0", branching=1, instance=seed)
+        ssbrl.train(agent := ssbrl.LSPI(env), ssbrl.sample(env, 200, seed=seed), seed=0)
+        worse += ssbrl.exploitability(env, agent.policy) > ssbrl.exploitability(env, None)
+    assert worse <= 1
+
+
+@both
+@pytest.mark.parametrize(
+    "options", [{}, {"softened": False}, {"features": lambda state: np.eye(60)[state]}]
+)
+def test_it_fits_until_a_distant_reward_has_reached_the_start(kind, options):
+    log = long_way(60)
+    assert ssbrl.train(agent := kind(log, **options), log).status == "converged"
+    assert agent.policy.probabilities[:, 1].all()
+
+
+@both
+@pytest.mark.parametrize("is_countable", [True, False])
+def test_logged_probabilities_undo_what_the_logger_saw_and_the_log_lacks(kind, is_countable):
+    log = confounded(is_countable)
+    features = None if is_countable else ssbrl.PolynomialFeatures(degree=1)
+    ssbrl.train(agent := kind(log, features=features), log)
+    assert agent.discount == 1
+    assert agent.policy.predict(log.observations)[0].mean() > 0.9
+
+
+@pytest.mark.parametrize(("name", "least"), [("FrozenLake-v1", 0.75), ("CliffWalking-v1", -13.01)])
+def test_at_a_discount_of_1_it_does_not_dawdle_in_a_loop(name, least):
+    env = gym.make(name)
+    log = ssbrl.sample(ssbrl.model_of(env, discount=0.9), 20_000, seed=0)
+    ssbrl.train(agent := ssbrl.LSPI(log, discount=1), log)
+    long_env = gym.make(name, max_episode_steps=1_000)
+    assert ssbrl.evaluate(long_env, agent.policy, episodes=100, seed=0).reward.high > least
