@@ -1,5 +1,7 @@
 """Rerun the experiments of both papers, and write their pictures and data.
 
+No file is replaced: where a name is taken, the new files are numbered.
+
 examples:
   ssbrl reproduce
   ssbrl reproduce --quick --out trial
@@ -9,9 +11,11 @@ import argparse
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from ssbrl import checks
+from ssbrl.cli.outputs import unused
 from ssbrl.cli.text import print_table
 from ssbrl.experiments import SweepResult, gilbert2016, perolat2016, sweep
 
@@ -47,10 +51,14 @@ def run(arguments: argparse.Namespace) -> None:
     for name in [arguments.paper] if arguments.paper else PAPERS:
         title, paper = PAPERS[name]
         print(title, flush=True)
-        header, *rows = paper.reproduce(folder, sweep_whole, quick=arguments.quick)
+        with TemporaryDirectory(dir=folder) as draft:
+            header, *rows = paper.reproduce(Path(draft), sweep_whole, quick=arguments.quick)
+            made = sorted(Path(draft).iterdir())
+            paths = unused([folder / file.name for file in made])
+            for file, path in zip(made, paths, strict=True):
+                file.rename(path)
         print()
         print_table(header, rows)
-        print()
-    print(f"Wrote the pictures and CSV files to {folder}.")
+        print(f"\nWrote {', '.join(path.name for path in paths)} to {folder}.\n")
     if arguments.quick:
         print("These runs were too few and too short to compare with the papers.")
