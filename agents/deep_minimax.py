@@ -13,6 +13,7 @@ from gymnasium import spaces
 from ssbrl import checks
 from ssbrl.agents.deep import q_network
 from ssbrl.agents.deep.backups import Backups
+from ssbrl.aliases import Floats
 from ssbrl.data import Transitions
 from ssbrl.data.counts import Counts
 from ssbrl.interaction.signature import Source
@@ -28,6 +29,8 @@ from ssbrl.training.registry import built_in
 from ssbrl.training.run import Plan, Row, Run
 
 BACKUPS = 4  # in an iteration
+LEAST_ITERATIONS = 30
+SETTLED = 0.02  # the drift of the mean target over the last ten iterations, in their deviations
 MOST_ONE_HOT, MOST_PAIRS = 10_000, 10_000
 
 
@@ -56,6 +59,7 @@ class DeepMinimax(BatchAgent):
     """
 
     learns_values = True
+    default_iterations = 1_000
 
     def __init__(
         self,
@@ -79,7 +83,7 @@ class DeepMinimax(BatchAgent):
         self._learning_rate = checks.number("learning_rate", learning_rate, low=0, above=True)
         self._updates = checks.whole_number("updates", updates)
         self._network: Network | None = None
-        self._in_turns = False
+        self._in_turns = self._stops_itself = False
 
     def fit(self, log: Batch) -> Iterator[Row]:
         """Yield a row of the history after each few backups on `log`. `train` calls this."""
@@ -94,13 +98,22 @@ class DeepMinimax(BatchAgent):
             self._network = q_network.for_features(self._network, features)
         self.fit_state["is_scaled"] = True
         self._in_turns = are_turns(*(mask[counts.owners] for mask in counts.masks))
-        backups = Backups(counts, features, self.discount)
+        backups = Backups(log, counts, features, self.discount)
         while True:
-            self._network, error = self._iterated(self._network, backups)
-            yield {"residual": error}
+            self._network, error, targets = self._iterated(self._network, backups)
+            yield {"residual": error, "status": self._status(targets)}
 
-    def _iterated(self, network: Network, backups: Backups) -> tuple[Network, float]:
-        """Return a new network after an iteration of backups, and its typical error in the last."""
+    def _status(self, targets: Floats) -> str:
+        """Say whether the mean value has come to rest, as it does not while a reward spreads."""
+        means = self.fit_state.setdefault("means", [])
+        means.append(float(targets.mean()))
+        if not self._stops_itself or len(means) < LEAST_ITERATIONS:
+            return "running"
+        drift = abs(means[-1] - means[-1 - LEAST_ITERATIONS // 3])
+        return "converged" if drift <= SETTLED * targets.std() else "running"
+
+    def _iterated(self, network: Network, backups: Backups) -> tuple[Network, float, Floats]:
+        """Return the network after an iteration, and its last backup's error and targets."""
         from ssbrl.agents.deep.regression import Regression, learning_on_one_thread
 
         regression = None
@@ -118,10 +131,21 @@ class DeepMinimax(BatchAgent):
                     raise ValueError(
                         f"Training diverged. Lower learning_rate from {self._learning_rate:g}."
                     )
-        return network, math.sqrt(np.mean(errors))
+        return network, math.sqrt(np.mean(errors)), np.concatenate([x.targets for x in batches])
+
+    def check_endings(self, log: Transitions) -> None:
+        """Also refuse a loop that costs nothing, whose tie with leaving it a network misjudges."""
+        super().check_endings(log)
+        is_game = self.opponent_space is not None
+        if log.is_countable and log.counts.endless((log.counts.rewards >= 0) | is_game).any():
+            raise ValueError(
+                "With a discount of 1 every policy must end, but this log shows a loop that can be "
+                "played for ever. Pass one below 1, as in discount=0.99, or use ModelBasedMinimax."
+            )
 
     def start_run(self, source: Source, plan: Plan) -> Run:
         checks.optional_library("torch", "torch")  # Before any step is spent.
+        self._stops_itself = plan.iterations is None
         return super().start_run(source, plan)
 
     def make_policy(self, player: int) -> Policy:

@@ -1,19 +1,22 @@
 """Minimax backups of a network on a log, and the batches of states that it is fitted on."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from ssbrl.agents.deep.q_network import middle_range
 from ssbrl.aliases import Bools, Floats, Ints
+from ssbrl.data import Transitions
 from ssbrl.data.counts import Counts
+from ssbrl.data.discount import has_one_length
 from ssbrl.policies.minimax import minimax
 from ssbrl.policies.network import Network, Scaling
 from ssbrl.policies.q_functions import split_outputs
+from ssbrl.training.batch import Batch
 
 BATCH_STATES = 256
-# Repeats make a row's target surer, but the opponent will seek out the rare rows.
-COUNT_POWER = 0.5
 
 
 class Minibatch(NamedTuple):
@@ -27,15 +30,19 @@ class Minibatch(NamedTuple):
 
 
 class Backups:
-    """A log's counts with the features of its states, [S, d], and a discount."""
+    """A log or a model, with its counts, the features of their states, [S, d], and a discount."""
 
-    def __init__(self, counts: Counts, features: Floats, discount: float) -> None:
+    def __init__(self, log: Batch, counts: Counts, features: Floats, discount: float) -> None:
+        roots = np.sqrt(counts.tries)  # Repeats are surer, but an opponent seeks out the rare rows.
+        if isinstance(log, Transitions):
+            counts = replace(counts, weights=log.step_weights)
+        counts = counts.paying(_without_offset(log, counts, discount))
         self._counts, self._features, self._discount = counts, features, discount
         self.sizes = counts.shape[1:]
         self._masks = None if all(mask.all() for mask in counts.masks) else np.hstack(counts.masks)
         self._firsts = np.searchsorted(counts.owners, np.arange(len(features) + 1))
         self._acted = np.flatnonzero(counts.visits)
-        self._weights = counts.tries**COUNT_POWER / np.sum(counts.tries**COUNT_POWER)
+        self._weights = counts.tries / roots / np.sum(counts.tries / roots)
         # No value passes that of repeating the worst choice, or the best, for ever.
         repeated = counts.rewards / np.maximum(1 - discount * (1 - counts.ending), 1e-9)
         self._range = repeated.min(), repeated.max()
@@ -76,3 +83,16 @@ class Backups:
         lengths = ends - self._firsts[states]
         places = np.repeat(np.arange(len(states)), lengths)
         return np.arange(len(places)) + (ends - lengths.cumsum())[places], places
+
+
+def _without_offset(log: Batch, counts: Counts, discount: float) -> Floats:
+    """Return the steps' rewards, less what every policy earns alike, which would drown the rest."""
+    ends = counts.successors[counts.step_edges] >= len(counts.states)
+    is_timed = (
+        ends.all() or not ends.any() or (isinstance(log, Transitions) and has_one_length(log))
+    )
+    rewards = counts.step_rewards.copy()
+    for steps, is_alike in ((~ends, is_timed), (ends, is_timed or discount == 1)):
+        if is_alike and steps.any():
+            rewards[steps] -= np.clip(0, *middle_range(rewards[steps]))
+    return rewards

@@ -7,23 +7,26 @@ import numpy as np
 
 from ssbrl.aliases import Floats
 from ssbrl.io.archive import Tree
-from ssbrl.policies.network import Network
+from ssbrl.policies.network import Network, Scaling
 from ssbrl.policies.q_functions import output_count
+
+# An outlier lies beyond the middle nine tenths of a feature by this many times their range.
+OUTLYING = 3
 
 
 def drawn(
     features: Floats, hidden: tuple[int, ...], sizes: tuple[int, int], rng: np.random.Generator
 ) -> Network:
     """Return a new network for features like these, [n, d], whose Q is 0 everywhere."""
-    shift, scale = _scaling_of(features)
-    spreads = [math.sqrt(2 / max(np.mean((((features - shift) / scale) ** 2).sum(axis=1)), 1))]
+    scaling = _scaling_of(features)
+    spreads = [math.sqrt(2 / max(np.mean((scaling(features) ** 2).sum(axis=1), dtype=float), 1))]
     spreads += [math.sqrt(2 / width) for width in hidden[:-1]] + [0.0]
-    widths = pairwise([len(shift), *hidden, output_count(sizes)])
+    widths = pairwise([features.shape[1], *hidden, output_count(sizes)])
     layers = [
         (rng.normal(0, spread / 2, shape), np.zeros(shape[1]))
         for spread, shape in zip(spreads, widths, strict=True)
     ]
-    return assembled((shift, scale), layers, 1.0)
+    return assembled(scaling, layers, 1.0)
 
 
 def assembled(
@@ -58,9 +61,22 @@ def for_features(network: Network, features: Floats) -> Network:
     return assembled((shift, scale), [first, *(layer[:2] for layer in rest)], 1.0)
 
 
-def _scaling_of(features: Floats) -> tuple[Floats, Floats]:
+def _scaling_of(features: Floats) -> Scaling:
     """Return what standardises features, but for flags, whose rare ones would become huge."""
-    mean, deviation = features.mean(axis=0, dtype=float), features.std(axis=0, dtype=float)
-    is_flag = ((features == 0) | (features == 1)).all(axis=0)
-    varies = ~is_flag & (deviation > 1e-6 * np.abs(mean))
-    return np.where(is_flag, 0.0, mean), np.where(varies, deviation, 1.0)
+    scaling = Scaling(np.zeros(features.shape[1]), np.ones(features.shape[1]))
+    for at in np.flatnonzero(((features != 0) & (features != 1)).any(axis=0)):
+        values = features[:, at].astype(float)
+        low, high = middle_range(values)
+        if reach := OUTLYING * (high - low):
+            values = values.clip(low - reach, high + reach)
+        scaling.shift[at] = mean = values.mean()
+        if (deviation := values.std()) > 1e-6 * abs(mean):
+            scaling.scale[at] = deviation
+    return scaling
+
+
+def middle_range(values: Floats) -> tuple[float, float]:
+    """Return the ends of the middle nine tenths, which leave out at least one value of many."""
+    ordered = np.sort(values)
+    left_out = min(math.ceil(len(ordered) / 20), (len(ordered) - 1) // 2)
+    return ordered[left_out], ordered[-1 - left_out]

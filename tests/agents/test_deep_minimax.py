@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ssbrl
 from ssbrl.agents.deep import q_network
+from tests.agents.logs import confounded, long_way
 
 small = partial(ssbrl.DeepMinimax, hidden=(32,), learning_rate=0.02, updates=32)
 PURSUIT = "ssbrl/Pursuit-v0"
@@ -97,7 +98,8 @@ def test_rescaling_leaves_the_networks_outputs_as_they_were():
 
 def test_it_learns_to_pursue_and_to_evade():
     env = gym.make(PURSUIT)
-    agent, _ = fitted(ssbrl.collect(env, steps=8_000, seed=0), 8, hidden=(64, 64))
+    log = ssbrl.collect(env, steps=16_000, seed=0)
+    agent, _ = fitted(log, 8, hidden=(64, 64), learning_rate=0.01, updates=64)
     earned = partial(ssbrl.evaluate, env, episodes=60, seed=0)
     assert earned(agent.policy).reward.low > 0.7
     assert earned(agent.opponent_policy, player=1).reward.low > 0.5
@@ -163,3 +165,55 @@ def test_bad_input_is_refused(given, settings, message):
     log = ssbrl.Transitions([0, 1], [0, 1], [1, 2], [1, 0], discount=0.5, **given)
     with pytest.raises(ValueError, match=message):
         fitted(log, 1, **settings)
+
+
+def sides(offset=0.0, outlier=None, length=1, ends=True):
+    """Return a log in which the action that matches an observation's sign pays 1 more."""
+    rng = np.random.default_rng(0)
+    places, actions, time = rng.uniform(-1, 1, 600), rng.integers(2, size=600), np.arange(600)
+    rewards = offset + (actions == (places > 0))
+    places[0] = outlier or places[0]
+    shown = np.column_stack([places, time % length])
+    return ssbrl.Transitions(
+        *(shown, actions, rewards, np.roll(shown, -1, axis=0)),
+        terminated=ends & (time % length == length - 1),
+        episodes=time // length,
+        discount=None if ends else 0.9,
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"offset": 1_000},
+        {"offset": -1e6, "length": 3},
+        {"offset": 1_000, "ends": False},
+        {"outlier": -9_999},
+    ],
+    ids=str,
+)
+def test_a_shift_of_the_rewards_or_an_outlying_observation_changes_little(options):
+    policy, places = fitted(sides(**options), 4)[0].policy, np.linspace(-1, 1, 50)
+    assert np.mean(policy.predict(np.outer(places, [1, 0]))[0] == (places > 0)) > 0.9
+
+
+@pytest.mark.parametrize("is_countable", [True, False])
+def test_it_allows_for_logged_probabilities(is_countable):
+    policy = fitted(log := confounded(is_countable), 3, learning_rate=0.005)[0].policy
+    assert policy.predict(log.observations)[0].mean() > 0.8
+
+
+def test_left_to_itself_it_goes_on_until_a_distant_reward_has_reached_the_start():
+    # With one backup in an iteration, the reward needs 60 of them.
+    agent, history = fitted(long_way(60, discount=1), None, updates=1)
+    assert history.status == "converged"
+    assert agent.policy.predict(np.arange(60))[0].all()
+
+
+def test_at_a_discount_of_1_a_loop_is_refused_unless_it_costs():
+    def waiting(reward):
+        return ssbrl.Transitions([0, 0], [0, 1], [reward, 1], [0, 0], terminated=[0, 1])
+
+    assert fitted(waiting(-0.5), 3, discount=1)[0].policy.predict(0)[0] == 1
+    with pytest.raises(ValueError, match="loop that can be played for ever"):
+        small(waiting(0), discount=1)
