@@ -65,7 +65,7 @@ def as_policy(thing: PolicyLike, problem: object, player: int) -> Policy:
     acted = signature.opponent_space if player else signature.action_space
     assert acted is not None
     model = problem if isinstance(problem, Model) else attribute(problem, "model")
-    policy = _wrapped(_second_seat_of(thing) if player else thing, observed, acted)
+    policy = _wrapped(second_seat_of(thing) if player else thing, observed, acted)
     return policy.adapted(observed, acted, model if isinstance(model, Model) else None)
 
 
@@ -75,7 +75,7 @@ def strategies(model: Model, thing: PolicyLike, player: int) -> Strategies:
     return policy.strategies(model, model.opponent_mask if player else model.mask)
 
 
-def _second_seat_of(thing: Any) -> PolicyLike:
+def second_seat_of(thing: Any) -> PolicyLike:
     """Return what an agent or a solution has for a game's second player, if it saw such a game."""
     if getattr(thing, "opponent_space", True) is None or not hasattr(thing, "opponent_policy"):
         return thing

@@ -11,7 +11,7 @@ from ssbrl.policies.actors import BoxNetworkPolicy, SoftmaxNetworkPolicy
 from ssbrl.policies.minimax import MinimaxPolicy
 from ssbrl.policies.q_functions import LinearQ, NetworkQ
 from ssbrl.policies.tabular import HiddenStatePolicy
-from ssbrl.preferences import Preference
+from ssbrl.preferences import Preference, Priorities
 from ssbrl.training.agent import Agent
 
 Kind = TypeVar("Kind", bound=type[Agent])
@@ -26,6 +26,7 @@ KINDS: dict[str, type[Savable]] = {
         MinimaxPolicy,
         NetworkQ,
         Preference,
+        Priorities,
         Signature,
         SoftmaxNetworkPolicy,
         Transitions,
