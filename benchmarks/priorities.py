@@ -7,11 +7,12 @@ import numba
 import numpy as np
 import pandas as pd
 
+import ssbrl
 from benchmarks.harness import Result, raced
-from ssbrl.preferences import AllPairs, Priorities
+from ssbrl.preferences import AllPairs
 
 OUTCOMES, BLOCK = 20_000, 16
-PRIORITIES = Priorities(
+PRIORITIES = ssbrl.Priorities(
     ["time", "admissions", "score"], lower=["admissions"], by={"score": 5}, events={"time": "died"}
 )
 

@@ -20,6 +20,7 @@ from numpy.typing import ArrayLike
 from ssbrl import checks
 from ssbrl.aliases import Floats, Ints
 from ssbrl.io.archive import PathLike, Tree
+from ssbrl.judges.answers import check_both_sides_win, sign_of
 from ssbrl.judges.calls import Calls, awaited
 from ssbrl.judges.committee import Committee
 from ssbrl.judges.search import Search, most_useful
@@ -28,14 +29,12 @@ from ssbrl.preferences.lottery import any_lottery
 from ssbrl.preferences.posterior import PairPosterior
 from ssbrl.preferences.preference import Preference, estimate, outcome_count
 from ssbrl.preferences.relation import Outcome
-from ssbrl.readers.comparisons import UNANSWERED, Results
+from ssbrl.readers.comparisons import Results
 
 Features: TypeAlias = Callable[[Outcome], ArrayLike]
 
 # The final lottery is a mean over draws, whose errors are scaled by HEDGE.
 DRAWS, HEDGE = 200, 0.6
-# `ask` is refused if, after so many calls, one side has so many wins and the other has none.
-ONE_SIDED_CALLS, ONE_SIDED_WINS = 50, 12
 
 _originals: WeakValueDictionary[tuple[int, str], "Judge"] = WeakValueDictionary()
 
@@ -274,27 +273,15 @@ class Judge:
                 "the agent or the env."
             )
         self._verdicts.reconcile()
-        self._check_sides()
+        check_both_sides_win(self._own_signs, is_last=self.asked >= self.budget)
         # Open calls are counted first, so one that returns just now counts twice and not never.
         return max(allowed - len(self._calls.open()) - self.asked, 0)
-
-    def _check_sides(self) -> None:
-        """Refuse answers that cannot be verdicts: in random order, both sides must win."""
-        signs, calls = self._own_signs, len(self._own_signs)
-        is_time = calls >= ONE_SIDED_CALLS or self.asked >= self.budget
-        if is_time and -1 not in signs and signs.count(1) >= ONE_SIDED_WINS:
-            raise ValueError(
-                f"In {calls} calls ask never returned a negative number, though each pair came in "
-                "random order. It must be positive if the first wins and negative if the second "
-                "does: for a chance p return p - 0.5, and for the winner's place, 0 or 1, return "
-                "place == 0. Then build a new Judge, and if it has a path, delete these verdicts."
-            )
 
     def _counts(self) -> Floats:
         """Return [labels, labels]: how often each pair has been put, whatever came of it."""
         counts = np.zeros((len(self._listed()),) * 2)
         for question in self._calls.open():
-            counts[question.keys] += 1
+            counts[cast(tuple[int, int], question.keys)] += 1
         left, right, _ = self._verdicts.arrays()
         np.add.at(counts, (left.astype(int), right.astype(int)), 1)
         return counts + counts.T
@@ -350,28 +337,13 @@ class Judge:
 
     def _put(self, question: Question) -> None:
         """Get one verdict, and keep it at once. Nowhere else is `ask` called."""
-        sign = _sign(awaited(self._ask(*question.outcomes)), *question.outcomes)
+        sign = sign_of(awaited(self._ask(*question.outcomes)), *question.outcomes)
         self._verdicts.append(*question.keys, sign)
         self._own_signs.append(sign)
 
 
 def _indifference(labels: list[Hashable]) -> Preference:
     return Preference(np.zeros((outcome_count(len(labels)),) * 2), labels=labels)
-
-
-def _sign(answer: Any, x: Outcome, y: Outcome) -> int:
-    if answer is None:
-        return UNANSWERED
-    if isinstance(answer, bool | np.bool_):
-        return 1 if answer else -1
-    try:
-        # Text is refused even where it holds a number: "2" would mean the second outcome.
-        return int(np.sign(np.nan if isinstance(answer, str | bytes) else float(answer)))
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"ask must return a number, not NaN, but gave {answer!r} for {x!r} and {y!r}. Return "
-            "1 if the first wins, -1 if the second does, 0 for a tie and None for no answer."
-        ) from None
 
 
 def _unpickled(identity: tuple[int, str], parts: Callable[[], Tree]) -> Judge:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import ssbrl
 from ssbrl import Judge, Preference
 from ssbrl.judges import committee
 from ssbrl.judges.search import most_useful
@@ -243,3 +244,13 @@ def test_a_noisy_function_is_asked_afresh_and_a_steady_one_is_not():
     assert margins.mean() == pytest.approx(0.6, abs=0.04)
     as_relation(steady).margins(ones, zeros)
     assert len(steady.shown) < 300
+
+
+def test_a_model_built_before_the_first_verdict_follows_the_judge():
+    judge = Judge(lambda x, y: x - y, labels=range(3), budget=60, seed=0)
+    model = ssbrl.OutcomeMDP.from_step(0, lambda _, a: [(1, ssbrl.End(a))], 3, judge.preference)
+    env = ssbrl.ModelEnv(model)
+    worst, best = (ssbrl.TabularPolicy(np.eye(3)[[action]]) for action in (0, 2))
+    judge.maximal_lottery()
+    assert ssbrl.exploitability(model, worst) == pytest.approx(judge(2, 0)) and judge(2, 0) > 0.5
+    assert ssbrl.compare(env, best, worst, episodes=5).margin.mean == pytest.approx(judge(2, 0))

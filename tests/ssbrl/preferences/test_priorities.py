@@ -1,11 +1,13 @@
 from collections import namedtuple
 from itertools import product
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+import ssbrl
 from ssbrl.preferences import AllPairs, Preference, Priorities, all_pairs, ranges
 
 TRIAL = Priorities(
@@ -134,3 +136,14 @@ def test_too_many_outcomes_for_a_function_meet_a_sample(monkeypatch):
 def test_misuse_is_refused_by_name(use, message):
     with pytest.raises(ValueError, match=message):
         use()
+
+
+def test_an_env_with_vector_outcomes_is_measured_and_its_agent_is_saved_whole(tmp_path):
+    better = Priorities([1, 0], lower=[0], by={0: 2})
+    lake = gym.make("FrozenLake-v1", is_slippery=False)
+    env = ssbrl.WithOutcomes(lake, lambda e: np.array([e.length, e.total_reward]), better)
+    # Going down falls into a hole in three steps, and going left runs out of time.
+    down, left = (ssbrl.TabularPolicy(np.eye(4)[[action] * 16]) for action in (1, 0))
+    assert ssbrl.compare(env, down, left, episodes=3, seed=0).margin.mean == 1
+    ssbrl.save(ssbrl.DeepSSB(env), tmp_path / "agent")
+    assert ssbrl.load(tmp_path / "agent").preference == better != Priorities([1, 0], lower=[0])
