@@ -27,14 +27,14 @@ FEWEST_ELIMINATED, MOST_DENSE = 64, 200  # states
 MOST_POWERS, SLOW_RATE = 300, 0.93
 # One policy may mix slowly in a model that does not, unless all its moves are local.
 SLOW_STEPS = 3
-QUICK_KRYLOV_STEPS, KRYLOV_STEPS = 50, 400
+QUICK_KRYLOV_STEPS, KRYLOV_STEPS = 100, 400
 PRECONDITIONING_SWEEPS = 8
 # What a step leaves of the residual is an error in the values of up to 1 / (1 - discount) times it.
 ROUGHEST, FINEST = 1e-3, 1e-14
 
 
 def solve_chain(chain: Sparse, vector: Floats) -> Floats:
-    """Return x = vector + chain @ x, or raise LinAlgError if play can go on for ever.
+    """Return x = vector + chain @ x. Play must end, or be discounted.
 
     For a chain's visits to each state, pass its transpose and the start.
     """
