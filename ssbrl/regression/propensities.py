@@ -13,7 +13,7 @@ from ssbrl.regression.design import Design, affordable_rows
 from ssbrl.regression.folds import validation_rows
 from ssbrl.regression.predictors import Blend, LinearPredictor, Predictor
 
-PRIOR_VARIANCES = (1e-4, 3e-3, 0.1, 3.0)  # of a coefficient: scikit-learn's C
+PRIOR_VARIANCES = (1e-3, 0.05, 2.5)  # of a coefficient: scikit-learn's C
 SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)  # that the trees may have in the blend
 PRIOR_COUNT = 0.5  # of an action that was never taken
 ILLEGAL = -50.0  # a logit that stands for minus infinity
@@ -86,12 +86,15 @@ def _logistic(
     firsts = np.flatnonzero(~is_held)[np.unique(actions[~is_held], return_index=True)[1]]
     rows = np.union1d(affordable_rows(len(points), design.width), firsts)
     matrix, actions, is_held = design(points[rows]), actions[rows], is_held[rows]
+    # Each fit starts from the last, so all must see the same actions.
+    is_seen = np.isin(actions, actions[~is_held])
+    model = LogisticRegression(tol=2e-3, warm_start=True)
 
     def fitted(rows: Bools, variance: float) -> Floats:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # The held rows judge the result.
             warnings.filterwarnings("ignore", "The number of unique classes")
-            model = LogisticRegression(C=variance, tol=1e-3).fit(matrix[rows], actions[rows])
+            model.set_params(C=variance).fit(matrix[rows], actions[rows])
         found = model.coef_.T.copy()
         found[0] += model.intercept_
         found = np.hstack([-found, found]) / 2 if len(model.classes_) == 2 else found
@@ -106,7 +109,7 @@ def _logistic(
         if loss >= best_loss:
             break
         best_loss, best_variance = loss, variance
-    return LinearPredictor(design, fitted(slice(None), best_variance))
+    return LinearPredictor(design, fitted(is_seen, best_variance))
 
 
 def _log_loss(logits: Floats, actions: Ints) -> float:
