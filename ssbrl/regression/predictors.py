@@ -11,7 +11,7 @@ from ssbrl.compiled import thread_slices
 from ssbrl.io.archive import Savable, Tree
 from ssbrl.regression.design import MOST_ENTRIES, Design
 
-ROWS_PER_THREAD = 50_000  # With fewer, LightGBM's threads wait longer than they work.
+ROWS_PER_THREAD = 250_000  # With fewer, LightGBM's threads mostly wait on a busy machine.
 
 
 class Predictor(Savable):
