@@ -132,7 +132,7 @@ class FittedLog:
         size = self.steps.sizes[self.steps.seats.index(seat)]
         fit = partial(fit_propensities, n_actions=size)
         whole = self._cross_fit(fit, points, is_category, actions, masks=masks)
-        linear = whole._replace(predictors=[_linear(each) for each in whole.predictors])
+        linear = whole._replace(predictors=[each.linear for each in whole.predictors])
         taken = (actions[:, None] == np.arange(size)).T
         fitted, simpler = (each.held_out(points, masks).T for each in (whole, linear))
         caps = np.array(list(map(partial(avoided, readable(log)[1]), fitted, taken)))
@@ -188,7 +188,3 @@ def _calibrated(chances: Floats, were_taken: Bools) -> Floats:
     fit = isotonic_regression(np.bincount(levels, were_taken) / sizes, weights=sizes)
     pooled = np.repeat(fit.weights, np.diff(fit.blocks))
     return ((fit.x * pooled + 1) / (pooled + 2))[levels]  # Laplace's rule
-
-
-def _linear(fit: Any) -> Any:
-    return type(fit)(getattr(fit.logits, "parts", [fit.logits])[0])
