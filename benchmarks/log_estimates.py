@@ -36,7 +36,7 @@ def value(model, policy, opponent, *, discount=1.0, limit=None):
     """Return the exact return of two tables, from a dense linear system."""
     states = model.n_states
     joint = (policy[:states, :, None] * opponent[:states, None]).reshape(states, -1)
-    moves = model.continuation.tocoo()
+    moves = model.graph.onward.tocoo()
     step, paid = np.zeros((states, states)), (joint * model.rewards.reshape(states, -1)).sum(axis=1)
     weights = discount * joint.ravel()[moves.row] * moves.data
     np.add.at(step, (moves.row // joint.shape[1], moves.col), weights)

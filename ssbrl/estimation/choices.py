@@ -21,7 +21,7 @@ from ssbrl.policies import (
     as_policy,
     one_hot,
 )
-from ssbrl.policies.foreign import ArrayPolicy, FunctionPolicy, UniformPolicy
+from ssbrl.policies.foreign import ArrayPolicy, FunctionPolicy, UniformPolicy, second_seat_of
 from ssbrl.spaces import Index
 
 BATCH = 8_192
@@ -59,7 +59,7 @@ def steps_for(
 
 def _with_actions_of(log: Transitions, thing: PolicyLike, player: int) -> Transitions:
     """Return the log with a policy's actions, where its own were inferred from those it shows."""
-    policy, signature = _unwrapped(thing), log.signature
+    policy, signature = _unwrapped(thing, player), log.signature
     own = getattr(signature, SEATS[player])
     acted = getattr(policy, "action_space", own)
     if _is_bare(policy) and (not isinstance(own, spaces.Discrete) or own.n == acted.n):
@@ -69,7 +69,7 @@ def _with_actions_of(log: Transitions, thing: PolicyLike, player: int) -> Transi
 
 def members(log: Transitions, thing: PolicyLike, player: int) -> Mixture:
     """Return (weight, policy) pairs for a seat of the log. Only a mixture has several."""
-    policy = _unwrapped(thing)
+    policy = _unwrapped(thing, player)
     if isinstance(policy, MixturePolicy):
         weighted = zip(policy.weights.tolist(), policy.members, strict=True)
         return [(weight, members(log, each, player)[0][1]) for weight, each in weighted if weight]
@@ -157,7 +157,8 @@ def _plain(observation: Element) -> Element:
     return observation
 
 
-def _unwrapped(thing: PolicyLike) -> PolicyLike:
+def _unwrapped(thing: PolicyLike, player: int) -> PolicyLike:
+    thing = second_seat_of(thing) if player else thing
     if isinstance(thing, np.ndarray | list | tuple):
         return ArrayPolicy(checks.finite_array("policy", thing, ndim=2))
     return thing if hasattr(thing, "predict") else getattr(thing, "policy", thing)

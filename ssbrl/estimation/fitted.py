@@ -26,7 +26,7 @@ from ssbrl.regression import CrossFitted, cross_fit, episode_folds, fit_mean, fi
 MOST_FITTED = 100_000  # steps
 REFITS = 2
 MOST_RATIO = 10  # as a step's weight in a refit
-RAREST = 0.05  # A reward that fewer episodes earn is not worth a regression.
+RAREST = 0.05  # A reward that fewer steps lead to is not worth a regression.
 
 
 class FittedLog:
@@ -53,7 +53,7 @@ class FittedLog:
 
     def logged_values(self, rewards: Floats, is_rough: bool = False) -> Values:
         """Return the values of the logger's own play, which matter only where it was cut off."""
-        returns = completed_returns(self.steps, rewards)
+        returns = _completed_returns(self.steps, rewards)
         values = _mean_by(self.steps.time, returns)
         if self.steps.is_cut.any() and self.steps.limit is None:
             values = self._regressed(returns, size=1)[:, 0]
@@ -89,7 +89,7 @@ class FittedLog:
     def _logged_q(self, rewards: Floats) -> tuple[Floats, Floats]:
         """Return the logger's Q and its returns, which every policy starts from."""
         if self._last_fit is None or not np.array_equal(self._last_fit[0], rewards):
-            returns = completed_returns(self.steps, rewards)
+            returns = _completed_returns(self.steps, rewards)
             q = self._regressed(returns, int(np.prod(self.steps.sizes)))
             self._last_fit = rewards, q, returns
         return self._last_fit[1:]
@@ -164,12 +164,11 @@ class FittedLog:
         if not steps.time.any():
             return log.points, log.columns.is_category
         past = [steps.time, steps.before(steps.earned), steps.before(steps.actions, np.nan)]
-        return np.column_stack([log.points, *past]), np.r_[
-            log.columns.is_category, False, False, True
-        ]
+        is_category = np.append(log.columns.is_category, [False, False, True])
+        return np.column_stack([log.points, *past]), is_category
 
 
-def completed_returns(steps: Steps, rewards: Floats) -> Floats:
+def _completed_returns(steps: Steps, rewards: Floats) -> Floats:
     """Return [n]: the returns to come, in which what follows a cut is worth the usual return."""
     seen, unseen = steps.to_come(rewards), steps.to_come(steps.discount * steps.is_cut)
     return seen + unseen * seen.sum() / max(np.sum(1 - unseen), 1)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, DenseOrSparse, Floats, Sparse
+from ssbrl.aliases import Bools, DenseOrSparse, Floats
 from ssbrl.compiled import in_threads, kernel
 from ssbrl.io.archive import Tree
 from ssbrl.linalg import Components, Rows, components, row_product
@@ -159,11 +159,6 @@ class MarkovGame(Model):
             return Rows(moves.first, moves.successors, moves.probabilities * ~moves.ends)
         moves = moves.keep(~moves.ends)
         return Rows(moves.first, moves.successors, moves.probabilities)
-
-    @property
-    def continuation(self) -> Sparse:
-        """The same as CSR."""
-        return self.graph.onward
 
     @cached_property
     def largest_reward(self) -> float:

@@ -216,6 +216,13 @@ def test_a_game_is_against_the_logged_opponent_or_a_given_one():
         assert evaluate(log, [[1, 0]], **options).reward.mean == pytest.approx(value)
 
 
+def test_an_agent_in_the_second_seat_plays_its_second_policy():
+    rows, columns = np.repeat([0, 1], 40), np.tile([0, 1], 40)
+    log = bandit(rows, rows - 3 * columns + 9, opponent_actions=columns)
+    agent = SimpleNamespace(policy=[[1, 0]], opponent_policy=ssbrl.TabularPolicy([[0, 1]]))
+    assert evaluate(log, agent, player=1).reward.mean == pytest.approx(-6.5)
+
+
 def test_every_form_of_policy_is_read():
     problem = Problem(4, cost=0.5)
     log, tables = problem.log(500, 0), [np.eye(ACTIONS)[[each] * STATES] for each in (0, 2)]
