@@ -14,8 +14,11 @@ examples:
 
 import argparse
 import csv
+import sys
 import textwrap
+import warnings
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from ssbrl import checks
@@ -29,13 +32,18 @@ from ssbrl.cli.learner import FEATURES, agent_class, agent_names
 from ssbrl.cli.options import add_pairs, pairs_in
 from ssbrl.cli.outputs import output_paths
 from ssbrl.data import Transitions
+from ssbrl.estimation.choices import play_of
+from ssbrl.estimation.estimators import Evidence
+from ssbrl.estimation.steps import Steps
 from ssbrl.files import save
 from ssbrl.metrics import CrossValidation
+from ssbrl.policies import Policy
 from ssbrl.training import Agent, train
 from ssbrl.training.batch import BatchAgent
-from ssbrl.training.validation import cross_validate
+from ssbrl.training.validation import train_folds
 
 RULE_DEPTH = 2
+LONG_FIT = 10  # iterations
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -92,7 +100,6 @@ def run(arguments: argparse.Namespace) -> None:
     has_short_rule = isinstance(agent, FittedQ) and arguments.depth is None
     rule = short_rule(policy, log, RULE_DEPTH) if has_short_rule else policy
     rule = rule if isinstance(rule, Rule) else None
-    scores = _scores(arguments, agent, log, has_short_rule) if arguments.folds else None
 
     save(policy, paths["--save"])
     played = policy_table.played(log, policy, player)
@@ -106,8 +113,15 @@ def run(arguments: argparse.Namespace) -> None:
             print(f"\n{log.coverage()}")
             fit_report.print_departures(departures(log, policy, player, agent.preference))
     print(f"\nSaved the policy to {paths['--save']}, and wrote its table to {paths['--table']}.")
-    if scores is None:
+    if not arguments.folds:
         return
+    sys.stdout.flush()
+    try:
+        if history[-1]["iterations"] > LONG_FIT:  # Spare the folds, if nothing could come of them.
+            _check_support(log, policy, player)
+        scores: fit_report.Scores | str = _scores(arguments, agent, log, has_short_rule)
+    except ValueError as error:
+        scores = f"Cannot estimate the policy's value. {error}"
     draw_fit(paths["--plot"], scores, played, rule, _paid(columns, agent, log))
     print(f"Drew the estimates, and who gets which action, in {paths['--plot']}.")
     if isinstance(scores, str):
@@ -116,19 +130,22 @@ def run(arguments: argparse.Namespace) -> None:
         fit_report.print_scores(scores, arguments.folds)
 
 
+def _check_support(log: Transitions, policy: Policy, player: int) -> None:
+    steps = Steps.of(log, player, log.discount or 0.0)
+    with warnings.catch_warnings(action="ignore"):  # The estimate gives its own.
+        Evidence(steps).choose({"the learnt policy": play_of(steps, policy, player)})
+
+
 def _scores(
     arguments: argparse.Namespace, agent: Agent, log: Transitions, has_short_rule: bool
-) -> fit_report.Scores | str:
-    """Return the estimates, or the reason why there are none."""
+) -> fit_report.Scores:
     options = {name: vars(arguments)[name] for name in ("folds", "seed", "iterations", "player")}
-    try:
-        own = cross_validate(agent, log, **options)
-    except ValueError as error:
-        return f"Cannot estimate the policy's value. {error}"
+    trained = train_folds(agent, log, **options)
+    own = trained.score(fit_report.CONFIDENCE)
     of_rule: CrossValidation | None = None
     if has_short_rule:
         with suppress(ValueError):  # The log may support the policy, but not its rule.
-            of_rule = cross_validate(FittedQ(log, depth=RULE_DEPTH), log, **options)
+            of_rule = trained.score(fit_report.CONFIDENCE, partial(short_rule, depth=RULE_DEPTH))
     return fit_report.Scores(own, of_rule)
 
 

@@ -4,6 +4,8 @@ import argparse
 import csv
 from pathlib import Path
 
+import numpy as np
+
 from ssbrl import checks
 from ssbrl.agents.fitted_q import FittedQ
 from ssbrl.agents.model_based_minimax import ModelBasedMinimax
@@ -16,8 +18,8 @@ from ssbrl.preferences import Preference
 from ssbrl.spaces import is_table
 from ssbrl.training import Agent
 
-# Over more steps than this, a model of the counts plans better than regressions do.
-FEW_STEPS = 5
+# Longer episodes are left to a model of the counts, which plans over all their steps at once.
+FEW_STEPS = 10
 
 
 def agent_for(arguments: argparse.Namespace, log: Transitions) -> tuple[Agent, Transitions]:
@@ -59,13 +61,20 @@ def _suited(log: Transitions, options: set[str]) -> tuple[type[Agent], str]:
         return FittedQ, "it can make a rule"
     if not log.is_countable:
         return FittedQ, "the observations seldom repeat"
-    has_parts = len(log.columns.names) > 1 or (
-        log.terminated.all() and not log.columns.is_category.all()
-    )
-    is_short = log.terminated.mean() * FEW_STEPS >= 1
-    if is_table(log.observation_space) and has_parts and is_short and "unseen" not in options:
+    if "unseen" not in options and _gains_by_pooling(log):
         return FittedQ, "it pools rows that are alike"
     return ModelBasedMinimax, "the states can be counted"
+
+
+def _gains_by_pooling(log: Transitions) -> bool:
+    """Say whether countable states are rather a table of people than the rules of a process."""
+    if not is_table(log.observation_space):
+        return False
+    is_several = len(log.columns.names) > 1
+    if log.terminated.all():
+        return is_several or not log.columns.is_category.all()
+    is_noisy = np.abs(log.rewards - log.counts.rewards[log.counts.step_choices]).max() > 1e-9
+    return is_several and is_noisy and len(log) <= FEW_STEPS * log.terminated.sum()
 
 
 def _preference(arguments: argparse.Namespace, log: Transitions) -> Preference | None:

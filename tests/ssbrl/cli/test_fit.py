@@ -176,6 +176,17 @@ def test_a_table_of_people_is_one_command(capsys):
         assert list(map(float, cells.split()[:4:3])) == pytest.approx([truth] * 2, abs=0.1)
 
 
+def test_a_game_of_rules_in_several_columns_is_counted(capsys):
+    rows = [
+        f"{at},{step},{at % 2},{at // 2 % 2},{step * (at % 2 == at // 2 % 2)}"
+        for at in range(8)
+        for step in range(2)
+    ]
+    text = "\n".join(["episode,x,y,action,reward", *rows])
+    assert table("--column=observation=x,y", text=text)[-2:] == [[1, 0, 0, 1, 2], [1, 1, 1, 1, 2]]
+    assert "Learning with ModelBasedMinimax" in capsys.readouterr().out
+
+
 def test_a_depth_makes_the_rule_the_policy(capsys):
     table(*ROLES, "--depth", "1", text=people().to_csv())
     rule = ssbrl.load("log-policy.ssbrl")
