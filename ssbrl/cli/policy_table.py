@@ -39,12 +39,14 @@ class Played(NamedTuple):
 def played(log: Transitions, policy: Policy, player: int) -> Played:
     """Return the states in their order if they are counted, and otherwise in the log's."""
     mixture = members(log, policy, player)
-    if not all(isinstance(member, CategoricalPolicy) for _, member in mixture):
+    parts = [(share, each) for share, each in mixture if isinstance(each, CategoricalPolicy)]
+    if len(parts) < len(mixture):
         raise ValueError("The policy is saved, but gives no probabilities to put in a table.")
     if log.is_countable:  # Some states may only have been entered.
         states, masks = log.counts.states, log.counts.masks[player]
         observations = log.observations_of(states)
-        learnt = sum(w * each.distribution(observations, action_masks=masks) for w, each in mixture)
+        chances = [share * x.distribution(observations, action_masks=masks) for share, x in parts]
+        learnt = np.sum(chances, axis=0)
     else:
         firsts = np.sort(np.unique(log.states, return_index=True)[1])
         states, learnt = log.states[firsts], mean_chances(log, firsts, mixture, player)

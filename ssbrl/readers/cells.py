@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,9 @@ from ssbrl.aliases import Bools, Floats, Texts
 from ssbrl.io.tables import Table, are_missing, readings
 from ssbrl.readers.layout import LOG
 from ssbrl.spaces import objects
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Column: TypeAlias = NDArray[Any]
 
@@ -39,10 +42,10 @@ def values(table: Table, places: Sequence[int], *, is_covariate: bool = False) -
         are_whole = not (numbers % 1 > 0).any() and np.nanmax(np.abs(numbers)) < _LARGEST_EXACT
         return [x.astype(np.int64) if are_whole and not np.isnan(x).any() else x for x in numbers.T]
     if is_covariate and {*words[~is_missing]} <= {"true", "false"}:
-        names = np.where(is_missing, None, words == "true")  # type: ignore[call-overload]
+        names = objects([{"true": True, "false": False}.get(word) for word in words])
     else:
         table.warn_of_lookalikes(found[found != ""])
-        names = np.where(found == "", None, found)  # type: ignore[call-overload]
+        names = objects([cell or None for cell in found])
     return list(names[positions.T])
 
 
@@ -112,7 +115,8 @@ def outcomes(table: Table, places: Sequence[int]) -> Column:
         # A dash stands for none, unless blanks do that, or other outcomes are signs as well.
         if "" in found or not all(re.search(r"\w", label) for label in labels):
             is_gap &= np.array([len(cell) != 1 for cell in found])
-    cells = np.where(is_gap[positions[:, 0]], None, cells)  # type: ignore[call-overload]
+    cells = cells.astype(object)
+    cells[is_gap[positions[:, 0]]] = None
     # Parquet hands back a tuple as an array.
     return objects([tuple(x.tolist()) if isinstance(x, np.ndarray) else x for x in cells])
 
@@ -126,14 +130,17 @@ def are_blank(table: Table, place: int) -> Bools:
     return are_missing(found)[positions[:, 0]]
 
 
-def exact(column: Column) -> Any:
-    """Return whole numbers that a float would round as categories, since they can only be ids."""
+def frame_of(table: Table, places: Sequence[int], columns: Sequence[Column]) -> "pd.DataFrame":
+    """Return columns under some places' titles. Ids that a float would round are categories."""
     import pandas as pd
 
-    if pd.api.types.infer_dtype(column) != "integer":
-        return column
-    is_long = np.abs(column.astype(float)) >= _LARGEST_EXACT
-    return pd.Categorical(column) if is_long.any() else column
+    frame = {}
+    for place, column in zip(places, columns, strict=True):
+        is_whole = pd.api.types.infer_dtype(column) == "integer"
+        are_ids = is_whole and (np.abs(column.astype(float)) >= _LARGEST_EXACT).any()
+        is_coded = are_ids or place in table.categorical
+        frame[str(table.header[place])] = pd.Categorical(column) if is_coded else column
+    return pd.DataFrame(frame, copy=False)
 
 
 def _typed(column: Column) -> Column:

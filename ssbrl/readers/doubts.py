@@ -44,7 +44,7 @@ def refuse_unused_ids(table: Table, places: Places, ends: Bools | None) -> None:
         is_grouped = changes.sum() < len(distinct) or np.ptp(np.bincount(ids)) == 0
         are_many = len(distinct) ** 2 >= max(len(ids), 9)
         if (are_many and (is_grouped or title.endswith("id"))) or _EPISODE.fullmatch(title):
-            unless = "rows are separate decisions" if ends is None else "rows are in order"
+            unless = "rows are separate decisions" if ends is None else "flags show every end"
             _refuse(table, "episode", place, "ids of episodes", f"If the {unless}")
 
 
@@ -62,7 +62,7 @@ def refuse_unused_times(table: Table, places: Places, order: Ints, episodes: Int
             changes = np.diff(times[order])[goes_on]
             gaps = np.diff(times[np.lexsort((times, episodes))])[goes_on]
             if (changes < 0).any() and ((changes <= 0).all() or (gaps > 0).all()):
-                _refuse(table, "step", place, "times, which are not in order", "If the rows are")
+                _refuse(table, "step", place, "times, out of order", "If the rows are in order")
 
 
 def refuse_unused_ends(table: Table, places: Places, episodes: Ints, is_last: Bools) -> None:

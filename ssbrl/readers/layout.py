@@ -66,6 +66,8 @@ def places_of(table: Table, given: Given) -> Places:
     lacking += [] if places.keys() & {"reward", "outcome"} else ["reward"]
     if declined := given.keys() & lacking:
         raise ValueError(f"A log needs a column for {min(declined)}.")
+    if "action" in lacking and table.has("action"):
+        raise ValueError("The action cannot be part of the observation, which comes before it.")
     if lacking:
         notes = {
             "observation": " An observation may be several columns, as in observation=age,sex.",

@@ -45,14 +45,14 @@ def log_in(table: Table, columns: Titles, build: Callable[..., Log]) -> Log:
     needed = {*given, *(LOG.titles.keys() - COMMON_WORDS)}
     needed |= set() if "reward" in places else {"outcome"}
     needed |= set() if "next_observation" in places else {"episode"}
-    is_table = "observation" in given and _is_list(columns, "observation")
+    titles = {**given, **(columns or {})}.get("observation")
     if places.keys().isdisjoint(SEQUENTIAL):
         table = _without_idle_rows(table, places)
     while True:
         ordered = table
         try:
             ordered = _in_order(table, places, given)
-            arguments = _arguments(ordered, places, is_table)
+            arguments = _arguments(ordered, places, titles)
             log = build(**arguments)
             _check_unused(ordered, places, given, arguments)
             return log
@@ -67,11 +67,6 @@ def log_in(table: Table, columns: Titles, build: Callable[..., Log]) -> Log:
                 stacklevel=3,
             )
             del places[role]
-
-
-def _is_list(columns: Titles, role: str) -> bool:
-    titles = (columns or {}).get(role)
-    return not isinstance(titles, str | int)
 
 
 def _reason(table: Table, places: Places, role: str, error: UnfitColumnError) -> str:
@@ -147,7 +142,7 @@ def _numbered_episodes(table: Table, places: Places) -> Ints:
         return pd.factorize(ids)[0]
 
 
-def _arguments(table: Table, places: Places, is_table: bool) -> Arguments:
+def _arguments(table: Table, places: Places, titles: object) -> Arguments:
     arguments: Arguments = {"rewards": None, "next_observations": None}
     for role, read in _READERS.items():
         if role in places:
@@ -161,34 +156,31 @@ def _arguments(table: Table, places: Places, is_table: bool) -> Arguments:
     ended = arguments.get("terminated", False)
     if "outcome" in places and "terminated" not in places:
         ended = np.array([label is not None for label in arguments["outcomes"]])
-    sides = _observations(table, places, ended, is_table)
+    sides = _observations(table, places, ended, titles)
     arguments |= zip(("observations", "next_observations"), sides, strict=False)
     for seat in ("", "opponent_"):
         arguments |= masks_of(table, places, seat, arguments.get(f"{seat}actions"))
     return arguments
 
 
-def _observations(table: Table, places: Places, ended: Bools | bool, is_table: bool) -> list[Any]:
-    """Return the observations and any next ones: frames for a list of columns, or else arrays."""
-    import pandas as pd
+def _observations(table: Table, places: Places, ended: Bools | bool, titles: object) -> list[Any]:
+    """Return the observations and any next ones: arrays of states, or frames of covariates.
 
+    titles: what the user gave for them, if anything.
+    """
     sides = [places[role] for role in ("observation", "next_observation") if role in places]
     if not sides:
-        return [pd.DataFrame(index=range(len(table)))]
-    pairs = list(zip(*sides, strict=True))
-    titles, first = [table.header[place] for place in sides[0]], sides[0][0]
-    if len(pairs) > 1:
-        parts = [cells.values(table, pair, is_covariate=True) for pair in pairs]
-    elif is_table and cells.are_blank(table, first).any():
-        parts = [cells.values(table, pairs[0])]
-    else:
+        return [cells.frame_of(table, [], []).reindex(range(len(table)))]
+    pairs, first = list(zip(*sides, strict=True)), sides[0][0]
+    parts = [cells.values(table, pair, is_covariate=len(pairs) > 1) for pair in pairs]
+    # One column stands for a state, unless it is listed, or is named and measures something.
+    is_measured = parts[0][0].dtype.kind == "f" and (parts[0][0] % 1 > 0).any()
+    is_table = titles is not None and (is_measured or not isinstance(titles, str | int))
+    if len(pairs) == 1 and not (is_table and cells.are_blank(table, first).any()):
         parts = [cells.filled(table, pairs[0], ended)]
         if not is_table or isinstance(table.columns[first][0], list | tuple | np.ndarray):
             return parts[0]
-    frames = [
-        pd.DataFrame(dict(zip(titles, map(cells.exact, side), strict=True)), copy=False)
-        for side in zip(*parts, strict=True)
-    ]
+    frames = [cells.frame_of(table, sides[0], side) for side in zip(*parts, strict=True)]
     if len(sides) > 1 and frames[0].notna().any(axis=1).all():
         is_lost = frames[1].isna().all(axis=1).to_numpy() & np.logical_not(ended)
         table.refuse(is_lost[:, None], sides[1], "Only after an ending may all of it be blank.")

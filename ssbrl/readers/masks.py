@@ -45,7 +45,7 @@ def masks_of(table: Table, places: Places, seat: str, actions: Column | None) ->
         for row, listed in zip(counts, distinct, strict=True):
             np.add.at(row, [numbers[each] for each in listed], 1)
         arguments[ARGUMENTS[role]] = (counts > 0)[which]
-        wrong = (counts > 1).any(axis=1)[which]
+        wrong = counts.max(axis=1)[which] > 1
         if role == own:
             chosen = np.array([numbers[_action(each)] for each in taken])[positions]
             wrong |= counts[which, chosen] == 0

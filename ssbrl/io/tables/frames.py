@@ -40,6 +40,7 @@ def frame_table(frame: Any) -> Table:
         list(map(_cells, columns)),
         lambda row: f"DataFrame row {labels[row]}",
         attrs=frame.attrs,
+        categorical=[place for place, column in enumerate(columns) if column.dtype == "category"],
     )
 
 
@@ -81,7 +82,8 @@ def _cells(column: "pd.Series") -> NDArray[Any]:
         return column.to_numpy("datetime64[us]")
     if kind in "bium" and not column.hasnans:
         return column.to_numpy()
-    cells = np.where(column.isna(), None, column.astype(object))  # type: ignore[call-overload]
+    cells: NDArray[Any] = column.to_numpy(object, copy=True)
+    cells[column.isna().to_numpy()] = None
     if pd.api.types.infer_dtype(cells) == "decimal":
         cells[:] = [None if cell is None else _number(cell) for cell in cells]
     return cells

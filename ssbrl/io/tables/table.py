@@ -31,6 +31,7 @@ class Table:
     where: Callable[[int], str]  # names a row for an error
     separator: str = ""
     attrs: Mapping[Hashable, Any] = field(default_factory=dict)  # a DataFrame's
+    categorical: Collection[int] = ()  # the places of its columns of that type
 
     def __len__(self) -> int:
         return len(self.columns[0])

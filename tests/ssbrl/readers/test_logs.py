@@ -462,6 +462,13 @@ def test_covariates_keep_their_names_and_kinds_and_each_row_is_a_decision(read, 
         assert log.terminated.all() and log.rewards.tolist() == [1, 0, 0, 1]
 
 
+def test_a_lone_measurement_keeps_its_name_and_coded_categories_their_kind():
+    log = Transitions.from_frame(PEOPLE, columns={"observation": "lab"})
+    assert log.columns.names == ("lab",)
+    log = Transitions.from_frame(PEOPLE.astype({"age": "category"}), columns=COVARIATES)
+    assert log.columns.levels[0] == (38, 45, 61, 70)
+
+
 def test_a_word_among_a_covariates_measurements_is_refused(read):
     frame = pd.DataFrame({"age": [*range(40, 70), "90+"], "sex": "F", "action": "x", "reward": 1})
     with pytest.raises(ValueError, match="line 32: column 'age' is '90\\+'"):
