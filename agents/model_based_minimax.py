@@ -1,30 +1,38 @@
 """A policy from a log that leaves the logged play only as far as the evidence supports.
 
-The greedy policy of the counted model trusts its errors, and forgets that whoever wrote the log
-knew something. This learner fits a prior to the log, under which the logger may have known best,
-and improves on the logged behaviour by policy iteration on the posterior.
+The greedy policy of the counted model trusts its own luck, and forgets that whoever wrote the log
+knew something. So this is policy iteration (Howard, 1960), from the logged play, on values that
+are shrunk by empirical Bayes (Fay and Herriot, 1979). Each iteration *measures* each logged
+choice by its mean target r + discount * v(s'), whose error comes from few tries of it and few
+visits to where it leads. It *shrinks* those towards one prior that is fitted to all states:
+actions differ at random, or else the logger is an expert and the rarer an action the worse. It
+*chooses* the best posterior mean, less a fifth of a standard deviation, and *evaluates* that
+choice. In a game, each player's actions are measured against the other's logged mix, and the
+final policy is the mix whose worst case is best on average over games drawn from the posterior.
+
+`offline/policy_iteration.py` is that loop, over `targets.py`, `shrinkage.py` and `games.py`.
 """
 
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import count
 
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.agents.model_based.edges import Edges
-from ssbrl.agents.model_based.improvement import Improvement
-from ssbrl.agents.model_based.loops import endings_of, refuse_unbounded
-from ssbrl.aliases import Floats
+from ssbrl.agents.offline.policy_iteration import PolicyIteration
+from ssbrl.aliases import Bools, Floats
 from ssbrl.data import Transitions
-from ssbrl.data.tally import Tally
+from ssbrl.data.counts import Counts
+from ssbrl.data.discount import EPISODES_TO_BELIEVE
 from ssbrl.interaction.signature import Source, signature_of
 from ssbrl.io.archive import Tree
 from ssbrl.models import MarkovGame
-from ssbrl.policies import TabularPolicy, normalised
+from ssbrl.policies import TabularPolicy
 from ssbrl.solvers.minimax import optimum
-from ssbrl.spaces import is_finite
+from ssbrl.spaces import Index, is_finite
 from ssbrl.training.batch import FIT_STACKLEVEL, Batch, BatchAgent, choice_shape, table_policy
 from ssbrl.training.registry import built_in
 from ssbrl.training.run import Row
@@ -36,12 +44,12 @@ class ModelBasedMinimax(BatchAgent):
 
     source: an env, a model or Transitions, which gives the spaces and perhaps the discount.
     discount: by default the source's. It may be 1 if episodes end and no loop pays for ever.
-    unseen: "avoid" keeps each player off the actions that a state's log never shows, but does not
-        count on the other keeping off them. With "allow" they are expected to be like the rest.
+    unseen: "avoid" keeps each player off the actions that a state's log never shows, and values a
+        state that was only entered among the worst. With "allow" both are like the rest.
     seed: fixes the plausible games that a mixed policy is hedged over.
 
-    Each iteration is a step of policy iteration. The history's "value" is the learner's own
-    opinion, as a mean over the logged states: for a number to trust, use `cross_validate`.
+    It iterates until the policy settles. The history's "value" is the learner's own opinion, as a
+    mean over the logged states: for a number to trust, use `cross_validate`.
 
     >>> log = ssbrl.Transitions([0] * 20, [0, 1] * 10, [0.0, 1.0] * 10, [0] * 20, discount=0.5)
     >>> history = ssbrl.train(agent := ssbrl.ModelBasedMinimax(log), log, seed=0)
@@ -50,6 +58,7 @@ class ModelBasedMinimax(BatchAgent):
     """
 
     learns_values = True
+    default_iterations = 10_000  # News of a distant prize may travel one state in each.
 
     def __init__(
         self,
@@ -59,10 +68,12 @@ class ModelBasedMinimax(BatchAgent):
         unseen: str = "avoid",
         seed: int | None = None,
     ) -> None:
+        if isinstance(source, Transitions):
+            source.check_countable("ModelBasedMinimax")
         if not is_finite(observed := signature_of(source).observation_space):
             raise ValueError(
                 f"ModelBasedMinimax needs finite observations, but this source has {observed}. "
-                "Bin them, or use LSPI with features."
+                "FittedQ learns from those."
             )
         self._unseen = checks.one_of("unseen", unseen, ("avoid", "allow"))
         super().__init__(source, discount=discount, seed=seed)
@@ -70,13 +81,6 @@ class ModelBasedMinimax(BatchAgent):
         self._strategies = [np.full((states, width), 1 / width) for width in widths]
         # A mixed strategy is costly, so during a run it is worked out only when it is read.
         self._pending: dict[int, Callable[[], Floats]] = {}
-
-    def check_endings(self, log: Transitions) -> None:
-        if not log.terminated.any():
-            raise ValueError(
-                "With a discount of 1 every policy must end, or its value may be unbounded, but no "
-                "step of this log is terminated. Mark the last steps, or use a discount below 1."
-            )
 
     def fit(self, log: Batch) -> Iterator[Row]:
         """Yield a row of the history for each iteration on `log`. `train` calls this."""
@@ -94,26 +98,28 @@ class ModelBasedMinimax(BatchAgent):
             kept["seed"] = int(self.rng.integers(2**63))
         # The first release kept a table for each iteration.
         replayed = kept.get("iterations", len(kept.pop("q", ())))
-        endings = endings_of(log, log.terminated - 1, self.discount)
-        seats = [
-            Improvement(Edges(log, endings, player), self.discount, self._unseen, kept["seed"])
-            for player in range(1 if self.opponent_space is None else 2)
-        ]
+        unit = float(np.abs(log.rewards).max()) or 1.0  # so that their squares fit in a float
+        counts, is_known = log.counts.paying(log.rewards / unit), _known_states(log, self.discount)
+        sides = [counts] if self.opponent_space is None else [counts, _other_side(counts)]
+        seats = [PolicyIteration(side, is_known, self.discount, self._unseen) for side in sides]
         try:
             for iteration in count(1):
                 for player, seat in enumerate(seats):
-                    if not seat.is_settled:
+                    if not seat.settled:
                         seat.step()
-                        self._pending[player] = partial(_over_observations, seat, log.tally, player)
-                        if self.discount == 1:
-                            refuse_unbounded(seat, log)
+                        self._pending[player] = partial(self._table, seat, kept["seed"])
                 if iteration > replayed:
                     kept["iterations"] = iteration
-                    is_exact = all(seat.is_settled and seat.is_certain for seat in seats)
-                    status = "converged" if is_exact else "running"
-                    yield {"value": seats[0].mean_value, "status": status}
+                    status = "converged" if all(seat.settled for seat in seats) else "running"
+                    value = unit * seats[0].values[is_known].mean()
+                    yield {"value": float(value), "status": status}
         finally:
             self._strategies = [self._strategy(0), self._strategy(1)]
+
+    def _table(self, seat: PolicyIteration, seed: int) -> Floats:
+        """Return a strategy over all observations, which is uniform where the log never goes."""
+        strategy = seat.strategy(seed)
+        return seat.counts.spread(strategy, len(self._strategies[0]), 1 / strategy.shape[1])
 
     def _strategy(self, player: int) -> Floats:
         if player in self._pending:
@@ -136,8 +142,27 @@ class ModelBasedMinimax(BatchAgent):
         super().set_state(state)
 
 
-def _over_observations(seat: Improvement, tally: Tally, player: int) -> Floats:
-    """Return a strategy over all observations, which is uniform where the log never acts."""
-    table = normalised(tally.choices("allow")[player].astype(float), True)
-    table[seat.edges.states] = seat.strategy()
-    return table
+def _other_side(counts: Counts) -> Counts:
+    """Return a game's counts with the players' places changed."""
+    states, actions, replies = counts.shape
+    choices = (counts.owners, counts.replies, counts.actions)
+    flat = np.ravel_multi_index(choices, (states, replies, actions))
+    return replace(counts.paying(-counts.step_rewards), choices=flat, masks=counts.masks[::-1])
+
+
+def _known_states(log: Transitions, discount: float) -> Bools:
+    """Flag the states [S] that were acted in, but for dead ends that may only seem endless."""
+    counts = log.counts
+    if discount < 1:
+        return counts.visits > 0
+    is_trap = counts.trapped(counts.tries > 0)
+    enough = min(EPISODES_TO_BELIEVE * len(log) / max(log.terminated.sum(), 1), len(log) / 10)
+    is_believed = counts.visits >= enough
+    loops = counts.graph.end_components((is_trap & is_believed)[counts.owners]).inside
+    if len(paying := counts.states[counts.owners[loops & (counts.rewards != 0)]]):
+        state = Index(log.observation_space).element(int(paying[0]))
+        raise ValueError(
+            f"With a discount of 1 the value is unbounded: the log shows that from state {state!r} "
+            "play goes on for ever, and rewards with it. Use a discount below 1."
+        )
+    return (counts.visits > 0) & (is_believed | ~is_trap)

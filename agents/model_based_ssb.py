@@ -7,8 +7,9 @@ Under `same_start` each start has an equilibrium of its own.
 
 from collections.abc import Iterator
 
-from ssbrl.agents.model_based.cautious_model import CautiousModel
-from ssbrl.agents.model_based.explorer import (
+from ssbrl.agents.offline.fictitious_play import RIVALS, FictitiousPlay
+from ssbrl.agents.online.explored_model import explored_model
+from ssbrl.agents.online.explorer import (
     Explorer,
     count_step,
     explorer_state,
@@ -19,8 +20,8 @@ from ssbrl.agents.model_based.explorer import (
     spare_edges,
     with_spare_edges,
 )
-from ssbrl.agents.model_based.logged_ssb import RIVALS, FictitiousPlay
 from ssbrl.agents.tabular.agent import Move, TabularAgent, preference_for
+from ssbrl.agents.tabular.cautious_model import CautiousModel
 from ssbrl.agents.tabular.starts import row_of
 from ssbrl.aliases import Env, Floats, Ints, VectorEnv
 from ssbrl.compiled import direct, kernel
@@ -119,8 +120,8 @@ class ModelBasedSSB(TabularAgent):
             model = fictitious_play.model()
             self._ask(model, rival / RIVALS)
             change = fictitious_play.add(model, self._matrix())
-            self._fitted, self._next_plan = fictitious_play.weights, self._steps
-            self._set_masks(log.tally.mask)
+            self._fitted, self._next_plan = fictitious_play.weights(len(self._mask)), self._steps
+            self._set_masks(log.counts.spread(log.counts.masks[0], len(self._mask), True))
             yield {"change": change}
 
     def start_run(self, source: Source, plan: Plan) -> Run:
@@ -180,7 +181,7 @@ class ModelBasedSSB(TabularAgent):
             )
 
     def _model(self) -> CautiousModel:
-        return CautiousModel.explored(self._explorer, len(self._labels), self.signature.same_start)
+        return explored_model(self._explorer, len(self._labels), self.signature.same_start)
 
     def _estimate(self) -> Preference:
         return self.preference.preference if isinstance(self.preference, Judge) else self.preference

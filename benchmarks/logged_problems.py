@@ -157,13 +157,14 @@ def copied(log):
 
 def counted(log):
     """Return the second: value iteration on the log's counts, over the actions that it shows."""
-    tally, discount = log.tally, min(log.discount, 0.999)  # The counts may hold endless loops.
-    mask, opponent_mask = tally.choices("avoid")
-    q, values = np.zeros(tally.shape), np.zeros(len(mask))
+    counts, discount = log.counts, min(log.discount, 0.999)  # The counts may hold endless loops.
+    mask, opponent_mask = counts.allowed("avoid")
+    values = np.zeros(len(mask))
     for _ in range(2_000):
-        q.flat[tally.rows] = tally.rewards + discount * (tally.continuation @ values)
-        before = values
+        before, q = values, counts.table(counts.rewards + discount * (counts.onward @ values))
         values, policy, _ = ssbrl.solve_matrix_games(q, mask=mask, opponent_mask=opponent_mask)
         if np.abs(values - before).max() <= 1e-9 * np.abs(values).max():
             break
-    return np.where(tally.table().any(axis=(1, 2))[:, None], policy, tally.behaviour(0))
+    table = log.behaviour().probabilities.copy()
+    table[counts.states[counts.visits > 0]] = policy[counts.visits > 0]
+    return table

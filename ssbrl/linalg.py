@@ -109,9 +109,3 @@ def _tarjan(
                         waits -= 1
                         labels[waiting[waits]] = parts
                     parts += 1
-
-
-def solve_sparse(matrix: Sparse, vector: Floats) -> Floats:
-    from scipy.sparse.linalg import spsolve
-
-    return spsolve(matrix.tocsc(), vector)

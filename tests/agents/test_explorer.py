@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ssbrl
-from ssbrl.agents.model_based.explorer import (
+from ssbrl.agents.online.explorer import (
     count_step,
     new_explorer,
     optimistic_action,

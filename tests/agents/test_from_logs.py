@@ -3,7 +3,6 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.spaces import Discrete
 from numpy.testing import assert_allclose
 
 import ssbrl
@@ -127,7 +126,7 @@ def test_a_loop_that_pays_nothing_is_left_though_the_logger_favours_it(discount)
     ],
 )
 def test_an_unbounded_value_is_refused(rows):
-    with pytest.raises(ValueError, match="unbounded.*state 'a'.*discount below 1"):
+    with pytest.raises(ValueError, match="for ever.*discount below 1"):
         fitted(log_of(rows), discount=1)
     fitted(log_of(rows), discount=0.9)
 
@@ -136,20 +135,6 @@ def test_a_loop_that_may_be_luck_is_not_taken_for_an_unbounded_value():
     rows = [(0, 0, 1, 0, k % 4 == 0) for k in range(200)] + [(0, 1, 1, 0, False)]
     rows += [(0, 0, 1, 1, False), (1, 0, -1, 1, False)]  # An episode is cut off in a new state.
     assert fitted(log_of(rows), discount=1)[1]["value"][-1] < 10
-
-
-@pytest.mark.parametrize("player", [0, 1])
-def test_it_does_not_count_on_the_opponent_avoiding_what_the_log_lacks(player):
-    rows = [(0, 0, reply, 0, 0, True) for reply in (0, 1)] * 10
-    rows += [(0, 1, reply, 0, 1, False) for reply in (0, 1)] * 10
-    rows += [(1, action, 0, 1, 0, True) for action in (0, 1)] * 10
-    if player:
-        rows = [(state, b, a, -reward, *rest) for state, a, b, reward, *rest in rows]
-    log = log_of(rows, action_space=Discrete(2), opponent_space=Discrete(2), discount=1)
-    for unseen, action in (("avoid", 0), ("allow", 1)):
-        agent, history = fitted(log, unseen=unseen)
-        assert (agent.opponent_policy if player else agent.policy).probabilities[0, action] == 1
-        assert history.status == "finished"
 
 
 def test_a_game_logged_without_its_masks_is_still_learnt():

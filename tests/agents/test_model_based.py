@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
 import ssbrl
-from ssbrl.agents.model_based.least_regret import least_regret
+from ssbrl.agents.offline.least_regret import least_regret
 
 
 # `rival` is SSB Q-learning's mean loss after 10^7 steps. Each row has the seeds and the
@@ -89,5 +89,5 @@ def test_model_based_minimax_ignores_the_scale_of_rewards(scale):
 
 
 def test_model_based_minimax_refuses_continuous_states():
-    with pytest.raises(ValueError, match="finite observations.*LSPI"):
+    with pytest.raises(ValueError, match="finite observations.*FittedQ"):
         ssbrl.ModelBasedMinimax(gym.make("CartPole-v1"), discount=0.9)

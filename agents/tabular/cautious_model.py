@@ -1,25 +1,20 @@
-"""The model that an explorer's counts support, and its equilibrium.
+"""The equilibrium of an estimated model that has an extra outcome, the unknown.
 
-Each action has a pessimistic prior worth half a sample: an extra outcome, the unknown, which does a
-little worse than any real one. That discounts a lucky few samples. It also makes every policy end,
-so the model can be solved whatever loops the counts hold.
+The unknown does a little worse than any real outcome, so a chance of it discounts an action that
+is little known. It also makes every policy end, whatever loops the counts hold.
 """
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from ssbrl.agents.model_based.explorer import Explorer
 from ssbrl.aliases import Floats, Ints
 from ssbrl.models import OutcomeMDP
 from ssbrl.models.starts import Contest, contests
 from ssbrl.policies import normalised
-from ssbrl.preferences import Preference
 from ssbrl.solvers.responses import ResponseOracle
 from ssbrl.solvers.ssb import double_oracle
 
-PRIOR_COUNT = 0.5
 MARGIN = 0.01
 IDLE_WEIGHT = 2.0**-60  # so that a start which does reach a state has the say there
 TOLERANCE, MAX_ROUNDS = 1e-8, 2_000
@@ -44,13 +39,6 @@ class CautiousModel:
         self._known, self._shape = known, shape
         self.contests: list[Contest] = [] if model is None else list(contests(model))
         self._rows = known[model.start > 0] if model and model.same_start else np.zeros(1, int)
-
-    @classmethod
-    def explored(cls, explorer: Explorer, outcomes: int, same_start: bool) -> Self:
-        """Return the model over the states that were acted in, in order of discovery."""
-        known = explorer.known[: explorer.summary["known"][0]].copy()
-        model = _model(explorer, known, outcomes, same_start) if len(known) else None
-        return cls(model, known, explorer.mask.shape)
 
     def equilibrium(self, matrix: Floats) -> Equilibrium:
         """Solve it under a preference matrix [F, F]."""
@@ -80,26 +68,3 @@ def with_unknown(matrix: Floats) -> Floats:
     phi = matrix / (matrix.max() or 1.0)
     unknown = phi.min(axis=0, keepdims=True) - MARGIN
     return np.block([[phi, -unknown.T], [unknown, np.zeros((1, 1))]])
-
-
-def _model(explorer: Explorer, known: Ints, outcomes: int, same_start: bool) -> OutcomeMDP:
-    states, width = explorer.mask.shape
-    edges = explorer.edges[1 : 1 + explorer.summary["edges"][0]]
-    pairs, unknown = len(known) * width, len(known) + outcomes
-    numbers = np.full(states + outcomes, unknown)
-    numbers[known], numbers[states:] = np.arange(len(known)), np.arange(len(known), unknown)
-
-    state, action = np.divmod(edges["pair"], width)
-    # The dynamics are the same whichever start an outcome was counted under.
-    successors = np.minimum(edges["successor"], states + (edges["successor"] - states) % outcomes)
-    rows = np.concatenate([numbers[state] * width + action, np.arange(pairs)])
-    columns = np.concatenate([numbers[successors], np.full(pairs, unknown)])
-    counts = np.concatenate([edges["count"], np.full(pairs, PRIOR_COUNT)])
-    chances = counts / np.bincount(rows, weights=counts)[rows]
-    return OutcomeMDP(
-        sparse.csr_array((chances, (rows, columns)), shape=(pairs, unknown + 1)),
-        Preference(np.zeros((outcomes + 1, outcomes + 1))),
-        start=normalised(explorer.starts[known], 1.0),
-        mask=explorer.mask[known],
-        same_start=same_start,
-    )

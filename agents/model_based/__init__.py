@@ -1,1 +1,0 @@
-"""What the learners that estimate a model share."""

@@ -1,0 +1,1 @@
+"""How ModelBasedSSB explores an env, and the model that it counts there."""
