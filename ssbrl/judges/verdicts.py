@@ -43,6 +43,7 @@ class Verdicts:
     def __init__(self, labels: Sequence[Hashable] | None, path: PathLike | None) -> None:
         self._names = None if labels is None else [_as_read(str(label)) for label in labels]
         self._all: list[Verdict] = []
+        self._arrays = np.zeros(0), np.zeros(0), np.zeros(0, int)  # of those read so far
         self._path = None if path is None else writable(path).absolute()
         self._places, self._width, self._separator = [0, 1, 2], len(SIDES), ","
         self._size = -1  # of the file, when it last held exactly these verdicts
@@ -59,9 +60,12 @@ class Verdicts:
 
     def arrays(self) -> tuple[Floats, Floats, Ints]:
         """Return the left and right keys, [verdicts] or [verdicts, features], and the signs."""
-        verdicts = self._all.copy()
-        left, right, signs = (np.array([each[part] for each in verdicts]) for part in range(3))
-        return left, right, signs.astype(int)
+        known = self._arrays
+        if fresh := self._all[len(known[2]) :]:
+            parts = zip(known, map(np.array, zip(*fresh, strict=True)), strict=True)
+            left, right, signs = (np.concatenate([x, y]) if len(x) else y for x, y in parts)
+            self._arrays = left, right, signs
+        return self._arrays
 
     def answered(self) -> tuple[Floats, Floats, Ints]:
         """Return the same, without the calls that got no answer."""
