@@ -44,7 +44,10 @@ def any_lottery(phi: Floats) -> Floats:
 
 
 def least_norm_lottery(phi: Floats) -> Floats:
-    """Return the maximal lottery of least Euclidean norm, which is unique."""
+    """Return the maximal lottery of least Euclidean norm, which is unique.
+
+    Where margins of very different sizes hide that one, return another maximal lottery.
+    """
     phi = _scaled(phi)
     vertex = any_lottery(phi)
     candidates, directions = _optimal_face(phi, vertex)
