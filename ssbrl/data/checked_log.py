@@ -13,7 +13,7 @@ from ssbrl.data import columns as checked
 from ssbrl.data import episodes as episodic
 from ssbrl.data.columns import SPACES, Arguments, Column, column, flags, in_space
 from ssbrl.data.endings import Marks, donors_of
-from ssbrl.data.episodes import Episodes, LoggedEpisodes
+from ssbrl.data.episodes import Episodes
 from ssbrl.data.observations import Observations, keys_of
 from ssbrl.spaces import Columns, Index, is_finite, objects
 
@@ -64,7 +64,6 @@ class CheckedLog:
         )
         given = (observation_space, action_space, opponent_space)
         self._inferred = [name for name, space in zip(SPACES, given, strict=True) if space is None]
-
         self.same_start = bool(checks.one_of("same_start", same_start, (False, True)))
 
         self.actions = column("actions", actions, n)
@@ -153,14 +152,6 @@ class CheckedLog:
         """[n]."""
         return self._next if self.is_countable else self._distinct[1][len(self) :]
 
-    @property
-    def state_numbers(self) -> Ints:
-        return self._here
-
-    @property
-    def next_state_numbers(self) -> Ints:
-        return self._next
-
     def observations_of(self, states: Ints) -> Column:
         """Return a batch of the observation space's elements.
 
@@ -172,7 +163,7 @@ class CheckedLog:
         return self.columns.records(rows) if isinstance(self.observation_space, Columns) else rows
 
     @cached_property
-    def by_episode(self) -> LoggedEpisodes:
+    def by_episode(self) -> Episodes:
         """Where each episode's rows are."""
         if self.episodes is None:
             raise ValueError(
@@ -180,15 +171,6 @@ class CheckedLog:
                 "are shuffled or come from `sample`. Give it `episodes` (in a file, the column "
                 "episode), keep its rows in order of time, or make it with `collect`."
             )
-        rows = self._episodes
-        starts = self._here[rows.first]
-        if starts.ndim > 1:
-            starts = np.unique(starts, axis=0, return_inverse=True)[1].ravel()
-        facts = (starts, ~self.truncated[rows.last], self.outcome_numbers[rows.last])
-        return LoggedEpisodes(rows.numbers, rows.order, rows.bounds, *facts)
-
-    @cached_property
-    def _episodes(self) -> Episodes:
         return Episodes.of(self.episodes)
 
     @cached_property
@@ -255,7 +237,7 @@ class CheckedLog:
             if is_moved:
                 self._next = in_space("observations", observed.following, self.observation_space)
             return None
-        following, went_on = self._episodes.following, np.flatnonzero(~self._episodes.is_last)
+        following, went_on = self.by_episode.following, np.flatnonzero(~self.by_episode.is_last)
         if len(cut := np.flatnonzero(self.truncated)) and len(went_on):
             choices = self.action_numbers * (self.reply_numbers.max() + 1) + self.reply_numbers
             following[cut] = following[donors_of(cut, went_on, self._here, choices)]

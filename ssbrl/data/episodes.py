@@ -69,13 +69,6 @@ class Episodes:
         return self.order[shifts + np.arange(len(shifts))]
 
 
-@dataclass(frozen=True, eq=False)
-class LoggedEpisodes(Episodes):
-    starts: Ints
-    whole: Bools
-    outcomes: Ints
-
-
 def ids_from_flags(is_last: Bools) -> Ints:
     """Return each row's episode, for rows in order, given those [n] on which one is over."""
     return np.cumsum(is_last) - is_last

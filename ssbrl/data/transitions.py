@@ -13,7 +13,6 @@ from ssbrl.data.checked_log import CheckedLog
 from ssbrl.data.columns import MASKS, SPACES, Arguments
 from ssbrl.data.counts import GOES_ON, Counts
 from ssbrl.data.coverage import Coverage, coverage_of
-from ssbrl.data.tally import Tally, tally_of
 from ssbrl.interaction.signature import Signature
 from ssbrl.io import archive
 from ssbrl.io.tables import frame_table
@@ -191,11 +190,6 @@ class Transitions(CheckedLog, archive.Savable):
         """The spaces, the discount and same_start."""
         played_in = (self.observation_space, self.action_space, self.opponent_space)
         return Signature(*played_in, discount=self.discount, same_start=self.same_start)
-
-    @cached_property
-    def tally(self) -> Tally:
-        """Counts and means for each distinct choice, over finite observations."""
-        return tally_of(self)
 
     @cached_property
     def counts(self) -> Counts:
