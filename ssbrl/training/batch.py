@@ -57,15 +57,16 @@ class BatchAgent(Agent):
     ) -> None:
         super().__init__(source, discount=discount, seed=seed)
         self._fit_state: Tree | None = None
-        lack = ""
+        why = ""
         if self.discount is None and isinstance(source, Transitions):
             value, reason = default_discount(source)
-            self.discount, lack = value if value == 1 else None, f", and needs one, since {reason}"
+            self.discount = value if value == 1 else None
+            why = f", and needs one, since {reason}"
         if not self.learns_values:
             return
         if self.discount is None:
             raise ValueError(
-                f"This source has no discount of its own{lack}. Pass one, as in discount=0.95."
+                f"This source has no discount of its own{why}. Pass one, as in discount=0.95."
             )
         if self.discount == 1 and isinstance(source, Transitions):
             self.check_endings(source)
@@ -104,8 +105,8 @@ class BatchAgent(Agent):
             )
 
     def start_run(self, source: Source, plan: Plan) -> Run:
+        given = source
         if isinstance(source, Transitions):
-            self.learnt_from = tuple(dict.fromkeys([*self.learnt_from, source.fingerprint()]))
             source = source.within(self.signature)
         self.signature.check_spaces(signature_of(source))
         if plan.compiled:
@@ -135,6 +136,8 @@ class BatchAgent(Agent):
             batch = model
         if self.learns_values and self.discount == 1 and model is None:
             self.check_endings(batch)
+        if isinstance(given, Transitions):
+            self.learnt_from = tuple(dict.fromkeys([*self.learnt_from, given.fingerprint()]))
         return BatchRun(self, batch, plan, model)
 
 
