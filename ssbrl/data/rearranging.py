@@ -10,28 +10,11 @@ from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Ints, Space
 from ssbrl.data.columns import MASKS, SPACES, USES, Arguments, Column, as_column, numbered
 from ssbrl.io.archive import Tree
+from ssbrl.readers.layout import ARGUMENTS
 from ssbrl.spaces import Columns, Index, is_finite, objects
 
 if TYPE_CHECKING:
     import pandas as pd
-
-# A frame's columns, with the arguments that they hold.
-_TITLES = {
-    "episode": "episodes",
-    "observation": "observations",
-    "action": "actions",
-    "opponent_action": "opponent_actions",
-    "reward": "rewards",
-    "next_observation": "next_observations",
-    "terminated": "terminated",
-    "truncated": "truncated",
-    "outcome": "outcomes",
-    "probability": "probabilities",
-    "available": "masks",
-    "next_available": "next_masks",
-    "opponent_available": "opponent_masks",
-    "next_opponent_available": "next_opponent_masks",
-}
 
 
 def joined(first: Arguments, second: Arguments) -> Arguments:
@@ -109,7 +92,7 @@ def frame_of(arguments: Arguments) -> "pd.DataFrame":
         columns[title] = values
         return title
 
-    for role, name in _TITLES.items():
+    for role, name in ARGUMENTS.items():
         values = arguments[name]
         if name == "observations" and isinstance(values, pd.DataFrame):
             columns |= dict(values.items())

@@ -165,7 +165,7 @@ class Transitions(CheckedLog, archive.Savable):
 
         A table's columns keep their names. A vector takes observation_0, observation_1 and so on.
 
-        >>> list(ssbrl.Transitions(["new"], ["run"], [5], ["worn"]).to_frame())
+        >>> list(ssbrl.Transitions(["new"], ["run"], [5], ["worn"], terminated=[True]).to_frame())
         ['episode', 'observation', 'action', 'reward', 'next_observation', 'terminated']
         """
         return rearranging.frame_of(self._as_tables())
