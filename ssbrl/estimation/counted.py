@@ -105,8 +105,8 @@ class CountedLog:
         """
         counts, (in_choice, in_state) = self.counts, self._other_episodes
         of_choices = self.means(targets)
-        of_states = np.bincount(counts.owners, of_choices * counts.tries, len(self.rows))
-        of_states /= counts.visits.clip(1)
+        totals = np.bincount(counts.owners, of_choices * counts.tries, len(self.rows))
+        of_states = totals / counts.visits.clip(1)
         is_alone = in_choice < 1e-9
         residuals = targets - np.where(is_alone, of_states[self.state], of_choices[self.choice])
         others = np.where(is_alone, in_state, in_choice)

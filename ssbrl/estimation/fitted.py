@@ -11,7 +11,7 @@ steps that are like the policy's, to returns that follow the log only as far as 
 
 from collections.abc import Callable
 from functools import cached_property, partial, reduce
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -21,7 +21,14 @@ from ssbrl.estimation.doubly_robust import DoublyRobust, Values
 from ssbrl.estimation.rows import avoided, readable
 from ssbrl.estimation.steps import Steps
 from ssbrl.estimation.trajectories import PolicyWeights
-from ssbrl.regression import CrossFitted, cross_fit, episode_folds, fit_mean, fit_propensities
+from ssbrl.regression import (
+    CrossFitted,
+    Propensities,
+    cross_fit,
+    episode_folds,
+    fit_mean,
+    fit_propensities,
+)
 
 MOST_FITTED = 100_000  # steps
 REFITS = 2
@@ -82,9 +89,8 @@ class FittedLog:
         """Return V(s'). Where an episode is cut off, V moves as it did in those that went on."""
         steps, goes_on = self.steps, ~self.steps.log.by_episode.is_last
         later = np.roll(values, -1) * goes_on
-        drift = np.bincount(steps.time, (later - values) * goes_on)
-        drift /= np.bincount(steps.time, goes_on).clip(1)
-        return np.where(steps.is_cut, values + drift[steps.time], later)
+        drift = _mean_by(steps.time, later - values, goes_on)
+        return np.where(steps.is_cut, values + drift, later)
 
     def _logged_q(self, rewards: Floats) -> tuple[Floats, Floats]:
         """Return the logger's Q and its returns, which every policy starts from."""
@@ -132,7 +138,8 @@ class FittedLog:
         size = self.steps.sizes[self.steps.seats.index(seat)]
         fit = partial(fit_propensities, n_actions=size)
         whole = self._cross_fit(fit, points, is_category, actions, masks=masks)
-        linear = whole._replace(predictors=[each.linear for each in whole.predictors])
+        predictors = cast(list[Propensities], whole.predictors)
+        linear = whole._replace(predictors=[each.linear for each in predictors])
         taken = (actions[:, None] == np.arange(size)).T
         fitted, simpler = (each.held_out(points, masks).T for each in (whole, linear))
         caps = np.array(list(map(partial(avoided, readable(log)[1]), fitted, taken)))

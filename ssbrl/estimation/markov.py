@@ -13,7 +13,7 @@ from ssbrl.aliases import Floats, Ints
 from ssbrl.data import Transitions
 from ssbrl.estimation.steps import Steps, ranks
 
-TIME, EARNED = "the number of steps so far", "the reward so far"
+TIME, EARNED, LAST_ACTION = "the number of steps so far", "the reward so far", "the last action"
 SIGNIFICANCE = 1e-6  # A false alarm can cost the user an answer.
 FEWEST_STEPS = 5  # of a group that is tested, or of the endings that mark a time limit
 BINS = 8
@@ -83,10 +83,10 @@ def _telling_past(steps: Steps) -> str | None:
     pasts = {
         EARNED: _bins(steps.before(steps.earned)[rows]),
         TIME: _bins(steps.time[rows]),
-        "the last action": steps.before(pairs + 1)[rows],
+        LAST_ACTION: steps.before(pairs + 1)[rows],
         "the last observation": steps.before(log.states + 1)[rows],
     }
-    strengths = {}
+    strengths: dict[str, float] = {}
     for name, past in pasts.items():
         groups = ranks(choices, past)
         for each in residuals:

@@ -32,7 +32,7 @@ def log_against(
     before, after = (None if each is None else each[kept] for each in masks)
     return Transitions(
         log.observations[kept],
-        (log.actions if player else log.opponent_actions)[kept],
+        np.asarray(log.actions if player else log.opponent_actions)[kept],
         -steps.rewards[kept],
         log.next_observations[kept],
         terminated=steps.ends[kept],

@@ -181,5 +181,5 @@ def _time_limit(log: Transitions) -> int | None:
     """Return the longest length, if episodes are cut off there, and seldom shortly before."""
     lengths = log.by_episode.lengths
     longest, cut = int(lengths.max()), lengths[log.truncated[log.by_episode.last]]
-    earlier = np.count_nonzero((cut >= longest / 2) & (cut < longest))
+    earlier = int(np.count_nonzero((cut >= longest / 2) & (cut < longest)))
     return longest if np.count_nonzero(cut == longest) > max(2 * earlier, 1) else None
