@@ -55,12 +55,12 @@ def agent_for(arguments: argparse.Namespace, log: Transitions) -> tuple[Agent, T
 
 def _suited(log: Transitions, options: set[str]) -> tuple[type[Agent], str]:
     """Return the learner for a log, and a reason that can follow "since"."""
-    if "preference" in options:
-        return ModelBasedSSB, "there is a preference"
     if "depth" in options:
         return FittedQ, "it can make a rule"
     if not log.is_countable:
         return FittedQ, "the observations seldom repeat"
+    if "preference" in options:
+        return ModelBasedSSB, "there is a preference"
     if "unseen" not in options and _gains_by_pooling(log):
         return FittedQ, "it pools rows that are alike"
     return ModelBasedMinimax, "the states can be counted"

@@ -70,10 +70,11 @@ class Scores(NamedTuple):
         """Whether the log shows that the policy beats the best single action, and the log."""
         if (gain := self.own.gain_over_single) is None:
             return self.own.verdict
-        shows = "a gain over" if gain.low > 0 else "a loss to" if gain.high < 0 else "no gain over"
+        shows = "shows a gain over" if gain.low > 0 else "does not show a gain over"
+        shows = "shows a loss to" if gain.high < 0 else shows
         against = f", against {self.own.against}" if self.own.against else ""
         rival = f"the best single action, {self.single}{against}"
-        return f"The log shows {shows} {rival}.\n{self.own.verdict}"
+        return f"The log {shows} {rival}.\n{self.own.verdict}"
 
 
 def print_log(log: Transitions) -> None:

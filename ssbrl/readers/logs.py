@@ -9,7 +9,7 @@ import numpy as np
 
 from ssbrl.aliases import Bools, Ints
 from ssbrl.io.archive import PathLike
-from ssbrl.io.tables import Table, is_parquet, read_parquet, read_table
+from ssbrl.io.tables import Table, is_parquet, read_parquet, read_table, readings
 from ssbrl.readers import cells, doubts, layout
 from ssbrl.readers.cells import Column
 from ssbrl.readers.layout import ARGUMENTS, COMMON_WORDS, LOG, SEQUENTIAL
@@ -61,12 +61,21 @@ def log_in(table: Table, columns: Titles, build: Callable[..., Log]) -> Log:
             reason = str(error.__cause__ or _reason(ordered, places, role, error))
             if role in needed or role not in places:
                 raise ValueError(reason) from None
-            warnings.warn(
-                f"The column {role!r} was ignored, as it does not fit that role. {reason} If it "
-                f"means something else, pass {LOG.option(role, None)}.",
-                stacklevel=3,
-            )
+            reason += f" If it means something else, pass {LOG.option(role, None)}."
+            if _has_only_slips(table, role, *places[role]):
+                raise ValueError(reason) from None
+            notice = f"The column {role!r} was ignored, as it does not fit that role. {reason}"
+            warnings.warn(notice, stacklevel=3)
             del places[role]
+
+
+def _has_only_slips(table: Table, role: str, place: int) -> bool:
+    """Say whether a column is plainly the chances or the flags that its title says."""
+    if role == "probability":
+        chances = np.fmax(*readings(table.texts([place])[:, 0], table.separator))
+        return bool(np.mean((chances > 0) & (chances <= 1)) > 0.75)
+    rows = np.flatnonzero(~cells.are_blank(table, place))
+    return role == "truncated" and bool(len(rows)) and table.take(rows).holds_flags(place)
 
 
 def _reason(table: Table, places: Places, role: str, error: UnfitColumnError) -> str:

@@ -303,6 +303,14 @@ def test_a_truncated_row_ends_its_episode(read, title):
     assert (log.episodes.tolist(), log.terminated.tolist()) == ([0, 1], [False, True])
 
 
+@pytest.mark.parametrize(
+    ("role", "usual", "slip"), [("probability", 0.5, 0), ("truncated", 1, None)]
+)
+def test_a_slip_does_not_cost_a_log_its_column(role, usual, slip):
+    with pytest.raises(ValueError, match=f"row 6.*{role}=\\)"):
+        Transitions.from_frame(VISITS.assign(**{role: [usual] * 6 + [slip]}))
+
+
 def test_end_flags_alone_show_the_episodes(read):
     log = read("observation,action,reward,terminated\na,x,0,0\nb,y,1,1\na,y,2,1")
     assert (log.episodes.tolist(), log.next_observations[0]) == ([0, 0, 1], "b")
