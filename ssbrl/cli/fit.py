@@ -15,7 +15,6 @@ examples:
 import argparse
 import csv
 import sys
-import textwrap
 import warnings
 from contextlib import suppress
 from functools import partial
@@ -81,9 +80,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     named = pairs_in(arguments.column, "--column takes ROLE=NAME, such as observation=state")
-    columns = {
-        role: next(csv.reader([text], skipinitialspace=True)) for role, text in named.items()
-    }
+    columns = dict(zip(named, csv.reader(named.values(), skipinitialspace=True), strict=True))
     paths = _outputs(arguments, columns.get("observation", []))
     if arguments.folds:
         checks.whole_number("--folds, unless it is 0,", arguments.folds, least=2)
@@ -104,14 +101,10 @@ def run(arguments: argparse.Namespace) -> None:
     save(policy, paths["--save"])
     played = policy_table.played(log, policy, player)
     policy_table.write(paths["--table"], played)
-    if rule is not None:
-        fit_report.print_shares(played)
-        fit_report.print_rule(rule, is_summary=has_short_rule)
-    else:
-        policy_table.preview(played)
-        if log.is_countable:
-            print(f"\n{log.coverage()}")
-            fit_report.print_departures(departures(log, policy, player, agent.preference))
+    fit_report.print_policy(played, rule, is_summary=has_short_rule)
+    if rule is None and log.is_countable:
+        print(f"\n{log.coverage()}")
+        fit_report.print_departures(departures(log, policy, player, agent.preference))
     print(f"\nSaved the policy to {paths['--save']}, and wrote its table to {paths['--table']}.")
     if not arguments.folds:
         return
@@ -124,10 +117,7 @@ def run(arguments: argparse.Namespace) -> None:
         scores = f"Cannot estimate the policy's value. {error}"
     draw_fit(paths["--plot"], scores, played, rule, _paid(columns, agent, log))
     print(f"Drew the estimates, and who gets which action, in {paths['--plot']}.")
-    if isinstance(scores, str):
-        print(f"\n{textwrap.fill(scores, 100)}")
-    else:
-        fit_report.print_scores(scores, arguments.folds)
+    fit_report.print_scores(scores, arguments.folds)
 
 
 def _check_support(log: Transitions, policy: Policy, player: int) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ssbrl.agents.fitted.rule import Rule
 from ssbrl.cli.departures import Departures
-from ssbrl.cli.policy_table import PREVIEW, Played, plain_name
+from ssbrl.cli.policy_table import PREVIEW, Played, plain_name, preview
 from ssbrl.cli.text import print_table, shown
 from ssbrl.data import Transitions
 from ssbrl.metrics import CrossValidation, Estimate
@@ -92,15 +92,16 @@ def print_log(log: Transitions) -> None:
         print(textwrap.fill(shown(f"Observed: {', '.join(kinds)}."), 100))
 
 
-def print_shares(played: Played) -> None:
+def print_policy(played: Played, rule: Rule | None, *, is_summary: bool) -> None:
+    """Print the top of a policy's table or, given a rule, its shares of the actions and that."""
+    if rule is None:
+        preview(played)
+        return
     learnt, logged = played.shares()
     listed = np.sort(np.argsort(-np.maximum(learnt, logged))[:PREVIEW])
     print()
     rows = [[shown(played.actions[at]), f"{learnt[at]:.0%}", f"{logged[at]:.0%}"] for at in listed]
     print_table(["share of rows", LEARNT, LOGGED], rows)
-
-
-def print_rule(rule: Rule, *, is_summary: bool) -> None:
     title = (
         "A short rule in its place (--depth makes the policy one)" if is_summary else "The policy"
     )
@@ -133,7 +134,11 @@ def print_departures(found: Departures) -> None:
     print("\nThese figures chose the policy, so they flatter it.")
 
 
-def print_scores(scores: Scores, folds: int) -> None:
+def print_scores(scores: Scores | str, folds: int) -> None:
+    """Print the scores, or the reason why there are none."""
+    if isinstance(scores, str):
+        print(f"\n{textwrap.fill(scores, 100)}")
+        return
     print(f"\nCross-validated over {folds} folds, with {CONFIDENCE:.0%} intervals:\n")
     values, sides = scores.values, [*scores.policies, LOGGED]
     rows = {"value": values} if values else {}

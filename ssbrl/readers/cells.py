@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from ssbrl.aliases import Bools, Floats, Texts
 from ssbrl.io.tables import Table, are_missing, readings
-from ssbrl.readers.layout import LOG
 from ssbrl.spaces import objects
 
 if TYPE_CHECKING:
@@ -22,6 +21,7 @@ Column: TypeAlias = NDArray[Any]
 # Padded with zeros, or too long for a float to keep apart: a name, however numeric.
 _NAME = re.compile(r"\n[-+]?(?:0\d+|\d{16,})(?=\n)")
 _NOT_MEASURED = ("?", ".", "none", "unknown", "missing")
+_TRUTHS = {"true": True, "false": False}  # As pandas reads them, while yes and no stay text.
 _MOST_CODES = 20  # More whole numbers than this in a covariate measure something.
 _LARGEST_EXACT = 2**53
 
@@ -34,15 +34,14 @@ def values(table: Table, places: Sequence[int], *, is_covariate: bool = False) -
     if not table.separator:
         return [_typed(table.columns[place]) for place in places]
     found, positions = table.distinct(places)
-    words = np.array([cell.lower() for cell in found], dtype=object)
-    is_missing = are_missing(found) | (is_covariate & np.isin(words, _NOT_MEASURED))
+    is_missing = are_missing(found, also=_NOT_MEASURED if is_covariate else ())
     if _are_numbers(table, found[~is_missing], is_covariate):
         is_blank = is_missing[positions]
         numbers = np.where(is_blank, np.nan, table.numbers(places, skip=is_blank))
         are_whole = not (numbers % 1 > 0).any() and np.nanmax(np.abs(numbers)) < _LARGEST_EXACT
         return [x.astype(np.int64) if are_whole and not np.isnan(x).any() else x for x in numbers.T]
-    if is_covariate and {*words[~is_missing]} <= {"true", "false"}:
-        names = objects([{"true": True, "false": False}.get(word) for word in words])
+    if is_covariate and all(cell.lower() in _TRUTHS for cell in found[~is_missing]):
+        names = objects([_TRUTHS.get(cell.lower()) for cell in found])
     else:
         table.warn_of_lookalikes(found[found != ""])
         names = objects([cell or None for cell in found])
@@ -90,8 +89,7 @@ def times(table: Table, place: int) -> Column:
     except ValueError:
         texts = table.texts([place])[:, 0]
     dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
-    rule = "It must be a number, or a date such as 2024-12-31. If the rows are in order, pass "
-    rule += f"{LOG.option('step', None)}."
+    rule = "It must be a number, or a date such as 2024-12-31."
     table.refuse(dates.isna()[:, None], [place], rule)
     return dates.asi8
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -70,7 +70,9 @@ def log_in(table: Table, columns: Titles, build: Callable[..., Log]) -> Log:
 
 
 def _has_only_slips(table: Table, role: str, place: int) -> bool:
-    """Say whether a column is plainly the chances or the flags that its title says."""
+    """Say whether a column is plainly the steps, chances or flags that its title says."""
+    if role == "step":
+        return any(map(str.isdigit, str(table.columns[place][0])))
     if role == "probability":
         chances = np.fmax(*readings(table.texts([place])[:, 0], table.separator))
         return bool(np.mean((chances > 0) & (chances <= 1)) > 0.75)
@@ -119,9 +121,7 @@ def _in_order(table: Table, places: Places, given: Given) -> Table:
             remedy = LOG.option("episode", "NAME")
             raise ValueError(f"A step orders the rows of an episode. Name its id too: {remedy}.")
         return table
-    # Only a column of words may mean something else. Dates that cannot be read must not be skipped.
-    is_wordy = not any(map(str.isdigit, str(table.columns[places["step"][0]][0])))
-    with _reading("step") if is_wordy else nullcontext():
+    with _reading("step"):
         steps = cells.times(table, *places["step"])
     episodes = _numbered_episodes(table, places)
     rows = np.argsort(episodes, kind="stable")

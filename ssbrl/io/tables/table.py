@@ -152,10 +152,10 @@ def tidy(cell: str) -> str:
     return (cell if cell.isascii() else unicodedata.normalize("NFC", cell).strip("\ufeff")).strip()
 
 
-def are_missing(texts: Texts) -> Bools:
+def are_missing(texts: Texts, *, also: Collection[str] = ()) -> Bools:
     """Flag what stands for a missing number. Among names, only a blank is missing."""
-    marks = [cell for cell in set(texts.flat) if cell.lower() in _MISSING]
-    return np.isin(texts, np.array(marks, dtype=object))
+    marks = {*_MISSING, *also}
+    return np.array([cell.lower() in marks for cell in texts.flat], dtype=bool).reshape(texts.shape)
 
 
 @lru_cache(maxsize=2**14, typed=True)
