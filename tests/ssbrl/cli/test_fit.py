@@ -187,6 +187,17 @@ def test_a_game_of_rules_in_several_columns_is_counted(capsys):
     assert "Learning with ModelBasedMinimax" in capsys.readouterr().out
 
 
+def test_an_effect_that_the_next_state_hides_is_still_learnt():
+    rng = np.random.default_rng(0)
+    rows = ["episode,observation,action,reward"]
+    for at, (first, second) in enumerate(rng.choice(["pay", "save"], (600, 2))):
+        rows += [
+            f"{at},a,{first},{int(first == 'save')}",
+            f"{at},b,{second},{3 * (first == 'pay')}",
+        ]
+    assert table(text="\n".join(rows))[0][:3] == ["a", "pay", 1]
+
+
 def test_a_depth_makes_the_rule_the_policy(capsys):
     table(*ROLES, "--depth", "1", text=people().to_csv())
     rule = ssbrl.load("log-policy.ssbrl")
