@@ -13,7 +13,7 @@ from ssbrl.agents.model_based_ssb import ModelBasedSSB
 from ssbrl.cli.learner import FEATURES, build_agent, takes
 from ssbrl.data import Transitions
 from ssbrl.data.discount import Discount, default_discount
-from ssbrl.estimation.markov import LAST_ACTION, telling_past
+from ssbrl.estimation.markov import EARNED, LAST_ACTION, telling_past
 from ssbrl.files import load
 from ssbrl.preferences import Preference
 from ssbrl.spaces import is_table
@@ -64,8 +64,8 @@ def _suited(log: Transitions, options: set[str]) -> tuple[type[Agent], str]:
         return ModelBasedSSB, "there is a preference"
     if "unseen" not in options and _gains_by_pooling(log):
         return FittedQ, "it pools rows that are alike"
-    if telling_past(log) == LAST_ACTION:
-        return FittedQ, "an action's effect reaches beyond the next observation"
+    if telling_past(log) in (LAST_ACTION, EARNED):
+        return FittedQ, "the observation leaves out a past that matters"
     return ModelBasedMinimax, "the states can be counted"
 
 
