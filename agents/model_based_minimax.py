@@ -13,7 +13,6 @@ final policy is the mix whose worst case is best on average over games drawn fro
 `offline/policy_iteration.py` is that loop, over `targets.py`, `shrinkage.py` and `games.py`.
 """
 
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -27,13 +26,14 @@ from ssbrl.aliases import Bools, Floats
 from ssbrl.data import Transitions
 from ssbrl.data.counts import Counts
 from ssbrl.data.discount import EPISODES_TO_BELIEVE
+from ssbrl.estimation.markov import not_markov, telling_past
 from ssbrl.interaction.signature import Source, signature_of
 from ssbrl.io.archive import Tree
 from ssbrl.models import MarkovGame
 from ssbrl.policies import TabularPolicy
 from ssbrl.solvers.minimax import optimum
 from ssbrl.spaces import Index, is_finite
-from ssbrl.training.batch import FIT_STACKLEVEL, Batch, BatchAgent, choice_shape, table_policy
+from ssbrl.training.batch import Batch, BatchAgent, choice_shape, table_policy
 from ssbrl.training.registry import built_in
 from ssbrl.training.run import Row
 
@@ -69,7 +69,7 @@ class ModelBasedMinimax(BatchAgent):
         seed: int | None = None,
     ) -> None:
         if isinstance(source, Transitions):
-            source.check_countable("ModelBasedMinimax")
+            _check_log(source)
         if not is_finite(observed := signature_of(source).observation_space):
             raise ValueError(
                 f"ModelBasedMinimax needs finite observations, but this source has {observed}. "
@@ -91,9 +91,6 @@ class ModelBasedMinimax(BatchAgent):
             value = np.nanmean(log.by_observation(solution.values, np.nan))
             yield {"value": float(value), "status": "converged"}
             return
-        if log.outcome_labels and not log.rewards.any():
-            advice = "This log has outcomes but no rewards. Use ModelBasedSSB(log, preference=...)."
-            warnings.warn(advice, stacklevel=FIT_STACKLEVEL)
         if not (kept := self.fit_state):
             kept["seed"] = int(self.rng.integers(2**63))
         # The first release kept a table for each iteration.
@@ -140,6 +137,18 @@ class ModelBasedMinimax(BatchAgent):
             table[:] = saved
         self._pending.clear()
         super().set_state(state)
+
+
+def _check_log(log: Transitions) -> None:
+    log.check_countable("ModelBasedMinimax")
+    if log.outcome_labels and not log.rewards.any():
+        raise ValueError(
+            "This log has outcomes but no rewards to maximise. Use "
+            "ModelBasedSSB(log, preference=...)."
+        )
+    # Few real states are exactly Markov. It misleads most where an action's effect bypasses them.
+    if (past := telling_past(log)) == "the last action":
+        raise ValueError(f"{not_markov(past)} Or use FittedQ, which starts from whole returns.")
 
 
 def _other_side(counts: Counts) -> Counts:

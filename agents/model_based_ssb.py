@@ -26,6 +26,7 @@ from ssbrl.agents.tabular.starts import row_of
 from ssbrl.aliases import Env, Floats, Ints, VectorEnv
 from ssbrl.compiled import direct, kernel
 from ssbrl.data import Transitions
+from ssbrl.estimation.markov import check_markov
 from ssbrl.interaction.compiled_stream import Simulator, begin_if_due, observation_of, take_action
 from ssbrl.interaction.pcg import borrowed, uniform
 from ssbrl.interaction.signature import Source, signature_of
@@ -98,9 +99,10 @@ class ModelBasedSSB(TabularAgent):
     def __init__(
         self, env: Source, *, preference: Preference | Judge | None = None, seed: int | None = None
     ) -> None:
-        super().__init__(env, 1.0, seed)
         if isinstance(env, Transitions):
+            env.check_countable("ModelBasedSSB")
             preference = _preference_over(env, preference)
+        super().__init__(env, 1.0, seed)
         self.preference: Preference | Judge = preference_for(self.signature, preference)
         self._labels = labels_of(self.signature.preference) or self._estimate().labels
         self._explorer = new_explorer(self._mask, self._starts.rows * len(self._labels))
@@ -131,6 +133,7 @@ class ModelBasedSSB(TabularAgent):
             raise ValueError("steps and compiled are for playing an env. On a log, leave them out.")
         log = source.within(self.signature)
         self.signature.check_spaces(signature_of(log))
+        check_markov(log)
         return BatchRun(self, log, plan, None)
 
     def _choose(self, state: int, lane: int) -> int:

@@ -10,7 +10,8 @@ from ssbrl.agents.tabular.starts import Starts
 from ssbrl.aliases import Bools, Element, Env, Floats, Info, Ints, VectorEnv
 from ssbrl.errors import NoModelError
 from ssbrl.interaction.compiled_stream import Simulator
-from ssbrl.interaction.masks import MaskDecoder, Masks
+from ssbrl.interaction.mask_forms import MaskDecoder
+from ssbrl.interaction.masks import Masks
 from ssbrl.interaction.signature import Signature, Source, signature_of
 from ssbrl.interaction.stream import labels_of, outcome_of, outcome_order
 from ssbrl.io.archive import Tree

@@ -48,7 +48,7 @@ def train(
     agent: an OnlineAgent or a BatchAgent, ours or yours.
     source: an env or vector env; for a batch agent also Transitions or a model.
     steps: how many real transitions to play. A batch agent collects them first.
-    iterations: a batch agent's cap, 30 by default.
+    iterations: a batch agent's cap. By default ours run until they settle, and yours for 30.
     rounds: a batch agent collects its steps in this many. Each plays what it has learnt so far, in
         both seats and with exploration, and fits the whole log. Rows and checkpoints count them.
     seed: reseeds the env and the agent. It never clears what was learnt.
@@ -93,7 +93,9 @@ def train(
         if store:
             store.restore_run(run, history)
         every = eval_every or -(-run.budget // run.evaluations)
-        _Loop(run, history, every, callbacks, store).run_to_end(progress)
+        is_open_ended = run.unit == "iterations" and iterations is None
+        total = 0 if is_open_ended else run.budget  # A bar with a total of 0 only counts.
+        _Loop(run, history, every, callbacks, store).run_to_end(progress, total)
     return replace(history, _measured_on=run.model)
 
 
@@ -106,12 +108,12 @@ class _Loop:
     checkpoint: Checkpoint | None
     chunk: int = 1
 
-    def run_to_end(self, progress: bool | None) -> None:
+    def run_to_end(self, progress: bool | None, total: int) -> None:
         run, history = self.run, self.history
         try:
             with (
                 _deferred_interrupt() as interrupt,
-                progress_bar(progress, run.unit, total=run.budget, done=run.done) as bar,
+                progress_bar(progress, run.unit, total=total, done=run.done) as bar,
             ):
                 while history.status == "running":
                     self._take_chunk(interrupt)

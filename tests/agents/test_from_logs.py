@@ -2,8 +2,10 @@
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
 import ssbrl
 from benchmarks import from_logs
@@ -16,6 +18,7 @@ MACHINE = [
     ("worn", "fix", -1, "new", False),
 ]
 CYCLE = ssbrl.Preference([[0, -1, 2], [1, 0, -1], [-2, 1, 0]], labels=["rock", "paper", "blade"])
+SUCCESS = ssbrl.Preference.dominance([0, 1], labels=[False, True])
 
 
 def log_of(rows, **options):
@@ -168,8 +171,75 @@ def test_any_tiny_log_gives_policies_and_values_that_the_rewards_allow(seed):
         assert np.abs(history["value"]).max() <= 1.001 * np.abs(rewards).max() / (1 - discount)
 
 
+def test_logged_probabilities_undo_what_the_logger_saw_beyond_the_state():
+    rng = np.random.default_rng(0)
+    severity = rng.normal(size=20_000)
+    chances = expit(2 * severity).clip(0.1, 0.9)
+    treated = rng.random(len(severity)) < chances
+    rewards = 0.3 * treated - 2 * severity + rng.normal(size=len(severity))
+    states, ends = (severity > 0).astype(int), np.ones(len(severity), bool)
+    for probabilities, best in ((np.where(treated, chances, 1 - chances), 1), (None, 0)):
+        rest = {"terminated": ends, "outcomes": rewards > 0, "probabilities": probabilities}
+        log = ssbrl.Transitions(states, treated.astype(int), rewards, states, **rest)
+        for agent in (fitted(log)[0], unbeaten(log, SUCCESS)):
+            assert agent.policy.probabilities[:, best].min() > 0.5
+
+
+def test_a_total_that_the_state_forgets_is_refused():
+    actions = np.random.default_rng(0).integers(2, size=(500, 3))
+    totals, rows = actions.sum(axis=1).repeat(3), np.arange(actions.size)
+    columns = (rows % 3, actions.ravel(), totals * (rows % 3 == 2), None)
+    log = ssbrl.Transitions(*columns, episodes=rows // 3, outcomes=totals)
+    with pytest.raises(ValueError, match="not Markov"):
+        unbeaten(log, ssbrl.Preference.dominance(range(4)))
+    with pytest.raises(ValueError, match="not Markov.*FittedQ"):
+        fitted(log)
+
+
+def test_customers_who_are_no_longer_watched_keep_their_worth():
+    # Action 0 pays 1 and loses one customer in ten. Action 1 pays 1.6, and loses two.
+    rng = np.random.default_rng(0)
+    actions = rng.integers(2, size=40_000)
+    left = rng.random(len(actions)) < 0.1 + 0.1 * actions
+    is_last = left | (rng.random(len(actions)) < 0.3)
+    columns = (0 * actions, actions, 1 + 0.6 * actions, None)
+    log = ssbrl.Transitions(*columns, terminated=left, episodes=is_last.cumsum() - is_last)
+    agent, history = fitted(log)
+    assert agent.policy.probabilities[0, 0] == 1
+    assert history["value"][-1] == pytest.approx(10, rel=0.1)
+
+
+def test_a_fit_goes_on_until_news_of_a_distant_prize_has_arrived():
+    rows = [(k, "go", 100 * (k == 99), k + 1, k == 99) for k in range(100)]
+    rows += [(k, "stop", 2, k, True) for k in range(100)]
+    agent, history = fitted(log_of(rows))
+    assert agent.policy.probabilities[:100, 0].all()
+    assert (history.status, history["value"][-1]) == ("converged", pytest.approx(100, abs=0.01))
+    log = log_of(rows, outcomes=[row[2] == 100 if row[-1] else None for row in rows])
+    assert unbeaten(log, SUCCESS).policy.probabilities[:100, 0].prod() > 0.99
+
+
+def test_more_clicks_outrank_fewer_among_many_rare_rivals():
+    actions = np.repeat(range(22), [300, 280] + [20] * 20)
+    clicks, states = np.isin(range(len(actions)), [0, 1, 2, 3, 300]), 0 * actions
+    ends = {"terminated": states == 0, "outcomes": clicks}
+    log = ssbrl.Transitions(states, actions, 1.0 * clicks, states, **ends)
+    for agent in (fitted(log)[0], unbeaten(log, SUCCESS)):
+        assert agent.policy.probabilities[0, 0] > 0.99
+
+
+def test_rows_that_seldom_repeat_are_not_counted_as_states():
+    rows = np.arange(300)
+    people = pd.DataFrame({"age": rows % 61, "income": rows * 7 % 299})
+    ends = {"terminated": rows >= 0, "outcomes": rows % 3 == 0}
+    log = ssbrl.Transitions(people, rows % 2, rows % 3, people, **ends)
+    for learn in (fitted, lambda log: unbeaten(log, SUCCESS)):
+        with pytest.raises(ValueError, match="seldom repeat.*FittedQ"):
+            learn(log)
+
+
 def test_a_log_of_outcomes_alone_points_to_the_other_learner():
-    with pytest.warns(UserWarning, match="ModelBasedSSB"):
+    with pytest.raises(ValueError, match="no rewards.*ModelBasedSSB"):
         fitted(throws(["rock", "paper"], [0, 1]), discount=1)
 
 
@@ -199,7 +269,7 @@ def test_ssb_from_a_log_stays_with_an_expert_against_a_lucky_try():
     starts = [state for state in range(20) for _ in range(31)]
     wins = [k < 24 or (k == 30 and state < 6) for state in range(20) for k in range(31)]
     log = throws(wins, ([0] * 30 + [1]) * 20, starts)
-    agent = unbeaten(log, ssbrl.Preference.dominance([0, 1], labels=[False, True]))
+    agent = unbeaten(log, SUCCESS)
     assert agent.policy.probabilities[:, 1].max() < 1e-6
 
 
