@@ -26,7 +26,7 @@ from ssbrl.aliases import Bools, Floats
 from ssbrl.data import Transitions
 from ssbrl.data.counts import Counts
 from ssbrl.data.discount import EPISODES_TO_BELIEVE
-from ssbrl.estimation.markov import not_markov, telling_past
+from ssbrl.estimation.markov import LAST_ACTION, not_markov, telling_past
 from ssbrl.interaction.signature import Source, signature_of
 from ssbrl.io.archive import Tree
 from ssbrl.models import MarkovGame
@@ -147,7 +147,7 @@ def _check_log(log: Transitions) -> None:
             "ModelBasedSSB(log, preference=...)."
         )
     # Few real states are exactly Markov. It misleads most where an action's effect bypasses them.
-    if (past := telling_past(log)) == "the last action":
+    if (past := telling_past(log)) == LAST_ACTION:
         raise ValueError(f"{not_markov(past)} Or use FittedQ, which starts from whole returns.")
 
 

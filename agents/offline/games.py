@@ -13,6 +13,7 @@ from ssbrl.agents.offline.targets import Measurements, ratio
 from ssbrl.aliases import Bools, Floats, Ints
 
 DRAWS, ENTRIES_AT_ONCE = 32, 1_000_000
+LEAST_SLACK = 0.01  # so that a cell which is hardly played is not moved far to mend a mean
 
 
 class PlausibleGames:
@@ -25,7 +26,7 @@ class PlausibleGames:
         cells = shrink(measured.flat(), None)
         tables = (each.reshape(measured.scores.shape) for each in cells[:4])
         self.means, self.variances, self.trust, self.pooling = tables
-        self.mix, self.slack = logger.mix, 1 - self.trust + 1e-9
+        self.mix, self.slack = logger.mix, 1 - self.trust
 
         self.own = shrink(_row_means(measured, self.trust, cells.size, opponent.mix), logger)
         scores, errors, known, trust = (each.swapaxes(1, 2) for each in (*measured, self.trust))
@@ -74,4 +75,4 @@ def _row_means(cells: Measurements, trust: Floats, size: float, mix: Floats) -> 
 
 def _spread(shifts: Floats, slack: Floats, mix: Floats) -> Floats:
     """Return changes [S, A, B], in proportion to `slack`, that shift each row's mean [S, A]."""
-    return slack * (shifts / np.einsum("sab,sb->sa", slack, mix))[:, :, None]
+    return slack * (shifts / (np.einsum("sab,sb->sa", slack, mix) + LEAST_SLACK))[:, :, None]

@@ -12,8 +12,9 @@ from ssbrl.policies import normalised
 from ssbrl.solvers.linear import solve_chain
 
 PESSIMISM = 0.2  # standard deviations
+UNTRIED_PESSIMISM = 0.5  # since an opponent will find whichever untried reply is strong
 TOLERANCE = 0.01  # of a state's spread of targets
-MOST_REVERSALS = 8
+MOST_REVERSALS = 8  # after which what moves are near ties, flipping back and forth
 LONGEST_DISCOUNT = 1 - 1e-7  # stands for 1, and makes the shorter of two equal ways the better
 
 
@@ -87,9 +88,10 @@ class PolicyIteration:
         """Return the same for the mean games. Only the final policy is hedged over others."""
         self.games = games = PlausibleGames(self.targets.measured, *self.loggers)
         self.payoffs = games.means - PESSIMISM * np.sqrt(games.own.variances)[:, :, None]
-        found = equilibria(self.payoffs, mask=self.masks[0], opponent_mask=self.masks[1])
+        feared = UNTRIED_PESSIMISM * np.sqrt(games.variances) * self.untried
+        found = equilibria(self.payoffs - feared, mask=self.masks[0], opponent_mask=self.masks[1])
         self.greedy, played = found.row, found.row[:, :, None] * found.column[:, None]
-        return [played, games.means, games.trust, games.pooling]
+        return [played, games.means - feared, games.trust, games.pooling]
 
     def _tilted(self, weights: Floats, worth: Floats) -> Floats:
         """Shift weights [S, A, B] to each state's best or worst choice, until they earn `worth`.
