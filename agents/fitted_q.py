@@ -1,16 +1,14 @@
 """Fitted Q-iteration that fits only what the actions change."""
 
 import copy
-from collections import deque
 from collections.abc import Iterator
-
-import numpy as np
 
 from ssbrl import checks
 from ssbrl.agents.fitted.advantages import Advantages
 from ssbrl.agents.fitted.distillation import distil
 from ssbrl.agents.fitted.regressions import Regressions
 from ssbrl.agents.fitted.rule import Rule
+from ssbrl.agents.fitted.settling import Settling
 from ssbrl.agents.fitted.targets import Targets
 from ssbrl.data import Transitions
 from ssbrl.data.columns import check_loggable
@@ -27,9 +25,6 @@ from ssbrl.regression import (
 from ssbrl.training.batch import BatchAgent
 from ssbrl.training.registry import KINDS, built_in
 from ssbrl.training.run import Plan, Row, Run
-
-TOLERANCE = 0.05  # Targets have settled when they change by this share of their noise,
-JITTER = 1.2  # or when two changes add up to only this many times one, as those of refitting do.
 
 KINDS |= {kind.__name__: kind for kind in (Advantages, Rule, *PREDICTORS)}
 
@@ -76,20 +71,17 @@ class FittedQ(BatchAgent):
         regressions = Regressions(log, int(self.rng.integers(2**32)))
         backups = Targets(log, self.discount, regressions)
         self._in_turns = are_turns(log.masks, log.opponent_masks)
-        history = deque([backups.first(log.rewards)], maxlen=3)
+        targets = backups.first(log.rewards)
+        settling = Settling(log, targets)
         while True:
-            fit = regressions.fit(history[-1])
+            fit = regressions.fit(targets)
             self._advantages = fit.advantages
             if self._depth is not None:
                 players = range(1 if self.opponent_space is None else 2)
                 self._rules = [distil(fit.advantages, log, self._depth, x) for x in players]
-            history.append(backups.after(log.rewards, fit))
-            # A shift of every target changes no policy, so a change is measured by its spread.
-            change, of_two = (float(np.std(history[-1] - history[at])) for at in (-2, 0))
-            is_jitter = len(history) == 3 and of_two <= JITTER * change
-            is_settled = change <= TOLERANCE * fit.noise or is_jitter
-            status = "converged" if is_settled else "running"
-            yield {"residual": fit.noise, "change": change, "status": status}
+            targets = backups.after(log.rewards, fit)
+            status = "converged" if settling.has_settled(fit, targets) else "running"
+            yield {"residual": fit.noise, "change": settling.change, "status": status}
 
     def start_run(self, source: Source, plan: Plan) -> Run:
         if isinstance(source, Model):

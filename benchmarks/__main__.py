@@ -24,6 +24,7 @@ LONG = (
     "few_samples",
     "challengers",
     "judged_play",
+    "tables",
     "from_logs",
     "small_logs",
     "log_estimates",

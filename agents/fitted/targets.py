@@ -6,6 +6,11 @@ A prime marks the episode's next row. This is Q(lambda) with off-policy correcti
 al. 2016). A trace of 0 gives plain fitted Q-iteration. A trace of 1 gives the logged return, with
 the regret V' - Q' of each later action given back (Murphy 2003). Where an episode was cut off there
 is no next row, and V' stands in for the rest.
+
+Where states cannot be counted, the regressions' errors add up along an episode, and a maximum seeks
+them out. The caution that this calls for, from 0 to 1, grows as the horizon over the root of the
+log's length, like the penalty of Jin et al. (2021). V' counts only that part of the gain over the
+logger which is beyond caution x noise. And the more caution, the less far the first targets look.
 """
 
 import numpy as np
@@ -19,6 +24,7 @@ from ssbrl.policies.minimax import minimax
 from ssbrl.solvers.linear import solve_chain
 
 TRACE = 0.5
+CAUTION = 3.0
 
 
 class Targets:
@@ -28,10 +34,13 @@ class Targets:
         rows = np.arange(len(log))
         self._following = rows if log.episodes is None else log.by_episode.following
         self._has_next = self._following != rows
+        horizon = len(log) / np.sum(~self._has_next)
+        horizon = min(horizon, 1 / (1 - discount)) if discount < 1 else horizon
+        self._caution = 0 if log.is_countable else min(CAUTION * horizon / np.sqrt(len(log)), 1)
 
     def first(self, rewards: Floats) -> Floats:
         """Return the logged returns, which need no fit."""
-        return self._summed(rewards, 1.0 * self._has_next)
+        return self._summed(rewards, (1 - self._caution * (1 - TRACE)) * self._has_next)
 
     def after(self, rewards: Floats, fit: Fit) -> Floats:
         """Return the targets under a fit of the last ones."""
@@ -51,6 +60,8 @@ class Targets:
         usual = (q * self._regressions.logged_chances(rows, points, masks)).sum(axis=(1, 2))
         level = fit.means.of_rows(rows).held_out(points) - usual
         values = minimax(q[None], *map(offered, supported, masks))[0][0]
+        margin = self._caution * fit.noise
+        values -= (values - usual).clip(-margin, margin)
         played = q[
             np.arange(len(rows)), log.action_numbers[following], log.reply_numbers[following]
         ]
