@@ -1,32 +1,44 @@
-"""Fitted Q-iteration that fits only what the actions change."""
+"""Fitted Q-iteration (Ernst et al. 2005) that spends its data on what the actions change.
+
+Most of a return is prognosis, which no action alters. So the logger's chances and the mean target
+at each point are cross-fitted first, and only what is left is fitted to the actions, as in the
+R-learner (Nie and Wager 2021). That fit blends a constant, linear models, boosted trees and the
+logger's own log-chances, by their errors out of fold. So it falls back on the best single action
+where the log shows no more, and follows an expert as far as that pays. The policy takes the best
+action that the log supports, or in a game the minimax mix. Over several steps, the targets start as
+the logged returns, and are backed up through each fit until they settle.
+"""
 
 import copy
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from ssbrl import checks
 from ssbrl.agents.fitted.advantages import Advantages
-from ssbrl.agents.fitted.distillation import distil
+from ssbrl.agents.fitted.distillation import short_rule
 from ssbrl.agents.fitted.regressions import Regressions
+from ssbrl.agents.fitted.responses import MeanPolicy, Responses
 from ssbrl.agents.fitted.rule import Rule
 from ssbrl.agents.fitted.settling import Settling
 from ssbrl.agents.fitted.targets import Targets
+from ssbrl.aliases import Floats
 from ssbrl.data import Transitions
 from ssbrl.data.columns import check_loggable
-from ssbrl.interaction.signature import Source
+from ssbrl.interaction.signature import Signature, Source, signature_of
 from ssbrl.io.archive import Tree
+from ssbrl.judges import Judge
 from ssbrl.models import Model
 from ssbrl.models.turns import are_turns
 from ssbrl.policies import Policy
 from ssbrl.policies.minimax import MinimaxPolicy
 from ssbrl.preferences import PreferenceLike
-from ssbrl.regression import (
-    PREDICTORS,
-)
+from ssbrl.regression import PREDICTORS
 from ssbrl.training.batch import BatchAgent
 from ssbrl.training.registry import KINDS, built_in
 from ssbrl.training.run import Plan, Row, Run
 
-KINDS |= {kind.__name__: kind for kind in (Advantages, Rule, *PREDICTORS)}
+KINDS |= {kind.__name__: kind for kind in (Advantages, MeanPolicy, Rule, *PREDICTORS)}
 
 
 @built_in(steps=10_000)
@@ -34,13 +46,27 @@ class FittedQ(BatchAgent):
     """Learns a policy from any log of an MDP or a game, such as a table, with nothing to tune.
 
     source: an env or Transitions, which gives the spaces and perhaps the discount.
-    preference: not supported yet.
-    discount: by default the source's.
+    preference: over the outcomes, by default an env's own. The policy is then an unbeatable one,
+        which may have to mix, and each iteration fits one best response.
+    discount: by default the source's. Under a preference it is 1.
     depth: makes the policy a decision tree of at most this depth, which `str` prints.
     seed: fixes the folds.
+
+    Each call of `train` fits its log afresh. For a number to trust, use `cross_validate`.
+
+    >>> import pandas as pd
+    >>> rng = np.random.default_rng(0)
+    >>> people = pd.DataFrame({"age": rng.integers(20, 80, 600), "weight": rng.normal(70, 9, 600)})
+    >>> care = rng.choice(["drug", "rest"], 600)
+    >>> log = ssbrl.Transitions(people, care, (care == "drug") == (people.age > 50), None)
+    >>> history = ssbrl.train(agent := ssbrl.FittedQ(log, depth=1), log, seed=0)
+    >>> print(agent.policy)
+    if age <= 50:
+        rest  (49% of rows)
+    if age > 50:
+        drug  (51% of rows)
     """
 
-    learns_values = True
     default_iterations = 100
 
     def __init__(
@@ -52,66 +78,95 @@ class FittedQ(BatchAgent):
         depth: int | None = None,
         seed: int | None = None,
     ) -> None:
-        if preference is not None:
-            raise ValueError(
-                "FittedQ learns from rewards, and takes no preference yet. Over finite states, use "
-                "ModelBasedSSB(log, preference=...)."
-            )
+        signature = signature_of(source)
+        self._given_preference = preference
+        if (preference := signature.preference if preference is None else preference) is not None:
+            _check_preference(preference, signature, discount)
+            discount = 1
+        vars(self)["learns_values"] = preference is None
         super().__init__(source, discount=discount, seed=seed)
         check_loggable(self.observation_space)
+        self.preference = preference
         self._depth = None if depth is None else checks.whole_number("depth", depth, least=0)
-        self._advantages = Advantages(
-            self.observation_space, (self.action_space, self.opponent_space)
-        )
-        self._in_turns = False
-        self._rules: list[Rule] = []
+        blank = Advantages(self.observation_space, (self.action_space, self.opponent_space))
+        self._policies: list[Policy] = [MinimaxPolicy(blank, player=player) for player in (0, 1)]
 
     def fit(self, log: Transitions) -> Iterator[Row]:
-        """Yield a row of the history after each regression on `log`. `train` calls this."""
+        """Yield a row of the history after each iteration on `log`. `train` calls this."""
+        if self.preference is None and log.outcome_labels and not log.rewards.any():
+            raise ValueError(
+                "This log has outcomes and no rewards. Say which beat which: "
+                "FittedQ(log, preference=...)."
+            )
         regressions = Regressions(log, int(self.rng.integers(2**32)))
-        backups = Targets(log, self.discount, regressions)
-        self._in_turns = are_turns(log.masks, log.opponent_masks)
-        targets = backups.first(log.rewards)
-        settling = Settling(log, targets)
+        if self.preference is None:
+            for policies, row in self._iterations(log, regressions, log.rewards):
+                self._keep(policies, log)
+                yield row
+            return
+        responses = Responses(log, self.preference, regressions.propensities)
         while True:
+            iterations = self._iterations(log, regressions, responses.rewards)
+            [response], _ = deque(islice(iterations, self.default_iterations), maxlen=1).pop()
+            margin, is_kept = responses.add(response)
+            self._keep([responses.policy], log)
+            yield {"margin": margin, "status": "running" if is_kept else "converged"}
+
+    def _iterations(
+        self, log: Transitions, regressions: Regressions, rewards: Floats
+    ) -> Iterator[tuple[list[MinimaxPolicy], Row]]:
+        """Yield each player's policy for some rewards after each fit, until they have settled."""
+        backups = Targets(log, self.discount, regressions)
+        targets = backups.first(rewards)
+        settling, in_turns = Settling(log, targets), are_turns(log.masks, log.opponent_masks)
+        players, status = range(1 if self.opponent_space is None else 2), "running"
+        while status == "running":
             fit = regressions.fit(targets)
-            self._advantages = fit.advantages
-            if self._depth is not None:
-                players = range(1 if self.opponent_space is None else 2)
-                self._rules = [distil(fit.advantages, log, self._depth, x) for x in players]
-            targets = backups.after(log.rewards, fit)
+            targets = backups.after(rewards, fit)
             status = "converged" if settling.has_settled(fit, targets) else "running"
-            yield {"residual": fit.noise, "change": settling.change, "status": status}
+            policies = [MinimaxPolicy(fit.advantages, player=x, in_turns=in_turns) for x in players]
+            yield policies, {"residual": fit.noise, "change": settling.change, "status": status}
+
+    def _keep(self, policies: Sequence[Policy], log: Transitions) -> None:
+        for player, policy in enumerate(policies):
+            if self._depth is not None:
+                policy = short_rule(policy, log, self._depth)
+            self._policies[player] = policy
 
     def start_run(self, source: Source, plan: Plan) -> Run:
         if isinstance(source, Model):
             raise ValueError(
-                "FittedQ fits a log, but this is a model. Use solve(model), or draw a log from it: "
-                "train(agent, ssbrl.sample(model, 10_000))."
+                "FittedQ fits a log, but this is a model. Use ssbrl.solve(model), or draw a log "
+                "from it with ssbrl.collect(ssbrl.ModelEnv(model), steps=10_000)."
             )
         return super().start_run(source, plan)
 
     def make_policy(self, player: int) -> Policy:
-        if player < len(self._rules):
-            return copy.copy(self._rules[player])
-        return MinimaxPolicy(self._advantages, player=player, in_turns=self._in_turns)
+        return copy.copy(self._policies[player])
 
     def get_settings(self) -> Tree:
-        return super().get_settings() | {"depth": self._depth}
+        return super().get_settings() | {"preference": self._given_preference, "depth": self._depth}
 
     def get_state(self) -> Tree:
-        names = ("advantages", "in_turns", "rules")
-        return super().get_state() | {name: getattr(self, f"_{name}") for name in names}
+        return super().get_state() | {"policies": list(self._policies)}
 
     def set_state(self, state: Tree) -> None:
         super().set_state(state)
-        self._advantages, self._in_turns = state["advantages"], bool(state["in_turns"])
-        self._rules = list(state["rules"])
+        self._policies = list(state["policies"])
 
 
-def short_rule(policy: MinimaxPolicy, log: Transitions, depth: int) -> Rule:
-    """Return the rule that `depth` would have given, from the policy that a log gave without it."""
-    assert isinstance(policy.q, Advantages)
-    rule = distil(policy.q, log, depth, policy.get_settings()["player"])
-    rule.set_state(policy.get_state())
-    return rule
+def _check_preference(preference: object, signature: Signature, discount: float | None) -> None:
+    if isinstance(preference, Judge):
+        raise ValueError(
+            "FittedQ compares all the logged outcomes, which is too much to ask of a Judge. Pass "
+            "preference=judge.preference, its estimate so far, or use ModelBasedSSB or DeepSSB."
+        )
+    if not callable(preference):
+        raise ValueError(
+            "preference must be a Preference, Priorities or a function compare(x, y), but is a "
+            f"{type(preference).__name__}. Wrap a matrix as Preference(matrix)."
+        )
+    if signature.opponent_space is not None:
+        raise ValueError("A game is played for its rewards, so leave preference out.")
+    if discount not in (None, 1):
+        raise ValueError(f"Outcomes are not discounted, but discount is {discount}. Leave it out.")

@@ -3,7 +3,8 @@
 scikit-learn grows two trees: one to imitate the best play, with each row weighted by what is at
 stake in it (Bastani et al. 2018), and one to predict each action's regret. Each leaf plays what has
 the least regret among its rows, splits that gain next to nothing are dropped, and the better tree
-is kept.
+is kept. A mixture that a preference calls for has no Q-function to tell its actions apart, so there
+the tree only imitates its chances.
 """
 
 import math
@@ -11,77 +12,107 @@ from typing import Any
 
 import numpy as np
 
-from ssbrl.agents.fitted.advantages import Advantages, offered
+from ssbrl.agents.fitted.advantages import offered
+from ssbrl.agents.fitted.responses import MeanPolicy
 from ssbrl.agents.fitted.rule import Rule, chances_under, passes
 from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.data import Transitions
 from ssbrl.io.archive import Tree
-from ssbrl.policies.minimax import minimax
+from ssbrl.policies import Policy
+from ssbrl.policies.minimax import MinimaxPolicy, minimax
 from ssbrl.policies.policy import one_hot
 from ssbrl.regression.design import affordable_rows
 
-MOST_ROWS = 20_000
+ROW_COST = 500  # as the width of a matrix, which allows a sample of 20,000 rows
 MOST_NAMED = 20  # categories of a column that a test may name
 NEGLIGIBLE = 0.01  # as a share of the rows, or of the regret of a rule with no tests
 
 
-def distil(advantages: Advantages, log: Transitions, depth: int, player: int) -> Rule:
-    """Return one player's rule, of at most some depth."""
-    rows = _Rows(advantages, log, player)
+def short_rule(policy: Policy, log: Transitions, depth: int) -> Rule:
+    """Return a rule of at most some depth, for a policy that FittedQ learnt from a log."""
+    rows = (_Regrets if isinstance(policy, MinimaxPolicy) else _Imitation)(policy, log)
     everyone = np.arange(len(rows.points))
     grown = [rows.leaf(everyone)]
     if depth and rows.points.shape[1] and grown[0][1] > 0:
-        stakes = -rows.regrets.mean(axis=1, where=rows.legal)
         least_gain = NEGLIGIBLE * grown[0][1]
-        for targets, weights in ((rows.mixes, stakes), (rows.regrets, None)):
+        for targets, weights in rows.targets:
             grown.append(_Grower(rows, targets, weights, depth, least_gain).node(0, everyone))
     root, _ = min(grown, key=lambda each: each[1])
-    return Rule(log.observation_space, advantages.seats[player], root)
+    rule = Rule(policy.observation_space, policy.action_space, root)
+    rule.learnt_from, rule.reads_own_view = policy.learnt_from, policy.reads_own_view
+    return rule
 
 
 class _Rows:
-    """The rows in which a player had a choice, with their games as that player sees them."""
+    """A sample of the rows in which a player had a choice, and what a rule should do in them."""
 
-    def __init__(self, advantages: Advantages, log: Transitions, player: int) -> None:
-        masks = [log.masks, log.opponent_masks]
-        rows, own = np.arange(len(log)), masks[player]
+    targets: list[tuple[Floats, Floats | None]]  # for each tree to grow, with the rows' weights
+
+    def __init__(self, log: Transitions, player: int, sizes: tuple[int, int]) -> None:
+        rows, own = np.arange(len(log)), (log.masks, log.opponent_masks)[player]
         if own is not None and (has_choice := own.sum(axis=1) > 1).any():
             rows = rows[has_choice]
-        width = max(math.prod(advantages.sizes), 10**7 // MOST_ROWS)
-        rows = rows[affordable_rows(len(rows), width)]
-        masks = [None if each is None else each[rows] for each in masks]
-        self.points, self.is_category = log.points[rows], log.columns.is_category
-        q, supported = advantages.payoffs(self.points)
-        choices = list(map(offered, supported, masks))
-        if player:
-            q, choices = -q.transpose(0, 2, 1), choices[::-1]
-        self.legal = offered(np.ones_like(choices[0]), masks[player])
-        values, self.mixes, _ = (each[0] for each in minimax(q[None], *choices))
-        # An action that the log does not support counts as no better than the worst.
-        worst = q.min(axis=1, keepdims=True)
-        self._games = np.where(choices[0][:, :, None], q, worst) - values[:, None, None]
-        self._replies = choices[1]
-        self.regrets = self._games.min(axis=2, where=self._replies[:, None], initial=np.inf)
+        self._sample = rows[affordable_rows(len(rows), max(math.prod(sizes), ROW_COST))]
+        self.points, self.is_category = log.points[self._sample], log.columns.is_category
+        self._legal = np.ones((len(self._sample), sizes[player]), dtype=bool)
+        if own is not None:
+            self._legal = own[self._sample]
 
     def leaf(self, rows: Ints) -> tuple[Tree, float]:
-        """Return the best leaf for some rows, one action or their mean mix, and its loss."""
-        legal, size = self.legal[rows], self.legal.shape[1]
-        totals, counts = self.regrets[rows].sum(axis=0, where=legal), legal.sum(axis=0)
-        ranking = np.argsort(
-            np.where(counts, -totals / np.maximum(counts, 1), np.inf), kind="stable"
-        )
-        spares = int(legal[:, ranking].argmax(axis=1).max())
-        leaf = {"ranking": ranking, "spares": spares, "share": len(rows) / len(self.points)}
-        options = [one_hot(ranking[0], size)]
-        if (self._replies[rows].sum(axis=1) > 1).any():
-            options.append(_in_percent(self.mixes[rows].mean(axis=0)))
-        leaves = [leaf | {"chances": chances} for chances in options]
-        return min(((each, self._loss(each, rows)) for each in leaves), key=lambda pair: pair[1])
+        """Return the best leaf for some rows, and its loss."""
+        raise NotImplementedError
 
-    def _loss(self, leaf: Tree, rows: Ints) -> float:
-        chances = chances_under(leaf, self.points[rows], self.legal[rows])
+    def _ranked(self, scores: Floats, rows: Ints) -> Tree:
+        """Return a leaf without its chances, which ranks actions by their mean scores if legal."""
+        legal = self._legal[rows]
+        totals, counts = scores[rows].sum(axis=0, where=legal), legal.sum(axis=0)
+        means = np.where(counts, totals / np.maximum(counts, 1), -np.inf)
+        ranking = np.argsort(-means, kind="stable")
+        spares = int(legal[:, ranking].argmax(axis=1).max())
+        return {"ranking": ranking, "spares": spares, "share": len(rows) / len(self.points)}
+
+
+class _Regrets(_Rows):
+    def __init__(self, policy: Any, log: Transitions) -> None:
+        player = policy.get_settings()["player"]
+        super().__init__(log, player, policy.q.sizes)
+        q, supported = policy.q.payoffs(self.points)
+        masks = [None if x is None else x[self._sample] for x in (log.masks, log.opponent_masks)]
+        own, self._replies = list(map(offered, supported, masks))[:: -1 if player else 1]
+        q = -q.transpose(0, 2, 1) if player else q
+        values, self._mixes, _ = (each[0] for each in minimax(q[None], own, self._replies))
+        # An action that the log does not support counts as no better than the worst.
+        worst = q.min(axis=1, keepdims=True)
+        self._games = np.where(own[:, :, None], q, worst) - values[:, None, None]
+        self._scores = self._games.min(axis=2, where=self._replies[:, None], initial=np.inf)
+        stakes = -self._scores.mean(axis=1, where=self._legal)
+        self.targets = [(self._mixes, stakes.clip(min=0)), (self._scores, None)]
+
+    def leaf(self, rows: Ints) -> tuple[Tree, float]:
+        leaf = self._ranked(self._scores, rows)
+        options = [one_hot(leaf["ranking"][0], len(leaf["ranking"]))]
+        if (self._replies[rows].sum(axis=1) > 1).any():
+            options.append(_in_percent(self._mixes[rows].mean(axis=0)))
+        leaves = [leaf | {"chances": chances} for chances in options]
+        return min(((each, self._regret(each, rows)) for each in leaves), key=lambda pair: pair[1])
+
+    def _regret(self, leaf: Tree, rows: Ints) -> float:
+        chances = chances_under(leaf, self.points[rows], self._legal[rows])
         payoffs = np.einsum("na,nab->nb", chances, self._games[rows])
         return -float(payoffs.min(axis=1, where=self._replies[rows], initial=np.inf).sum())
+
+
+class _Imitation(_Rows):
+    def __init__(self, mixture: Any, log: Transitions) -> None:
+        super().__init__(log, 0, mixture.members[0].q.sizes)
+        mean = MeanPolicy(mixture.members, mixture.weights)
+        self._mixes = mean.distribution(log.observations[self._sample], action_masks=self._legal)
+        self.targets = [(self._mixes, None)]
+
+    def leaf(self, rows: Ints) -> tuple[Tree, float]:
+        chances = _in_percent(self._mixes[rows].mean(axis=0))
+        leaf = self._ranked(self._mixes, rows) | {"chances": chances}
+        return leaf, float(np.sum((self._mixes[rows] - chances) ** 2))
 
 
 class _Grower:

@@ -36,6 +36,8 @@ class Fit(NamedTuple):
 
 
 class Regressions:
+    """propensities, weights: [n], the logger's chance of each row's action, and what it counts."""
+
     def __init__(self, log: Transitions, seed: int) -> None:
         self._log, self._seed, self._stretches = log, seed, _stretches(log)
         count = FOLDS if len(log) <= MANY_ROWS else 2
@@ -61,11 +63,10 @@ class Regressions:
         self._contrasts = contrasts_of(taken, chances, has_pairs=has_pairs)
         self._likings = np.column_stack(likings)
 
-        self.weights: Floats = np.ones(len(log))
-        if log.probabilities is not None:
-            # Under these weights the fitted chances are the true ones, whatever the logger saw.
-            ratios = (taken[0] * chances[0]).sum(axis=1) / log.probabilities
-            self.weights = ratios.clip(max=math.sqrt(len(log)))  # as in Ionides (2008)
+        # Under these weights the fitted chances are the true ones, whatever the logger saw.
+        fitted = (taken[0] * chances[0]).sum(axis=1).clip(min=np.finfo(float).eps)
+        self.propensities = fitted if log.probabilities is None else log.probabilities
+        self.weights = (fitted / self.propensities).clip(max=math.sqrt(len(log)))  # Ionides (2008)
 
     def fit(self, targets: Floats) -> Fit:
         """Return the targets' mean at each point, and what each action adds to it."""

@@ -2,8 +2,8 @@
 
 Its targets have settled when they change by little beside their noise, or only jitter as they are
 refitted. Where states cannot be counted, each backup also adds the regressions' errors to those of
-the last, until the policy gets worse. So there it stops sooner: once the change is within the noise,
-and the policy has settled.
+the last, until the policy gets worse. So there it stops sooner: once the change is within the
+noise, and the policy has settled.
 """
 
 from collections import deque
