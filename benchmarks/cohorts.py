@@ -249,3 +249,32 @@ class Duel:
     def worst_case(self, rows: pd.DataFrame, mixes: np.ndarray) -> float:
         """Return what mixes of shots, [rows, 3], score against a keeper who knows them."""
         return np.einsum("na,nab->nb", mixes, self.payoffs(rows)).min(axis=1).mean()
+
+
+class Dice:
+    """Choose one of three dice, and the higher face wins. Each die beats one and loses to another.
+
+    These are Gardner's dice, but a player's `table` decides which colour is which die. No policy
+    that takes one colour at each table is unbeatable.
+    """
+
+    columns = ("table", "hour")
+    actions = np.array(["blue", "green", "red"])
+    faces = np.array([[1, 4, 4, 4, 4, 4], [3, 3, 3, 3, 3, 6], [2, 2, 2, 5, 5, 5]])
+
+    def log(self, throws: int, seed: int) -> pd.DataFrame:
+        """Return the columns, `action` and `outcome`."""
+        rng = np.random.default_rng(seed)
+        rows = pd.DataFrame(
+            {"table": rng.choice(["A", "B"], throws), "hour": 24 * rng.random(throws)}
+        )
+        colours = rng.integers(3, size=throws)
+        dice = (colours + (rows.table == "B")) % 3
+        faces = self.faces[dice, rng.integers(6, size=throws)]
+        return rows.assign(action=self.actions[colours], outcome=faces)
+
+    def exploitability(self, rows: pd.DataFrame, mixes: np.ndarray) -> float:
+        """Return the best die's margin over mixes of colours, [rows, 3]."""
+        shares = np.where((rows.table == "B").to_numpy()[:, None], np.roll(mixes, 1, axis=1), mixes)
+        margins = np.sign(np.subtract.outer(self.faces, self.faces)).mean(axis=(1, 3))
+        return (margins @ shares.mean(axis=0)).max()

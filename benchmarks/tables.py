@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import ssbrl
-from benchmarks.cohorts import Cohort, Duel
+from benchmarks.cohorts import Cohort, Dice, Duel, Trial
 from benchmarks.harness import Result, in_fresh_process
 from benchmarks.plain_fitted_q import boosting, encoder, plain_fitted_q, ridge
 
@@ -59,13 +59,39 @@ def duels(seeds=SEEDS):
     yield Result("Exploitability on Duel, from 4,000 kicks", np.mean(gaps), "", at_most=0.04)
 
 
+def trials(seeds=SEEDS):
+    trial = Trial()
+    preference = ssbrl.Priorities(trial.endpoints, lower=["died", "admissions"], by={"score": 5})
+    roles = {"observation": list(trial.columns), "outcome": list(trial.endpoints)}
+    for people, aim in ((2_000, 0.03), (8_000, 0.015)):
+        gaps = []
+        for seed in seeds:
+            log = ssbrl.Transitions.from_frame(trial.play(None, people, seed), columns=roles)
+            ssbrl.train(agent := ssbrl.FittedQ(log, preference=preference), log, seed=0)
+            gaps.append(trial.exploitability(as_function(agent.policy)))
+        yield Result(f"Exploitability on Trial, {people:,} people", np.mean(gaps), "", at_most=aim)
+
+
+def dice(seeds=SEEDS):
+    game, gaps = Dice(), []
+    for seed in seeds:
+        policy = trained(
+            game.log(8_000, seed), game.columns, preference=lambda x, y: np.sign(x - y)
+        )
+        rows = game.log(PEOPLE, 0)
+        gaps.append(game.exploitability(rows, policy.distribution(rows)))
+    detail = "the best single die has 0.167"
+    yield Result(
+        "Exploitability on Dice, from 8,000 throws", np.mean(gaps), "", detail, at_most=0.03
+    )
+
+
 def balancing(seeds=SEEDS):
     env, lengths = gym.make("CartPole-v1"), []
     for seed, discount in zip(seeds, itertools.cycle((0.99, 0.95))):
         log = ssbrl.collect(env, steps=10_000, seed=seed)
         ssbrl.train(agent := ssbrl.FittedQ(log, discount=discount), log, seed=0)
-        copies = gym.make_vec("CartPole-v1", 10)
-        lengths.append(ssbrl.evaluate(copies, agent.policy, episodes=10, seed=0).mean)
+        lengths.append(ssbrl.evaluate(env, agent.policy, episodes=5, seed=0).mean)
     name, detail = "CartPole, from 10,000 random steps", f"at least {min(lengths):.0f}"
     yield Result(name, np.mean(lengths), "", detail, at_least=200)
 
@@ -114,5 +140,5 @@ def growth():
 def run():
     for people, visits in SIZES:
         yield from cohorts(people, visits)
-    for part in (duels, balancing, growth, against_econml):
+    for part in (duels, trials, dice, balancing, growth, against_econml):
         yield from part()

@@ -54,7 +54,9 @@ class Responses:
         """Keep a response if it clearly beats the rival. Return its margin, and whether it did."""
         log = self._log
         chances = response.distribution(log.observations, action_masks=log.masks)
-        lottery = self._lottery(chances[np.arange(len(log)), log.action_numbers] / self._propensities)
+        lottery = self._lottery(
+            chances[np.arange(len(log)), log.action_numbers] / self._propensities
+        )
         gains = (lottery - self._rival) * self._rival_margins
         margin = float(gains.sum())
         if self._members and margin <= np.linalg.norm(gains) + 1e-9:
@@ -68,7 +70,7 @@ class Responses:
         return margin, True
 
     def _lottery(self, ratios: Floats) -> Floats:
-        """Return a policy's chance of each outcome, given its chance of each row over the logger's."""
+        """Return a policy's chance of each outcome, from its importance ratio in each row."""
         episodes, outcomes = self._log.by_episode, self._outcomes
         with np.errstate(divide="ignore"):
             logs = np.bincount(episodes.numbers, np.log(ratios))[episodes.numbers[outcomes.rows]]
