@@ -1,6 +1,6 @@
 """What a user's policy would do in the states of a log."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import TypeAlias, TypeGuard
@@ -120,7 +120,7 @@ def chances_at(log: Transitions, rows: Ints, policy: Policy, player: int) -> Flo
         masks = np.ones((len(rows), Index(policy.action_space, role="action").size), dtype=bool)
     else:
         masks = masks[rows]
-    return _chances(policy, log.observations_of(states), masks)[places]
+    return _chances(log, policy, states, masks)[places]
 
 
 def mean_chances(log: Transitions, rows: Ints, mixture: Mixture, player: int) -> Floats:
@@ -128,33 +128,37 @@ def mean_chances(log: Transitions, rows: Ints, mixture: Mixture, player: int) ->
     return np.sum([share * chances_at(log, rows, each, player) for share, each in mixture], axis=0)
 
 
-def _chances(policy: Policy, shown: Element, masks: Bools) -> Floats:
+def _chances(log: Transitions, policy: Policy, states: Ints, masks: Bools) -> Floats:
     if isinstance(policy, UniformPolicy):
         return masks / masks.sum(axis=1, keepdims=True)
-    places = np.arange(len(masks))
-    chances = _asked(policy, shown, masks, places)
+    chances = _asked(log, policy, states, masks)
     if isinstance(policy, FunctionPolicy) or not isinstance(policy, CategoricalPolicy):
-        again = np.resize(places, REPEATS)
-        if (_asked(policy, shown, masks, again) != chances[again]).any():
+        again = np.arange(REPEATS) % len(states)
+        if (_asked(log, policy, states[again], masks[again]) != chances[again]).any():
             raise ValueError(_NO_CHANCES)
     return chances
 
 
-def _asked(policy: Policy, shown: Element, masks: Bools, places: Ints) -> Floats:
+def _asked(log: Transitions, policy: Policy, states: Ints, masks: Bools) -> Floats:
     if isinstance(policy, CategoricalPolicy):
-        parts = np.array_split(places, 1 + len(places) // BATCH)
-        return np.concatenate([policy.distribution(shown[x], action_masks=masks[x]) for x in parts])
+        parts = (slice(at, at + BATCH) for at in range(0, len(states), BATCH))
+        shown = ((log.observations_of(states[part]), masks[part]) for part in parts)
+        return np.concatenate([policy.distribution(x, action_masks=mask) for x, mask in shown])
     rng, actions = np.random.default_rng(0), Index(policy.action_space, role="action")
-    answers = [policy.sample(_plain(shown[at]), None, True, masks[at], rng) for at in places]
+    cases = zip(_one_by_one(log, states), masks, strict=True)
+    answers = [policy.sample(observation, None, True, mask, rng) for observation, mask in cases]
     if answers[0][1] is not None:
         raise ValueError(_NO_CHANCES)
     return one_hot(np.array([actions(action) for action, _ in answers]), actions.size)
 
 
-def _plain(observation: Element) -> Element:
-    if isinstance(observation, np.void):
-        return dict(zip(observation.dtype.names or (), observation.tolist(), strict=True))
-    return observation
+def _one_by_one(log: Transitions, states: Ints) -> Iterable[Element]:
+    if log.is_countable:
+        return map(Index(log.observation_space).element, states.tolist())
+    batch = log.observations_of(states)
+    if names := batch.dtype.names:
+        return (dict(zip(names, row, strict=True)) for row in batch.tolist())
+    return batch
 
 
 def _unwrapped(thing: PolicyLike, player: int) -> PolicyLike:

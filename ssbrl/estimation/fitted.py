@@ -33,7 +33,7 @@ from ssbrl.regression import (
 MOST_FITTED = 100_000  # steps
 REFITS = 2
 MOST_RATIO = 10  # as a step's weight in a refit
-RAREST = 0.05  # A reward that fewer steps lead to is not worth a regression.
+RAREST = 0.05  # A rough fit is flat for a reward that fewer steps lead to, as with many outcomes.
 
 
 class FittedLog:
@@ -41,7 +41,7 @@ class FittedLog:
 
     def __init__(self, steps: Steps) -> None:
         self.steps, self.rows = steps, np.arange(len(steps.time))
-        self._last_fit: tuple[Floats, Floats, Floats] | None = None
+        self._last_fit: tuple[Floats, Floats] | None = None
 
     def apart(self, folds: Ints) -> Self:
         """Return the same regressions: each step is predicted from other episodes already."""
@@ -62,14 +62,14 @@ class FittedLog:
         """Return the values of the logger's own play, which matter only where it was cut off."""
         returns = _completed_returns(self.steps, rewards)
         values = _mean_by(self.steps.time, returns)
-        if self.steps.is_cut.any() and self.steps.limit is None:
+        if self.steps.is_cut.any() and self.steps.limit is None and not is_rough:
             values = self._regressed(returns, size=1)[:, 0]
         return self._along(values, values, returns)
 
     def q(self, chances: Floats, rewards: Floats, is_rough: bool = False) -> Floats:
         """Return a policy's Q, [n, A]. A rough one is the logger's."""
         steps, taken = self.steps, (self.rows, self.steps.actions)
-        q, ratios = self._logged_q(rewards)[0], chances[taken] / self.propensities
+        q, ratios = self._logged_q(rewards, is_rough), chances[taken] / self.propensities
         traces, weights = np.roll(ratios.clip(max=1), -1), ratios.clip(max=MOST_RATIO)
         for _ in range(0 if is_rough else min(REFITS, steps.time.max() + 1)):
             later = self._successors(np.sum(chances * q, axis=1))
@@ -78,7 +78,7 @@ class FittedLog:
         return q
 
     def _values(self, chances: Floats, rewards: Floats, is_rough: bool) -> Values:
-        q, returns = self.q(chances, rewards, is_rough), self._logged_q(rewards)[1]
+        q, returns = self.q(chances, rewards, is_rough), _completed_returns(self.steps, rewards)
         return self._along(np.sum(chances * q, axis=1), q[self.rows, self.steps.actions], returns)
 
     def _along(self, values: Floats, choices: Floats, returns: Floats) -> Values:
@@ -92,20 +92,20 @@ class FittedLog:
         drift = _mean_by(steps.time, later - values, goes_on)
         return np.where(steps.is_cut, values + drift, later)
 
-    def _logged_q(self, rewards: Floats) -> tuple[Floats, Floats]:
-        """Return the logger's Q and its returns, which every policy starts from."""
+    def _logged_q(self, rewards: Floats, is_rough: bool) -> Floats:
+        """Return the logger's Q, which every policy starts from."""
         if self._last_fit is None or not np.array_equal(self._last_fit[0], rewards):
-            returns = _completed_returns(self.steps, rewards)
-            q = self._regressed(returns, int(np.prod(self.steps.sizes)))
-            self._last_fit = rewards, q, returns
-        return self._last_fit[1:]
+            returns, size = _completed_returns(self.steps, rewards), int(np.prod(self.steps.sizes))
+            if is_rough and np.mean(returns != 0) < RAREST:
+                return np.repeat(_mean_by(self.steps.time, returns)[:, None], size, axis=1)
+            self._last_fit = rewards, self._regressed(returns, size)
+        return self._last_fit[1]
 
     def _regressed(self, targets: Floats, size: int, weights: Floats | None = None) -> Floats:
         """Return [n, size]: held-out predictions of targets [n], under each action."""
         steps, (points, is_category) = self.steps, self._features
         by_time = _mean_by(steps.time, targets, weights)
-        is_settled = np.abs(targets - by_time).max() <= 1e-9 * np.abs(targets).max()
-        if is_settled or np.mean(targets != 0) < RAREST:
+        if np.abs(targets - by_time).max() <= 1e-9 * np.abs(targets).max():
             return np.repeat(by_time[:, None], size, axis=1)
         points = np.column_stack([points, steps.actions * (size > 1)])
         is_category = np.append(is_category, True)

@@ -80,10 +80,10 @@ def _telling_past(steps: Steps) -> str | None:
     residuals = [
         _centred(each, choices) for each in (steps.rewards[rows], *codes[:, followed[rows]])
     ]
-    pasts = {
+    pasts = {  # The first wins a tie.
+        LAST_ACTION: steps.before(pairs + 1)[rows],
         EARNED: _bins(steps.before(steps.earned)[rows]),
         TIME: _bins(steps.time[rows]),
-        LAST_ACTION: steps.before(pairs + 1)[rows],
         "the last observation": steps.before(log.states + 1)[rows],
     }
     strengths: dict[str, float] = {}
@@ -92,7 +92,7 @@ def _telling_past(steps: Steps) -> str | None:
         for each in residuals:
             statistic, freedom = _chi_square(each, choices, groups)
             if freedom >= 0.5 and chdtrc(freedom, statistic) < SIGNIFICANCE:
-                strength = (statistic - freedom) / np.sqrt(freedom)
+                strength = round((statistic - freedom) / np.sqrt(freedom), 6)
                 strengths[name] = max(strengths.get(name, 0), strength)
     return max(strengths, key=strengths.__getitem__, default=None)
 

@@ -13,7 +13,7 @@ from ssbrl.estimation.intervals import SHARES, differences
 from ssbrl.estimation.margins import LoggedOutcomes
 from ssbrl.estimation.singles import SingleAction
 from ssbrl.metrics.estimates import compare_by_play, evaluate_by_play
-from ssbrl.metrics.results import Comparison, Evaluation
+from ssbrl.metrics.results import Comparison, Estimate, Evaluation
 from ssbrl.policies import PolicyLike
 from ssbrl.preferences import PreferenceLike
 
@@ -97,10 +97,12 @@ def _evaluate_log(
     beside = {}
     if single := SingleAction.best(models, steps.rewards, opponent):
         plain = single.estimator.mean(steps.rewards)
+        gain = single.gain(value - plain, confidence, differences(bounds))
+        is_the_same = np.array_equal(played.weights, single.estimator.weights)
         beside = {
             "single_action": single.action,
             "single_value": single.value(plain, confidence, bounds),
-            "gain_over_single": single.gain(value - plain, confidence, differences(bounds)),
+            "gain_over_single": Estimate(0.0, 0.0, 0.0) if is_the_same else gain,
         }
     length = played.mean(np.ones(len(log)), is_rough=True)
     chances = {

@@ -244,6 +244,22 @@ def test_every_form_of_policy_is_read():
             evaluate(log, drawing)
 
 
+def test_a_policy_is_shown_the_observations_of_a_nested_space():
+    space = gym.spaces.Dict(row=gym.spaces.Discrete(4), column=gym.spaces.Discrete(4))
+    lake = gym.make("FrozenLake-v1")
+    nested = gym.wrappers.TransformObservation(
+        lake, lambda x: {"row": x // 4, "column": x % 4}, space
+    )
+    plain, log = (ssbrl.collect(each, steps=3_000, seed=0) for each in (lake, nested))
+    expected = evaluate(plain, lambda state: 1 + (state % 4 < 2)).length.mean
+
+    def rule(place):
+        return 1 + (place["column"] < 2)
+
+    for policy in (rule, SimpleNamespace(predict=lambda place: (rule(place), None))):
+        assert evaluate(log, policy).length.mean == pytest.approx(expected)
+
+
 def test_names_and_masks_are_followed():
     masks = np.tile([[True, True, False]], (90, 1))
     log = bandit(np.arange(90) % 2, np.arange(90) % 2, states=["ward"] * 90, masks=masks)
@@ -427,6 +443,7 @@ def test_the_best_single_action_is_found_and_set_against_the_policy():
     found = evaluate(log, [[1, 0, 0], [0, 1, 0]])
     assert found.single_action == 1
     assert [found.single_value.mean, found.gain_over_single.mean] == pytest.approx([1.5, 0.5])
+    assert astuple(evaluate(log, [[0, 1, 0]] * 2).gain_over_single) == (0, 0, 0)
     learnt = cross_validate(Counting(log, discount=1), log, seed=0)
     assert (learnt.single_action, learnt.gain_over_single.mean) == (1, pytest.approx(0.6))
     assert "Gain over always taking 1" in str(learnt)

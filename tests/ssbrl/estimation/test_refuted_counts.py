@@ -108,6 +108,13 @@ def test_a_reward_that_grows_with_time_is_counted_by_time():
     assert evaluate(log, None).reward.mean == pytest.approx(truth, abs=0.03)
 
 
+def test_an_action_that_pays_later_is_named_before_the_reward_that_it_gave_up():
+    waits, times = np.repeat(np.arange(200) % 2, 2), np.arange(400) % 2
+    rewards = np.where(times, 3 * waits, 1 - waits)
+    log = Transitions(times, waits * (1 - times), rewards, None, episodes=np.arange(400) // 2)
+    assert telling_past(log) == "the last action"
+
+
 def test_markov_logs_raise_no_alarm():
     for seed in range(10):
         problem = Problem(seed, ending=0.02 * (1 + seed), cost=1.0)
