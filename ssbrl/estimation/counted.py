@@ -128,10 +128,9 @@ class CountedLog:
         usual = counts.successors[counts.step_edges[finals - 1]]
         if (usual == self.state[finals]).all():
             return sparse.eye_array(size, format="csr"), np.zeros(size, dtype=bool)
-        closing = sparse.csr_array(
-            (np.ones(len(finals)), (usual, self.state[finals])), (size, size)
-        )
-        return closing.sign(), np.bincount(self.state[finals], minlength=size) > 0
+        own = self.state[finals]
+        closing = sparse.csr_array((np.ones(len(own)), (usual, own)), (size, size))
+        return closing.sign(), np.bincount(own, minlength=size) > 0
 
 
 class CountedPlay:
@@ -192,6 +191,7 @@ class CountedPlay:
         step_variance = of_singles / max(self.borrowed.sum(), 1e-300)
         corrections = sum(abs(each.flat[log.counts.choices] @ means) for each in self.corrections)
         variance = step_variance * np.sum(self.flow[log.tries == 0] ** 2)
+        variance += (CORRECTION_ERROR * corrections) ** 2
 
         worth, closing = values.states[log.rows], self._closing_rewards(rewards)
         bias = self.unsupported.sum(axis=1) @ np.abs(values.extremes - worth[:, None])
@@ -199,9 +199,8 @@ class CountedPlay:
         bias += self.lost_at_limit * np.abs([closing.min(), closing.max()] - closing.mean())
         bias += np.maximum(np.array([1, -1]) * (self._overtime @ worth), 0)
         bias += UNLOGGED_ERROR * self.flow[~log.is_logged].sum() * np.sqrt(step_variance)
-        return Errors(
-            self.weights * residuals, bias, variance + (CORRECTION_ERROR * corrections) ** 2
-        )
+        weight = self.weights @ self.weights / max(self.weights.sum(), 1e-300)
+        return Errors(self.weights * residuals, weight, bias, variance)
 
     def gap(self) -> str:
         log, steps = self.log, self.log.steps

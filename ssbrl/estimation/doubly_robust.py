@@ -43,6 +43,7 @@ class Errors(NamedTuple):
     """How far off a weighted sum may be. The last two are as in a Linearised."""
 
     by_step: Floats  # [n], what each step adds by chance
+    weight: float  # of a step on which something rare might have happened, and did not
     bias: Floats
     variance: float = 0.0
 
@@ -90,14 +91,14 @@ class DoublyRobust:
             values = values._replace(extremes=np.sort([values.extremes[0], -certain]))
         errors = self.weighting.errors(uncertain, values)
         influence = values.starts / count + np.bincount(self.steps.episode, errors.by_step)
-        reach = _reach(uncertain + self.steps.discount * values.successors - values.states)
+        reach = reach_of(uncertain + self.steps.discount * values.successors - values.states)
         if not reach.any():
             reach = np.abs(certain + values.extremes - value)
         return Linearised(
             value,
             (influence - influence.mean()) * np.sqrt(count / (count - 1)),
             errors.bias,
-            reach / max(self.effective_episodes, 1),
+            reach * errors.weight,
             self.samples,
             errors.variance,
         )
@@ -168,7 +169,7 @@ class Estimator:
         return float(np.sum(shares / np.sqrt(np.maximum(sizes, 1e-9))) ** -2)
 
 
-def _reach(deviations: Floats) -> Floats:
+def reach_of(deviations: Floats) -> Floats:
     """Return [2]: how far down and up go the deviations that make up their variance."""
     sides = ((deviations * sign).clip(0) for sign in (-1, 1))
     return np.array([np.sum(each**3) / max(each @ each, 1e-300) for each in sides])

@@ -35,5 +35,6 @@ class _Continued:
         self.gap = self.play.gap
 
     def errors(self, rewards: Floats, values: Values) -> Errors:
-        errors = self.play.errors(rewards, values)
-        return errors._replace(by_step=errors.by_step + self.watched.by_step(rewards, values))
+        watched, later = (each.errors(rewards, values) for each in (self.watched, self.play))
+        by_step, weight = watched.by_step + later.by_step, max(watched.weight, later.weight)
+        return later._replace(by_step=by_step, weight=weight)

@@ -10,7 +10,7 @@ its step to the model of values.
 import numpy as np
 
 from ssbrl.aliases import Floats
-from ssbrl.estimation.doubly_robust import Errors, Values
+from ssbrl.estimation.doubly_robust import Errors, Values, reach_of
 from ssbrl.estimation.intervals import FEWEST_EPISODES
 from ssbrl.estimation.rows import described
 from ssbrl.estimation.steps import Steps
@@ -51,9 +51,10 @@ class TrajectoryWeights:
         bias = self.beyond @ np.abs(values.extremes - values.successors[:, None])
         # What the cap leaves uncorrected is taken to be two standard errors.
         left = (self.whole - self.weights) @ values.surprises(rewards, self.steps.discount)
-        return Errors(self.by_step(rewards, values), bias, (left / 2) ** 2)
+        heavy = reach_of(self.weights)[1]
+        return Errors(self._by_step(rewards, values), heavy, bias, (left / 2) ** 2)
 
-    def by_step(self, rewards: Floats, values: Values) -> Floats:
+    def _by_step(self, rewards: Floats, values: Values) -> Floats:
         """Return [n]: what each step adds by chance, given that each time's weights are scaled."""
         steps, time = self.steps, self.steps.time
         surprises = values.surprises(rewards, steps.discount)
