@@ -81,7 +81,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     named = pairs_in(arguments.column, "--column takes ROLE=NAME, such as observation=state")
     columns = dict(zip(named, csv.reader(named.values(), skipinitialspace=True), strict=True))
-    paths = _outputs(arguments, columns.get("observation", []))
+    paths = _outputs(arguments)
     if arguments.folds:
         checks.whole_number("--folds, unless it is 0,", arguments.folds, least=2)
     log = Transitions.read(arguments.file, columns=columns, same_start=arguments.same_start)
@@ -148,7 +148,7 @@ def _paid(columns: dict[str, list[str]], agent: Agent, log: Transitions) -> str:
     return f"total {title} of an episode{discounted}"
 
 
-def _outputs(arguments: argparse.Namespace, observed: list[str]) -> dict[str, Path]:
+def _outputs(arguments: argparse.Namespace) -> dict[str, Path]:
     log = Path(arguments.file)
     log.stat()  # A mistyped log is the first thing to report.
     beside = log.parent / f"{log.stem.removesuffix('.csv')}-policy"
@@ -157,5 +157,4 @@ def _outputs(arguments: argparse.Namespace, observed: list[str]) -> dict[str, Pa
         {"--save": arguments.save, "--table": arguments.table, "--plot": arguments.plot},
         {"--save": f"{beside}.ssbrl", "--table": f"{beside}.csv", "--plot": picture},
         {"the log itself": log, "the preference": arguments.preference},
-        filled=[*policy_table.HEADER, *observed],
     )

@@ -26,10 +26,8 @@ from ssbrl.aliases import Floats, Ints
 from ssbrl.cli.lottery_mix import Mix, obstacle_in
 from ssbrl.cli.lottery_picture import draw_groups, draw_lottery
 from ssbrl.cli.options import add_pairs, pairs_in
-from ssbrl.cli.outputs import output_paths, unused
+from ssbrl.cli.outputs import output_paths, save_table, unused
 from ssbrl.cli.text import print_table, shown
-from ssbrl.io.archive import replacing
-from ssbrl.io.tables import write_table
 from ssbrl.preferences.cycles import count_triangles, on_a_cycle, shortest_cycles
 from ssbrl.preferences.lottery import lottery_ranges
 from ssbrl.preferences.margins import MARGINS
@@ -89,7 +87,9 @@ def run(arguments: argparse.Namespace) -> None:
             "A sheet to fill in needs the columns left, right and winner, but the file has winner "
             "and loser. Leave out --table, or rename those left and right, and add a column winner."
         )
-    outputs, rng = _outputs(arguments, found), np.random.default_rng(seed)
+    told = {"--plot": arguments.plot, "--table": arguments.table}
+    outputs = output_paths(told, {}, {"the file of comparisons": arguments.file})
+    rng = np.random.default_rng(seed)
     parts = found.groups or {"": found}
     mixes = {group: Mix.of(part, arguments.margin, rng) for group, part in parts.items()}
     if found.groups:
@@ -114,13 +114,6 @@ def run(arguments: argparse.Namespace) -> None:
             if "--plot" in outputs:
                 raise
             print(f"\nCannot write {picture}. Give --plot another place for the picture.")
-
-
-def _outputs(arguments: argparse.Namespace, found: Comparisons) -> dict[str, Path]:
-    """Return where to write the files that were asked for."""
-    told = {"--plot": arguments.plot, "--table": arguments.table}
-    filled = [found.header[found.places[role]] for role in SHEET_ROLES if role in found.places]
-    return output_paths(told, {}, {"the file of comparisons": arguments.file}, filled=filled)
 
 
 def _print_whole(mix: Mix, lists_all: bool, seed: int | None) -> None:
@@ -250,6 +243,5 @@ def _report_next(found: Comparisons, pairs: dict[str, list[list[str]]], sheet: P
     # In the file's own columns, so that the rows can be pasted below it.
     header, places = found.header, [found.places.get(role) for role in SHEET_ROLES]
     cells = [dict(zip(places, entry, strict=True)) for entry in entries]
-    with replacing(sheet) as file:
-        write_table(file, header, [[row.get(at, "") for at in range(len(header))] for row in cells])
+    save_table(sheet, header, [[row.get(at, "") for at in range(len(header))] for row in cells])
     print(f"Wrote them to {sheet}. Fill in the results, and add its rows to the comparisons.")

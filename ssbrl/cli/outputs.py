@@ -4,30 +4,34 @@ A file is replaced only if the command was told its name, and it holds only what
 Otherwise the new file gets a number: ward-policy-2.csv.
 """
 
-import csv
-from collections.abc import Collection, Mapping
+import os
+import zlib
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ssbrl import plots
 from ssbrl.io import archive
-from ssbrl.io.archive import PathLike, writable
-from ssbrl.io.tables import as_written, key
+from ssbrl.io.archive import PathLike, replacing, writable
+from ssbrl.io.tables import write_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MICROSECONDS = 10**6  # in a second
 
 
 def output_paths(
     told: Mapping[str, PathLike | None],
     defaults: Mapping[str, PathLike],
     inputs: Mapping[str, PathLike | None],
-    *,
-    filled: Collection[str] = (),
 ) -> dict[str, Path]:
     """Return where to write for each option that is told a name or has a default.
 
     told, defaults: by option, which is --save, --plot or --table.
     inputs: the files that the command reads, each under the words that an error calls it by.
-    filled: the columns of the table that the command fills in. Any other is the user's.
     """
     taken = {what: Path(path) for what, path in inputs.items() if path}
     paths = {}
@@ -40,7 +44,7 @@ def output_paths(
                 raise ValueError(f"Cannot write {path}: it is {what}. Give {option} another name.")
         taken[f"the file for {option}"] = paths[option] = path
     for option, path in paths.items():
-        if path.exists() and not _holds_only_results(option, path, filled):
+        if path.exists() and not _holds_only_results(option, path):
             [paths[option]] = unused([path], taken.values())
             print(f"{path} is kept, as it may hold your own work. Writing {paths[option]} instead.")
     rest = {option: Path(path) for option, path in defaults.items() if option not in paths}
@@ -57,33 +61,49 @@ def unused(paths: Collection[Path], reserved: Collection[Path] = ()) -> list[Pat
     return numbered
 
 
+def save_table(
+    path: Path, header: Sequence[str], rows: "Sequence[Sequence[object]] | pd.DataFrame"
+) -> None:
+    """Write a table, so that a later command can tell whether anyone has edited it.
+
+    CSV has no room for a checksum, so that goes in the microseconds of the time of writing. A
+    table that has lost them, by being copied for instance, counts as edited.
+    """
+    with replacing(path) as file:
+        write_table(file, header, rows)
+    now = path.stat().st_mtime_ns // 1_000
+    marked = now - (now - _checksum(path)) % _MICROSECONDS
+    with suppress(OSError):  # Some shared drives keep their own times.
+        os.utime(path, ns=(1_000 * now, 1_000 * marked))
+
+
 def _is_same(path: Path, other: Path) -> bool:
     is_linked = path.exists() and other.exists() and path.samefile(other)
     return is_linked or path.resolve() == other.resolve()
 
 
-def _holds_only_results(option: str, path: Path, filled: Collection[str]) -> bool:
+def _holds_only_results(option: str, path: Path) -> bool:
     if not path.stat().st_size:
         return True
     if option == "--plot":
         return plots.CREDIT.encode() in path.read_bytes()
-    with suppress(ValueError, KeyError, csv.Error):  # No command wrote it.
-        return _is_trained(path) if option == "--save" else _is_untouched(path, filled)
+    if option == "--table":
+        return _is_untouched(path)
+    with suppress(ValueError, KeyError):  # No command wrote it.
+        return _is_trained(path)
     return False
 
 
 def _is_trained(path: Path) -> bool:
     """Say whether a file holds an agent or a policy, and not data or a run to resume."""
     tree = archive.read(path)
-    return "run" not in tree and tree["object"]["$object"] not in ("Transitions", "Preference")
+    data = ("Transitions", "Preference", "Priorities")
+    return "run" not in tree and tree["object"]["$object"] not in data
 
 
-def _is_untouched(path: Path, filled: Collection[str]) -> bool:
-    """Say whether a table is as `write_table` left it, with nothing in the user's columns."""
-    with open(path, encoding="utf-8", newline="") as file:
-        # A spreadsheet drops the mark or the quotes. Text outside quotes raises a ValueError.
-        if file.read(1) != "\N{BYTE ORDER MARK}":
-            return False
-        header, *rows = csv.reader(file, quoting=csv.QUOTE_NONNUMERIC)
-    is_own = [key(as_written(str(title))) in map(key, filled) for title in header]
-    return all(own or cell == "" for row in rows for own, cell in zip(is_own, row, strict=True))
+def _is_untouched(path: Path) -> bool:
+    return path.stat().st_mtime_ns // 1_000 % _MICROSECONDS == _checksum(path)
+
+
+def _checksum(path: Path) -> int:
+    return zlib.crc32(path.read_bytes()) % _MICROSECONDS

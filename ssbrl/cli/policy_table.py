@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ssbrl.aliases import Element, Floats, Ints
+from ssbrl.cli.outputs import save_table
 from ssbrl.cli.text import print_table, shown
 from ssbrl.data import Transitions
 from ssbrl.estimation.choices import mean_chances, members
-from ssbrl.io.archive import replacing
-from ssbrl.io.tables import write_table
 from ssbrl.policies import CategoricalPolicy, Policy
 from ssbrl.spaces import Index, is_table, objects
 
@@ -61,8 +60,7 @@ def played(log: Transitions, policy: Policy, player: int) -> Played:
 
 def write(path: Path, played: Played) -> None:
     table = _table(played)
-    with replacing(path) as file:
-        write_table(file, list(table), table)
+    save_table(path, list(table), table)
 
 
 def preview(played: Played) -> None:

@@ -1,13 +1,18 @@
 """From a file to a Table: finding the separator and the header, and dropping what is blank."""
 
+import bz2
 import csv
+import gzip
 import io
+import lzma
 import os
 import re
+import zipfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import NamedTuple
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -69,19 +74,31 @@ def parse_table(
     return Table(str(path), titles[:width], columns, line_of, separator).take(kept)
 
 
+def _open_zipped(path: PathLike, _mode: str) -> IO[bytes]:
+    with zipfile.ZipFile(path) as folder:
+        if len(names := folder.namelist()) != 1:
+            raise ValueError(f"it must hold one file, but holds {len(names)}. Unpack the table.")
+        return folder.open(names[0])
+
+
+_OPENERS: dict[str, Any] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _open_zipped,
+}
+
+
 def _bytes_of(path: PathLike) -> bytes:
     """Return a file's bytes, unpacked if its name says that it is compressed."""
-    from pandas.io.common import get_handle
-
     if not isinstance(path, str | os.PathLike):
         raise ValueError(f"Expected the path of a file, but got a {type(path).__name__}.")
     data = b""
-    # pandas would take an address too, and fetch it. A pipe or an archive has no size to ask for.
+    # A pipe or an archive has no size to ask for.
     if (size := os.stat(path).st_size) <= MAX_BYTES:
         try:
-            whole = os.path.abspath(path)
-            with get_handle(whole, "rb", compression="infer", is_text=False) as file:
-                data = file.handle.read(MAX_BYTES + 1)
+            with _OPENERS.get(Path(path).suffix.lower(), open)(path, "rb") as file:
+                data = file.read(MAX_BYTES + 1)
         except Exception as error:  # Each kind of compression has its own.
             raise ValueError(f"{path} cannot be read: {error}") from None
     if max(size, len(data)) > MAX_BYTES:

@@ -7,8 +7,7 @@ import pytest
 import ssbrl
 from ssbrl import plots
 from ssbrl.cli import main
-from ssbrl.cli.outputs import output_paths
-from ssbrl.io.tables import write_table
+from ssbrl.cli.outputs import output_paths, save_table
 from ssbrl.training.loop import train
 
 LOG = "observation,action,reward,next_observation\nnew,run,5,worn\nworn,run,1,worn\nworn,fix,-1,new"
@@ -20,10 +19,10 @@ def folder(tmp_path, monkeypatch):
     Path("ward.csv").write_text(LOG)
 
 
-def sheet(name, edit=lambda text: text):
-    with open(name, "wb") as file:
-        write_table(file, ["left", "right", "winner"], [["a", "=b", ""], ["c", 3, ""]])
-    Path(name).write_text(edit(Path(name).read_text("utf-8")), "utf-8")
+def sheet(name, edit=None):
+    save_table(Path(name), ["left", "right", "winner"], [["a", "=b", ""], ["c", 3, ""]])
+    if edit:
+        Path(name).write_text(edit(Path(name).read_text("utf-8")), "utf-8")
 
 
 @pytest.mark.parametrize(
@@ -31,15 +30,16 @@ def sheet(name, edit=lambda text: text):
     [
         ("--table", "x.csv", sheet, True),
         ("--table", "x.csv", lambda x: Path(x).touch(), True),
-        ("--table", "x.csv", lambda x: sheet(x, lambda text: text.replace('""', "a")), False),
+        ("--table", "x.csv", lambda x: sheet(x, lambda text: text.replace('"a"', '"d"')), False),
         ("--table", "x.csv", lambda x: sheet(x, lambda text: text.replace('""', '"a"')), False),
-        ("--table", "x.csv", lambda x: sheet(x, lambda text: text.replace('""', "0")), False),
+        ("--table", "x.csv", lambda x: sheet(x, lambda text: text.replace("3", "4")), False),
         ("--table", "x.csv", lambda x: sheet(x, lambda text: text.replace('"', "")), False),
         ("--table", "x.csv", lambda x: sheet(x, lambda text: text + '"a note"'), False),
         ("--table", "x.csv", lambda x: Path(x).write_text("left,right\n1,2"), False),
         ("--table", "x.csv", lambda x: Path(x).write_bytes(b"\xff\x00"), False),
         ("--save", "x.ssbrl", lambda x: ssbrl.save(ssbrl.TabularPolicy([[1.0]]), x), True),
         ("--save", "x.ssbrl", lambda x: ssbrl.save(ssbrl.Transitions.read("ward.csv"), x), False),
+        ("--save", "x.ssbrl", lambda x: ssbrl.save(ssbrl.Priorities(["days"]), x), False),
         ("--save", "x.ssbrl", lambda x: Path(x).write_text("notes"), False),
         ("--plot", "x.png", lambda x: plots.save_figure(plots.new_figure(), x), True),
         ("--plot", "x.pdf", lambda x: plots.save_figure(plots.new_figure(), x), True),
@@ -50,10 +50,19 @@ def test_a_file_is_replaced_only_if_named_and_free_of_the_users_work(
     option, name, write, is_replaced
 ):
     write(name)
-    numbered, filled = Path(name.replace("x", "x-2")), ("left", "right")
-    told = output_paths({option: name}, {}, {}, filled=filled)
+    numbered = Path(name.replace("x", "x-2"))
+    told = output_paths({option: name}, {}, {})
     assert told == {option: Path(name) if is_replaced else numbered}
-    assert output_paths({option: None}, {option: name}, {}, filled=filled) == {option: numbered}
+    assert output_paths({option: None}, {option: name}, {}) == {option: numbered}
+
+
+def test_a_policys_table_is_replaced_until_someone_changes_an_action():
+    command, table = ["fit", "ward.csv", "--folds", "0", "--table", "t.csv"], Path("t.csv")
+    assert main(command) == main([*command, "--discount", "0.3"]) == 0
+    assert b'"fix"' not in table.read_bytes() and not Path("t-2.csv").exists()
+    table.write_bytes(edited := table.read_bytes().replace(b'"run"', b'"fix"'))
+    assert main(command) == 0
+    assert table.read_bytes() == edited and Path("t-2.csv").exists()
 
 
 def test_a_runs_files_share_a_number_beside_the_users_own():
