@@ -37,7 +37,7 @@ def values(table: Table, places: Sequence[int], *, is_covariate: bool = False) -
     is_missing = are_missing(found, also=_NOT_MEASURED if is_covariate else ())
     if _are_numbers(table, found[~is_missing], is_covariate):
         is_blank = is_missing[positions]
-        numbers = np.where(is_blank, np.nan, table.numbers(places, skip=is_blank))
+        numbers = np.where(is_blank, np.nan, table.numbers_of(places, found, positions, is_blank))
         are_whole = not (numbers % 1 > 0).any() and np.nanmax(np.abs(numbers)) < _LARGEST_EXACT
         return [x.astype(np.int64) if are_whole and not np.isnan(x).any() else x for x in numbers.T]
     if is_covariate and all(cell.lower() in _TRUTHS for cell in found[~is_missing]):

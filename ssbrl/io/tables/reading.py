@@ -18,7 +18,7 @@ import numpy as np
 
 from ssbrl.aliases import Bools, Texts
 from ssbrl.io.archive import PathLike
-from ssbrl.io.tables.table import Table, key, tidy
+from ssbrl.io.tables.table import Table, key, tidied, tidy
 
 MAX_BYTES = 500_000_000
 HEADER_WITHIN = 100  # rows from the top
@@ -216,7 +216,5 @@ def _matching(columns: list[Texts], cells: list[str]) -> Bools:
     """Flag the rows that read exactly `cells`."""
     alike = np.ones(len(columns[0]), dtype=bool)
     for column, expected in zip(columns, cells, strict=True):
-        candidates = column[alike]
-        spellings = [x for x in set(candidates) if tidy(x) == expected]
-        alike[alike] = np.isin(candidates, np.array(spellings, dtype=object))
+        alike[alike] = tidied(column[alike]) == expected
     return alike

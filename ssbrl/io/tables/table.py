@@ -18,6 +18,7 @@ from ssbrl.io.tables.numerals import readings
 _MISSING = {"", "-", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "#n/a", "nan", "null"}
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y"), True)
 _FLAGS |= dict.fromkeys(("false", "f", "no", "n"), False)
+_FINITE = "It must be a finite number. Correct it, or delete the row."
 _GLANCE = 100  # rows, which rule most columns out as flags
 
 
@@ -62,8 +63,7 @@ class Table:
         columns = [self.columns[place] for place in places]
         cells = np.concatenate(columns if self.separator else list(map(_as_text, columns)))
         positions, found = pd.factorize(cells)
-        tidied = map(str.strip if "".join(found).isascii() else tidy, found)
-        return np.fromiter(tidied, object), positions.reshape(len(places), len(self)).T
+        return tidied(found), positions.reshape(len(places), len(self)).T
 
     def texts(self, places: Sequence[int]) -> Texts:
         """Return [rows, places] of strings, tidied."""
@@ -78,18 +78,22 @@ class Table:
 
     def numbers(self, places: Sequence[int], *, skip: Bools = False) -> Floats:
         """Return [rows, places] of finite numbers that share a decimal mark; 0 where `skip`."""
-        rule = "It must be a finite number. Correct it, or delete the row."
         if all(self.columns[place].dtype.kind in "biuf" for place in places):
             values = np.where(skip, 0.0, np.column_stack([self.columns[each] for each in places]))
-            self.refuse(~np.isfinite(values), places, rule)
+            self.refuse(~np.isfinite(values), places, _FINITE)
             return values
-        found, positions = self.distinct(places)
+        return self.numbers_of(places, *self.distinct(places), skip)
+
+    def numbers_of(
+        self, places: Sequence[int], found: Texts, positions: Ints, skip: Bools
+    ) -> Floats:
+        """Return the same, from what `distinct` gave for those places."""
         is_read = np.zeros(len(found), dtype=bool)
         is_read[positions[~np.broadcast_to(skip, positions.shape)]] = True
         both = readings(np.where(is_read, found, "0"), self.separator)
         point, comma = (np.where(skip, 0.0, each[positions]) for each in both)
         fits_point, fits_comma = np.isfinite(point), np.isfinite(comma)
-        self.refuse(~(fits_point | fits_comma), places, rule)
+        self.refuse(~(fits_point | fits_comma), places, _FINITE)
         if fits_point.all() and fits_comma.all():
             self.refuse(
                 point != comma,
@@ -150,6 +154,11 @@ class Table:
 def tidy(cell: str) -> str:
     """Return text without the differences that nobody can see: outer spaces, and accents' form."""
     return (cell if cell.isascii() else unicodedata.normalize("NFC", cell).strip("\ufeff")).strip()
+
+
+def tidied(cells: Texts) -> Texts:
+    """Return the same of many cells [n]."""
+    return np.fromiter(map(str.strip if "".join(cells).isascii() else tidy, cells), object)
 
 
 def are_missing(texts: Texts, *, also: Collection[str] = ()) -> Bools:
