@@ -15,6 +15,7 @@ from ssbrl.data.columns import SPACES, Arguments, Column, column, flags, in_spac
 from ssbrl.data.endings import Marks, donors_of
 from ssbrl.data.episodes import Episodes
 from ssbrl.data.observations import Observations, keys_of
+from ssbrl.data.outcomes import numbered_outcomes
 from ssbrl.spaces import Columns, Index, is_finite, objects
 
 
@@ -53,7 +54,8 @@ class CheckedLog:
     ) -> None:
         self.rewards = checked.reward_column(rewards, actions)
         n = len(self.rewards)
-        self.outcome_labels, outcome_numbers = episodic.numbered_outcomes(outcomes, n)
+        ends = None if terminated is None else flags("terminated", terminated, (n,))
+        self.outcome_labels, outcome_numbers = numbered_outcomes(outcomes, n, ends)
         if rewards is None and not self.outcome_labels:
             raise ValueError("A log needs rewards or outcomes, but has neither.")
         self.discount = (
@@ -81,7 +83,7 @@ class CheckedLog:
 
         marks = Marks(
             None if episodes is None or episodes is False else column("episodes", episodes, n),
-            None if terminated is None else flags("terminated", terminated, (n,)),
+            ends,
             None if truncated is None else flags("truncated", truncated, (n,)),
             outcome_numbers,
         )

@@ -17,7 +17,8 @@ from ssbrl.data.columns import (
     check_loggable,
     numbered,
 )
-from ssbrl.data.episodes import ids_from_flags, on_last_rows
+from ssbrl.data.episodes import ids_from_flags
+from ssbrl.data.outcomes import on_last_rows
 from ssbrl.data.rollout import compiled_tables, rollout
 from ssbrl.data.transitions import Transitions
 from ssbrl.interaction.seats import as_gymnasium

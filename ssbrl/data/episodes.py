@@ -1,17 +1,13 @@
-"""The episodes of a log: which rows belong together, in what order, and their outcomes."""
+"""The episodes of a log: which rows belong together, and in what order."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ssbrl.aliases import Bools, Element, Ints
+from ssbrl.aliases import Bools, Ints
 from ssbrl.data.columns import Column, UnfitColumnError, numbered
-from ssbrl.models.sampler import NO_OUTCOME
-from ssbrl.spaces import is_missing, plain
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,42 +68,6 @@ class Episodes:
 def ids_from_flags(is_last: Bools) -> Ints:
     """Return each row's episode, for rows in order, given those [n] on which one is over."""
     return np.cumsum(is_last) - is_last
-
-
-def numbered_outcomes(outcomes: ArrayLike | None, n: int) -> tuple[tuple[Element, ...], Ints]:
-    """Return the distinct outcomes, sorted, and each row's number among them or NO_OUTCOME."""
-    numbers = np.full(n, NO_OUTCOME)
-    if outcomes is None:
-        return (), numbers
-    items = outcomes.tolist() if hasattr(outcomes, "tolist") else outcomes
-    if not isinstance(items, list | tuple) or len(items) != n:
-        raise ValueError(
-            f"outcomes must have {n} entries, one for each row, with None where there is none."
-        )
-    rows = [row for row, item in enumerate(items) if item is not None]
-    given = [items[row] for row in rows]
-    distinct, which = numbered(
-        list(map(tuple, given)) if getattr(outcomes, "ndim", 1) > 1 else given
-    )
-    order = [at for at, item in enumerate(distinct) if not is_missing(item)]
-    with suppress(TypeError, ValueError):  # Outcomes need not have an order.
-        order = sorted(order, key=distinct.__getitem__)
-    labels, positions = [plain(distinct[at]) for at in order], np.full(len(distinct), NO_OUTCOME)
-    positions[order] = np.arange(len(order))
-    numbers[rows] = positions[which]
-    # A column of whole numbers turns to floats as soon as it has a gap.
-    if all(isinstance(label, float) and label.is_integer() for label in labels):
-        labels = list(map(int, labels))
-    return tuple(labels), numbers
-
-
-def on_last_rows(outcomes: Column, last: Ints, terminated: Bools) -> Column | None:
-    """Return a column of episodes' outcomes, or None if one terminated without any."""
-    if any(map(is_missing, numbered(outcomes[terminated[last]].tolist())[0])):
-        return None
-    column = np.full(len(terminated), None)
-    column[last] = outcomes
-    return column
 
 
 def check_starts_repeat(starts: Ints, is_countable: bool) -> None:

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from ssbrl import checks
 from ssbrl.aliases import Element, Space
 from ssbrl.data.columns import MASKS, SPACES, Arguments, Column, check_loggable, objects
-from ssbrl.data.episodes import on_last_rows
+from ssbrl.data.outcomes import on_last_rows
 from ssbrl.interaction.masks import MaskLike, MaskReader
 from ssbrl.interaction.seats import seats
 from ssbrl.interaction.signature import Signature, signature_of

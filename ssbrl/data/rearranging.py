@@ -9,6 +9,7 @@ from gymnasium import spaces
 from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Ints, Space
 from ssbrl.data.columns import MASKS, SPACES, USES, Arguments, Column, as_column, numbered
+from ssbrl.data.outcomes import Record
 from ssbrl.io.archive import Tree
 from ssbrl.readers.layout import ARGUMENTS
 from ssbrl.spaces import Columns, Index, is_finite, objects
@@ -102,6 +103,9 @@ def frame_of(arguments: Arguments) -> "pd.DataFrame":
                 roles[role] = [added(f"next_{title}", values[title]) for title in own_names]
         elif not isinstance(values, np.ndarray) or (name == "truncated" and not values.any()):
             roles |= {role: None} if role in own_names else {}
+        elif name == "outcomes" and (parts := _outcome_columns(values, {*own_names, *ARGUMENTS})):
+            columns |= parts
+            roles[role] = list(parts)
         elif values.ndim == 2 and role.endswith("observation"):
             columns |= {f"{role}_{place}": part for place, part in enumerate(values.T)}
         else:
@@ -133,6 +137,18 @@ def unpacked(tree: Tree) -> Arguments:
         return objects(parts["names"])[parts["numbers"]]
 
     return {name: column_of(x) if isinstance(x, dict) else x for name, x in tree.items()}
+
+
+def _outcome_columns(outcomes: Column, taken: set[str]) -> dict[str, Column]:
+    """Return the columns of records that are alike, unless a frame could not hold them as such."""
+    import pandas as pd
+
+    given = [each for each in outcomes if each is not None]
+    if not given or not all(type(x) is Record and x.keys() == given[0].keys() for x in given):
+        return {}
+    if not all(isinstance(x, str) and x.removeprefix("next_") not in taken for x in given[0]):
+        return {}
+    return {x: pd.Series([each and each[x] for each in outcomes]) for x in given[0]}
 
 
 def _listed(masks: Bools, actions: Index) -> Column:

@@ -48,6 +48,7 @@ class Transitions(CheckedLog, archive.Savable):
         default they are found from the order of the rows; False says that rows are unrelated.
         With no next_observations and no flags either, each row is one decision.
     outcomes: [n], an episode's label on its last row or on all its rows, and None elsewhere.
+        With a DataFrame or dicts, an outcome is a dict of those columns, with None for a blank.
     probabilities: [n], the logger's chance of the action that it took; the first player's.
     same_start: whether an episode is compared only with those that began in the same state.
 
