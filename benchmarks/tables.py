@@ -91,7 +91,7 @@ def balancing(seeds=SEEDS):
     for seed, discount in zip(seeds, itertools.cycle((0.99, 0.95))):
         log = ssbrl.collect(env, steps=10_000, seed=seed)
         ssbrl.train(agent := ssbrl.FittedQ(log, discount=discount), log, seed=0)
-        lengths.append(ssbrl.evaluate(env, agent.policy, episodes=5, seed=0).mean)
+        lengths.append(ssbrl.evaluate(env, agent.policy, episodes=5, seed=0).reward.mean)
     name, detail = "CartPole, from 10,000 random steps", f"at least {min(lengths):.0f}"
     yield Result(name, np.mean(lengths), "", detail, at_least=200)
 

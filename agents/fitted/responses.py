@@ -29,6 +29,7 @@ class Responses:
     def __init__(self, log: Transitions, preference: PreferenceLike, propensities: Floats) -> None:
         self._log, self._propensities = log, propensities
         self._outcomes = LoggedOutcomes.of(Steps.of(log, 0, 1.0), preference)
+        self._episodes = self._outcomes.steps.episode[self._outcomes.rows]  # those with an outcome
         self._members: list[CategoricalPolicy] = []
         self._lotteries: list[Floats] = []  # each member's chance of each logged outcome
         self._margins: list[Floats] = []  # each logged outcome's mean margin over a member's
@@ -39,7 +40,8 @@ class Responses:
     @property
     def rewards(self) -> Floats:
         """[n]: on an episode's last row, its mean margin over the rival."""
-        return np.bincount(self._outcomes.rows, self._rival_margins, len(self._log))
+        last = self._log.by_episode.last[self._episodes]
+        return np.bincount(last, self._rival_margins, len(self._log))
 
     @property
     def policy(self) -> Policy:
@@ -73,7 +75,7 @@ class Responses:
         """Return a policy's chance of each outcome, from its importance ratio in each row."""
         episodes, outcomes = self._log.by_episode, self._outcomes
         with np.errstate(divide="ignore"):
-            logs = np.bincount(episodes.numbers, np.log(ratios))[episodes.numbers[outcomes.rows]]
+            logs = np.bincount(episodes.numbers, np.log(ratios))[self._episodes]
         weights = np.exp(logs.clip(max=np.log(len(episodes)) / 2))  # as in Ionides (2008)
         totals = np.bincount(outcomes.groups, weights)[outcomes.groups]
         return outcomes.shares[outcomes.groups] * weights / np.where(totals > 0, totals, 1)
