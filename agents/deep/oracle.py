@@ -21,6 +21,7 @@ from ssbrl.agents.deep.response_env import ResponseEnv
 from ssbrl.agents.deep.snapshots import arrays_of, snapshot_of
 from ssbrl.aliases import Floats
 from ssbrl.io.archive import Tree
+from ssbrl.policies.sb3_network import GLOBAL_GENERATORS
 
 _SOFTENING = 0.5
 _ACTION_NOISE = 0.35
@@ -161,21 +162,21 @@ class NeuralOracle:
     def _apart(self) -> Iterator[None]:
         """Lend SB3 the global generators that it draws from, seeded from the agent's.
 
-        So a run neither depends on the caller's draws nor disturbs them. A perceptron gets one
-        thread, since further ones would only wait for each other.
+        So a run neither depends on the draws of its caller or of another run, nor disturbs them. A
+        perceptron gets one thread, since further ones would only wait for each other.
         """
-        numpy_state, threads = np.random.get_state(), torch.get_num_threads()  # noqa: NPY002
         gpus = [self._device] if self._device.type == "cuda" else []
-        try:
-            with torch.random.fork_rng(devices=gpus):
+        with GLOBAL_GENERATORS, torch.random.fork_rng(devices=gpus):
+            numpy_state, threads = np.random.get_state(), torch.get_num_threads()  # noqa: NPY002
+            try:
                 seed = int(self._lanes.rng.integers(2**32))
                 np.random.seed(seed)  # noqa: NPY002
                 (torch if gpus else torch.default_generator).manual_seed(seed)
                 torch.set_num_threads(1 if self._env.is_flat else threads)
                 yield
-        finally:
-            np.random.set_state(numpy_state)  # noqa: NPY002
-            torch.set_num_threads(threads)
+            finally:
+                np.random.set_state(numpy_state)  # noqa: NPY002
+                torch.set_num_threads(threads)
 
 
 def _paced(algorithm: type, lanes: Lanes) -> type:

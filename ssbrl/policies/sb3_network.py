@@ -1,5 +1,6 @@
 """A frozen copy of any Stable-Baselines3 policy, for networks that NumPy cannot run."""
 
+import threading
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,9 @@ from ssbrl import checks
 from ssbrl.aliases import Element, Floats, Space
 from ssbrl.io.archive import Tree
 from ssbrl.policies.network import Scaling, features_of
+
+# SB3 draws from NumPy's and PyTorch's global generators, so threads take turns with them.
+GLOBAL_GENERATORS = threading.RLock()
 
 
 class SB3Network:
@@ -26,7 +30,7 @@ class SB3Network:
             raise ValueError(f"{saved['policy'].__name__} is no Stable-Baselines3 policy.")
         self.saved = saved
         # Building a policy draws its first weights, which must not move the caller's generator.
-        with torch.random.fork_rng(devices=[]):
+        with GLOBAL_GENERATORS, torch.random.fork_rng(devices=[]):
             self._policy = saved["policy"](
                 saved["shown"], saved["acts"], _no_rate, **saved["arguments"]
             )

@@ -1,6 +1,7 @@
 """DeepSSB, and the reward and callback for a user's own `model.learn()`."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium as gym
 import numpy as np
@@ -199,3 +200,17 @@ def test_a_saved_member_that_does_not_fit_is_refused_on_loading(damage, tmp_path
     ssbrl.save(agent, tmp_path / "agent")
     with pytest.raises(ValueError, match="damaged"):
         ssbrl.load(tmp_path / "agent")
+
+
+def test_runs_in_threads_give_what_they_give_alone():
+    def weights(seed):
+        env = gym.make(GRID)
+        ssbrl.train(
+            agent := ssbrl.DeepSSB(env, n_envs=4), env, steps=800, seed=seed, progress=False
+        )
+        return agent.oracle_weights
+
+    with ThreadPoolExecutor(2) as pool:
+        together = list(pool.map(weights, (0, 1)))
+    assert all(together)
+    np.testing.assert_equal(together, [weights(0), weights(1)])
