@@ -12,6 +12,7 @@ from numpy.random import Generator
 from ssbrl.aliases import Floats, Ints
 from ssbrl.judges import Judge
 from ssbrl.policies.actors import Scorer
+from ssbrl.policies.network import Network
 from ssbrl.preferences import Outcome, Preference, PreferenceLike, as_relation
 from ssbrl.preferences.relation import FunctionRelation
 
@@ -28,6 +29,10 @@ class Member:
 
     network: Scorer
     is_greedy: bool
+
+
+# It stands for all forgotten members, whose outcomes a judge can still be asked about.
+FORMER = Member(Network((np.zeros(0), np.zeros(0)), []), is_greedy=True)
 
 
 @dataclass(slots=True)
@@ -62,7 +67,7 @@ class CountedPayoffs:
         self._counts[member] = self._counts.get(member, 0) + counts
 
     def forget(self, member: Member) -> None:
-        del self._counts[member]
+        self._counts[FORMER] = self._counts.get(FORMER, 0) + self._counts.pop(member)
 
     def episodes(self, member: Member) -> int:
         return int(np.sum(self._counts.get(member, 0)))
@@ -146,7 +151,9 @@ class SampledPayoffs:
         self._endings[member].extend(endings)
 
     def forget(self, member: Member) -> None:
-        del self._endings[member]
+        endings = self._endings.pop(member)
+        if isinstance(self._relation, Judge):
+            self._endings[FORMER].extend(endings)
         self._matches = {pair: known for pair, known in self._matches.items() if member not in pair}
 
     def episodes(self, member: Member) -> int:

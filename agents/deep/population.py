@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.random import Generator
 
-from ssbrl.agents.deep.payoffs import CountedPayoffs, EpisodeResult, Member, SampledPayoffs
+from ssbrl.agents.deep.payoffs import FORMER, CountedPayoffs, EpisodeResult, Member, SampledPayoffs
 from ssbrl.aliases import Floats
 from ssbrl.io.archive import Tree
 from ssbrl.judges import Judge
@@ -45,18 +45,25 @@ class Population:
         return gain
 
     def consult(self, judge: Judge, share: float, rng: Generator) -> None:
-        """Spend up to a share of a judge's budget, on the newest members against the mixture."""
-        if (due := round(share * judge.budget) - judge.asked) > 0 and not self.untried():
-            newest = list(self.weights)[-2:]
-            challengers = {
-                member: weight / 2 + (member in newest) / len(newest) / 2
-                for member, weight in self.weights.items()
-            }
-            pairs = self.payoffs.pairs(
-                challengers, self.weights, _CANDIDATES_PER_VERDICT * due, rng
+        """Spend up to a share of a judge's budget, on the newest members against the mixture.
+
+        Where those end too much alike to use it up, the rest goes to former members against it.
+        """
+        if (due := round(share * judge.budget) - judge.asked) <= 0 or self.untried():
+            return
+        newest = list(self.weights)[-2:]
+        challengers = {
+            member: weight / 2 + (member in newest) / len(newest) / 2
+            for member, weight in self.weights.items()
+        }
+        pairs = self.payoffs.pairs(challengers, self.weights, _CANDIDATES_PER_VERDICT * due, rng)
+        judge.spend_on_pairs(*pairs, share=share)
+        if judge.asked < round(share * judge.budget) and self.payoffs.episodes(FORMER):
+            count = _CANDIDATES_PER_VERDICT * judge.budget
+            judge.spend_on_pairs(
+                *self.payoffs.pairs({FORMER: 1}, self.weights, count, rng), share=share
             )
-            judge.spend_on_pairs(*pairs, share=share)
-            self._solve(list(self.weights))
+        self._solve(list(self.weights))
 
     def start_numbers(self, rng: Generator) -> Iterator[int]:
         """Yield the numbers of random episodes of the mixture, at whose starts it has a rival."""

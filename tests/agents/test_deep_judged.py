@@ -120,3 +120,13 @@ def test_a_judge_may_list_the_outcomes_in_its_own_order_and_the_loss_is_by_its_e
     model = env.unwrapped.model.preferring(judge.preference.matched(labels))
     assert history["exploitability"][-1] == pytest.approx(ssbrl.exploitability(model, agent.policy))
     assert ssbrl.outcome_distribution(env, agent.policy)[5] > 0.13  # Only die B has a 6.
+
+
+def test_a_judges_budget_is_spent_though_the_policy_comes_to_end_alike():
+    class Choice(Ward):
+        def step(self, action):
+            return self.patient, 0.0, True, False, {"outcome": int(action)}
+
+    judge = ssbrl.Judge(lambda x, y: x - y, features=lambda x: [x], budget=200, seed=0)
+    trained(Choice(judge), 3_000)
+    assert judge.asked == 200
