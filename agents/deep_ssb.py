@@ -111,10 +111,9 @@ class DeepSSB(Agent):
         while lanes.left:
             began, payment = stats.steps, None
             regime: algorithms.Regime = "long" if stats.typical_length > _LONG_EPISODE else "short"
-            is_long = regime == "long"
             if stats.typical_length > _GUIDED_EPISODE:
                 guide.note_endings(lanes.recent)
-                payment = guide.payment(guide.share(population.weights, is_long) * stats.steps)
+                payment = guide.payment(population.weights, stats.steps)
             regime = regime if payment is None else "guided"
             lanes.recent.clear()
             oracle.prepare(regime, (regime == "guided" and guide.weights) or self.oracle_weights)
@@ -143,8 +142,9 @@ class DeepSSB(Agent):
                 done += 1
             if payment is not None:
                 guide.note_round(stats.steps - began, newcomers, self.response_gain)
-                if is_long and guide.leads(population.weights):
+                if guide.is_needed() and guide.leads(population.weights):
                     self.oracle_weights = guide.weights  # One payment would never get so far.
+        consult(is_last=True)
 
     def __init__(
         self,

@@ -14,6 +14,24 @@ FLOORS = {"CartPole-v1": 475, "Acrobot-v1": -100, "LunarLander-v3": None, "Hoppe
 FLOORS |= {"FrozenLake8x8-v1": None, "Walker2d-v5": None}  # Nothing was tuned on these.
 
 
+class Gamble(gym.Env):
+    """The first of 110 steps takes a sure 1, or a 30% chance of 10. It shows what was won."""
+
+    observation_space, action_space = gym.spaces.Discrete(12), gym.spaces.Discrete(2)
+    UNDECIDED = 11
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, self.won = 0, self.UNDECIDED
+        return self.won, {}
+
+    def step(self, action):
+        self.time += 1
+        if self.time == 1:
+            self.won = 10 * int(self.np_random.random() < 0.3) if action else 1
+        return self.won, float(self.won * (self.time == 1)), self.time == 110, False, {}
+
+
 def higher(first, second):
     return np.sign(first - second)
 
@@ -36,7 +54,16 @@ def ppo(seed, name):
     }
 
 
+def gambles(seed):
+    env = ssbrl.WithOutcomes(Gamble(), lambda episode: episode.total_reward, higher)
+    ssbrl.train(agent := ssbrl.DeepSSB(env), env, steps=STEPS, seed=seed, progress=False)
+    return agent.policy.predict(np.full(1_000, Gamble.UNDECIDED))[0].mean()
+
+
 def run():
+    shares = ssbrl.sweep(gambles, seeds=SEEDS, n_jobs=-1).to_frame()["value"]
+    name = "Where the reward misleads: share of gambles"
+    yield Result(name, shares.mean(), "", f"runs: {shares.round(2).tolist()}", at_most=0.1)
     for name, floor in FLOORS.items():
         ours, theirs = (
             ssbrl.sweep(each, settings={"name": name}, seeds=SEEDS, n_jobs=-1).to_frame()

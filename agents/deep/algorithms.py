@@ -103,6 +103,7 @@ def defaults(family: str, regime: Regime, lanes: Lanes) -> dict[str, Any]:
             # Few episodes end in a rollout, so its advantages are mostly noise, not to be enlarged.
             settings["normalize_advantage"] = False
             settings["learning_rate"] /= 3
+            settings["ent_coef"] = 0.01  # Or that noise would settle the few decisions that matter.
         if family == "A2C":
             return settings
         if regime != "short":

@@ -16,14 +16,14 @@ _PAYMENTS = np.array([[1.0, 0.0], [0.0, 1.0], [0.0, -1.0]])
 _LEAST_AGREEMENT = np.array([0.1, 0.5, 0.5])
 _PRIOR_AGREEMENT, _PRIOR_PAIRS = np.array([1.0, 0.0, 0.0]), 4
 _LASTING = 1
-# Its least share of the steps: in long episodes, in short ones, and where it seems to mislead.
-_LONG_SHARE, _SHORT_SHARE, _TRAILING_SHARE = 0.85, 0.5, 0.1
+_SHARE, _LOSING_SHARE = 0.85, 0.1  # of the steps
 
 
 class Guide:
     """Finds the payment that ranks episodes as the preference does, and says when to learn from it.
 
-    It only proposes members. The preference decides what weight they get.
+    It only proposes members. The preference decides what weight they get. It has most of the
+    steps, but gives them up while it loses: its newest member was beaten, and its others trail.
     """
 
     def __init__(self, preference: PreferenceLike) -> None:
@@ -31,7 +31,7 @@ class Guide:
         self._latest: dict[int | None, EpisodeResult] = {}  # by start
         self._concordance, self._pairs = np.zeros(len(_PAYMENTS)), 0
         self._has_reward = False
-        self._steps, self._is_gaining = 0, True
+        self._steps, self._is_beaten = 0, False
         self._members: set[Member] = set()
         self.weights: Tree = {}
 
@@ -51,41 +51,37 @@ class Guide:
             self._pairs += int(np.count_nonzero(verdicts))
 
     def note_round(self, steps: int, members: Iterable[Member], gain: float) -> None:
+        """Count a round of its own, whose new members had that margin over the mixture."""
         self._members.update(members)
         self._steps += steps
-        self._is_gaining = gain > 0
+        self._is_beaten = bool(gain < 0)
 
     def leads(self, mixture: Weights) -> bool:
         """Return whether its members hold most of a mixture, and forget those that have left it."""
         self._members &= mixture.keys()
         return sum(weight for member, weight in mixture.items() if member in self._members) > 0.5
 
-    def share(self, mixture: Weights, is_long: bool) -> float:
-        """Return the least share of the steps that it should have."""
-        if is_long:
-            return _LONG_SHARE
-        # Where lasting is preferred, episodes may be short only because play is still poor.
-        may_lengthen = self._agreement()[_LASTING] > _LEAST_AGREEMENT[_LASTING]
-        return _SHORT_SHARE if may_lengthen or self.leads(mixture) else _TRAILING_SHARE
+    def is_needed(self) -> bool:
+        """Return whether lasting is preferred, so that better play makes outcomes ever rarer."""
+        return bool(self._agreement()[_LASTING] > _LEAST_AGREEMENT[_LASTING])
 
-    def payment(self, due: float) -> Floats | None:
-        """Return the (a, b) to learn from in the next round, or None if it is not the guide's.
-
-        due: how many steps it should have had by now. While it gains, it may have more.
-        """
-        if not self._is_gaining and self._steps >= due:
+    def payment(self, mixture: Weights, steps: int) -> Floats | None:
+        """Return the (a, b) to learn from after so many steps, or None if it is not its turn."""
+        loses = self._is_beaten and not (self.leads(mixture) or self.is_needed())
+        if self._steps > (_LOSING_SHARE if loses else _SHARE) * steps:
             return None
         agreement = self._agreement()
         best = int(agreement.argmax())
         return _PAYMENTS[best] if agreement[best] > _LEAST_AGREEMENT[best] else None
 
     def state(self) -> Tree:
-        counts = (self._pairs, self._has_reward, self._steps, self._is_gaining)
+        counts = (self._pairs, self._has_reward, self._steps, not self._is_beaten)
         return {"weights": self.weights, "concordance": self._concordance, "counts": counts}
 
     def set_state(self, state: Tree) -> None:
         self.weights, self._concordance[:] = state["weights"], state["concordance"]
-        self._pairs, self._has_reward, self._steps, self._is_gaining = state["counts"]
+        self._pairs, self._has_reward, self._steps, is_unbeaten = state["counts"]
+        self._is_beaten = not is_unbeaten
 
     def _agreement(self) -> Floats:
         prior = _PRIOR_PAIRS * _PRIOR_AGREEMENT * self._has_reward

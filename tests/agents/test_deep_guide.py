@@ -41,7 +41,7 @@ def payment(endings):
     guide.note_endings(
         EpisodeResult(outcome, None, earned=x, length=n) for outcome, x, n in endings
     )
-    chosen = guide.payment(0)
+    chosen = guide.payment({}, 0)
     return chosen if chosen is None else chosen.tolist()
 
 
@@ -60,15 +60,35 @@ def test_the_guide_pays_for_what_the_preference_likes_or_stands_aside(ending, ex
     assert payment(ending(*pair) for pair in draws) == expected
 
 
+def guided_rounds(gain, weight, *, lasting_wins=False):
+    """Return how many of 100 rounds a guide takes, if its members fare so against another's."""
+    guide, taken = Guide(higher), 0
+    guide.note_endings(
+        EpisodeResult(x, None, earned=x, length=110 + lasting_wins * x) for x in range(50)
+    )
+    for done in range(100):
+        if guide.payment({"its own": weight, "another": 1 - weight}, 1_000 * done) is not None:
+            guide.note_round(1_000, ["its own"], gain)
+            taken += 1
+    return taken
+
+
+def test_a_guide_that_loses_gives_up_its_steps_but_may_try_again():
+    assert 1 < guided_rounds(gain=-0.5, weight=0) < 25
+
+
 @pytest.mark.parametrize(
-    ("lengths", "weight", "is_long", "expected"),
-    [(0, 0.0, False, 0.1), (0, 1.0, False, 0.5), (1, 0.0, False, 0.5), (0, 0.0, True, 0.85)],
+    "fortune",
+    [
+        {"gain": 0.5, "weight": 1},
+        {"gain": -0.5, "weight": 1},
+        {"gain": 0, "weight": 0},
+        {"gain": -0.5, "weight": 0, "lasting_wins": True},
+    ],
+    ids=["wins", "has an earlier member ahead", "ties", "trails while episodes lengthen"],
 )
-def test_a_trailing_guide_gives_way_if_episodes_stay_short(lengths, weight, is_long, expected):
-    guide = Guide(higher)
-    guide.note_endings(EpisodeResult(x, None, earned=x, length=20 + lengths * x) for x in range(50))
-    guide.note_round(1_000, ["its own"], gain=-0.5)
-    assert guide.share({"its own": weight, "another": 1 - weight}, is_long) == expected
+def test_any_other_has_most_of_them_but_leaves_some_to_the_preference(fortune):
+    assert 50 < guided_rounds(**fortune) < 100
 
 
 def rights_taken(wage, steps):
