@@ -10,25 +10,27 @@ examples:
   ssbrl fit visits.csv --column observation=visit,age,severity --column episode=person --depth 2
   ssbrl fit cart.csv --column observation=x,speed --discount 0.99
   ssbrl fit ward.csv --ranking died,disabled,cured
+  ssbrl fit trial.csv --column observation=age,sex --column action=arm \\
+      --priorities days,admissions,score --event days=died --lower admissions --by score=5
 """
 
 import argparse
-import csv
 import sys
 import warnings
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ssbrl import checks
 from ssbrl.agents.fitted.rule import Rule
 from ssbrl.agents.fitted_q import FittedQ, short_rule
-from ssbrl.cli import fit_report, policy_table
+from ssbrl.cli import fit_preference, fit_report, policy_table
 from ssbrl.cli.departures import departures
 from ssbrl.cli.fit_agent import agent_for
 from ssbrl.cli.fit_picture import draw_fit
 from ssbrl.cli.learner import FEATURES, agent_class, agent_names
-from ssbrl.cli.options import add_pairs, pairs_in
+from ssbrl.cli.options import add_pairs, names_in, pairs_in
 from ssbrl.cli.outputs import output_paths
 from ssbrl.data import Transitions
 from ssbrl.estimation.choices import play_of
@@ -37,6 +39,7 @@ from ssbrl.estimation.steps import Steps
 from ssbrl.files import save
 from ssbrl.metrics import CrossValidation
 from ssbrl.policies import Policy
+from ssbrl.preferences import Preference, Priorities
 from ssbrl.training import Agent, train
 from ssbrl.training.batch import BatchAgent
 from ssbrl.training.validation import train_folds
@@ -52,16 +55,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_pairs(parser, "--column", "ROLE=NAME", meaning)
     add("--discount", type=float, help="from 0 to 1 (default: 1, where the total is bounded)")
     add("--depth", type=int, help="make the policy a rule that asks at most this many questions")
-    preferences = parser.add_mutually_exclusive_group()
-    preferences.add_argument(
-        "--preference",
-        metavar="FILE",
-        help="which outcome beats which: comparisons, as for ssbrl lottery, or a saved Preference",
-    )
-    preferences.add_argument(
-        "--ranking", metavar="WORST,...,BEST", help="a preference in which a later outcome wins"
-    )
-    add("--same-start", action="store_true", help="compare only episodes that began alike")
     add("--agent", type=agent_class, help=f"{agent_names(BatchAgent)} (default: one that suits)")
     add("--features", choices=FEATURES, help="for lspi or brmpi (default: one for each state)")
     add(
@@ -76,17 +69,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--save", metavar="FILE", help="the policy (default: beside LOG.csv, LOG-policy.ssbrl)")
     add("--table", metavar="FILE", help="the table (default: beside LOG.csv, LOG-policy.csv)")
     add("--plot", metavar="FILE", help="the picture (default: beside the table, LOG-policy.png)")
+    fit_preference.configure(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    named = pairs_in(arguments.column, "--column takes ROLE=NAME, such as observation=state")
-    columns = dict(zip(named, csv.reader(named.values(), skipinitialspace=True), strict=True))
     paths = _outputs(arguments)
+    preference = fit_preference.preference_in(arguments)
+    columns = _columns(arguments, preference)
     if arguments.folds:
         checks.whole_number("--folds, unless it is 0,", arguments.folds, least=2)
     log = Transitions.read(arguments.file, columns=columns, same_start=arguments.same_start)
     fit_report.print_log(log)
-    agent, log = agent_for(arguments, log)
+    fit_preference.check_outcomes(log, preference)
+    agent, log = agent_for(arguments, log, preference)
     history = train(agent, log, iterations=arguments.iterations, seed=arguments.seed)
     if history.status == "interrupted":
         raise KeyboardInterrupt
@@ -120,6 +115,23 @@ def run(arguments: argparse.Namespace) -> None:
     fit_report.print_scores(scores, arguments.folds)
 
 
+def _columns(
+    arguments: argparse.Namespace, preference: Preference | Priorities | None
+) -> dict[str, Any]:
+    named = pairs_in(arguments.column, "--column takes ROLE=NAME, such as observation=state")
+    columns: dict[str, Any] = {role: names_in(text) for role, text in named.items()}
+    if isinstance(preference, Priorities):
+        columns["outcome"] = preference.columns
+    elif len(titles := columns.get("outcome", ())) > 1:
+        raise ValueError(
+            "An outcome of several columns needs their order of importance. In place of --column "
+            f"outcome, pass --priorities {named['outcome']}."
+        )
+    elif titles:
+        columns["outcome"] = titles[0]  # A column of labels, where a list would be endpoints.
+    return columns
+
+
 def _check_support(log: Transitions, policy: Policy, player: int) -> None:
     steps = Steps.of(log, player, log.discount or 0.0)
     with warnings.catch_warnings(action="ignore"):  # The estimate gives its own.
@@ -139,7 +151,7 @@ def _scores(
     return fit_report.Scores(own, of_rule)
 
 
-def _paid(columns: dict[str, list[str]], agent: Agent, log: Transitions) -> str:
+def _paid(columns: dict[str, Any], agent: Agent, log: Transitions) -> str:
     """Return what a value measures, in the user's words."""
     [title] = columns.get("reward") or ["reward"]
     if log.terminated.all():

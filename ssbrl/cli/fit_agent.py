@@ -1,12 +1,9 @@
 """Which learner, discount and preference `ssbrl fit` uses for a log."""
 
 import argparse
-import csv
-from pathlib import Path
 
 import numpy as np
 
-from ssbrl import checks
 from ssbrl.agents.fitted_q import FittedQ
 from ssbrl.agents.model_based_minimax import ModelBasedMinimax
 from ssbrl.agents.model_based_ssb import ModelBasedSSB
@@ -14,8 +11,7 @@ from ssbrl.cli.learner import FEATURES, build_agent, takes
 from ssbrl.data import Transitions
 from ssbrl.data.discount import Discount, default_discount
 from ssbrl.estimation.markov import EARNED, LAST_ACTION, telling_past
-from ssbrl.files import load
-from ssbrl.preferences import Preference
+from ssbrl.preferences import Preference, Priorities
 from ssbrl.spaces import is_table
 from ssbrl.training import Agent
 
@@ -23,16 +19,17 @@ from ssbrl.training import Agent
 FEW_STEPS = 10
 
 
-def agent_for(arguments: argparse.Namespace, log: Transitions) -> tuple[Agent, Transitions]:
+def agent_for(
+    arguments: argparse.Namespace, log: Transitions, preference: Preference | Priorities | None
+) -> tuple[Agent, Transitions]:
     """Say which learner and discount serve, and why. Return the agent, and the log at that one."""
     if arguments.player and log.opponent_space is None:
         raise ValueError("--player 1 needs a game, but the log has no column opponent_action.")
-    preference = _preference(arguments, log)
     features = FEATURES[arguments.features]() if arguments.features else None
     options = {"preference": preference, "features": features}
     options |= {"unseen": arguments.unseen, "depth": arguments.depth}
     settings = {name: value for name, value in options.items() if value is not None}
-    kind, why = (arguments.agent, "") if arguments.agent else _suited(log, set(settings))
+    kind, why = (arguments.agent, "") if arguments.agent else _suited(log, settings)
     kind = ModelBasedSSB if kind is ModelBasedMinimax and preference is not None else kind
 
     discount = Discount(arguments.discount, "")
@@ -54,16 +51,18 @@ def agent_for(arguments: argparse.Namespace, log: Transitions) -> tuple[Agent, T
     return agent, log
 
 
-def _suited(log: Transitions, options: set[str]) -> tuple[type[Agent], str]:
+def _suited(log: Transitions, options: dict[str, object]) -> tuple[type[Agent], str]:
     """Return the learner for a log, and a reason that can follow "since"."""
     if "depth" in options:
         return FittedQ, "it can make a rule"
     if not log.is_countable:
         return FittedQ, "the observations seldom repeat"
-    if "preference" in options:
-        return ModelBasedSSB, "there is a preference"
+    if isinstance(options.get("preference"), Priorities):
+        return FittedQ, "the outcomes are not a list"
     if "unseen" not in options and _gains_by_pooling(log):
         return FittedQ, "it pools rows that are alike"
+    if "preference" in options:
+        return ModelBasedSSB, "there is a preference"
     if telling_past(log) in (LAST_ACTION, EARNED):
         return FittedQ, "the observation leaves out a past that matters"
     return ModelBasedMinimax, "the states can be counted"
@@ -78,28 +77,3 @@ def _gains_by_pooling(log: Transitions) -> bool:
         return is_several or not log.columns.is_category.all()
     is_noisy = np.abs(log.rewards - log.counts.rewards[log.counts.step_choices]).max() > 1e-9
     return is_several and is_noisy and len(log) <= FEW_STEPS * log.terminated.sum()
-
-
-def _preference(arguments: argparse.Namespace, log: Transitions) -> Preference | None:
-    if not (arguments.preference or arguments.ranking):
-        if log.same_start:
-            raise ValueError("--same-start is for a preference. Pass --ranking or --preference.")
-        if log.outcome_labels and not log.rewards.any():
-            raise ValueError(
-                f"The log has no rewards, so say which of its outcomes is better: "
-                f"{checks.listing(log.outcome_labels)}. Pass --ranking WORST,...,BEST or "
-                "--preference FILE."
-            )
-        return None
-    if not log.outcome_labels:
-        raise ValueError(
-            "A preference needs a log with outcomes. Name their column: --column outcome=NAME."
-        )
-    if arguments.ranking:
-        labels = [label.strip() for label in next(csv.reader([arguments.ranking]))]
-        return Preference.dominance(range(len(labels)), labels=labels)
-    if Path(arguments.preference).suffix != ".ssbrl":
-        return Preference.read(arguments.preference)
-    if not isinstance(saved := load(arguments.preference), Preference):
-        raise ValueError(f"{arguments.preference} holds a {type(saved).__name__}, no Preference.")
-    return saved

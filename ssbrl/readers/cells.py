@@ -20,7 +20,8 @@ Column: TypeAlias = NDArray[Any]
 
 # Padded with zeros, or too long for a float to keep apart: a name, however numeric.
 _NAME = re.compile(r"\n[-+]?(?:0\d+|\d{16,})(?=\n)")
-_NOT_MEASURED = ("?", ".", "none", "unknown", "missing")
+_UNKNOWN = ("?", ".", "unknown", "missing")
+_NOT_MEASURED = (*_UNKNOWN, "none")
 _TRUTHS = {"true": True, "false": False}  # As pandas reads them, while yes and no stay text.
 _MOST_CODES = 20  # More whole numbers than this in a covariate measure something.
 _LARGEST_EXACT = 2**53
@@ -117,6 +118,25 @@ def outcomes(table: Table, places: Sequence[int]) -> Column:
     cells[is_gap[positions[:, 0]]] = None
     # Parquet hands back a tuple as an array.
     return objects([tuple(x.tolist()) if isinstance(x, np.ndarray) else x for x in cells])
+
+
+def endpoint(table: Table, place: int) -> Column:
+    """Return `values` for one of an outcome's columns, with 1 and 0 for flags such as yes."""
+    [column] = values(table, [place], is_covariate=True)
+    if column.dtype != object and not table.separator:
+        return column
+    found, positions = table.distinct([place])
+    if column.dtype != object:
+        is_none = np.array([cell.lower() == "none" for cell in found])[positions]
+        table.refuse(is_none, [place], "Write 0, or leave it blank if it was not measured.")
+        return column
+    rows = np.flatnonzero(~are_missing(found, also=_UNKNOWN)[positions[:, 0]])
+    if not (known := table.take(rows)).holds_flags(place):
+        is_gap = are_missing(found) & (found != "-") if table.separator else found == ""
+        return np.where(is_gap[positions[:, 0]], None, column)  # type: ignore[call-overload]
+    flags = np.full(len(table), np.nan)
+    flags[rows] = known.flags(place)
+    return flags
 
 
 def are_blank(table: Table, place: int) -> Bools:

@@ -27,7 +27,7 @@ LOG = Roles(
     {role: (role,) for role in (*ARGUMENTS, "step")}
     | {"truncated": ("truncated", "truncations", "timeouts")},
     exclusive=("observation", "action", "opponent_action"),
-    several=("observation", "next_observation"),
+    several=("observation", "next_observation", "outcome"),
 )
 # Words that a table may well use for something else. Unless mapped, they are only guessed at.
 COMMON_WORDS = ("episode", "step", "truncated", "outcome", "probability", "available")
@@ -46,7 +46,7 @@ _NEAR_MISSES = {
 def given_for(table: Table, columns: Titles) -> Given:
     """Return the user's mapping, over any that `to_frame` left on the table."""
     given, kept = LOG.given(columns), table.attrs.get("columns")
-    if "observation" in given or not isinstance(kept, dict):
+    if not isinstance(kept, dict):
         return given
     kept = LOG.given({role: kept[role] for role in kept if role in LOG.titles})
     return {role: titles for role, titles in kept.items() if {*titles} <= {*table.header}} | given

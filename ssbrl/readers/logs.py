@@ -1,7 +1,7 @@
 """A log in a table, with one step a row."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
@@ -27,7 +27,6 @@ _READERS: dict[str, Callable[[Table, list[int]], Column]] = {
     "reward": cells.rewards,
     "terminated": lambda table, places: table.flags(*places),
     "truncated": lambda table, places: table.flags(*places),
-    "outcome": cells.outcomes,
     "probability": lambda table, places: table.numbers(places)[:, 0],
 }
 
@@ -45,7 +44,7 @@ def log_in(table: Table, columns: Titles, build: Callable[..., Log]) -> Log:
     needed = {*given, *(LOG.titles.keys() - COMMON_WORDS)}
     needed |= set() if "reward" in places else {"outcome"}
     needed |= set() if "next_observation" in places else {"episode"}
-    titles = {**given, **(columns or {})}.get("observation")
+    titles = {**given, **(columns or {})}
     if places.keys().isdisjoint(SEQUENTIAL):
         table = _without_idle_rows(table, places)
     while True:
@@ -82,7 +81,8 @@ def _has_only_slips(table: Table, role: str, place: int) -> bool:
 
 def _reason(table: Table, places: Places, role: str, error: UnfitColumnError) -> str:
     where = table.source if error.row is None else table.where(error.row)
-    column = f", column {table.header[places[role][0]]!r}" if role in places else ""
+    titles = [table.header[place] for place in places.get(role, ())]
+    column = f", column {titles[0]!r}" if len(titles) == 1 else ""
     note = " With no column for episode, each row is one." * places.keys().isdisjoint(SEQUENTIAL)
     return f"{where}{column}: {error.rule}.{note}"
 
@@ -151,7 +151,8 @@ def _numbered_episodes(table: Table, places: Places) -> Ints:
         return pd.factorize(ids)[0]
 
 
-def _arguments(table: Table, places: Places, titles: object) -> Arguments:
+def _arguments(table: Table, places: Places, titles: Mapping[str, Any]) -> Arguments:
+    """Return the arguments of Transitions. `titles` are by role, as the user wrote them."""
     arguments: Arguments = {"rewards": None, "next_observations": None}
     for role, read in _READERS.items():
         if role in places:
@@ -163,13 +164,34 @@ def _arguments(table: Table, places: Places, titles: object) -> Arguments:
         restarts = np.append(np.diff(cells.times(table, *places["step"])) < 0, False)
         arguments["truncated"] = arguments.get("truncated", False) | restarts
     ended = arguments.get("terminated", False)
-    if "outcome" in places and "terminated" not in places:
-        ended = np.array([label is not None for label in arguments["outcomes"]])
-    sides = _observations(table, places, ended, titles)
+    if "outcome" in places:
+        with _reading("outcome"):
+            arguments["outcomes"], has_outcome = _outcomes(table, places, titles.get("outcome"))
+        ended = ended if "terminated" in places else has_outcome
+    sides = _observations(table, places, ended, titles.get("observation"))
     arguments |= zip(("observations", "next_observations"), sides, strict=False)
     for seat in ("", "opponent_"):
         arguments |= masks_of(table, places, seat, arguments.get(f"{seat}actions"))
     return arguments
+
+
+def _outcomes(table: Table, places: Places, titles: object) -> tuple[Any, Bools]:
+    """Return labels or, for a list of titles, a frame of endpoints; and which rows have any."""
+    import pandas as pd
+
+    if isinstance(titles, str) or not isinstance(titles, Iterable):
+        labels = cells.outcomes(table, places["outcome"])
+        return labels, np.array([label is not None for label in labels])
+    endpoints = {}
+    for title, place in zip(titles, places["outcome"], strict=True):
+        if place in places.get("observation", ()):
+            raise ValueError(
+                f"The column {title!r} is in both the observation and the outcome, but a policy "
+                "may see only what was known before its decision. Leave it out of the observation."
+            )
+        endpoints[title] = cells.endpoint(table, place)
+    frame = pd.DataFrame(endpoints)
+    return frame, frame.notna().any(axis=1).to_numpy()
 
 
 def _observations(table: Table, places: Places, ended: Bools | bool, titles: object) -> list[Any]:

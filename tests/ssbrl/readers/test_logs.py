@@ -524,3 +524,52 @@ def test_a_flag_is_doubted_only_if_it_could_change_the_ends():
     Transitions.from_frame(VISITS.assign(is_done=[0, 1, 0, 0, 1, 0, 1]))
     with pytest.raises(ValueError, match="'active' looks like flags"):
         Transitions.from_frame(VISITS.assign(active=[1, 0, 1, 1, 1, 1, 0]))
+
+
+ENDPOINTS = {"outcome": ["days", "died", "score"]}
+TRIAL = pd.DataFrame(
+    {"episode": [1, 1, 2, 3], "observation": "ill", "action": ["a", "b", "a", "b"]}
+).assign(days=[None, 400, 20, 35], died=[None, False, True, None], score=[None, 1.5, None, -2])
+
+
+@pytest.mark.parametrize("source", ["pandas", "polars", "parquet", "csv", "spreadsheet"])
+def test_an_outcome_may_be_several_columns_with_blanks_and_flags(source, read, tmp_path):
+    TRIAL.to_parquet(path := tmp_path / "log.parquet")
+    typed = "1;ill;a;;;\n1;ill;b;400;No;1,5\n2;ill;a;20;YES;NA\n3;ill;b;35;?;-2"
+    log = {
+        "pandas": lambda: Transitions.from_frame(TRIAL, columns=ENDPOINTS),
+        "polars": lambda: Transitions.from_frame(pl.read_parquet(path), columns=ENDPOINTS),
+        "parquet": lambda: Transitions.read(path, columns=ENDPOINTS),
+        "csv": lambda: read(TRIAL.to_csv(index=False), columns=ENDPOINTS),
+        "spreadsheet": lambda: read(f"{';'.join(TRIAL).title()}\n{typed}", columns=ENDPOINTS),
+    }[source]()
+    assert log.terminated.tolist() == [False, True, True, True]
+    assert [log.outcome_labels[number] for number in log.outcome_numbers[1:]] == [
+        {"days": 400, "died": False, "score": 1.5},
+        {"days": 20, "died": True, "score": None},
+        {"days": 35, "died": None, "score": -2},
+    ]
+
+
+def test_a_list_of_one_column_makes_an_endpoint_and_its_name_makes_labels(read):
+    text = "observation,action,grade\nill,a,good\nill,b,-"
+    assert read(text, columns={"outcome": ["grade"]}).outcome_labels[1] == {"grade": "-"}
+    assert read(text[:-1] + "NA", columns={"outcome": ["grade"]}).outcome_labels[1] == {
+        "grade": None
+    }
+    assert read(text[:-1] + "bad", columns={"outcome": "grade"}).outcome_labels == ("bad", "good")
+
+
+@pytest.mark.parametrize(
+    ("observed", "stays", "message"),
+    [
+        (["age", "stays"], "2", "'stays' is in both the observation and the outcome"),
+        (["age"], "none", "line 3: column 'stays' is 'none'. Write 0"),
+    ],
+)
+def test_an_endpoint_that_is_observed_or_ambiguous_is_refused(read, observed, stays, message):
+    with pytest.raises(ValueError, match=message):
+        read(
+            f"age,action,stays\n40,a,1\n50,b,{stays}",
+            columns={"observation": observed, "outcome": ["stays"]},
+        )
