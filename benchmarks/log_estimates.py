@@ -8,7 +8,7 @@ import numpy as np
 
 import ssbrl
 from benchmarks import logged_problems as problems
-from benchmarks.cohorts import EFFECTS, Cohort, Duel
+from benchmarks.cohorts import EFFECTS, Cohort, Duel, Trial
 from benchmarks.harness import Result, timed
 
 SEEDS = range(60_000, 60_060)
@@ -174,6 +174,35 @@ def duel_trial(seeds):
     return rows
 
 
+def priorities_trial(seeds):
+    """Set a rule, and what FittedQ learns, against the logged care of 2,000 patients."""
+    trial, rows = Trial(), []
+    preference = ssbrl.Priorities(trial.endpoints, lower=trial.endpoints[:2], by={"score": 5})
+    patients, scores = trial.scores_against(None)
+
+    def rule(rows):
+        return np.where(rows["frailty"] > 0, "gentle", "bold")
+
+    against_none = trial.margin(rule, lambda rows: ["none"] * len(rows))
+    for seed in seeds:
+        frame = trial.play(None, 2_000, seed)
+        observed, outcomes = frame[list(trial.columns)], frame[list(trial.endpoints)]
+        log = ssbrl.Transitions(observed, frame.action, None, None, outcomes=outcomes)
+        policies = (lambda row: rule(row).item(), lambda _: "none")
+        fixed = attempt(partial(ssbrl.compare, log, *policies, preference=preference))
+        agent = ssbrl.FittedQ(log, preference=preference)
+        learnt = attempt(partial(ssbrl.cross_validate, agent, log, seed=seed))
+        ssbrl.train(agent, log, seed=seed, progress=False)
+        truth = np.sum(agent.policy.distribution(patients) * scores, axis=1).mean()
+        rows.append(
+            {
+                "fixed rule": (fixed and fixed.margin, against_none),
+                "gain": (learnt and learnt.gain, truth),
+            }
+        )
+    return rows
+
+
 def coverage(name, trial, seeds, widest=None):
     rows = trial(seeds)
     for kind in rows[0]:
@@ -227,6 +256,7 @@ def run(seeds=SEEDS):
     for name, (*_, widest) in COHORTS.items():
         yield from coverage(name, partial(rule_trial, name), seeds, widest)
         yield from coverage(name, partial(learnt_trial, name), seeds)
+    yield from coverage("prioritised endpoints", priorities_trial, seeds)
     yield from coverage("penalty kicks", duel_trial, seeds)
     yield from coverage("cyclic outcomes", outcomes_trial, seeds)
     yield from coverage("CartPole", continuous_trial, seeds)

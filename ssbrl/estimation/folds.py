@@ -43,37 +43,72 @@ def score_folds(
     widened = partial(_for_whole_log, growth=growth)
     own, logged = played.mean(steps.rewards), logger.mean(steps.rewards)
     value, gain = widened(own, own - logged)
-    bounds, chances = steps.possible_returns(), {}
+    bounds = steps.possible_returns()
     baseline = logged.estimate(confidence, bounds)
-    gains = (bounds[0] - baseline.high, bounds[1] - baseline.low)
-    if preference is None:
-        if single := SingleAction.best(models, steps.rewards):
-            plain = single.estimator.mean(steps.rewards)
-            over_single = single.gain(widened(own, own - plain)[1], confidence, differences(bounds))
-    else:
-        outcomes = LoggedOutcomes.of(replace(steps, discount=1.0), preference)
-        if steps.discount < 1 or steps.log.same_start:
-            models, played, logger = _estimators(Evidence(outcomes.steps), folds, policies)
-        margin, gains = outcomes.margin(played, logger), (-outcomes.largest, outcomes.largest)
-        gain = widened(margin, margin)[1]
-        if single := SingleAction.best(models, outcomes.rewards_against(played)):
-            plain = single.estimator.mean(steps.rewards)
-            margin = outcomes.margin(played, single.estimator)
-            over_single = single.gain(widened(margin, margin)[1], confidence, gains)
-        for label, flags in steps.outcome_flags().items():
-            own, usual = (each.mean(1.0 * flags, is_rough=True) for each in (played, logger))
-            own = widened(own, own - usual, way=(1, 1))[0]
-            chances[label] = (own.estimate(confidence, SHARES), usual.estimate(confidence, SHARES))
-    return CrossValidation(
+    result = CrossValidation(
         value.estimate(confidence, bounds),
-        gain.estimate(confidence, gains),
+        gain.estimate(confidence, (bounds[0] - baseline.high, bounds[1] - baseline.low)),
         baseline,
-        chances,
-        "return" if preference is None else "margin",
+        {},
+        "return",
         None if steps.log.opponent_space is None else "the logged opponent",
         played.support,
         played.effective_episodes,
-        *((single.action, single.value(plain, confidence, bounds), over_single) if single else ()),
+    )
+    if preference is not None:
+        outcomes = LoggedOutcomes.of(replace(steps, discount=1.0), preference)
+        if steps.discount < 1 or steps.log.same_start:
+            models, played, logger = _estimators(Evidence(outcomes.steps), folds, policies)
+        return _with_margins(result, outcomes, models, (played, logger), growth, confidence)
+    if not (single := SingleAction.best(models, steps.rewards)):
+        return result
+    plain = single.estimator.mean(steps.rewards)
+    gain = widened(own, own - plain)[1]
+    return replace(
+        result,
+        single_action=single.action,
+        single_value=single.value(plain.within(bounds), confidence),
+        gain_over_single=single.gain(gain.within(differences(bounds)), confidence),
+    )
+
+
+def _with_margins(
+    result: CrossValidation,
+    outcomes: LoggedOutcomes,
+    models: Models,
+    estimators: tuple[Estimator, Estimator],
+    growth: float,
+    confidence: float,
+) -> CrossValidation:
+    """Return a result whose gains are margins under a preference."""
+    steps, bounds, chances = outcomes.steps, (-outcomes.largest, outcomes.largest), {}
+
+    def widened(gain: Linearised) -> Linearised:
+        return _for_whole_log(gain, gain, growth=growth)[1]
+
+    for label, flags in steps.outcome_flags().items():
+        own, usual = (each.mean(1.0 * flags, is_rough=True) for each in estimators)
+        own = _for_whole_log(own, own - usual, growth=growth, way=(1, 1))[0]
+        chances[label] = (own.estimate(confidence, SHARES), usual.estimate(confidence, SHARES))
+    contest = outcomes.contest(*estimators)
+    result = replace(
+        result,
+        gain=widened(contest.margin).estimate(confidence, bounds),
+        chances=chances,
+        measure="margin",
+        win_ratio=contest.win_ratio(confidence, widened),
+        decided=contest.decided,
+    )
+    if not (single := SingleAction.best(models, outcomes.rewards_against(estimators[0]))):
+        return result
+    contest = outcomes.contest(estimators[0], single.estimator)
+    plain = single.estimator.mean(steps.rewards).within(steps.possible_returns())
+    return replace(
+        result,
+        single_action=single.action,
+        single_value=single.value(plain, confidence),
+        gain_over_single=single.gain(widened(contest.margin).within(bounds), confidence),
+        win_ratio_over_single=single.gain(partial(contest.win_ratio, widened=widened), confidence),
     )
 
 

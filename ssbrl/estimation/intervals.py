@@ -1,6 +1,8 @@
 """An estimate with everything that its interval needs, in a form that adds and subtracts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -57,6 +59,9 @@ class Linearised:
 
     def widened(self, *, bias: Floats | float = 0.0, variance: float = 0.0) -> Self:
         return replace(self, bias=self.bias + bias, variance=self.variance + variance)
+
+    def within(self, bounds: tuple[float, float]) -> Callable[[float], Estimate]:
+        return partial(self.estimate, bounds=bounds)
 
     def estimate(self, confidence: float, bounds: tuple[float, float]) -> Estimate:
         """Return Student's interval, stretched as Wilson's is towards outcomes that are rare."""

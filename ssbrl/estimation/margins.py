@@ -4,17 +4,18 @@ A margin p' phi q is linear in p and in q. So it is estimated as two expected re
 pays the first policy its mean margin against q, and the second p's mean margin against it.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from typing import Self, TypeAlias
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from ssbrl.aliases import Floats, Ints
 from ssbrl.estimation.doubly_robust import Estimator
-from ssbrl.estimation.intervals import Linearised
+from ssbrl.estimation.intervals import SHARES, Linearised
 from ssbrl.estimation.steps import Steps, ranks
+from ssbrl.metrics.results import Estimate
 from ssbrl.preferences import AllPairs, PreferenceLike
 from ssbrl.preferences.all_pairs import Record
 
@@ -22,6 +23,31 @@ from ssbrl.preferences.all_pairs import Record
 Tournament: TypeAlias = Callable[[Floats], Record]
 
 
+class Contest(NamedTuple):
+    """One policy against another. decided: the shares of pairs won and lost at each endpoint."""
+
+    margin: Linearised
+    win: Linearised
+    tie: Linearised
+    loss: Linearised
+    decided: dict[Hashable, tuple[float, float]]
+
+    def win_ratio(
+        self, confidence: float, widened: Callable[[Linearised], Linearised] = lambda same: same
+    ) -> Estimate:
+        """Return wins over losses, with the interval of its logarithm (Pocock et al., 2012)."""
+        win, loss = (each.estimate(confidence, SHARES) for each in (self.win, self.loss))
+        if min(win.mean, loss.mean) < 1e-9:
+            means = [each.mean * (each.mean >= 1e-9) for each in (win, loss)]
+            with np.errstate(divide="ignore", invalid="ignore"):
+                ends = np.divide([means[0], win.low, win.high], [means[1], loss.high, loss.low])
+            return Estimate(*ends.tolist())
+        change = self.win * (1 / win.mean) - self.loss * (1 / loss.mean)
+        logarithm = widened(replace(change, value=np.log(win.mean / loss.mean)))
+        return Estimate(*np.exp(astuple(logarithm.estimate(confidence, (-700, 700)))).tolist())
+
+
+@dataclass(frozen=True, eq=False)
 class LoggedOutcomes:
     """The episodes of a log that ended, and which beat which.
 
@@ -29,10 +55,21 @@ class LoggedOutcomes:
     rows: their last steps. largest: a bound on a verdict.
     """
 
-    def __init__(self, steps: Steps, rows: Ints, tournament: Tournament, largest: float) -> None:
-        self.steps, self.rows, self.tournament, self.largest = steps, rows, tournament, largest
-        self.groups = steps.groups[steps.episode[rows]]
-        self.shares = np.bincount(steps.groups) / len(steps.groups)
+    steps: Steps
+    rows: Ints
+    tournament: Tournament
+    largest: float = 1.0
+    endpoints: Sequence[Hashable] = ()
+
+    @cached_property
+    def groups(self) -> Ints:
+        """The group of each of the `rows`."""
+        return self.steps.groups[self.steps.episode[self.rows]]
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each group's share of the episodes."""
+        return np.bincount(self.steps.groups) / len(self.steps.groups)
 
     @classmethod
     def of(cls, steps: Steps, preference: PreferenceLike | None) -> Self:
@@ -44,7 +81,9 @@ class LoggedOutcomes:
         if preference is not None:
             outcomes, rows = _outcomes(steps, preference), np.flatnonzero(log.outcome_numbers >= 0)
             pairs = AllPairs(preference, outcomes, log.outcome_numbers[rows], groups[rows])
-            return cls(steps, rows, pairs.against, pairs.largest)
+            return cls(
+                steps, rows, pairs.against, pairs.largest, getattr(preference, "endpoints", ())
+            )
         if log.outcome_labels and not log.rewards.any():
             raise ValueError("The log has outcomes and no rewards, so pass preference=.")
         earned, rows = steps.earned, np.flatnonzero(steps.is_over)
@@ -56,7 +95,7 @@ class LoggedOutcomes:
         if earned[~steps.ends].any():
             steps = steps.remembering(earned)
         levels = np.unique(earned[rows], return_inverse=True)[1]
-        return cls(steps, rows, partial(_higher_wins, levels, groups[rows]), 1.0)
+        return cls(steps, rows, partial(_higher_wins, levels, groups[rows]))
 
     def rewards_against(self, rival: Estimator) -> Floats:
         """Return [n]: on an episode's last step, its mean margin against a rival's outcomes."""
@@ -67,22 +106,34 @@ class LoggedOutcomes:
         evenly = np.full(len(self.rows), 1 / len(self.steps.groups))
         return self._paid(self._record(evenly).margin)[self.steps.log.by_episode.last]
 
-    def margin(self, first: Estimator, second: Estimator) -> Linearised:
-        """Return the mean verdict on an episode of the first policy against one of the second."""
-        against_p, against_q = (self._record(self._lottery(each)) for each in (first, second))
-        margin = self._expected(first, against_q.margin, second, -against_p.margin)
-        # An episode ties with itself, which draws the estimate towards 0.
-        diluted = margin.value * self._self_pairs(first, second)
-        return margin.widened(bias=np.maximum([-diluted, diluted], 0))
+    def contest(self, first: Estimator, second: Estimator) -> Contest:
+        """Return how an episode of the first policy fares against one of the second."""
+        p = self._lottery(first)
+        against_p, against_q = self._record(p), self._record(self._lottery(second))
 
-    def odds(self, first: Estimator, second: Estimator) -> list[Linearised]:
-        """Return the chances that an episode of the first policy wins, ties and loses."""
-        against_p, against_q = (self._record(self._lottery(each)) for each in (first, second))
-        win = self._expected(first, against_q.win, second, against_p.loss)
-        loss = self._expected(first, against_q.loss, second, against_p.win)
-        tie = replace((win + loss) * -1, value=1 - win.value - loss.value)
-        higher = np.array([0, self._self_pairs(first, second)])
-        return [win.widened(bias=higher), tie.widened(bias=higher[::-1]), loss.widened(bias=higher)]
+        def expected(score: Callable[[Record], Floats], sign: int) -> Linearised:
+            return self._expected(first, score(against_q), second, sign * score(against_p))
+
+        margin = lead = expected(lambda record: record.margin, -1)
+        if not all(np.allclose(x.margin, x.win - x.loss) for x in (against_p, against_q)):
+            lead = expected(lambda record: record.win - record.loss, -1)
+        decided = expected(lambda record: record.win + record.loss, 1)
+        # An episode ties with itself, which draws both towards 0.
+        self_pairs = self._self_pairs(first, second)
+        margin, lead, decided = (
+            each.widened(bias=self_pairs * np.maximum([-each.value, each.value], 0))
+            for each in (margin, lead, decided)
+        )
+        win, loss = (decided + lead) * 0.5, (decided - lead) * 0.5
+        # The weights alone share these out among the endpoints.
+        parts = [
+            (max(total.value, 0) * by @ p / max(by.sum(axis=0) @ p, 1e-300)).tolist()
+            for total, by in ((win, against_q.win_by), (loss, against_q.loss_by))
+        ]
+        by_endpoint = dict(zip(self.endpoints, zip(*parts, strict=True), strict=False))
+        return Contest(
+            margin, win, replace(decided * -1, value=1 - decided.value), loss, by_endpoint
+        )
 
     def _expected(
         self, first: Estimator, against_q: Floats, second: Estimator, against_p: Floats

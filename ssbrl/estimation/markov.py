@@ -76,10 +76,8 @@ def _telling_past(steps: Steps) -> str | None:
     choices = ranks(ranks(ranks(0, steps.memory[0]), log.states)[rows], pairs[rows])
     # A successor is no number, so each is given two at random, in case one fails to part them.
     followed = ranks(steps.ends, np.where(steps.ends, log.outcome_numbers + 1, log.next_states))
-    codes = np.random.default_rng(0).normal(size=(2, followed.max() + 1))
-    residuals = [
-        _centred(each, choices) for each in (steps.rewards[rows], *codes[:, followed[rows]])
-    ]
+    codes = np.random.default_rng(0).normal(size=(2, followed.max() + 1))[:, followed[rows]]
+    residuals = [_centred(each, choices) for each in (steps.rewards[rows], *codes)]
     pasts = {  # The first wins a tie.
         LAST_ACTION: steps.before(pairs + 1)[rows],
         EARNED: _bins(steps.before(steps.earned)[rows]),
@@ -99,7 +97,8 @@ def _telling_past(steps: Steps) -> str | None:
 
 def _centred(amounts: Floats, choices: Ints) -> Floats:
     residuals = amounts - (np.bincount(choices, amounts) / np.bincount(choices))[choices]
-    return np.where(np.abs(residuals) > 1e-9 * np.abs(amounts), residuals, 0)
+    residuals[np.abs(residuals) <= 1e-9 * np.abs(amounts)] = 0
+    return residuals / (np.abs(residuals).max() or 1)
 
 
 def _bins(amounts: Floats) -> Ints:

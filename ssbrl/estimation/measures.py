@@ -97,11 +97,11 @@ def _evaluate_log(
     beside = {}
     if single := SingleAction.best(models, steps.rewards, opponent):
         plain = single.estimator.mean(steps.rewards)
-        gain = single.gain(value - plain, confidence, differences(bounds))
+        gain = single.gain((value - plain).within(differences(bounds)), confidence)
         is_the_same = np.array_equal(played.weights, single.estimator.weights)
         beside = {
             "single_action": single.action,
-            "single_value": single.value(plain, confidence, bounds),
+            "single_value": single.value(plain.within(bounds), confidence),
             "gain_over_single": Estimate(0.0, 0.0, 0.0) if is_the_same else gain,
         }
     length = played.mean(np.ones(len(log)), is_rough=True)
@@ -138,11 +138,15 @@ def _compare_log(
     )
     beside = {}
     if single := SingleAction.best(models, outcomes.rewards_against(both[0]), opponent):
-        gain = single.gain(outcomes.margin(both[0], single.estimator), confidence, bounds)
+        margin = outcomes.contest(both[0], single.estimator).margin
+        gain = single.gain(margin.within(bounds), confidence)
         beside = {"single_action": single.action, "gain_over_single": gain}
+    contest = outcomes.contest(*both)
     return Comparison(
-        outcomes.margin(*both).estimate(confidence, bounds),
-        *(share.estimate(confidence, SHARES) for share in outcomes.odds(*both)),
+        contest.margin.estimate(confidence, bounds),
+        *(each.estimate(confidence, SHARES) for each in (contest.win, contest.tie, contest.loss)),
+        win_ratio=contest.win_ratio(confidence),
+        decided=contest.decided,
         support=min(each.support for each in both),
         effective_episodes=min(each.effective_episodes for each in both),
         **beside,

@@ -1,7 +1,8 @@
 """The best action to give everyone, which is what a policy has to beat."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -9,11 +10,13 @@ from ssbrl.aliases import Element, Floats
 from ssbrl.estimation.choices import against, always
 from ssbrl.estimation.doubly_robust import Estimator
 from ssbrl.estimation.estimators import Models, estimator
-from ssbrl.estimation.intervals import FEWEST_EPISODES, Linearised
+from ssbrl.estimation.intervals import FEWEST_EPISODES
 from ssbrl.metrics.results import Estimate
 from ssbrl.policies import PolicyLike
 
 MOST_TRIED = 32  # of the actions, by the returns that followed them
+
+Interval: TypeAlias = Callable[[float], Estimate]  # from a confidence
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class SingleAction:
     def best(cls, models: Models, rewards: Floats, opponent: PolicyLike = None) -> Self | None:
         """Return the best for some rewards [n], among those that the log supports."""
         steps, best, rivals = models.steps, None, 0
+        if not rewards.any():
+            return None
         index = steps.indices[steps.seats.index(steps.player)]
         for action in _candidates(models, rewards, index.size):
             play = against(steps, always(action, index.size), opponent)
@@ -39,13 +44,13 @@ class SingleAction:
 
     # The action was picked for looking best, which flatters it. Bonferroni's bound allows for that.
 
-    def value(self, value: Linearised, confidence: float, bounds: tuple[float, float]) -> Estimate:
-        low = value.estimate(self._raised(confidence), bounds).low
-        return replace(value.estimate(confidence, bounds), low=low)
+    def value(self, interval: Interval, confidence: float) -> Estimate:
+        """Return an estimate of what the action is worth."""
+        return replace(interval(confidence), low=interval(self._raised(confidence)).low)
 
-    def gain(self, gain: Linearised, confidence: float, bounds: tuple[float, float]) -> Estimate:
-        high = gain.estimate(self._raised(confidence), bounds).high
-        return replace(gain.estimate(confidence, bounds), high=high)
+    def gain(self, interval: Interval, confidence: float) -> Estimate:
+        """Return an estimate of how far a policy beats the action."""
+        return replace(interval(confidence), high=interval(self._raised(confidence)).high)
 
     def _raised(self, confidence: float) -> float:
         return 1 - (1 - confidence) / self.rivals

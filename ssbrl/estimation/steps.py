@@ -1,6 +1,6 @@
 """A log as the estimators read it: episode after episode, from one player's seat."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -127,9 +127,10 @@ class Steps:
     # How episodes ended.
 
     def outcome_flags(self) -> dict[Hashable, Bools]:
-        """Return [n] for each outcome, true on the steps that end in it; none if too many."""
+        """Return [n] for each outcome, true on the steps that end in it; none if they are rows."""
         labels = self.log.outcome_labels
-        if len(labels) > MOST_LISTED or not all(isinstance(each, Hashable) for each in labels):
+        is_row = (isinstance(each, Mapping) or not isinstance(each, Hashable) for each in labels)
+        if len(labels) > MOST_LISTED or any(is_row):
             return {}
         return {label: self.log.outcome_numbers == at for at, label in enumerate(labels)}
 

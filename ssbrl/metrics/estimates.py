@@ -2,6 +2,7 @@
 
 import itertools
 from collections import defaultdict, deque
+from dataclasses import astuple
 from typing import NamedTuple
 
 import numpy as np
@@ -63,9 +64,13 @@ def evaluation_of(preference: PreferenceLike | None, own: "Plays", confidence: f
 
 
 def comparison_of(margins: Floats, confidence: float) -> Comparison:
-    shares = (int(np.sum(np.sign(margins) == sign)) for sign in (1, 0, -1))
-    odds = (_share(count, len(margins), confidence) for count in shares)
-    return Comparison(mean_of(margins, confidence), *odds)
+    wins, ties, losses = (int(np.sum(np.sign(margins) == sign)) for sign in (1, 0, -1))
+    shares = (_share(count, len(margins), confidence) for count in (wins, ties, losses))
+    ratio = Estimate(np.nan, 0.0, np.inf)
+    if wins + losses:  # The odds that a pair that is decided is won.
+        won = astuple(_share(wins, wins + losses, confidence))
+        ratio = Estimate(*(each / (1 - each) if each < 1 else np.inf for each in won))
+    return Comparison(mean_of(margins, confidence), *shares, win_ratio=ratio)
 
 
 def mean_of(samples: Floats, confidence: float) -> Estimate:

@@ -70,7 +70,10 @@ class Comparison:
     """One policy against another.
 
     margin: the mean verdict on a pair of episodes. Above 0, it favours the first.
+        Where verdicts are 1, 0 or -1, it is the net benefit.
     win, tie, loss: the chance of each, for the first.
+    win_ratio: wins over losses. It is infinite if nothing was lost, and NaN if all were ties.
+    decided: by a log under Priorities, the shares of pairs won and lost at each endpoint.
     support, effective_episodes: as in an Evaluation, for whichever policy has less.
     single_action: by a log, the action for everyone over which the first has its least margin.
     gain_over_single: that margin. Both are None where they would be in an Evaluation.
@@ -80,6 +83,10 @@ class Comparison:
     win: Estimate
     tie: Estimate
     loss: Estimate
+    win_ratio: Estimate = field(kw_only=True)
+    decided: dict[Hashable, tuple[float, float]] = field(
+        default_factory=dict, kw_only=True, hash=False
+    )
     support: float = field(default=1.0, kw_only=True)
     effective_episodes: float | None = field(default=None, kw_only=True)
     single_action: Element = field(default=None, kw_only=True)
@@ -98,6 +105,8 @@ class CrossValidation:
     against: "the logged opponent" in a game, and otherwise None.
     support, effective_episodes, single_action, single_value: as in an Evaluation.
     gain_over_single: how far the policy beats `single_action`, in `measure`.
+    win_ratio, decided: under a preference, as in a Comparison with the logged behaviour.
+    win_ratio_over_single: the same ratio against `single_action`.
     """
 
     value: Estimate
@@ -111,6 +120,9 @@ class CrossValidation:
     single_action: Element = None
     single_value: Estimate | None = None
     gain_over_single: Estimate | None = None
+    win_ratio: Estimate | None = None
+    win_ratio_over_single: Estimate | None = None
+    decided: dict[Hashable, tuple[float, float]] = field(default_factory=dict)
 
     @property
     def verdict(self) -> str:
@@ -129,6 +141,8 @@ class CrossValidation:
         value = f"Return {self.value}, where the logged behaviour has {self.logged}.\n"
         is_paid = self.measure == "return" or self.logged.high > self.logged.low
         gains = f"Gain in {self.measure} {self.gain}.\n"
+        if self.win_ratio is not None:
+            gains += f"Win ratio {self.win_ratio}.\n"
         if self.gain_over_single is not None:
             gains += f"Gain over always taking {self.single_action!r} {self.gain_over_single}.\n"
         return f"{value * is_paid}{gains}{self.verdict}"

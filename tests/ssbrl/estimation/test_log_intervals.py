@@ -49,8 +49,8 @@ def test_intervals_are_as_wide_as_the_errors_however_long_the_episodes():
         for part in np.arange(125 * episodes).reshape(125, -1):
             found = evaluate(whole.of_episodes(part), problem.policy).reward
             scores.append((found.mean - truth) / error_of(found))
-    # Over 250 logs this has a spread of 0.05 about 1. An 85% interval would put it at 1.36.
-    assert 0.8 < np.sqrt(np.mean(np.square(scores))) < 1.15
+    # Over 250 logs this has a spread of 0.05, a little below 1. An 85% interval adds a third.
+    assert 0.75 < np.sqrt(np.mean(np.square(scores))) < 1.08
 
 
 def test_a_gain_allows_for_the_luck_that_chose_between_equal_actions():
@@ -69,8 +69,9 @@ def test_a_gain_allows_for_the_luck_that_chose_between_equal_actions():
     for seed in range(150):
         log = bandit(np.arange(200) % 2, rng.normal(size=200))
         gain = cross_validate(Luckier(log, discount=1), log, seed=seed).gain
-        scores.append(gain.mean / error_of(gain))
-    assert 0.7 < np.sqrt(np.mean(np.square(scores))) < 1.12
+        scores.append(1.96 * gain.mean / (gain.mean - gain.low))
+    # This has a spread of 0.05. With no such allowance it is a fifth higher.
+    assert 0.75 < np.sqrt(np.mean(np.square(scores))) < 1.08
 
 
 def test_a_margin_that_only_the_start_decides_has_the_error_of_the_starts():
