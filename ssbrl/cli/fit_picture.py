@@ -1,9 +1,11 @@
 """What `ssbrl fit` draws: the estimates, and who gets which action."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import astuple
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -22,6 +24,11 @@ if TYPE_CHECKING:
 MOST_GROUPS, LONGEST_NAME = 8, 36
 
 
+class _Panel(NamedTuple):
+    rows: int
+    draw: Callable[["Axes"], None]
+
+
 def draw_fit(
     path: Path, scores: Scores | str, played: Played, rule: Rule | None, paid: str
 ) -> None:
@@ -29,9 +36,9 @@ def draw_fit(
 
     paid: what a value measures.
     """
-    panels = {} if isinstance(scores, str) else _panels(scores, paid)
+    panels = [] if isinstance(scores, str) else _panels(scores, paid)
     groups = _groups(played, rule)
-    heights = [0.7 + 0.27 * len(rows) for rows in panels.values()]
+    heights = [0.7 + 0.27 * panel.rows for panel in panels]
     lines = max(name.count("\n") + 1 for name in groups)
     parts = [sum(heights)] * bool(panels) + [1.3 + (0.2 + 0.16 * lines) * len(groups)]
     title = scores if isinstance(scores, str) else scores.verdict
@@ -41,29 +48,30 @@ def draw_fit(
     above, below = figure.subfigures(len(parts), height_ratios=parts, squeeze=False)[[0, -1], 0]
     if panels:
         axes = above.subplots(len(panels), height_ratios=heights, squeeze=False)[:, 0]
-        for ax, (measure, rows) in zip(axes, panels.items(), strict=True):
-            _draw_estimates(ax, rows, measure)
+        for ax, panel in zip(axes, panels, strict=True):
+            panel.draw(ax)
     _draw_shares(below, played, groups)
     plots.save_figure(figure, path)
 
 
-def _panels(scores: Scores, paid: str) -> dict[str, dict[str, Estimate]]:
-    """Return the estimates by name, under what they measure."""
-    is_return = scores.own.measure == "return"
-    panels = {
-        paid: scores.values,
-        "chance of the outcome": {
-            f"{name}: {label}": each
-            for label, chances in scores.chances.items()
-            for name, each in chances.items()
-        },
-        f"gain in {paid}" if is_return else "gain: wins less losses": {
-            f"{name} over {rival}": each
-            for rival, gains in scores.gains.items()
-            for name, each in gains.items()
-        },
-    }
-    return {measure: rows for measure, rows in panels.items() if rows}
+def _panels(scores: Scores, paid: str) -> list[_Panel]:
+    def against(by_rival: Mapping[str, Mapping[str, Estimate]]) -> dict[str, Estimate]:
+        return {f"{x} over {rival}": each[x] for rival, each in by_rival.items() for x in each}
+
+    chances = {f"{x}: {label}": each[x] for label, each in scores.chances.items() for x in each}
+    decided, margin = scores.own.decided, "net benefit" if scores.own.decided else "gain"
+    gain = f"gain in {paid}" if scores.own.measure == "return" else f"{margin}: wins less losses"
+    panels = [
+        _Panel(len(rows), partial(_draw_estimates, rows=rows, measure=measure, even=even))
+        for measure, rows, even in (
+            (paid, scores.values, None),
+            ("chance of the outcome", chances, None),
+            (gain, against(scores.gains), 0),
+            ("win ratio: wins over losses", against(scores.win_ratios), 1),
+        )
+    ]
+    panels.append(_Panel(len(decided), partial(_draw_decided, decided=decided)))
+    return [panel for panel in panels if panel.rows]
 
 
 def _groups(played: Played, rule: Rule | None) -> dict[str, Ints]:
@@ -82,14 +90,32 @@ def _groups(played: Played, rule: Rule | None) -> dict[str, Ints]:
     return {f"{name}\n({sizes[name]:,} rows)": groups[name] for name in groups if name in listed}
 
 
-def _draw_estimates(ax: "Axes", rows: Mapping[str, Estimate], measure: str) -> None:
+def _draw_estimates(
+    ax: "Axes", rows: Mapping[str, Estimate], measure: str, even: float | None
+) -> None:
+    """Draw intervals, and a line at any value that means no difference."""
+    ends = np.array([astuple(each) for each in rows.values()])
+    edge = 2 * ends[np.isfinite(ends)].max(initial=1)  # for a win ratio that has no bound
     for height, (name, each) in enumerate(rows.items()):
         colour = plots.INK if name.startswith((LEARNT, RULE)) else plots.GREY
-        ax.plot([each.low, each.high], [height, height], color=colour)
+        ax.plot([each.low, min(each.high, edge)], [height, height], color=colour)
         ax.plot(each.mean, height, "o", color=colour)
-    if measure.startswith("gain"):
-        ax.axvline(0, color=plots.GREY, linestyle="--", linewidth=1)
+        if np.isinf(each.high):
+            ax.plot(edge, height, ">", color=colour)
+    if even is not None:
+        ax.axvline(even, color=plots.GREY, linestyle="--", linewidth=1)
     _finish(ax, list(rows), f"{measure}, with {CONFIDENCE:.0%} intervals")
+
+
+def _draw_decided(ax: "Axes", decided: Mapping[Hashable, tuple[float, float]]) -> None:
+    won, lost = np.array(list(decided.values())).T
+    for shares, word, colour in ((won, "won", plots.INK), (-lost, "lost", plots.GREY)):
+        bars = ax.barh(range(len(decided)), shares, 0.6, color=colour)
+        ax.bar_label(bars, [f"{abs(x):.0%} {word}" for x in shares], padding=4, fontsize=9)
+    ax.margins(x=0.2)
+    ax.xaxis.set_major_formatter(lambda share, _: f"{abs(share):.0%}")
+    names = [f"decided by {shown(name)}" for name in decided]
+    _finish(ax, names, "share of all pairs, for the learnt policy against the log")
 
 
 def _draw_shares(figure: "SubFigure", played: Played, groups: Mapping[str, Ints]) -> None:

@@ -1,6 +1,7 @@
 """What `ssbrl fit` says of a log, and of a policy beside the logged behaviour."""
 
 import textwrap
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import astuple
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from ssbrl.metrics import CrossValidation, Estimate
 
 CONFIDENCE = 0.95
 MOST_OUTCOMES = 8
-LEARNT, RULE, LOGGED = "learnt policy", "short rule", "logged behaviour"
+LEARNT, RULE, LOGGED, LOG = "learnt policy", "short rule", "logged behaviour", "the log"
 
 
 class Scores(NamedTuple):
@@ -44,15 +45,24 @@ class Scores(NamedTuple):
     @property
     def gains(self) -> dict[str, dict[str, Estimate]]:
         """By rival, and then by policy."""
-        gains = {"the log": {name: each.gain for name, each in self.policies.items()}}
-        if self.own.gain_over_single:
-            gains[self.single] = {
-                name: each.gain_over_single
-                for name, each in self.policies.items()
-                if each.gain_over_single
-                and np.array_equal(each.single_action, self.own.single_action)
-            }
-        return gains
+        return self._by_rival(lambda each: (each.gain, each.gain_over_single))
+
+    @property
+    def win_ratios(self) -> dict[str, dict[str, Estimate]]:
+        """Likewise. Empty without a preference."""
+        return self._by_rival(lambda each: (each.win_ratio, each.win_ratio_over_single))
+
+    def _by_rival(
+        self, measure: Callable[[CrossValidation], tuple[Estimate | None, Estimate | None]]
+    ) -> dict[str, dict[str, Estimate]]:
+        found: dict[str, dict[str, Estimate]] = {}
+        for name, each in self.policies.items():
+            over_log, over_single = measure(each)
+            if over_log:
+                found.setdefault(LOG, {})[name] = over_log
+            if over_single and np.array_equal(each.single_action, self.own.single_action):
+                found.setdefault(self.single, {})[name] = over_single
+        return found
 
     @property
     def chances(self) -> dict[str, dict[str, Estimate]]:
@@ -140,12 +150,18 @@ def print_scores(scores: Scores | str, folds: int) -> None:
         print(f"\n{textwrap.fill(scores, 100)}")
         return
     print(f"\nCross-validated over {folds} folds, with {CONFIDENCE:.0%} intervals:\n")
-    values, sides = scores.values, [*scores.policies, LOGGED]
+    values = scores.values
     rows = {"value": values} if values else {}
     rows |= {f"outcome {label}": chances for label, chances in scores.chances.items()}
-    names = (f"gain in {scores.own.measure}", f"gain over {scores.single}")
-    rows |= zip(names, scores.gains.values(), strict=False)
+    for rival, gains in scores.gains.items():
+        gain = f"gain in {scores.own.measure}" if rival == LOG else f"gain over {rival}"
+        rows[f"net benefit over {rival}" if scores.own.decided else gain] = gains
+        if ratios := scores.win_ratios.get(rival):
+            rows[f"win ratio over {rival}"] = ratios
+    sides = [side for side in (LEARNT, RULE, LOGGED) if any(side in x for x in rows.values())]
     print_table(["", *sides], [[x, *(_rounded(rows[x].get(side)) for side in sides)] for x in rows])
+    if scores.own.decided:
+        _print_decided(scores.own.decided)
     if scores.single in values:
         print(f"\nThe value of {scores.single} is {_rounded(values[scores.single])}.", end="")
     print(
@@ -154,10 +170,24 @@ def print_scores(scores: Scores | str, folds: int) -> None:
     )
 
 
+def _print_decided(decided: Mapping[Hashable, tuple[float, float]]) -> None:
+    print("\nAll pairs of an episode under the learnt policy and a logged one:\n")
+    rows = [
+        [shown(name), *(f"{share:z.1%}" for share in (won + lost, won, lost))]
+        for name, (won, lost) in decided.items()
+    ]
+    tied = 1 - sum(map(sum, decided.values()))
+    print_table(
+        ["decided by", "pairs", "won", "lost"], [*rows, ["nothing", f"{tied:z.1%}", "", ""]]
+    )
+
+
 def _rounded(estimate: Estimate | None) -> str:
     """Return an estimate to the digits that its interval can tell apart."""
     if estimate is None:
         return ""
+    if np.isinf(estimate.high):  # A win ratio, where next to nothing was lost.
+        return f"{estimate.mean:,.1f} [{estimate.low:,.1f}, inf]"
     if not (width := estimate.high - estimate.low) > 1e-9 * abs(estimate.mean):
         return f"{estimate.mean:z,.2f}" if abs(estimate.mean) >= 0.1 else f"{estimate.mean:z.2g}"
     places = max(1 - int(np.floor(np.log10(width))), 0)
