@@ -58,7 +58,7 @@ def _suited(log: Transitions, options: dict[str, object]) -> tuple[type[Agent], 
     if not log.is_countable:
         return FittedQ, "the observations seldom repeat"
     if isinstance(options.get("preference"), Priorities):
-        return FittedQ, "the outcomes are not a list"
+        return FittedQ, "the outcome has endpoints"
     if "unseen" not in options and _gains_by_pooling(log):
         return FittedQ, "it pools rows that are alike"
     if "preference" in options:

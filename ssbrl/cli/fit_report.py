@@ -58,9 +58,11 @@ class Scores(NamedTuple):
         found: dict[str, dict[str, Estimate]] = {}
         for name, each in self.policies.items():
             over_log, over_single = measure(each)
-            if over_log:
+            # A win ratio is NaN where every pair ties.
+            if over_log and not np.isnan(over_log.mean):
                 found.setdefault(LOG, {})[name] = over_log
-            if over_single and np.array_equal(each.single_action, self.own.single_action):
+            is_same_rival = np.array_equal(each.single_action, self.own.single_action)
+            if over_single and not np.isnan(over_single.mean) and is_same_rival:
                 found.setdefault(self.single, {})[name] = over_single
         return found
 

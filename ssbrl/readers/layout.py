@@ -71,10 +71,11 @@ def places_of(table: Table, given: Given) -> Places:
     if lacking:
         notes = {
             "observation": " An observation may be several columns, as in observation=age,sex.",
-            "reward": " With a column 'outcome', a log needs no reward.",
+            "reward": " With an 'outcome', as from ssbrl fit --priorities, a log needs none.",
         }
-        message = LOG.lack(table, {role: role for role in lacking})
-        raise ValueError(message + "".join(notes.get(role, "") for role in lacking))
+        raise ValueError(
+            LOG.lack(table, lacking) + "".join(notes.get(role, "") for role in lacking)
+        )
     for role, names in _NEAR_MISSES.items():
         for name in () if role in (*given, *places) else names:
             if table.find(name) not in (None, *taken):

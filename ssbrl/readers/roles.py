@@ -76,19 +76,18 @@ class Roles:
         if table.header.count(title) == 1:
             return table.header.index(title)
         if (place := table.find(title)) is None:
-            raise ValueError(self.lack(table, {role: title}))
+            raise ValueError(
+                f"{table.source} has no column {title!r} (for {role}), only "
+                f"{checks.listing(table.header, most=50)}. Correct the name, or add the column."
+            )
         return place
 
-    def lack(self, table: Table, titles: Mapping[str, Hashable]) -> str:
-        """Return the message for a table that has none of these roles' titles."""
-        lacking = " or ".join(
-            repr(title) if title == role else f"{title!r} (for {role})"
-            for role, title in titles.items()
-        )
+    def lack(self, table: Table, roles: Collection[str]) -> str:
+        """Return the message for a table that has no column for some roles."""
         return (
-            f"{table.source} has no column {lacking}, only "
+            f"{table.source} has no column {' or '.join(map(repr, roles))}, only "
             f"{checks.listing(table.header, most=50)}. Add it, or say which to use: "
-            f"{self._options(dict.fromkeys(titles, 'NAME'))}."
+            f"{self._options(dict.fromkeys(roles, 'NAME'))}."
         )
 
     def option(self, role: str, title: Hashable) -> str:

@@ -110,6 +110,11 @@ def test_the_log_is_never_overwritten_under_any_name(option, link, capsys):
         (["--plot", "out.txt"], "suffix must be"),
         (["--folds", "1"], "--folds"),
         (["--ranking", "bad,good"], "needs a log with outcomes"),
+        (["--priorities", "observation"], "both the observation and the outcome"),
+        (["--priorities", "days"], "no column 'days'"),
+        (["--priorities", "reward", "--by", "reward=x"], "NAME=GAP"),
+        (["--lower", "reward"], "Add --priorities"),
+        (["--column", "outcome=a,b"], "pass --priorities a,b"),
         (["--player", "1"], "needs a game"),
         (["--features", "rbf"], "'brmpi', 'deepminimax', 'lspi'"),
     ],
@@ -276,3 +281,47 @@ def test_a_log_of_outcomes_alone_asks_for_a_preference(capsys):
     Path("log.csv").write_text(ENDINGS)
     assert main(["fit", "log.csv"]) == 1
     assert "'cured', 'died', 'lame'. Pass --ranking" in capsys.readouterr().err
+
+
+def trial():
+    """The drug prolongs life above the age of 50 and shortens it below. It always adds pain."""
+    rng, n = np.random.default_rng(0), 600
+    frame = pd.DataFrame({"age": rng.uniform(20, 80, n), "action": rng.choice(["drug", "rest"], n)})
+    is_dosed = frame.action == "drug"
+    life = rng.exponential(np.where(is_dosed == (frame.age > 50), 900, 100))
+    frame["days"], frame["died"] = life.clip(max=365), np.where(life < 365, "yes", "no")
+    frame["pain"] = rng.normal(2 * is_dosed, 5)
+    return frame
+
+
+def test_priorities_find_their_columns_and_report_the_pairs_that_each_decides(capsys):
+    frame = trial()
+    options = ["--priorities=days,pain", "--event=days=died", "--lower=pain", "--by=pain=3"]
+    table("--column=observation=age", *options, text=frame.to_csv(), folds=2)
+    lines = capsys.readouterr().out.splitlines()
+
+    def figures(label):
+        cells = next(x for x in lines if x.startswith(label)).removeprefix(label).split()
+        return [float(cell.strip("[],%")) for cell in cells]
+
+    # Those who happened to get the right care, against everyone. Only survivors tie on days.
+    ours = frame[(frame.action == "drug") == (frame.age > 50)]
+    longer, milder = (ours[x].to_numpy()[:, None] - frame[x].to_numpy() for x in ("days", "pain"))
+    won = [np.mean(longer > 0), np.mean((longer == 0) & (milder <= -3))]
+    lost = [np.mean(longer < 0), np.mean((longer == 0) & (milder >= 3))]
+    for name, *shares in zip(("days", "pain"), won, lost, strict=True):
+        assert figures(name)[1:] == pytest.approx(100 * np.array(shares), abs=3)
+    assert figures("net benefit over the log")[0] == pytest.approx(sum(won) - sum(lost), abs=0.05)
+    assert figures("win ratio over the log")[0] == pytest.approx(sum(won) / sum(lost), rel=0.15)
+    assert any(line.startswith("win ratio over always") for line in lines)
+    assert Path("log-policy.png").exists()
+
+
+@pytest.mark.parametrize(
+    "options", [["--preference=saved.ssbrl"], ["--column=outcome=died", "--ranking=yes,no"]]
+)
+def test_any_preference_learns_from_a_table(options):
+    ssbrl.save(ssbrl.Priorities(["died"], lower=["died"]), "saved.ssbrl")
+    table("--column=observation=age", "--depth=1", *options, text=trial().to_csv())
+    new = pd.DataFrame({"age": [40, 60]})
+    assert ssbrl.load("log-policy.ssbrl").predict(new)[0].tolist() == ["rest", "drug"]
