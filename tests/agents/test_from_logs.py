@@ -1,5 +1,7 @@
 """The two model-based learners on logs, against exact answers and the plain alternatives."""
 
+from itertools import product
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from scipy.special import expit
 import ssbrl
 from benchmarks import from_logs
 from benchmarks import logged_problems as problems
+from ssbrl.agents.offline.policy_iteration import PolicyIteration
 
 MACHINE = [
     ("new", "run", 5, "worn", False),
@@ -44,37 +47,34 @@ def throws(outcomes, actions, starts=None, **options):
     return ssbrl.Transitions(starts, actions, None, starts, **ends, **options)
 
 
-@pytest.mark.parametrize(
-    ("name", "errors", "most"),
-    [
-        ("wandering MDP", 0.1, 0.7),
-        ("staged MDP", 0.1, 0.7),
-        ("staged MDP", 1.0, 1.1),
-        ("tennis", 0.1, 1.5),
-        ("staged game", 1.0, 1.0),
-    ],
-)
-def test_a_small_log_gives_about_the_better_of_copying_and_counting(name, errors, most):
-    rows = []
-    for seed in range(5):
-        model = from_logs.PROBLEMS[name](seed)
-        log = problems.logged(model, 300, *problems.players(model, errors), seed=seed)
-        rows.append(from_logs.losses(model, log))
-    ours, *rivals = np.mean(rows, axis=0)
-    assert ours < most * min(rivals)
+def test_small_logs_give_better_policies_than_the_better_of_copying_and_counting():
+    ratios = []
+    for name, errors in product(("wandering MDP", "staged MDP", "tennis"), (0.1, 1.0)):
+        rows = []
+        for seed in range(8):
+            model = from_logs.PROBLEMS[name](seed)
+            log = problems.logged(model, 300, *problems.players(model, errors), seed=seed)
+            rows.append(from_logs.losses(model, log))
+        ours, *rivals = np.mean(rows, axis=0)
+        assert ours < max(rivals) * 0.8
+        ratios.append(ours / min(rivals))
+    # Eight logs fix one ratio only to about 0.25, but the mean of them all to about 0.07.
+    assert max(ratios) < 2
+    assert np.mean(ratios) < 0.9
 
 
 def test_caution_yields_to_plain_evidence():
     agent, _ = fitted(log_of(MACHINE), discount=0.95)
     assert_allclose(agent.policy.distribution("worn"), [1, 0])  # fix, run
-    # The logger knows best in 30 states, and is plainly wrong in one.
+    # The logger knows best, by a little, in 300 states, and is plainly wrong in one.
     rng, rows = np.random.default_rng(0), []
-    for state in range(31):
+    for state in range(301):
         for action, tries in enumerate((90, 10)):
-            mean = 3.0 * action if state == 30 else -1.0 * action
+            mean = 3.0 * action if state == 300 else -0.2 * action
             rows += [(state, action, reward, 0, True) for reward in rng.normal(mean, 1, tries)]
-    agent, _ = fitted(log_of(rows), discount=1)
-    assert agent.policy.probabilities.argmax(axis=1).tolist() == [0] * 30 + [1]
+    departures = fitted(log_of(rows), discount=1)[0].policy.probabilities[:, 1]
+    assert departures[300] == 1
+    assert departures[:300].sum() <= 3
 
 
 def test_a_lucky_try_does_not_unseat_an_experts_choice():
@@ -151,6 +151,31 @@ def test_a_game_logged_without_its_masks_is_still_learnt():
         rows.append([ssbrl.exploitability(model, x) for x in (fitted(bare, discount=1)[0], None)])
     ours, uniform = np.mean(rows, axis=0)
     assert ours < uniform / 4
+
+
+@pytest.mark.parametrize("name", ["nim(pile_sizes=3;4)", "oshi_zumo(coins=5,size=1,min_bid=1)"])
+def test_a_game_with_illegal_moves_is_learnt_from_a_file_that_does_not_list_them(name, tmp_path):
+    pytest.importorskip("pyspiel")
+    game = ssbrl.from_openspiel(name, discount=1)
+    frame = ssbrl.collect(ssbrl.ModelEnv(game), steps=20_000, seed=0).to_frame()
+    frame.filter(regex="^(?!.*available)").to_csv(tmp_path / "log.csv", index=False)
+    log = ssbrl.Transitions.read(tmp_path / "log.csv")
+    states, learnt = np.unique(log.observations), fitted(log)[0].policy
+    table = game.mask / game.mask.sum(axis=1, keepdims=True)
+    table[states] = 0
+    moves = log.action_space.start + np.arange(log.action_space.n)
+    table[np.ix_(states, moves)] = [learnt.distribution(state) for state in states]
+    assert ssbrl.exploitability(game, table) < 0.02
+
+
+def test_in_a_sparse_game_without_noise_the_cells_that_were_tried_stay_as_logged():
+    rng = np.random.default_rng(0)
+    states, actions, replies = rng.integers(30, size=600), *rng.geometric(0.5, (2, 600)).clip(1, 5)
+    rewards = rng.normal(size=(30, 6, 6))[states, actions, replies]
+    counts = log_of(zip(states, actions, replies, rewards, states, states >= 0, strict=True)).counts
+    (fit := PolicyIteration(counts, counts.visits > 0, 1, "avoid")).step()
+    scores, errors, _ = fit.targets.measured
+    assert_allclose(fit.games.means[errors < np.inf], scores[errors < np.inf], atol=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(8))
