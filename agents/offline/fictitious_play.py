@@ -119,8 +119,8 @@ class FictitiousPlay:
         (states, actions, _), means = counts.shape, targets.means[:, :, 0]
         # Actions that are equally good against this rival may still end differently. So dynamics
         # are shrunk only as unrelated actions' would be, in a way that keeps the logger's outcomes.
-        signal = max(1 - targets.noise_share, LEAST_SIGNAL)
-        trust = signal / (signal + targets.measured.errors[:, :, 0])
+        signal = max(1 - targets.noise_share, LEAST_SIGNAL) * counts.table(counts.effective_tries)
+        trust = ratio(signal, signal + targets.noise_share)[:, :, 0]
         pooling = normalised((1 - trust) * counts.taken(0), learner.masks[0])
         blend = trust * means + (1 - trust) * (pooling * means).sum(axis=1, keepdims=True)
         losses = blend - targets.centre[:, None] - targets.scale[:, None] * learner.payoffs
