@@ -34,7 +34,8 @@ class PolicyIteration:
         self.logged = counts.tries / counts.visits[counts.owners]
         self.unknown_value = self._unknown_value(unseen)
         self.values = self.earned(self.logged)
-        self.last_move, self.reversals, self.settled = np.zeros(len(is_known)), 0, False
+        self.last_move, self.step_size = np.zeros(len(is_known)), 1.0
+        self.reversals, self.settled = 0, False
 
     def step(self) -> None:
         """Measure, shrink, choose and evaluate."""
@@ -112,12 +113,14 @@ class PolicyIteration:
         return weights
 
     def _move_to(self, values: Floats) -> None:
-        """Iterates can cycle, so steps shorten each time that they turn back (Kesten, 1958)."""
+        """Iterates can cycle, so steps shorten when they turn back, and otherwise recover."""
         counts, scale = self.counts, self.targets.scale
         move = values - self.values
         move *= np.abs(move) > 1e-12 * np.abs(values).max()
-        self.reversals += int(move @ self.last_move < 0)
-        self.last_move, move = move, move / (1 + self.reversals)
+        turns_back = bool(move @ self.last_move < 0)
+        self.reversals += turns_back
+        self.step_size = self.step_size / 2 if turns_back else min(1.5 * self.step_size, 1.0)
+        self.last_move, move = move, self.step_size * move
         self.values = self.values + move
         # What matters is how far a state's choices move against one another.
         shifts, firsts = counts.onward @ move, np.unique(counts.owners, return_index=True)[1]

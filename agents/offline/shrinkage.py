@@ -116,7 +116,7 @@ def _moments(measured: Measurements, rarity: Floats, prior: Prior) -> tuple[Floa
     """
     likelihoods, surprises, variances, precisions = _fit(measured, rarity, prior)
     trust = variances * precisions
-    shifts, pooling = (trust - 1) * surprises, ratio(precisions, precisions.sum(1, keepdims=True))
+    shifts, pooling = (trust - 1) * surprises, ratio(precisions, _sums(precisions)[:, None])
     return likelihoods, np.array([shifts, shifts**2 + (1 - trust) * variances, trust, pooling])
 
 
@@ -130,7 +130,11 @@ def _fit(
     expected = np.where(prior.is_expert, -prior.size * rarity, measured.known)
     variances = prior.size**2 * np.where(prior.is_expert, (rarity / 2) ** 2 + FAVOURITES**2, 1)
     precisions, surprises = 1 / (variances + measured.errors), measured.scores - expected
-    total = precisions.sum(axis=-1) + 1e-200
-    surprises -= ((precisions * surprises).sum(axis=-1) / total)[..., None]
+    total = _sums(precisions) + 1e-200
+    surprises -= (_sums(precisions * surprises) / total)[..., None]
     terms = np.log(precisions + (precisions == 0)) - precisions * surprises**2
-    return (terms.sum(axis=-1) - np.log(total)) / 2, surprises, variances, precisions
+    return (_sums(terms) - np.log(total)) / 2, surprises, variances, precisions
+
+
+def _sums(per_action: Floats) -> Floats:
+    return np.einsum("...a->...", per_action)  # Over a short axis, it is far quicker than `sum`.

@@ -11,6 +11,8 @@ import numpy as np
 from ssbrl.aliases import Bools, Floats
 from ssbrl.data.counts import Counts
 
+NOISE_PRIOR = 10  # the tries' worth of weight that the log's noise has, against a choice's own
+
 
 class Measurements(NamedTuple):
     """Tables of one shape, whose first axis is the state."""
@@ -60,9 +62,11 @@ def targets_of(counts: Counts, onward: Floats, untried: Bools) -> Targets:
     expected = _of_untried(counts, counts.rewards) + _of_untried(counts, means - counts.rewards)
     known = counts.table(_known_rewards(counts)) + untried * expected[:, None, None]
 
-    # The value of a state is itself a mean, over its visits.
-    inherited = counts.onward.power(2) @ (usual / visits)
-    errors = share * (1 / tries + inherited / spread[owners])
+    # A choice has the noise of the whole log, unless its own tries show far less.
+    own = (tries * noises / spread[owners] + NOISE_PRIOR * share) / (tries - 1 + NOISE_PRIOR)
+    # The value of the state that follows is itself a mean, over its visits.
+    inherited = share * (counts.onward.power(2) @ (usual / visits)) / spread[owners]
+    errors = np.minimum(2 * own, share) / tries + inherited
     errors = np.where(counts.table(tries) > 0, counts.table(errors) + 1e-12, np.inf)
     scale = np.sqrt(spread)
     scores = counts.table(differences / scale[owners])
