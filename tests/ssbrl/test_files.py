@@ -153,7 +153,7 @@ def test_any_damage_is_reported_or_harmless(path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"version": 2', b'"version": 99', "version 99.*Upgrade ssbrl"),
+        (b'"version": %d' % archive.VERSION, b'"version": 99', "version 99.*Upgrade ssbrl"),
         (b'"format": "ssbrl"', b'"format": "other"', "not a file that ssbrl saved"),
         (b"TabularPolicy", b"Popen", "'Popen', which a newer ssbrl may know"),
     ],

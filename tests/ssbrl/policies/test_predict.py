@@ -119,7 +119,7 @@ def test_a_bad_call_is_refused_by_name(build, observation, masks, message):
         (lambda: TabularPolicy([0.5, 0.5]), "2 dimension"),
         (lambda: TabularPolicy(np.zeros((0, 2))), "empty"),
         (lambda: tabular(observation_space=spaces.Discrete(3)), r"\(3, 3\).*\(2, 3\)"),
-        (lambda: tabular(observation_space=spaces.Box(0, 1)), "continuous"),
+        (lambda: tabular(observation_space=spaces.Box(0, 1)), "must be finite"),
         (lambda: MixturePolicy([tabular()], [0.5, 0.5]), "each of 1 members"),
         (lambda: MixturePolicy([tabular()], [2]), "sum to 1"),
         (lambda: MixturePolicy([TABLE], [1]), "ssbrl policies"),
