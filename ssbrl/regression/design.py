@@ -33,7 +33,7 @@ class Design(Savable):
         pairs = [(column, np.nan) for column in np.flatnonzero(is_blank.sum(axis=0) >= LEAST_ROWS)]
         for column in np.flatnonzero(is_category):
             pairs += [(column, level) for level in _common(points[~is_blank[:, column], column])]
-        indicated, levels = np.reshape(pairs, (-1, 2)).T
+        indicated, levels = np.array(pairs).reshape(-1, 2).T
         width = len(numbers) + len(levels)
         parts = (numbers, np.reshape(bounds, (-1, 2)).T, indicated.astype(int), levels)
         sample = points[affordable_rows(len(points), width)]
