@@ -4,7 +4,7 @@ Against a fixed rival a preference is a reward: an episode pays its mean margin 
 outcomes. A policy's outcomes are the logged ones, each weighted by how much likelier the policy
 makes its episode than the logger did. The first rival is the logger. Each round fits a best
 response to the rival, and the next rival is the equilibrium among the responses so far. It stops
-when a response gains no more than its standard error.
+when a response gains no more than two standard errors.
 """
 
 import numpy as np
@@ -61,7 +61,7 @@ class Responses:
         )
         gains = (lottery - self._rival) * self._rival_margins
         margin = float(gains.sum())
-        if self._members and margin <= np.linalg.norm(gains) + 1e-9:
+        if self._members and margin <= 2 * np.linalg.norm(gains) + 1e-9:
             return margin, False
         self._members.append(response)
         self._lotteries.append(lottery)

@@ -81,7 +81,8 @@ class Rule(CategoricalPolicy):
         words = ", ".join(f"{name(at)} {chances[at]:.0%}" for at in likely)
         words = words if len(likely) > 1 else str(name(likely[0]))
         spares = [at for at in leaf["ranking"].tolist() if not chances[at]][: leaf["spares"]]
-        return ", failing that ".join([words, *(str(name(at)) for at in spares)])
+        fallback = ", then ".join(str(name(at)) for at in spares)
+        return f"{words}, failing that {fallback}" if spares else words
 
 
 def passes(branch: Tree, points: Floats) -> Bools:
