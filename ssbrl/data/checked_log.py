@@ -66,6 +66,9 @@ class CheckedLog:
         )
         given = (observation_space, action_space, opponent_space)
         self._inferred = [name for name, space in zip(SPACES, given, strict=True) if space is None]
+        optional = {"next_observations": next_observations, "terminated": terminated}
+        optional |= {"next_masks": next_masks, "next_opponent_masks": next_opponent_masks}
+        self._left_out = {x for x, y in (optional | {"episodes": episodes}).items() if y is None}
         self.same_start = bool(checks.one_of("same_start", same_start, (False, True)))
 
         self.actions = column("actions", actions, n)
@@ -195,7 +198,7 @@ class CheckedLog:
     def _rebuilt(self, arguments: Arguments, **replaced: object) -> Self:
         # A part of a log keeps same_start, though its own few starts may not repeat.
         log = type(self)(**arguments)
-        vars(log).update(replaced, same_start=self.same_start)
+        vars(log).update({"same_start": self.same_start, "_left_out": self._left_out} | replaced)
         return log
 
     def _part(self, rows: Ints | Bools | slice, **replaced: object) -> Self:

@@ -13,6 +13,8 @@ from ssbrl.data.checked_log import CheckedLog
 from ssbrl.data.columns import MASKS, SPACES, Arguments
 from ssbrl.data.counts import GOES_ON, Counts
 from ssbrl.data.coverage import Coverage, coverage_of
+from ssbrl.data.endings import ids_from_order
+from ssbrl.data.observations import keys_of
 from ssbrl.interaction.signature import Signature
 from ssbrl.io import archive
 from ssbrl.io.tables import frame_table
@@ -178,7 +180,8 @@ class Transitions(CheckedLog, archive.Savable):
         if self.same_start != other.same_start:
             raise ValueError("Logs that are joined must agree on same_start, but only one has it.")
         first, second = self._as_given(), Transitions._as_given(other)
-        return self._rebuilt(rearranging.joined(first, second))
+        left_out = self._left_out & other._left_out
+        return self._rebuilt(rearranging.joined(first, second), _left_out=left_out)
 
     def __repr__(self) -> str:
         kind = "an MDP" if self.opponent_space is None else "a game"
@@ -300,6 +303,26 @@ class Transitions(CheckedLog, archive.Savable):
         choices = [self._here, self.action_numbers, self.reply_numbers]
         masks = [self.masks, self.next_masks, self.opponent_masks, self.next_opponent_masks]
         return archive.digest([*choices, self.rewards, self._next, self.terminated, *masks])
+
+    def earlier_fingerprint(self, *, complete: bool = False) -> str:
+        """Return the digest by which files of format version 2 know the log.
+
+        complete: as in `fingerprint`.
+
+        It covers less of what a log works out for itself, when a column is left out.
+        """
+        if "next_observations" in self._left_out:
+            return self._part(~self.truncated).fingerprint(complete=complete)
+        bare: Arguments = {"terminated": self.terminated}
+        if "terminated" in self._left_out and not self.outcome_labels:
+            bare["terminated"] = np.zeros(len(self), dtype=bool)
+        if "episodes" in self._left_out:
+            states = (keys_of(self._here), keys_of(self._next))
+            bare["episodes"] = ids_from_order(*states, bare["terminated"])
+        for _, name in MASKS:
+            if name in self._left_out or np.all(vars(self)[name]):
+                bare[name] = None
+        return self._part(slice(None), **bare).fingerprint(complete=complete)
 
     def get_settings(self) -> archive.Tree:
         """Return the arguments that rebuild the log, for `save`."""

@@ -16,6 +16,10 @@ from ssbrl.training.registry import KINDS
 from ssbrl.training.run import Run
 
 CHECKPOINT_SECONDS = 10.0
+_READ_OTHERWISE = (
+    " If the log is the same, its states are now counted otherwise than by the earlier release that"
+    " wrote this. To go on with those, train ssbrl.load(checkpoint) in place of a new agent."
+)
 
 
 class Checkpoint:
@@ -38,7 +42,7 @@ class Checkpoint:
         self._written_at = time.monotonic()
         if self.path.exists():
             self._saved = archive.read(self.path)
-            self._check(self._saved)
+            self._check(self._saved, source)
             self.seed = self._saved["run"]["seed"]
 
     def restore_agent(self) -> Tree | None:
@@ -71,10 +75,11 @@ class Checkpoint:
             record: Tree = {"identity": self.identity, "seed": self.seed, "budget": run.budget}
             record |= {"done": run.done, "state": run.state(), "verdict": run.verdict}
             record |= {"rows": history.rows, "status": history.status}
+            record["version"] = archive.VERSION
             archive.write(self.path, {"object": self.agent, "run": record})
             self._written_at = time.monotonic()
 
-    def _check(self, saved: Tree) -> None:
+    def _check(self, saved: Tree, source: Source) -> None:
         remedy = "It was left as it is. Choose another checkpoint path, or delete it to start over."
         if "run" not in saved:
             raise ValueError(f"{self.path} is a saved agent or policy, not a checkpoint. {remedy}")
@@ -87,12 +92,37 @@ class Checkpoint:
         theirs = saved["run"]["identity"]
         # A setting that a later release adds is absent from earlier files, and is not compared.
         differing = [name for name in theirs if theirs[name] != self.identity.get(name)]
-        if differing:
-            culprits = "agent" if "agent" in differing else ", ".join(differing)
-            raise ValueError(
-                f"The checkpoint {self.path} is from a run with other settings ({culprits}). "
-                + remedy
-            )
+        if differing and "version" not in saved["run"] and isinstance(source, Transitions):
+            earlier = _earlier_identities(self.agent, source)
+            differing = [name for name in differing if (name, theirs[name]) not in earlier]
+            if "log" in differing:
+                remedy += _READ_OTHERWISE
+        if not differing:
+            return
+        if "agent" in differing:
+            differing = ["agent"]
+        settings = saved["object"]["settings"]
+        if values := [f"{x}={settings[x]!r}" for x in differing if _is_plain(settings.get(x, ()))]:
+            remedy = f"To resume it, pass {', '.join(values)}. {remedy}"
+        raise ValueError(
+            f"The checkpoint {self.path} is from a run with other settings "
+            f"({', '.join(differing)}). {remedy}"
+        )
+
+
+def _earlier_identities(agent: Agent, log: Transitions) -> set[tuple[str, str]]:
+    """Return the entries that format version 2 may have made for this same run on a log."""
+    entries = set()
+    for each in (log, log.within(agent.signature)):
+        entries.add(("source", each.earlier_fingerprint()))
+        entries.add(("log", each.earlier_fingerprint(complete=True)))
+    if agent.discount == 1:  # No log implied that, then.
+        entries.add(("discount", archive.digest(None)))
+    return entries
+
+
+def _is_plain(setting: object) -> bool:
+    return isinstance(setting, int | float | str | None)
 
 
 def _fingerprint(source: Source) -> str:
