@@ -210,7 +210,9 @@ class Index:
         sizes, starts = np.array(self.digits).T
         try:
             columns = _columns(self.space, elements) - starts
-            valid = (columns >= 0) & (columns < sizes) & (np.floor(columns) == columns)
+            valid = (columns >= 0) & (columns < sizes)
+            if columns.dtype.kind != "i":
+                valid &= np.floor(columns) == columns
         except (TypeError, ValueError, KeyError, IndexError):
             raise self._outside(elements) from None
         if columns.ndim > 2:
@@ -218,7 +220,7 @@ class Index:
         if not valid.all():
             culprit = np.atleast_2d(columns)[np.atleast_2d(valid).all(axis=1).argmin()] + starts
             raise self._outside(culprit.squeeze().tolist())
-        return np.asarray(np.ravel_multi_index(tuple(columns.astype(np.int64).T), sizes))
+        return np.asarray(np.ravel_multi_index(tuple(columns.astype(np.int64, copy=False).T), sizes))
 
     def element(self, number: int) -> Element:
         """Return the element that has a number, as the env itself would give it."""
@@ -253,9 +255,10 @@ class Index:
     def _look_up(self, space: Names, names: Element) -> Ints:
         names = names.tolist() if hasattr(names, "tolist") else names
         batch, shape = (names, len(names)) if isinstance(names, list) else ([names], ())
-        if unknown := [name for name in batch if name not in space]:
-            raise self._outside(unknown[0])
-        return np.array([space.positions[name] for name in batch], dtype=np.int64).reshape(shape)
+        try:
+            return np.fromiter(map(space.positions.__getitem__, batch), np.int64).reshape(shape)
+        except (KeyError, TypeError):
+            raise self._outside(next(name for name in batch if name not in space)) from None
 
     def _outside(self, element: Element) -> ValueError:
         return ValueError(

@@ -236,11 +236,11 @@ class CheckedLog:
         self.observation_space = space
         if given is None:
             self.observation_space = observed.space(space, states, self.episodes)
-        if is_moved := self.observation_space is not space:
+        if self.observation_space is not space:
             self._here = in_space("observations", observed.here, self.observation_space)
-        if observed.following is not None:
-            if is_moved:
+            if observed.following is not None:
                 self._next = in_space("observations", observed.following, self.observation_space)
+        if observed.following is not None:
             return None
         following, went_on = self.by_episode.following, np.flatnonzero(~self.by_episode.is_last)
         if len(cut := np.flatnonzero(self.truncated)) and len(went_on):
@@ -269,8 +269,8 @@ class CheckedLog:
                 return before, before[following]
             # A next state has the mask of a row that acts in it, if there is one.
             states, rows = np.unique(self.states, return_index=True)
-            found = np.searchsorted(states, self.next_states).clip(max=len(states) - 1)
-            return before, before[rows[found]] | (states[found] != self.next_states)[:, None]
+            found = checked.places_in(states, self.next_states)
+            return before, before[rows[found]] | (found < 0)[:, None]
         after = flags(f"next_{name}", given[1], shape)
         is_empty = ~after.any(axis=1)
         after[is_empty & is_cut] = True

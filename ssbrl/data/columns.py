@@ -1,7 +1,8 @@
 """Checking the columns of a log, and inferring their spaces."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sized
-from contextlib import suppress
+from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -60,14 +61,19 @@ def column(name: str, values: ArrayLike, length: int) -> Column:
 
 def numbered(items: list[Element]) -> tuple[list[Element], Ints]:
     """Return the distinct items as they first appear, and each item's number among them."""
-    keys = items
+    positions: defaultdict[Element, int] = defaultdict(count().__next__)
     try:
-        distinct = dict(zip(keys, items, strict=True))
+        numbers = np.fromiter(map(positions.__getitem__, items), np.int64)
     except TypeError:  # What cannot be hashed is only the same as itself.
-        keys = list(map(id, items))
-        distinct = dict(zip(keys, items, strict=True))
-    positions = {key: position for position, key in enumerate(distinct)}
-    return list(distinct.values()), np.fromiter(map(positions.__getitem__, keys), np.int64)
+        by_id = {id(item): item for item in items}
+        return list(by_id.values()), numbered(list(map(id, items)))[1]
+    return list(positions), numbers
+
+
+def places_in(distinct: Column, sought: Column) -> Ints:
+    """Return where each sought value is among sorted ones, or -1."""
+    places = np.searchsorted(distinct, sought).clip(max=len(distinct) - 1)
+    return np.where(distinct[places] == sought, places, -1)
 
 
 def as_column(index: Index, numbers: Ints) -> Column:
@@ -130,6 +136,7 @@ def infer_space(*columns: Column, are_actions: bool = False) -> Space:
 
 
 def box_around(values: Column) -> spaces.Box:
+    values = np.asfortranarray(values)  # NumPy is slow to reduce short rows.
     bounds = (values.min(axis=0).astype(float), values.max(axis=0).astype(float))
     return spaces.Box(*np.atleast_1d(*bounds), dtype=np.float64)
 
@@ -175,9 +182,6 @@ def in_space(name: str, values: Column, space: Space) -> Column:
     if isinstance(space, Columns):
         return space.encode(values)
     values = as_elements(space, values)
-    if isinstance(space, Names):
-        with suppress(KeyError, TypeError):  # Index is slower, but names the culprit.
-            return np.fromiter(map(space.positions.__getitem__, values.tolist()), np.int64)
     if is_finite(space):
         try:
             numbers = Index(space, role=name.removesuffix("s")).numbers(values)

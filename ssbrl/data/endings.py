@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import bdtrc
 
 from ssbrl.aliases import Bools, Floats, Ints
-from ssbrl.data.columns import Column
+from ssbrl.data.columns import Column, places_in
 from ssbrl.data.episodes import Episodes, ids_from_flags
 from ssbrl.models.sampler import NO_OUTCOME
 from ssbrl.readers.roles import UnfitColumnError
@@ -166,9 +166,10 @@ def _dead_ends(
     alone in its state (Good, 1953). Episodes have the ids that were `given`, or else those found.
     """
     distinct, visits = np.unique(states, return_counts=True)
-    stops = (
-        distinct[np.searchsorted(distinct, next_states).clip(max=len(distinct) - 1)] != next_states
-    )
+    stops = np.append(next_states[:-1] != states[1:], True)  # The rest are acted in at once.
+    stops[stops] = places_in(distinct, next_states[stops]) < 0
+    if np.count_nonzero(stops) < 2:
+        return np.zeros_like(stops)
     explained = given if given is not None else ids_from_order(states, next_states, stops)
     if explained is None:
         return np.zeros_like(stops)

@@ -24,7 +24,9 @@ class Episodes:
         if ids.ndim != 1:
             raise UnfitColumnError("episodes", None, "Each row needs one number or name")
         heads = np.flatnonzero(np.append(True, ids[1:] != ids[:-1]))
-        numbers = np.repeat(numbered(ids[heads].tolist())[1], np.diff(heads, append=len(ids)))
+        are_rising = ids.dtype != object and (ids[1:] >= ids[:-1]).all()
+        runs = np.arange(len(heads)) if are_rising else numbered(ids[heads].tolist())[1]
+        numbers = np.repeat(runs, np.diff(heads, append=len(ids)))
         bounds = np.append(0, np.bincount(numbers).cumsum())
         return cls(numbers, np.argsort(numbers, kind="stable"), bounds)
 

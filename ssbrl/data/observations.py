@@ -60,7 +60,7 @@ class Observations(NamedTuple):
         sides = {name: rows for name, rows in given.items() if rows is not None}
         columns = Columns.of(space) if space is not None and is_table(space) else None
         if all(map(_is_table, sides.values())):
-            columns = columns or _columns_in([_frame(*each, len(ended)) for each in sides.items()])
+            columns = columns or _columns_in([_frame(*each) for each in sides.items()])
             arrays = _from_table(list(sides.values()), columns, ended, space)
         else:
             arrays = [column(name, rows, len(ended)) for name, rows in sides.items()]
@@ -124,18 +124,17 @@ def _repeat(states: Ints, ids: Column | None) -> bool:
     if ids is None:
         return True
     episodes = Episodes.of(ids)
-    numbers, visitor = np.searchsorted(distinct, states), np.empty(len(distinct), dtype=np.int64)
-    visitor[numbers] = episodes.numbers
-    is_shared = np.bincount(numbers, episodes.numbers != visitor[numbers]) > 0
-    starts = numbers[episodes.first]
-    return bool(np.sum(~is_shared[starts]) <= max(LONE_STARTS[0] * len(starts), LONE_STARTS[1]))
+    starts = states[episodes.first]
+    own_visits = np.bincount(episodes.numbers, states == starts[episodes.numbers])
+    is_lone = own_visits == visits[np.searchsorted(distinct, starts)]
+    return bool(is_lone.sum() <= max(LONE_STARTS[0] * len(starts), LONE_STARTS[1]))
 
 
 def _is_table(rows: Element) -> bool:
     return hasattr(rows, "columns") or (isinstance(rows, np.ndarray) and has_names(rows))
 
 
-def _frame(name: str, rows: Element, length: int) -> "pd.DataFrame":
+def _frame(name: str, rows: Element) -> "pd.DataFrame":
     import pandas as pd
 
     frame = pd.DataFrame(rows).rename(columns=str)
@@ -179,7 +178,7 @@ def _from_table(
 ) -> list[Column]:
     """Return a table's rows as a plain array if they can be one, and otherwise as records."""
     if isinstance(space, Names):
-        columns = _columns_in([_frame("observations", rows, len(ended)) for rows in sides])
+        columns = _columns_in([_frame("observations", rows) for rows in sides])
     points = [columns.encode(rows) for rows in sides]
     for name, each in zip(("observations", "next_observations"), points, strict=False):
         if len(each) != len(ended):

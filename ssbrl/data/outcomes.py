@@ -40,9 +40,8 @@ def numbered_outcomes(
 
     A record that is blank throughout is an outcome only on a row [n] that is marked as terminated.
     """
-    numbers = np.full(n, NO_OUTCOME)
     if outcomes is None:
-        return (), numbers
+        return (), np.full(n, NO_OUTCOME)
     items = _listed(outcomes)
     if not isinstance(items, list | tuple) or len(items) != n:
         raise ValueError(
@@ -50,18 +49,16 @@ def numbered_outcomes(
         )
     if not {dict, Record}.isdisjoint(map(type, items)):
         items = list(map(_record, items, [False] * n if terminated is None else terminated))
-    rows = [row for row, item in enumerate(items) if item is not None]
-    distinct, which = numbered([items[row] for row in rows])
+    distinct, which = numbered(list(items))
     order = [at for at, item in enumerate(distinct) if not is_missing(item)]
     with suppress(TypeError, ValueError):  # Outcomes need not have an order.
         order = sorted(order, key=distinct.__getitem__)
     labels, positions = [plain(distinct[at]) for at in order], np.full(len(distinct), NO_OUTCOME)
     positions[order] = np.arange(len(order))
-    numbers[rows] = positions[which]
     # A column of whole numbers turns to floats as soon as it has a gap.
     if all(isinstance(label, float) and label.is_integer() for label in labels):
         labels = list(map(int, labels))
-    return tuple(labels), numbers
+    return tuple(labels), positions[which]
 
 
 def on_last_rows(outcomes: Column, last: Ints, terminated: Bools) -> Column | None:
