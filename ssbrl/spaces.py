@@ -220,7 +220,9 @@ class Index:
         if not valid.all():
             culprit = np.atleast_2d(columns)[np.atleast_2d(valid).all(axis=1).argmin()] + starts
             raise self._outside(culprit.squeeze().tolist())
-        return np.asarray(np.ravel_multi_index(tuple(columns.astype(np.int64, copy=False).T), sizes))
+        return np.asarray(
+            np.ravel_multi_index(tuple(columns.astype(np.int64, copy=False).T), sizes)
+        )
 
     def element(self, number: int) -> Element:
         """Return the element that has a number, as the env itself would give it."""

@@ -60,8 +60,10 @@ class Observations(NamedTuple):
         sides = {name: rows for name, rows in given.items() if rows is not None}
         columns = Columns.of(space) if space is not None and is_table(space) else None
         if all(map(_is_table, sides.values())):
-            columns = columns or _columns_in([_frame(*each) for each in sides.items()])
-            arrays = _from_table(list(sides.values()), columns, ended, space)
+            frames = [_frame(name, rows) for name, rows in sides.items()]
+            frames[1:] = [_titled_like(frames[0], each) for each in frames[1:]]
+            columns = columns or _columns_in(frames)
+            arrays = _from_table(frames, columns, ended, space)
         else:
             arrays = [column(name, rows, len(ended)) for name, rows in sides.items()]
         return cls(arrays[0], arrays[1] if len(arrays) > 1 else None, columns)
@@ -146,6 +148,14 @@ def _frame(name: str, rows: Element) -> "pd.DataFrame":
     return frame
 
 
+def _titled_like(here: "pd.DataFrame", following: "pd.DataFrame") -> "pd.DataFrame":
+    """Return the next rows under the same names. Theirs may have next_, or be others in order."""
+    following = following.rename(columns={f"next_{x}": x for x in here if x not in following})
+    pairs = zip(here, following, strict=False)
+    is_in_order = here.shape == following.shape and all(x == y or y not in here for x, y in pairs)
+    return following.set_axis(here.columns, axis=1) if is_in_order else following
+
+
 def _columns_in(frames: list["pd.DataFrame"]) -> Columns:
     names = frames[0].columns.tolist()
     return Columns(names, (_levels(x, [y[x] for y in frames if x in y]) for x in names))
@@ -174,11 +184,11 @@ def _levels(name: str, parts: list["pd.Series"]) -> list[Element] | None:
 
 
 def _from_table(
-    sides: list[Element], columns: Columns, ended: Bools, space: Space | None
+    sides: list["pd.DataFrame"], columns: Columns, ended: Bools, space: Space | None
 ) -> list[Column]:
     """Return a table's rows as a plain array if they can be one, and otherwise as records."""
     if isinstance(space, Names):
-        columns = _columns_in([_frame("observations", rows) for rows in sides])
+        columns = _columns_in(sides)
     points = [columns.encode(rows) for rows in sides]
     for name, each in zip(("observations", "next_observations"), points, strict=False):
         if len(each) != len(ended):

@@ -36,8 +36,9 @@ class Transitions(CheckedLog, archive.Savable):
         numbers, text and flags, with blanks.
     actions, opponent_actions: [n] whole numbers or names.
     rewards: [n], the first player's. With `outcomes` it may be None, for zeros.
-    next_observations: like `observations`, or None: each row then leads to its episode's next. The
-        last of one that was cut off leads where a like row that went on did.
+    next_observations: like `observations`; a table's columns are matched by name, or else by order.
+        With None, each row leads to its episode's next. The last of one that was cut off leads
+        where a like row that went on did.
     terminated: [n]. Leave a step that was only cut off False, so that it still bootstraps. By
         default, the rows on which an outcome falls; else the last rows that are not truncated;
         else, with next_observations, those that plainly lead where nobody ever acts.

@@ -180,3 +180,11 @@ def test_a_users_own_agent_learns_from_a_table_and_plays_new_people(tmp_path):
     ssbrl.train(agent := BySex(log), log, checkpoint=tmp_path / "run.ssbrl")
     assert (agent.discount, agent.rule) == (1, {"F": "drug", "M": "rest"})
     assert ssbrl.cross_validate(agent, log, seed=0).gain.low > 0.3
+
+
+@pytest.mark.parametrize("titles", [["v", "x"], ["next_v", "next_x"], ["x2", "v2"], ["x", "v2"]])
+def test_the_next_rows_columns_are_matched_by_name_or_else_by_order(titles):
+    here, there = pd.DataFrame({"x": [0, 1], "v": [5, 6]}), {"x": [1, 2], "v": [6, 7]}
+    following = pd.DataFrame({title: there["v" if "v" in title else "x"] for title in titles})
+    log = Transitions(here, [0, 1], [0, 1], following)
+    assert log.next_observations.tolist() == [[1, 6], [2, 7]]
