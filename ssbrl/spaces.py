@@ -166,7 +166,7 @@ class Index:
         if not is_finite(space):
             raise ValueError(
                 f"The {role}s must be finite (Discrete, MultiDiscrete or a Tuple of them), but "
-                f"the {role} space is {space}, which cannot be counted."
+                f"the {role} space is {space}, which is continuous or open-ended."
                 + (" Learn with FittedQ or DeepSSB." if role == "observation" else "")
             )
         self.space = space

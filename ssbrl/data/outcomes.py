@@ -30,7 +30,7 @@ class Record(dict[Hashable, Any]):
         raise TypeError("A log's outcome cannot be changed. Edit a copy: dict(outcome).")
 
     __setitem__ = __delitem__ = __ior__ = _refuse
-    clear = pop = popitem = setdefault = update = _refuse
+    clear = pop = popitem = setdefault = update = _refuse  # type: ignore[assignment]
 
 
 def numbered_outcomes(
