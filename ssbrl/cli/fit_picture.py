@@ -108,11 +108,12 @@ def _draw_estimates(
 
 
 def _draw_decided(ax: "Axes", decided: Mapping[Hashable, tuple[float, float]]) -> None:
-    won, lost = np.array(list(decided.values())).T
+    won, lost = np.array(list(decided.values())).T.clip(min=1e-9)  # A bar of 0 has no side.
     for shares, word, colour in ((won, "won", plots.INK), (-lost, "lost", plots.GREY)):
         bars = ax.barh(range(len(decided)), shares, 0.6, color=colour)
         ax.bar_label(bars, [f"{abs(x):.0%} {word}" for x in shares], padding=4, fontsize=9)
-    ax.margins(x=0.2)
+    reach = 1.3 * max(*won, *lost, 0.01)
+    ax.set_xlim(-reach, reach)
     ax.xaxis.set_major_formatter(lambda share, _: f"{abs(share):.0%}")
     names = [f"decided by {shown(name)}" for name in decided]
     _finish(ax, names, "share of all pairs, for the learnt policy against the log")

@@ -32,11 +32,15 @@ def values(table: Table, places: Sequence[int], *, is_covariate: bool = False) -
 
     is_covariate: whether they hold one of an observation's several parts.
     """
-    if not table.separator:
-        return [_typed(table.columns[place]) for place in places]
+    if not any(map(table.is_text, places)):
+        columns = [_typed(table.columns[place]) for place in places]
+        for place, column in zip(places, columns, strict=True):
+            if column.dtype.kind == "f":
+                table.refuse(np.isinf(column)[:, None], [place], "It must be finite.")
+        return columns
     found, positions = table.distinct(places)
     is_missing = are_missing(found, also=_NOT_MEASURED if is_covariate else ())
-    if _are_numbers(table, found[~is_missing], is_covariate):
+    if not all(map(table.is_text, places)) or _are_numbers(table, found[~is_missing], is_covariate):
         is_blank = is_missing[positions]
         numbers = np.where(is_blank, np.nan, table.numbers_of(places, found, positions, is_blank))
         are_whole = not (numbers % 1 > 0).any() and np.nanmax(np.abs(numbers)) < _LARGEST_EXACT
@@ -65,10 +69,7 @@ def filled(table: Table, places: Sequence[int], ended: Bools | bool = False) -> 
         with suppress(TypeError):
             if columns[0].dtype.kind in "iu" and not (columns[1] % 1).any():
                 columns[1] = columns[1].astype(columns[0].dtype)
-    if all(column.dtype.kind in "biuf" for column in columns):
-        table.refuse(np.isinf(np.column_stack(columns)), places, "It must be finite.")
-        return columns
-    if table.separator:
+    if table.separator or all(column.dtype.kind in "biuf" for column in columns):
         return columns
     cells = np.column_stack([column.astype(object) for column in columns])
     return list(_stacked(table, places, cells).swapaxes(0, 1))
@@ -123,7 +124,7 @@ def outcomes(table: Table, places: Sequence[int]) -> Column:
 def endpoint(table: Table, place: int) -> Column:
     """Return `values` for one of an outcome's columns, with 1 and 0 for flags such as yes."""
     [column] = values(table, [place], is_covariate=True)
-    if column.dtype != object and not table.separator:
+    if column.dtype != object and not table.is_text(place):
         return column
     found, positions = table.distinct([place])
     if column.dtype != object:
@@ -142,7 +143,7 @@ def endpoint(table: Table, place: int) -> Column:
 def are_blank(table: Table, place: int) -> Bools:
     import pandas as pd
 
-    if not table.separator:
+    if not table.is_text(place):
         return pd.isna(_typed(table.columns[place]))
     found, positions = table.distinct([place])
     return are_missing(found)[positions[:, 0]]

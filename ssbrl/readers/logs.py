@@ -34,7 +34,7 @@ _READERS: dict[str, Callable[[Table, list[int]], Column]] = {
 def table_in(path: PathLike, columns: Titles) -> Table:
     """Return the table in a CSV or Parquet file."""
     sought = LOG.sought(LOG.given(columns))
-    return read_parquet(path) if is_parquet(path) else read_table(path, sought)
+    return read_parquet(path) if is_parquet(path) else read_table(path, sought, measures=True)
 
 
 def log_in(table: Table, columns: Titles, build: Callable[..., Log]) -> Log:

@@ -10,13 +10,14 @@ import re
 import zipfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ssbrl.aliases import Bools, Texts
+from ssbrl.aliases import Bools
 from ssbrl.io.archive import PathLike
 from ssbrl.io.tables.table import Table, key, tidied, tidy
 
@@ -24,6 +25,8 @@ MAX_BYTES = 500_000_000
 HEADER_WITHIN = 100  # rows from the top
 SEPARATORS = ",;\t"
 _QUOTED_CELLS = re.compile(rb'(?:"(?:[^"]|"")*+(?:"[,;\t]?|\Z))+')
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+][0-9]+)?")
+_GAPS = ("", "NA")
 _RESAVE = 'Save it as UTF-8 text ("CSV UTF-8" in a spreadsheet).'
 
 
@@ -34,12 +37,17 @@ class Record(NamedTuple):
     cells: list[str]
 
 
-def read_table(path: PathLike, names: Collection[str], *, labelled: bool = False) -> Table:
+def read_table(
+    path: PathLike, names: Collection[str], *, labelled: bool = False, measures: bool = False
+) -> Table:
     """Return the table in a file, whose header is the first row to hold the most of `names`.
 
     labelled: whether the header may instead repeat the rows' labels, as a square table's does.
+    measures: whether columns of measurements may come as floats, which is far faster than text.
     """
-    return parse_table(text_of(_bytes_of(path), path), path, names, labelled=labelled)
+    return parse_table(
+        text_of(_bytes_of(path), path), path, names, labelled=labelled, measures=measures
+    )
 
 
 def parse_table(
@@ -48,6 +56,7 @@ def parse_table(
     names: Collection[str],
     *,
     labelled: bool = False,
+    measures: bool = False,
     may_be_empty: bool = False,
 ) -> Table:
     """Return the table in the text of a file, as `read_table` does."""
@@ -61,11 +70,11 @@ def parse_table(
     if labelled and width < len(titles) and titles[0] and keys.isdisjoint(map(key, titles)):
         width += 1  # The rows' labels may stand in a last column, which has no title.
 
-    def line_of(number: int) -> str:
-        *_, record = islice(_records(body, separator), number + 1)
+    def line_of(row: int) -> str:
+        *_, record = islice(_records(body, separator), row + 2)
         return f"{path}, line {header.line - 1 + record.line}"
 
-    columns = _split(body, separator, width, line_of)
+    columns = _split(body, separator, width, line_of, measures)
     # Files that were joined end to end repeat their header.
     repeats = _matching(columns, titles[:width])
     kept = np.flatnonzero(~(repeats | _matching(columns, [""] * width)))
@@ -180,41 +189,64 @@ def _ends(record: Record) -> tuple[str, str]:
     return key(cells[0]), key(cells[-1])
 
 
-def _split(body: str, separator: str, width: int, line_of: Callable[[int], str]) -> list[Texts]:
-    """Return the cells under a header of `width` columns, the header's own included."""
+def _split(
+    body: str, separator: str, width: int, line_of: Callable[[int], str], measures: bool
+) -> list[NDArray[Any]]:
+    """Return the cells under a header of `width` columns."""
     import pandas as pd
 
     too_long = (
         f"the row has more cells than the header's {width}. Put a cell that holds "
         f"{separator!r} in double quotes, or name the extra column."
     )
-    # Leave room for the empty cells that some programs end a row with.
-    room = max(len(cells) for _, cells in islice(_records(body, separator), HEADER_WITHIN)) + 1
+    top = [cells for _, cells in islice(_records(body, separator), HEADER_WITHIN)]
+    room = max(map(len, top)) + 1  # for the empty cells that some programs end a row with
+    # Between semicolons, a point may set off thousands.
+    measured = _measured(top[1:]) if measures and separator != ";" else []
     try:
         frame = pd.read_csv(
             io.BytesIO(body.encode()),
             sep=separator,
             names=range(room),
-            dtype=object,
-            na_filter=False,
+            skiprows=1,
+            dtype={place: object for place in range(room) if place not in measured},
+            na_values=dict.fromkeys(measured, _GAPS),
+            keep_default_na=False,
             skip_blank_lines=False,
             skipinitialspace=True,
             low_memory=False,
         )
     except pd.errors.ParserError:
-        for number, record in enumerate(_records(body, separator)):
+        for row, record in enumerate(_records(body, separator), start=-1):
             if len(record.cells) > room:
-                raise ValueError(f"{line_of(number)}: {too_long}") from None
-        raise ValueError(f"{line_of(number)}: a double quote is never closed.") from None
-    columns = [frame[place].to_numpy() for place in range(room)]
+                raise ValueError(f"{line_of(row)}: {too_long}") from None
+        raise ValueError(f"{line_of(row)}: a double quote is never closed.") from None
+    # pandas leaves a column as text if it turns out to hold a word.
+    columns = [
+        column.to_numpy() if column.dtype == float else column.to_numpy(object, na_value="")
+        for _, column in frame.items()
+    ]
     if not (fits := _matching(columns[width:], [""] * (room - width))).all():
         raise ValueError(f"{line_of(int(fits.argmin()))}: {too_long}")
     return columns[:width]
 
 
-def _matching(columns: list[Texts], cells: list[str]) -> Bools:
+def _measured(rows: list[list[str]]) -> list[int]:
+    """Return the places in which some rows hold only plain numbers and gaps, and some fractions."""
+    places = []
+    for place, column in enumerate(zip_longest(*rows, fillvalue="")):
+        numbers = [_PLAIN_NUMBER.fullmatch(cell) for cell in column if cell not in _GAPS]
+        if all(numbers) and any(number and float(number[0]) % 1 for number in numbers):
+            places.append(place)
+    return places
+
+
+def _matching(columns: list[NDArray[Any]], cells: list[str]) -> Bools:
     """Flag the rows that read exactly `cells`."""
     alike = np.ones(len(columns[0]), dtype=bool)
     for column, expected in zip(columns, cells, strict=True):
-        alike[alike] = tidied(column[alike]) == expected
+        if column.dtype == object:
+            alike[alike] = tidied(column[alike]) == expected
+        else:
+            alike &= np.isnan(column) & (expected == "")
     return alike

@@ -24,7 +24,7 @@ _GLANCE = 100  # rows, which rule most columns out as flags
 
 @dataclass(frozen=True)
 class Table:
-    """A file's cells are all text. A DataFrame's keep their types, and it has no separator."""
+    """A file's cells are text, or floats. A DataFrame's keep their types; it has no separator."""
 
     source: str
     header: list[Any]
@@ -51,6 +51,10 @@ class Table:
     def has(self, name: Hashable) -> bool:
         return self.find(name) is not None
 
+    def is_text(self, place: int) -> bool:
+        """Say whether a column is as it was typed, so that what it means is still to be read."""
+        return bool(self.separator) and self.columns[place].dtype == object
+
     def take(self, rows: Ints) -> Self:
         """Return some rows, which errors still name as the source does."""
         columns = [column[rows] for column in self.columns]
@@ -60,9 +64,8 @@ class Table:
         """Return the strings in some columns, tidied, and [rows, places] of positions in them."""
         import pandas as pd
 
-        columns = [self.columns[place] for place in places]
-        cells = np.concatenate(columns if self.separator else list(map(_as_text, columns)))
-        positions, found = pd.factorize(cells)
+        texts = [self.columns[x] if self.is_text(x) else _as_text(self.columns[x]) for x in places]
+        positions, found = pd.factorize(np.concatenate(texts))
         return tidied(found), positions.reshape(len(places), len(self)).T
 
     def texts(self, places: Sequence[int]) -> Texts:

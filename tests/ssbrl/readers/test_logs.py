@@ -573,3 +573,19 @@ def test_an_endpoint_that_is_observed_or_ambiguous_is_refused(read, observed, st
             f"age,action,stays\n40,a,1\n50,b,{stays}",
             columns={"observation": observed, "outcome": ["stays"]},
         )
+
+
+@pytest.mark.parametrize(
+    ("cell", "meant"),
+    [("7", 7), ("", None), ("n/a", None), ("12%", 0.12), ("inf", "is 'inf'"), ("2.o", "is '2.o'")],
+)
+def test_a_cell_far_down_a_column_of_measurements_is_read_like_any_other(read, cell, meant):
+    rows = [f"{at}.5,F,a,1" for at in range(200)]
+    text = "\n".join(["dose,sex,action,reward", *rows, "", "NA,F,a,1", f"{cell},M,b,0.5"])
+    columns = {"observation": ["dose", "sex"]}
+    if isinstance(meant, str):
+        with pytest.raises(ValueError, match=f"line 204: column 'dose' {meant}"):
+            read(text, columns=columns)
+    else:
+        doses = read(text, columns=columns).points[-3:, 0]
+        assert_array_equal(doses, np.array([199.5, None, meant], dtype=float))
