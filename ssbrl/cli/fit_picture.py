@@ -14,7 +14,7 @@ from ssbrl.agents.fitted.rule import Rule
 from ssbrl.aliases import Ints
 from ssbrl.cli.fit_report import CONFIDENCE, LEARNT, LOGGED, RULE, Scores
 from ssbrl.cli.policy_table import Played, plain_name
-from ssbrl.cli.text import shown
+from ssbrl.cli.text import shortened, shown
 from ssbrl.metrics import Estimate
 
 if TYPE_CHECKING:
@@ -150,5 +150,4 @@ def _finish(ax: "Axes", names: Sequence[str], xlabel: str, title: str = "") -> N
 
 
 def _cut(name: str) -> str:
-    lines = (x if len(x) <= LONGEST_NAME else f"{x[:LONGEST_NAME]}..." for x in name.split("\n"))
-    return plots.literal("\n".join(lines))
+    return plots.literal("\n".join(shortened(line, LONGEST_NAME) for line in name.split("\n")))

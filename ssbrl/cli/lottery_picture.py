@@ -1,7 +1,6 @@
 """The pictures of `ssbrl lottery`: who beats whom beside the mix, or each group's mix."""
 
 import math
-import warnings
 from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,11 +10,10 @@ import numpy as np
 from ssbrl import plots
 from ssbrl.aliases import Ints
 from ssbrl.cli.lottery_mix import Mix
-from ssbrl.cli.text import shown
+from ssbrl.cli.text import shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 MOST_ROWS, MOST_COLUMNS, MOST_LETTERS = 24, 60, 30
 MOST_PANELS, PANELS_ACROSS = 16, 4
@@ -29,7 +27,7 @@ def draw_lottery(path: Path, mix: Mix) -> None:
     # More columns than rows: the best labels may have met only the others.
     top, rivals = order[:MOST_ROWS], order[:MOST_COLUMNS]
     among, places = np.ix_(top, rivals), np.arange(len(top))
-    titles = [plots.literal(_shortened(names[label])) for label in rivals]
+    titles = [plots.literal(shortened(names[label], MOST_LETTERS)) for label in rivals]
     height, width = max(0.25 * len(top), 2.8), max(0.19 * len(rivals), 2.8)
     room = 0.075 * max(map(len, titles))
     figure = plots.new_figure(size=(width + room + 4, height + room + 0.8))
@@ -52,7 +50,7 @@ def draw_lottery(path: Path, mix: Mix) -> None:
     grid.set_title(title, loc="left", fontsize=11)
     key = "blue: the row wins" + ("; x: never compared" if unmet[among].any() else "")
     figure.colorbar(image, ax=grid, label=f"margin of the row over the column\n({key})", aspect=30)
-    _save(figure, path)
+    plots.save_figure(figure, path)
 
 
 def draw_groups(path: Path, mixes: dict[str, Mix]) -> None:
@@ -61,7 +59,10 @@ def draw_groups(path: Path, mixes: dict[str, Mix]) -> None:
     groups = sorted(largest[:MOST_PANELS])
     labels = _leading([mixes[group] for group in groups])
     down = math.ceil(len(groups) / PANELS_ACROSS)
-    across, titles = math.ceil(len(groups) / down), [plots.literal(_shortened(x)) for x in labels]
+    across, titles = (
+        math.ceil(len(groups) / down),
+        [plots.literal(shortened(x, MOST_LETTERS)) for x in labels],
+    )
     room = 0.075 * max(map(len, titles))
     size = (2.7 * max(across, 2) + room + 0.4, down * (0.22 * len(labels) + 1.1) + 0.3)
     figure = plots.new_figure(size=size)
@@ -70,7 +71,7 @@ def draw_groups(path: Path, mixes: dict[str, Mix]) -> None:
         own = mixes[group].found.labels
         places = np.flatnonzero([label in own for label in labels])
         top = np.array([own.index(labels[place]) for place in places], dtype=int)
-        _draw_weights(bars, mixes[group], top, places, _shortened(group))
+        _draw_weights(bars, mixes[group], top, places, shortened(group, MOST_LETTERS))
         bars.set_xlim(0, 1.02)
         for place in sorted({*range(len(labels))} - {*places}):
             bars.text(0.02, place, "not compared", color=plots.GREY, fontsize=8, va="center")
@@ -80,7 +81,7 @@ def draw_groups(path: Path, mixes: dict[str, Mix]) -> None:
     panels[0].set_ylim(len(labels) - 0.5, -0.5)
     part = f": the largest {len(groups)} of {len(mixes):,}" if len(groups) < len(mixes) else ""
     figure.suptitle(f"The unbeatable mix in each group{part}", x=0.01, ha="left", fontsize=12)
-    _save(figure, path)
+    plots.save_figure(figure, path)
 
 
 def _leading(mixes: list[Mix]) -> list[str]:
@@ -100,16 +101,3 @@ def _draw_weights(bars: "Axes", mix: Mix, top: Ints, places: Ints, title: str) -
         bars.hlines(places, low, high, color=plots.INK, linewidth=1.2)
     xlabel = "weight" if mix.errors is None else "weight, with its 95% interval"
     plots.finish(bars, xlabel, "", title=title, legend=False)
-
-
-def _save(figure: "Figure", path: Path) -> None:
-    with warnings.catch_warnings():
-        # Matplotlib warns once for each letter that its font lacks, and draws a box for it.
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        plots.save_figure(figure, path)
-
-
-def _shortened(name: str) -> str:
-    """Return a name without its middle, if it is long: versions often differ only at the end."""
-    name, half = shown(name), MOST_LETTERS // 2
-    return name if len(name) <= MOST_LETTERS else f"{name[:half]}…{name[1 - half :]}"

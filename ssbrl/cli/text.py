@@ -23,6 +23,12 @@ def shown(name: object) -> str:
     )
 
 
+def shortened(name: str, most: int) -> str:
+    """Return a name without its middle, if it is long: versions often differ only at the end."""
+    name, half = shown(name), most // 2
+    return name if len(name) <= most else f"{name[:half]}…{name[1 - half :]}"
+
+
 @contextmanager
 def for_people() -> Iterator[None]:
     """Print warnings as plain notes, and escape the letters that the terminal's encoding lacks."""
@@ -31,6 +37,8 @@ def for_people() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
         warnings.simplefilter("default", RuntimeWarning)
+        # Matplotlib warns once for each letter that its font lacks, and draws a box for it.
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         warnings.showwarning = lambda message, *_, **__: print(f"Note: {message}", file=sys.stderr)
         yield
 

@@ -75,11 +75,16 @@ def filled(table: Table, places: Sequence[int], ended: Bools | bool = False) -> 
     return list(_stacked(table, places, cells).swapaxes(0, 1))
 
 
-def rewards(table: Table, places: Sequence[int]) -> Floats:
+def elements(table: Table, place: int) -> Column:
+    """Return a column of ids or actions, which has no blanks."""
+    return filled(table, [place])[0]
+
+
+def rewards(table: Table, place: int) -> Floats:
     """Return numbers, or 1 and 0 for a column of flags."""
-    if table.columns[places[0]].dtype == object and table.holds_flags(places[0]):
-        return table.flags(places[0]).astype(float)
-    return table.numbers(places)[:, 0]
+    if table.columns[place].dtype == object and table.holds_flags(place):
+        return table.flags(place).astype(float)
+    return table.numbers([place])[:, 0]
 
 
 def times(table: Table, place: int) -> Column:

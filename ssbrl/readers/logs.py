@@ -20,14 +20,14 @@ Log = TypeVar("Log")
 Arguments: TypeAlias = dict[str, Any]
 
 _ROLES = {name: role for role, name in ARGUMENTS.items()}
-_READERS: dict[str, Callable[[Table, list[int]], Column]] = {
-    "episode": lambda table, places: cells.filled(table, places)[0],
-    "action": lambda table, places: cells.filled(table, places)[0],
-    "opponent_action": lambda table, places: cells.filled(table, places)[0],
+_READERS: dict[str, Callable[[Table, int], Column]] = {
+    "episode": cells.elements,
+    "action": cells.elements,
+    "opponent_action": cells.elements,
     "reward": cells.rewards,
-    "terminated": lambda table, places: table.flags(*places),
-    "truncated": lambda table, places: table.flags(*places),
-    "probability": lambda table, places: table.numbers(places)[:, 0],
+    "terminated": Table.flags,
+    "truncated": Table.flags,
+    "probability": lambda table, place: table.numbers([place])[:, 0],
 }
 
 
@@ -147,8 +147,7 @@ def _numbered_episodes(table: Table, places: Places) -> Ints:
     if "episode" not in places:
         return np.zeros(len(table), dtype=np.int64)
     with _reading("episode"):
-        ids = _READERS["episode"](table, places["episode"])
-        return pd.factorize(ids)[0]
+        return pd.factorize(cells.elements(table, *places["episode"]))[0]
 
 
 def _arguments(table: Table, places: Places, titles: Mapping[str, Any]) -> Arguments:
@@ -157,7 +156,7 @@ def _arguments(table: Table, places: Places, titles: Mapping[str, Any]) -> Argum
     for role, read in _READERS.items():
         if role in places:
             with _reading(role):
-                arguments[ARGUMENTS[role]] = read(table, places[role])
+                arguments[ARGUMENTS[role]] = read(table, *places[role])
     if places.keys().isdisjoint(SEQUENTIAL):
         arguments["terminated"] = np.ones(len(table), dtype=bool)
     elif "step" in places and places.keys().isdisjoint({"episode", "next_observation"}):
