@@ -199,16 +199,17 @@ def _split(
         f"the row has more cells than the header's {width}. Put a cell that holds "
         f"{separator!r} in double quotes, or name the extra column."
     )
-    top = [cells for _, cells in islice(_records(body, separator), HEADER_WITHIN)]
-    room = max(map(len, top)) + 1  # for the empty cells that some programs end a row with
+    header, *top = islice(_records(body, separator), HEADER_WITHIN)
+    below = body.split("\n", top[0].line - 1)[-1] if top else ""
+    # Leave room for the empty cells that some programs end a row with.
+    room = max(len(cells) for _, cells in (header, *top)) + 1
     # Between semicolons, a point may set off thousands.
-    measured = _measured(top[1:]) if measures and separator != ";" else []
+    measured = _measured([cells for _, cells in top]) if measures and separator != ";" else []
     try:
         frame = pd.read_csv(
-            io.BytesIO(body.encode()),
+            io.BytesIO(below.encode()),
             sep=separator,
             names=range(room),
-            skiprows=1,
             dtype={place: object for place in range(room) if place not in measured},
             na_values=dict.fromkeys(measured, _GAPS),
             keep_default_na=False,

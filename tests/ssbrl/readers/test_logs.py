@@ -589,3 +589,8 @@ def test_a_cell_far_down_a_column_of_measurements_is_read_like_any_other(read, c
     else:
         doses = read(text, columns=columns).points[-3:, 0]
         assert_array_equal(doses, np.array([199.5, None, meant], dtype=float))
+
+
+def test_a_title_may_run_over_two_lines(read):
+    log = read('observation, action, reward, "ward,\nbed,x,7"\na, x, 1.5, 3')
+    assert log.rewards.tolist() == [1.5]
