@@ -18,6 +18,7 @@ from ssbrl.preferences.relation import (
     Outcome,
     Relation,
     as_relation,
+    asked_both_ways,
 )
 
 # A function is called for every pair of distinct outcomes, unless it is noisy or they are more than
@@ -109,7 +110,12 @@ class Asked(NamedTuple):
         first, second = (
             [outcomes[kind] for kind in kinds[side].tolist()] for side in (left, right)
         )
-        return cls(left, right, relation.margins(first, second), scales)
+        if groups.any() or not isinstance(relation, FunctionRelation):
+            return cls(left, right, relation.margins(first, second), scales)
+        # In one group few pairs come twice, so remembering the answers would cost more than asking.
+        pairs = zip(first, second, strict=True)
+        verdicts = [0.0 if x is y else asked_both_ways(relation.compare, x, y) for x, y in pairs]
+        return cls(left, right, np.array(verdicts), scales)
 
     def record(self, weights: Floats) -> Record:
         def total(to_left: Floats, to_right: Floats) -> Floats:
