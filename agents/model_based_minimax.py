@@ -108,7 +108,7 @@ class ModelBasedMinimax(BatchAgent):
                 if iteration > replayed:
                     kept["iterations"] = iteration
                     status = "converged" if all(seat.settled for seat in seats) else "running"
-                    value = unit * seats[0].values[is_known].mean()
+                    value = unit * seats[0].values[counts.visits > 0].mean()
                     yield {"value": float(value), "status": status}
         finally:
             self._strategies = [self._strategy(0), self._strategy(1)]

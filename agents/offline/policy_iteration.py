@@ -1,6 +1,7 @@
 """Policy iteration from the logged play, on a posterior that is fitted afresh to each iterate."""
 
 import numpy as np
+from numpy.linalg import norm
 
 from ssbrl.agents.offline.games import PlausibleGames
 from ssbrl.agents.offline.shrinkage import logger_of, shrink
@@ -14,7 +15,7 @@ from ssbrl.solvers.linear import solve_chain
 PESSIMISM = 0.2  # standard deviations
 UNTRIED_PESSIMISM = 0.5  # since an opponent will find whichever untried reply is strong
 TOLERANCE = 0.01  # of a state's spread of targets
-MOST_REVERSALS = 8  # after which what moves are near ties, flipping back and forth
+MOST_REVERSALS = 8  # without progress, after which only near ties are flipping back and forth
 LONGEST_DISCOUNT = 1 - 1e-7  # stands for 1, and makes the shorter of two equal ways the better
 
 
@@ -35,16 +36,15 @@ class PolicyIteration:
         self.unknown_value = self._unknown_value(unseen)
         self.values = self.earned(self.logged)
         self.last_move, self.step_size = np.zeros(len(is_known)), 1.0
-        self.reversals, self.settled = 0, False
+        self.record, self.reversals, self.settled = self.values.sum(), 0, False
 
     def step(self) -> None:
         """Measure, shrink, choose and evaluate."""
         counts = self.counts
         onward = np.append(self.values, 0.0)[counts.successors.clip(max=len(self.values))]
         self.targets = targets_of(counts, self.discount * onward, self.untried)
-        played, means, trust, pooling = (
-            self._equilibria() if counts.shape[2] > 1 else self._greedy()
-        )
+        choose = self._equilibria if counts.shape[2] > 1 else self._greedy
+        played, means, trust, pooling = choose()
         # A choice follows its own record as far as that is trusted, and otherwise its state's.
         weights = played * trust
         weights += (1 - weights.sum(axis=(1, 2), keepdims=True)) * pooling
@@ -116,9 +116,11 @@ class PolicyIteration:
         """Iterates can cycle, so steps shorten when they turn back, and otherwise recover."""
         counts, scale = self.counts, self.targets.scale
         move = values - self.values
-        move *= np.abs(move) > 1e-12 * np.abs(values).max()
-        turns_back = bool(move @ self.last_move < 0)
+        # Moves at right angles, as when news passes down a chain, are no cycle.
+        turns_back = bool(move @ self.last_move < -0.1 * norm(move) * norm(self.last_move))
         self.reversals += turns_back
+        if self.values.sum() > self.record + np.abs(move).max():  # It is still getting somewhere.
+            self.record, self.reversals = self.values.sum(), 0
         self.step_size = self.step_size / 2 if turns_back else min(1.5 * self.step_size, 1.0)
         self.last_move, move = move, self.step_size * move
         self.values = self.values + move
@@ -131,7 +133,8 @@ class PolicyIteration:
 
     def _unknown_value(self, unseen: str) -> float:
         """Return the worth of a state that was only entered: among the worst, or else the mean."""
-        known = self.is_known
+        if not (known := self.is_known).any():
+            return 0.0
         before = self._total(self.logged, self.counts.rewards, 0.0)[known]
         reach = self._total(self.logged, 0 * self.logged, 1.0)[known]
         mean = before.mean() / (1 - reach.mean())

@@ -62,11 +62,12 @@ def targets_of(counts: Counts, onward: Floats, untried: Bools) -> Targets:
     expected = _of_untried(counts, counts.rewards) + _of_untried(counts, means - counts.rewards)
     known = counts.table(_known_rewards(counts)) + untried * expected[:, None, None]
 
-    # A choice has the noise of the whole log, unless its own tries show far less.
-    own = (tries * noises / spread[owners] + NOISE_PRIOR * share) / (tries - 1 + NOISE_PRIOR)
+    # A choice has its share of noise, unless its own tries show far less, or none ever had so much.
+    shared, noisiest = share * spread[owners], ratio(tries * noises, tries - 1).max()
+    own = (tries * noises + NOISE_PRIOR * shared) / (tries - 1 + NOISE_PRIOR)
     # The value of the state that follows is itself a mean, over its visits.
-    inherited = share * (counts.onward.power(2) @ (usual / visits)) / spread[owners]
-    errors = np.minimum(2 * own, share) / tries + inherited
+    inherited = counts.onward.power(2) @ (min(share * usual, noisiest) / visits)
+    errors = (np.minimum(2 * own, shared).clip(max=noisiest) / tries + inherited) / spread[owners]
     errors = np.where(counts.table(tries) > 0, counts.table(errors) + 1e-12, np.inf)
     scale = np.sqrt(spread)
     scores = counts.table(differences / scale[owners])

@@ -236,10 +236,11 @@ def test_customers_who_are_no_longer_watched_keep_their_worth():
 
 def test_a_fit_goes_on_until_news_of_a_distant_prize_has_arrived():
     rows = [(k, "go", 100 * (k == 99), k + 1, k == 99) for k in range(100)]
-    rows += [(k, "stop", 2, k, True) for k in range(100)]
-    agent, history = fitted(log_of(rows))
+    noisy = np.random.default_rng(0).normal(2, 1, (100, 5))
+    rows = 5 * rows + [(k, "stop", paid, k, True) for k in range(100) for paid in noisy[k]]
+    agent, history = fitted(log_of(rows, episodes=False))
     assert agent.policy.probabilities[:100, 0].all()
-    assert (history.status, history["value"][-1]) == ("converged", pytest.approx(100, abs=0.01))
+    assert (history.status, history["value"][-1]) == ("converged", pytest.approx(100, rel=0.1))
     log = log_of(rows, outcomes=[row[2] == 100 if row[-1] else None for row in rows])
     assert unbeaten(log, SUCCESS).policy.probabilities[:100, 0].prod() > 0.99
 
