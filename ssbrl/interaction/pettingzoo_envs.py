@@ -43,7 +43,8 @@ class JointEnv(gym.Env[Any, Any]):
     def reset(self, *, seed: int | None = None, options: Any = None) -> ResetResult:
         # A stream of its own, so that an opponent's draws do not mirror the env's.
         super().reset(seed=None if seed is None else seed + 2**32)
-        return self._seen(*self._env.reset(seed=seed, options=options), (None, None), False)
+        observations, infos = self._env.reset(seed=seed, options=options)
+        return self._seen(observations, infos, (None, None), False)
 
     def step(self, action: Any) -> StepResult:
         joint = dict(zip(self._agents, action, strict=True))

@@ -110,4 +110,5 @@ def _split(infos: Info, lanes: int) -> list[Info]:
 
 
 def _length(values: Any) -> int | None:
-    return len(values) if isinstance(values, list | tuple) or getattr(values, "ndim", 0) else None
+    is_array = isinstance(values, np.ndarray) and values.ndim > 0
+    return len(values) if is_array or isinstance(values, list | tuple) else None
