@@ -24,10 +24,12 @@ from ssbrl.policies.minimax import minimax
 from ssbrl.solvers.linear import solve_chain
 
 TRACE = 0.5
-CAUTION = 3.0
+CAUTION = 3.0  # times the horizon, over the root of the number of rows
 
 
 class Targets:
+    """The targets [n] of a log's rows, for any rewards."""
+
     def __init__(self, log: Transitions, discount: float, regressions: Regressions) -> None:
         self._log, self._discount, self._regressions = log, discount, regressions
         self._onward = np.flatnonzero(~log.terminated)
@@ -62,10 +64,8 @@ class Targets:
         values = minimax(q[None], *map(offered, supported, masks))[0][0]
         margin = self._caution * fit.noise
         values -= (values - usual).clip(-margin, margin)
-        played = q[
-            np.arange(len(rows)), log.action_numbers[following], log.reply_numbers[following]
-        ]
-        return level + values, level + played
+        actions, replies = log.action_numbers[following], log.reply_numbers[following]
+        return level + values, level + q[np.arange(len(rows)), actions, replies]
 
     def _summed(self, terms: Floats, traces: Floats) -> Floats:
         """Return x = terms + discount x traces x x'."""

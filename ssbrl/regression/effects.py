@@ -70,7 +70,9 @@ def fit_effects(
     rest = replace(loss, residuals=loss.residuals - loss.explained(constant.model(), slice(None)))
     steps, least = [constant], [LEAST_WEIGHT]
     paths = [(rest.lasso, 1, LEAST_WEIGHT), (rest.ridge, 1, 0), (rest.trees, PATIENCE, 0)]
-    for path, patience, least_weight in paths if loss.design.width > 1 and contrasts.any() else []:
+    if loss.design.width == 1 or not contrasts.any():  # Nothing can tell one row from another.
+        paths = []
+    for path, patience, least_weight in paths:
         step = _best_step(path, rest.residuals, folds, patience)
         if _root_mean_square(rest.residuals - step.predictions) < _root_mean_square(rest.residuals):
             steps.append(step)

@@ -44,7 +44,7 @@ def balancer(env):
 CASES = {
     "SSBQLearning": Case(RACE, ssbrl.SSBQLearning, PLAYED),
     "SSBQLearning-stepped": Case("ssbrl/GardnerDice-v0", ssbrl.SSBQLearning, STEPPED),
-    "QLearning": Case("Taxi-v4", ssbrl.QLearning, {"steps": 400_000}),
+    "QLearning": Case("Taxi-v4", ssbrl.QLearning, {"steps": 200_000}),
     "QLearning-Blackjack": Case("Blackjack-v1", ssbrl.QLearning, STEPPED),
     "ModelBasedSSB": Case(RACE, ssbrl.ModelBasedSSB, {"steps": 4_000}),
     "DeepSSB": Case("ssbrl/IntransitiveGrid-v0", ssbrl.DeepSSB, {"steps": 2_000}),
@@ -52,7 +52,7 @@ CASES = {
     "LSPI-CartPole": Case("CartPole-v1", balancer, LOGGED),
     "BRMPI": Case(GAME, hedged, LOGGED),
     "FittedQ": Case(
-        "CartPole-v1", partial(ssbrl.FittedQ, discount=0.9), {"steps": 400, "iterations": 2}
+        "CartPole-v1", partial(ssbrl.FittedQ, discount=0.9), {"steps": 200, "iterations": 2}
     ),
 }
 

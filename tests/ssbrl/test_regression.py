@@ -48,9 +48,9 @@ def test_a_mean_follows_slopes_steps_blanks_and_categories_past_an_outlier(scale
 
 def test_chances_allow_for_masks_and_for_an_action_that_is_never_taken():
     rng = np.random.default_rng(0)
-    points = table(2_000, rng)
-    masks = np.ones((2_000, 4), dtype=bool)
-    masks[:, 2] = rng.random(2_000) < 0.5
+    points = table(6_000, rng)
+    masks = np.ones((6_000, 4), dtype=bool)
+    masks[:, 2] = rng.random(6_000) < 0.5
     logits = np.outer(outlook(points), [1, 0, -0.5, 0]) - [0, 0, 0, np.inf]
     chances = softmax(np.where(masks, logits, -np.inf), axis=1)
     fitted = fit_propensities(points, IS_CATEGORY, drawn(chances, rng), 4, masks=masks)
