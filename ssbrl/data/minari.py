@@ -12,7 +12,8 @@ from ssbrl import checks
 from ssbrl.aliases import Element, Space
 from ssbrl.data.columns import MASKS, SPACES, Arguments, Column, check_loggable, objects
 from ssbrl.data.outcomes import on_last_rows
-from ssbrl.interaction.masks import MaskLike, MaskReader
+from ssbrl.interaction.mask_forms import MaskLike
+from ssbrl.interaction.masks import MaskReader
 from ssbrl.interaction.seats import seats
 from ssbrl.interaction.signature import Signature, signature_of
 from ssbrl.interaction.stream import labels_of

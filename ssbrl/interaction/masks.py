@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ssbrl.aliases import Env, Info, VectorEnv
-from ssbrl.interaction.mask_forms import MaskDecoder, MaskLike, component_masks, joint_mask  # noqa: F401
+from ssbrl.interaction.mask_forms import MaskDecoder
 from ssbrl.interaction.signature import Signature, attribute, signature_of
 
 # As the package hands it out: int8 flags [actions], or None. In a game, a pair of those.
