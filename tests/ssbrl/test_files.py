@@ -116,6 +116,14 @@ def test_every_kind_survives_a_round_trip(name, tmp_path):
     assert_array_equal(fingerprint(opened(tmp_path / "file")), fingerprint(original))
 
 
+def test_a_users_class_may_share_its_name_with_a_later_learner(tmp_path):
+    kind, log = type("FittedQ", (released.Tallier,), {}), released.doses()
+    ssbrl.train(agent := kind(log), log, checkpoint=tmp_path / "run")
+    assert ssbrl.load(tmp_path / "run", classes=[kind]).seen == agent.seen
+    ssbrl.train(resumed := kind(log), log, checkpoint=tmp_path / "run")
+    assert resumed.seen == agent.seen
+
+
 def test_a_users_function_is_asked_for_by_name(tmp_path):
     ssbrl.save(ssbrl.LSPI(gym.make("ssbrl/GarnetMG-v0"), features=square), tmp_path / "agent")
     with pytest.raises(ValueError, match=r"load\(path, features=...\)"):

@@ -7,8 +7,10 @@ from collections import Counter, OrderedDict, defaultdict, deque
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 
 import ssbrl
+from ssbrl.spaces import is_table
 
 GRID = "ssbrl/IntransitiveGrid-v0"
 TINY_NETWORK = {"hidden": (4,), "updates": 8, "learning_rate": 0.1}
@@ -125,6 +127,45 @@ def ward():
     return ssbrl.Transitions(states, [0, 1, 1], [1, 2, 3], None, outcomes=ends, **options)
 
 
+PRIORITIES = ssbrl.Priorities(
+    ["days", "cost"], lower=["cost"], by={"cost": 2}, events={"days": "died"}
+)
+
+
+def people(count):
+    rows = np.arange(count)
+    lab = np.where(rows % 7 == 0, np.nan, np.sin(rows).round(2))
+    site = np.array(["café", "=1+1", "north"])[rows * rows % 11 % 3]
+    return pd.DataFrame({"age": 20 + rows * 37 % 61, "site": site, "lab": lab, "old": rows % 5 < 2})
+
+
+def clinic(count=240):
+    """Return two visits each, at which the drug helps only in middle age."""
+    table, rows = people(count), np.arange(count)
+    treated = np.cos(rows * rows) > np.where(table.age > 60, -0.5, 0.3)
+    rewards = (treated == table.age.between(35, 60)) + np.cos(rows) / 9
+    care = np.where(treated, "drug", "rest")
+    return ssbrl.Transitions(table, care, rewards, None, episodes=rows // 2)
+
+
+def on_table(times=1, checkpoint=None, **settings):
+    budget = {"iterations": times, "checkpoint": checkpoint}
+    return learnt(ssbrl.FittedQ, clinic(), budget, **settings)
+
+
+def trial():
+    rows = np.arange(12)
+    ends = pd.DataFrame({"days": rows % 5, "died": rows % 3 == 0, "cost": people(12).lab})
+    return ssbrl.Transitions(people(12), rows % 2, None, None, outcomes=ends)
+
+
+def in_a_cycle():
+    hands = np.arange(90) % 3
+    log = ssbrl.Transitions(people(90)[["lab"]], hands, None, None, outcomes=hands)
+    cycle = ssbrl.Preference([[0, -1, 1], [1, 0, -1], [-1, 1, 0]])
+    return learnt(ssbrl.FittedQ, log, {}, preference=cycle)
+
+
 def hidden():
     goal = ssbrl.Preference.dominance([0, 1], labels=[False, True])
     env = ssbrl.WithOutcomes(gym.make("FrozenLake-v1"), lambda end: end.terminated, goal, horizon=3)
@@ -222,6 +263,11 @@ def opened(path):
 
 
 OBJECTS = {
+    "table-log": lambda: clinic(12),
+    "trial-log": trial,
+    "priorities": lambda: PRIORITIES,
+    "rule": lambda: on_table(depth=2).policy,
+    "fitted-q-cycle": in_a_cycle,
     "turns-log": turns,
     "same-start-log": doses,
     "turns-lspi": linear_in_turns,
@@ -253,6 +299,7 @@ OBJECTS = {
 }
 # Each runs for `times` its basic budget.
 CHECKPOINTS = {
+    "fitted-q-run": on_table,
     "ssb-q-learning-run": lambda times, path: on_grid(ssbrl.SSBQLearning, times, path),
     "stepped-run": lambda times, path: on_grid(ssbrl.QLearning, times, path, compiled=False),
     "model-based-ssb-run": lambda times, path: on_grid(ssbrl.ModelBasedSSB, times, path),
@@ -273,6 +320,13 @@ def fingerprint(saved):
     """Return numbers that show what an agent, a policy, a preference or a log holds."""
     if isinstance(saved, ssbrl.Preference):
         return saved.matrix[saved.index(("b", 1.5))]
+    if isinstance(saved, ssbrl.Priorities):
+        ends = trial().outcomes
+        return saved.margins(ends, ends[::-1])
+    if isinstance(saved, ssbrl.Transitions) and is_table(saved.observation_space):
+        ends = saved.outcome_labels
+        wins = PRIORITIES.margins(ends, ends[::-1]) if ends else []
+        return np.nan_to_num(np.concatenate([saved.next_points, saved.rewards, wins], axis=None))
     if isinstance(saved, ssbrl.Transitions):
         columns = [saved.next_states if saved.is_countable else saved.next_points]
         columns += [saved.rewards, saved.probabilities]
@@ -287,6 +341,8 @@ def fingerprint(saved):
     if isinstance(policy, ssbrl.TabularPolicy):
         return policy.probabilities.ravel()
     space = policy.observation_space
+    if is_table(space):
+        return policy.distribution(people(30)).ravel()
     if isinstance(space, gym.spaces.Discrete):
         return policy.distribution(np.arange(space.n)).ravel()
     points = np.sin(np.arange(8 * space.shape[0])).reshape(8, -1) / 5
