@@ -24,7 +24,7 @@ EXPERT_ODDS = 30  # at most, for a logger who always has a clear favourite
 FAVOURITES = 0.02  # how far an expert's favourites differ, per unit of size
 EXCEPTIONS = 0.001  # the share of states in which anything goes, so that plain evidence wins
 RARITY_POWER = 4  # An equilibrium mixes unevenly, so only a very rare action is a rejected one.
-MOST_FITTED = 20_000  # measurements
+MOST_FITTED = 1_000  # states
 
 
 class Logger(NamedTuple):
@@ -96,7 +96,7 @@ def _beliefs(
     scores, errors, _ = measured
     # Where nothing was ever seen to differ, as far from a rare prize, any logger would look wise.
     differs = (np.abs(scores).max(axis=1) > 1e-3) & (np.isfinite(errors).sum(axis=1) > 1)
-    states = np.flatnonzero(differs)[:: 1 + differs.sum() * scores.shape[1] // MOST_FITTED]
+    states = np.flatnonzero(differs)[:: 1 + differs.sum() // MOST_FITTED]
     sample, rarity = Measurements(*(each[states] for each in measured)), rarity[states]
 
     is_expert, sizes = np.repeat([False, True], len(SIZES)), np.tile(SIZES, 2)
