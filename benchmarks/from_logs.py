@@ -20,7 +20,7 @@ PROBLEMS = {
 }
 LOGGERS = {"near-experts": 0.1, "uniform play": 1.0}
 AIMS = {300: 1.5, 3_000: 1.25}
-SURVIVAL = {2_000: (0.785, 20), 17_000: (0.82, 10), 200_000: (0.85, 3)}  # the aim, and the logs
+SURVIVAL = {2_000: (0.79, 20), 17_000: (0.82, 10), 200_000: (0.85, 3)}  # the aim, and the logs
 
 
 def learnt(log):
