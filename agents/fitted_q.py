@@ -118,7 +118,8 @@ class FittedQ(BatchAgent):
         """Yield each player's policy for some rewards after each fit, until they have settled."""
         backups = Targets(log, self.discount, regressions)
         targets = backups.first(rewards)
-        settling, in_turns = Settling(log, targets), are_turns(log.masks, log.opponent_masks)
+        settling = Settling(log, targets, backups.caution)
+        in_turns = are_turns(log.masks, log.opponent_masks)
         players, status = range(1 if self.opponent_space is None else 2), "running"
         while status == "running":
             fit = regressions.fit(targets)

@@ -1,9 +1,9 @@
 """When fitted Q-iteration should stop.
 
 Its targets have settled when they change by little beside their noise, or only jitter as they are
-refitted. Where states cannot be counted, each backup also adds the regressions' errors to those of
-the last, until the policy gets worse. So there it stops sooner: once the change is within the
-noise, and the policy has settled.
+refitted. Where caution is called for, each backup also adds the regressions' errors to those of the
+last, until the policy gets worse. So there it may stop early: once the change is within the noise
+and a few times caution's margin, and the last policy has little regret under the new fit.
 """
 
 from collections import deque
@@ -20,12 +20,13 @@ from ssbrl.regression.design import affordable_rows
 
 LITTLE_CHANGE = 0.05  # as a share of the noise
 JITTER = 1.2  # Two changes add up to twice one in a drift, and to about one in jitter.
-LITTLE_REGRET = 0.05  # of the last policy under the new fit, as a share of that of uniform play
+EARLY_CHANGE = 3.0  # as a multiple of caution x noise
+LITTLE_REGRET = 0.05  # as a share of the regret of uniform play
 
 
 class Settling:
-    def __init__(self, log: Transitions, targets: Floats) -> None:
-        self._log, self._targets = log, deque([targets], maxlen=3)
+    def __init__(self, log: Transitions, targets: Floats, caution: float) -> None:
+        self._log, self._targets, self._caution = log, deque([targets], maxlen=3), caution
         self._advantages: Advantages | None = None
         self.change = np.inf
 
@@ -41,7 +42,7 @@ class Settling:
             return False
         if of_two <= JITTER * self.change:
             return True
-        if self._log.is_countable or self.change > fit.noise:
+        if self.change > min(EARLY_CHANGE * self._caution, 1) * fit.noise:
             return False
         return _plays_as_well(last, fit.advantages, self._log)
 

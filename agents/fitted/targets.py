@@ -38,11 +38,11 @@ class Targets:
         self._has_next = self._following != rows
         horizon = len(log) / np.sum(~self._has_next)
         horizon = min(horizon, 1 / (1 - discount)) if discount < 1 else horizon
-        self._caution = 0 if log.is_countable else min(CAUTION * horizon / np.sqrt(len(log)), 1)
+        self.caution = 0 if log.is_countable else min(CAUTION * horizon / np.sqrt(len(log)), 1)
 
     def first(self, rewards: Floats) -> Floats:
         """Return the logged returns, which need no fit."""
-        return self._summed(rewards, (1 - self._caution * (1 - TRACE)) * self._has_next)
+        return self._summed(rewards, (1 - self.caution * (1 - TRACE)) * self._has_next)
 
     def after(self, rewards: Floats, fit: Fit) -> Floats:
         """Return the targets under a fit of the last ones."""
@@ -62,7 +62,7 @@ class Targets:
         usual = (q * self._regressions.logged_chances(rows, points, masks)).sum(axis=(1, 2))
         level = fit.means.of_rows(rows).held_out(points) - usual
         values = minimax(q[None], *map(offered, supported, masks))[0][0]
-        margin = self._caution * fit.noise
+        margin = self.caution * fit.noise
         values -= (values - usual).clip(-margin, margin)
         actions, replies = log.action_numbers[following], log.reply_numbers[following]
         return level + values, level + q[np.arange(len(rows)), actions, replies]

@@ -199,3 +199,19 @@ def test_the_bar_says_what_a_fit_is_busy_with(rng, capsys):
     log = ssbrl.Transitions(numbers(30, rng), rng.integers(2, size=30), rng.random(30), None)
     ssbrl.train(ssbrl.FittedQ(log), log, progress=True)
     assert "Fitting the effects" in capsys.readouterr().err
+
+
+def test_it_goes_on_until_a_far_prize_reaches_the_start(rng):
+    # Twenty steps lead to 100, and stopping pays 2. The rows are unrelated, so no return tells.
+    steps, goes = np.repeat(np.arange(20), 100), np.arange(2_000) % 2
+    is_last, blur = steps == 19, rng.normal(size=(2, 2_000))
+    log = ssbrl.Transitions(
+        np.c_[steps, blur[0]],
+        goes,
+        np.where(goes, 100 * is_last, 2),
+        np.c_[steps + goes, blur[1]],
+        terminated=is_last | (goes == 0),
+        episodes=False,
+    )
+    ssbrl.train(agent := ssbrl.FittedQ(log, discount=1), log, iterations=14, seed=0)
+    assert agent.policy.predict(log.observations)[0].all()
