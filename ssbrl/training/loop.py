@@ -125,12 +125,14 @@ class _Loop:
             # Cut in mid-chunk: the agent is usable, but this is no point to resume from.
             history.status = "interrupted"
             run.agent.forget_policies()
-        if history.status == "interrupted":
+        if history.status not in ("interrupted", "stopped"):
+            run.finish()
+        # A Ctrl-C in the last chunk leaves the run whole, but whoever called must still stop.
+        if history.status == "interrupted" or interrupt.is_set():
+            history.status = "interrupted"
             print(
                 f"Interrupted after {run.done:,} {run.unit}; the agent is usable.", file=sys.stderr
             )
-        elif history.status != "stopped":
-            run.finish()
 
     def _take_chunk(self, interrupt: threading.Event) -> None:
         run, history = self.run, self.history

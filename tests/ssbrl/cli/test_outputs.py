@@ -72,11 +72,13 @@ def test_a_runs_files_share_a_number_beside_the_users_own():
     assert {"ward-policy-2.csv", "ward-policy-2.ssbrl"} < set(os.listdir())
 
 
-@pytest.mark.parametrize("command", ["fit ward.csv", "train GardnerDice --steps 1e4"])
+@pytest.mark.parametrize(
+    "command", ["fit ward.csv", "fit ward.csv --iterations 1", "train GardnerDice --steps 1e4"]
+)
 def test_ctrl_c_keeps_the_earlier_result_and_fails(command, monkeypatch):
     def interrupted(*arguments, **options):
         def press(*_):
-            signal.default_int_handler(signal.SIGINT, None)
+            signal.raise_signal(signal.SIGINT)
 
         return train(*arguments, **options, callbacks=press)
 
