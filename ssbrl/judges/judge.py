@@ -6,7 +6,6 @@ Reading an estimate never asks. Only `maximal_lottery` and the `spend_on_` metho
 import inspect
 import os
 import uuid
-import warnings
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, Self, TypeAlias, cast
@@ -329,10 +328,10 @@ class Judge:
 
         self._calls.run(choose, self._put)
         if self._own_signs and self.asked >= self.budget and not len(self._verdicts.answered()[2]):
-            warnings.warn(
-                f"ask returned None, which means no answer, in all {self.asked:,} calls. So every "
-                "outcome looks as good as any other. Check that it returns its verdict.",
-                stacklevel=2,
+            raise ValueError(
+                f"ask returned None, which means no answer, in all {self.asked:,} calls, so there "
+                "is nothing to choose by. Check that it returns its verdict. Then build a new "
+                "Judge, and if it has a path, delete those rows or raise the budget."
             )
 
     def _put(self, question: Question) -> None:

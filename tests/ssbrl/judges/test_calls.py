@@ -94,8 +94,9 @@ def test_no_answer_costs_a_call_and_is_no_tie(path):
         assert other.asked == 40 and other.preference == judge.preference
 
 
-def test_a_function_that_never_answers_is_pointed_out():
+def test_a_function_that_never_answers_is_refused():
     judge = Judge(lambda x, y: None, features=abs, budget=5)
-    with pytest.warns(UserWarning, match="None.*in all 5 calls"):
+    with pytest.raises(ValueError, match=r"None.*in all 5 calls"):
         judge.spend_on_pairs(range(9), range(1, 10))
-    assert judge(1, 2) == 0
+    with pytest.raises(ValueError, match=r"None.*in all 30 calls"):
+        Judge(lambda x, y: None, labels="abc", budget=30).maximal_lottery()
