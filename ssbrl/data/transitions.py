@@ -66,6 +66,8 @@ class Transitions(CheckedLog, archive.Savable):
     array([False,  True,  True])
     """
 
+    split_from: tuple[str, ...] = ()  # the fingerprints of the logs that hold this one
+
     @classmethod
     def read(
         cls, path: archive.PathLike, *, columns: Titles = None, same_start: bool = False
@@ -162,7 +164,8 @@ class Transitions(CheckedLog, archive.Savable):
                 f"a fraction nearer to 0.5, or log more {unit}s."
             )
         chosen = np.random.default_rng(checks.optional_seed(seed)).permutation(count) < size
-        return self._part(chosen[owners]), self._part(~chosen[owners])
+        part = partial(self._part, split_from=(*self.split_from, self.fingerprint()))
+        return part(chosen[owners]), part(~chosen[owners])
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a DataFrame with the columns of `read`. Spaces and discount are left out.

@@ -137,7 +137,8 @@ class BatchAgent(Agent):
         if self.learns_values and self.discount == 1 and model is None:
             self.check_endings(batch)
         if isinstance(given, Transitions):
-            self.learnt_from = tuple(dict.fromkeys([*self.learnt_from, given.fingerprint()]))
+            logs = [*self.learnt_from, given.fingerprint(), *given.split_from]
+            self.learnt_from = tuple(dict.fromkeys(logs))
         return BatchRun(self, batch, plan, model)
 
 

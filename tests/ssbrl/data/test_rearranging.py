@@ -207,3 +207,16 @@ def test_a_log_owns_its_columns():
     for name, array in given.items():
         array[:] = 0
         assert_array_equal(getattr(log, name), kept[name])
+
+
+def test_a_policy_from_one_part_is_scored_on_the_other_but_not_on_the_whole():
+    rng = np.random.default_rng(0)
+    log = ssbrl.Transitions([0] * 800, rng.integers(2, size=800), rng.normal(size=800), None)
+    first, second = log.split(0.5, seed=0)
+    studied, spare = first.split(0.5, seed=0)
+    ssbrl.train(agent := ssbrl.ModelBasedMinimax(studied), studied, seed=0)
+    for whole in (first, log):
+        with pytest.raises(ValueError, match="learnt from this log"):
+            ssbrl.evaluate(whole, agent.policy)
+    for unseen in (spare, second):
+        assert abs(ssbrl.evaluate(unseen, agent.policy).reward.mean) < 0.4
