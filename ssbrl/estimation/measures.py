@@ -11,6 +11,7 @@ from ssbrl.estimation.choices import against, play_of, steps_for
 from ssbrl.estimation.estimators import Evidence
 from ssbrl.estimation.intervals import SHARES, differences
 from ssbrl.estimation.margins import LoggedOutcomes
+from ssbrl.estimation.provenance import check_unseen
 from ssbrl.estimation.singles import SingleAction
 from ssbrl.metrics.estimates import compare_by_play, evaluate_by_play
 from ssbrl.metrics.results import Comparison, Estimate, Evaluation
@@ -89,7 +90,7 @@ def compare(
 def _evaluate_log(
     log: Transitions, policy: PolicyLike, opponent: PolicyLike, player: int, confidence: float
 ) -> Evaluation:
-    _check_unseen(log, [policy, opponent])
+    check_unseen(log, [policy, opponent])
     steps = steps_for(log, [policy], opponent, player)
     play = against(steps, play_of(steps, policy, player), opponent)
     models, (played,) = Evidence(steps).choose({"the policy": play})
@@ -129,7 +130,7 @@ def _compare_log(
     preference: PreferenceLike | None,
     confidence: float,
 ) -> Comparison:
-    _check_unseen(log, [*policies, opponent])
+    check_unseen(log, [*policies, opponent])
     outcomes = LoggedOutcomes.of(steps_for(log, policies, opponent, player), preference)
     steps, bounds = outcomes.steps, (-outcomes.largest, outcomes.largest)
     plays = (against(steps, play_of(steps, each, player), opponent) for each in policies)
@@ -151,12 +152,3 @@ def _compare_log(
         effective_episodes=min(each.effective_episodes for each in both),
         **beside,
     )
-
-
-def _check_unseen(log: Transitions, policies: Sequence[PolicyLike]) -> None:
-    sources = {source for each in policies for source in getattr(each, "learnt_from", ())}
-    if sources and log.fingerprint() in sources:
-        raise ValueError(
-            "This policy was learnt from this log, whose luck would count as its skill. Use "
-            "cross_validate(agent, log); or train on one part of log.split, and score the other."
-        )

@@ -10,6 +10,7 @@ from scipy import stats
 
 import ssbrl
 from ssbrl import Preference, Transitions, compare, cross_validate, evaluate
+from ssbrl.estimation.provenance import marks_of
 
 STATES, ACTIONS = 6, 3
 
@@ -434,6 +435,20 @@ def test_a_policy_is_not_scored_on_the_log_that_chose_it(kind, tmp_path):
             compare(log, None, learnt)
     assert abs(evaluate(fresh, agent.policy).reward.mean) < 0.5
     assert evaluate(log, log.behaviour()).reward.mean == pytest.approx(log.rewards.mean(), abs=0.01)
+
+
+def test_the_steps_that_chose_a_policy_are_known_in_any_order_or_part():
+    rng = np.random.default_rng(0)
+    actions, rewards = rng.integers(4, size=1_000), rng.normal(size=1_000)
+    policy = ssbrl.TabularPolicy([[1, 0, 0, 0]])
+    policy.learnt_from = tuple(marks_of(bandit(actions[:500], rewards[:500])))
+    for rows in (rng.permutation(500), slice(300), slice(None)):
+        with pytest.raises(ValueError, match="cross_validate"):
+            evaluate(bandit(actions[rows], rewards[rows]), policy)
+    assert evaluate(bandit(actions[500:], rewards[500:]), policy).support == 1
+    # Other coins have the same few steps, and are another log all the same.
+    policy.learnt_from = tuple(marks_of(bandit(actions[:500], rewards[:500] > 0)))
+    assert evaluate(bandit(actions[500:], rewards[500:] > 0), policy).support == 1
 
 
 def test_the_best_single_action_is_found_and_set_against_the_policy():
