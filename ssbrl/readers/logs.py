@@ -74,7 +74,8 @@ def _has_only_slips(table: Table, role: str, place: int) -> bool:
         return any(map(str.isdigit, str(table.columns[place][0])))
     if role == "probability":
         chances = np.fmax(*readings(table.texts([place])[:, 0], table.separator))
-        return bool(np.mean((chances > 0) & (chances <= 1)) > 0.75)
+        are_shares, are_percents = (chances > 0) & (chances <= 1), (chances > 1) & (chances <= 100)
+        return bool(max(are_shares.mean(), are_percents.mean()) > 0.75)
     rows = np.flatnonzero(~cells.are_blank(table, place))
     return role == "truncated" and bool(len(rows)) and table.take(rows).holds_flags(place)
 

@@ -236,6 +236,14 @@ def test_a_column_that_only_has_a_roles_name_is_ignored_unless_asked_for(read, r
         read(text, columns={role: role})
 
 
+def test_chances_in_percent_are_not_passed_over(read):
+    text = "observation,action,reward,probability\na,x,1,80\na,y,0,20\n"
+    with pytest.raises(ValueError, match=r"at most 1, not 80.*'probability': None"):
+        read(text)
+    assert read(text, columns={"probability": None}).probabilities is None
+    assert read(text.replace("0\n", "0%\n")).probabilities.tolist() == [0.8, 0.2]
+
+
 @pytest.mark.parametrize("notes", [("ok", "ok", "ok"), ("", "jam", "")])
 def test_notes_on_a_process_that_runs_on_end_no_episodes(read, notes):
     with pytest.warns(UserWarning, match="Nothing shows where episodes end"):
