@@ -11,6 +11,7 @@ from ssbrl.aliases import Floats
 from ssbrl.data import Transitions, collect
 from ssbrl.data.discount import default_discount
 from ssbrl.errors import NoModelError
+from ssbrl.estimation.provenance import marks_of
 from ssbrl.interaction.signature import Signature, Source, signature_of
 from ssbrl.io.archive import Tree
 from ssbrl.metrics.exact import game_measures
@@ -137,7 +138,7 @@ class BatchAgent(Agent):
         if self.learns_values and self.discount == 1 and model is None:
             self.check_endings(batch)
         if isinstance(given, Transitions):
-            logs = [*self.learnt_from, given.fingerprint(), *given.split_from]
+            logs = [*self.learnt_from, *marks_of(given), *given.split_from]
             self.learnt_from = tuple(dict.fromkeys(logs))
         return BatchRun(self, batch, plan, model)
 

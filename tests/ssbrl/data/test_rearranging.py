@@ -216,7 +216,15 @@ def test_a_policy_from_one_part_is_scored_on_the_other_but_not_on_the_whole():
     studied, spare = first.split(0.5, seed=0)
     ssbrl.train(agent := ssbrl.ModelBasedMinimax(studied), studied, seed=0)
     for whole in (first, log):
-        with pytest.raises(ValueError, match="learnt from this log"):
+        with pytest.raises(ValueError, match="cross_validate"):
             ssbrl.evaluate(whole, agent.policy)
     for unseen in (spare, second):
         assert abs(ssbrl.evaluate(unseen, agent.policy).reward.mean) < 0.4
+
+
+def test_a_policy_from_the_whole_is_not_scored_on_a_part():
+    rng = np.random.default_rng(0)
+    log = ssbrl.Transitions([0] * 800, rng.integers(2, size=800), rng.normal(size=800), None)
+    ssbrl.train(agent := ssbrl.ModelBasedMinimax(log), log, seed=0)
+    with pytest.raises(ValueError, match="cross_validate"):
+        ssbrl.evaluate(log.split(0.5, seed=0)[0], agent.policy)
