@@ -1,7 +1,7 @@
 """What the estimates return."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
 
@@ -117,6 +117,7 @@ class CrossValidation:
     against: str | None
     support: float
     effective_episodes: float
+    _: KW_ONLY
     single_action: Element = None
     single_value: Estimate | None = None
     gain_over_single: Estimate | None = None

@@ -371,13 +371,15 @@ def test_a_table_fits_alike_among_states_that_are_never_logged():
     assert_allclose(table[:, 1:], 0, atol=1e-6)
 
 
-def test_the_defaults_beat_uniform_play_on_a_small_log_of_a_deterministic_game():
-    worse = 0
-    for seed in range(10):
+def test_on_small_logs_the_defaults_beat_the_papers_and_uniform_play_on_average():
+    losses = np.zeros(3)
+    for seed in range(40):
         env = gym.make("ssbrl/GarnetMG-v0", branching=1, instance=seed)
-        ssbrl.train(agent := ssbrl.LSPI(env), ssbrl.sample(env, 200, seed=seed), seed=0)
-        worse += ssbrl.exploitability(env, agent.policy) > ssbrl.exploitability(env, None)
-    assert worse <= 1
+        agents = [ssbrl.LSPI(env), ssbrl.LSPI(env, ridge=0, hedge=False)]
+        for agent in agents:
+            ssbrl.train(agent, ssbrl.sample(env, 200, seed=seed), seed=0)
+        losses += [ssbrl.exploitability(env, policy) for policy in (*agents, None)]
+    assert losses[0] < losses[1:].min()
 
 
 @both

@@ -130,7 +130,7 @@ def test_solve_prints_the_exact_answer_and_saves_it(run):
         ("train Millionaire --save no/folder", "create the folder"),
         ("train Millionaire --save same.png --plot same.png", "it is the file for --save"),
         ("train Millionaire --save run --checkpoint run", "it is the checkpoint"),
-        ("train CartPole-v1", "cannot be counted"),
+        ("train CartPole-v1", "which is continuous"),
         ("train FrozenLake-v1 --agent SSBQLearning", "WithOutcomes"),
         ("solve FrozenLake-v1", "--discount 0.99"),
         ("solve FrozenLake-v1 --set map_name=9x9", "9x9"),

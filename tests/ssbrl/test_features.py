@@ -75,7 +75,7 @@ def test_repeated_features_equal_the_same_blocks_written_out(kind):
 @pytest.mark.parametrize(
     ("features", "space", "message"),
     [
-        (None, SPACE, "need finite observations"),
+        (None, SPACE, "need observations that can be counted"),
         (ssbrl.GaussianFeatures(3), SPACE, "needs finite observations"),
         (ssbrl.FourierFeatures(), Box(-np.inf, np.inf, (2,)), r"coordinate\(s\) \[0, 1\].*low="),
         (ssbrl.FourierFeatures(low=[0, 0, 0]), SPACE, r"shape \(2,\).*\(3,\)"),
