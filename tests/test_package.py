@@ -29,7 +29,12 @@ def python(code, **variables):
 def test_neither_import_nor_training_loads_the_heavy_libraries():
     loaded = python(WORK + "import sys; print(*sys.modules)").split()
     assert "numba" in loaded
-    assert {"torch", "pandas", "matplotlib", "joblib"}.isdisjoint(loaded)
+    assert {"torch", "pandas", "matplotlib", "joblib", "sklearn", "lightgbm"}.isdisjoint(loaded)
+
+
+def test_the_import_leaves_most_of_scipy_for_later():
+    loaded = python("import ssbrl, sys; print(*sys.modules)").split()
+    assert {"scipy.optimize", "scipy.special", "scipy.stats"}.isdisjoint(loaded)
 
 
 def test_a_second_process_compiles_nothing():

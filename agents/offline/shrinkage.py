@@ -13,7 +13,6 @@ the kind and the size uncertain, so the posterior is averaged over both.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from ssbrl.agents.offline.targets import Measurements, ratio
 from ssbrl.aliases import Bools, Floats
@@ -74,6 +73,8 @@ def shrink(measured: Measurements, logger: Logger | None) -> Advantages:
 
     logger: None where it cannot be an expert.
     """
+    from scipy.special import expit
+
     rarity = np.zeros(measured.scores.shape) if logger is None else logger.rarity
     expert_odds = 0.0 if logger is None else EXPERT_ODDS * logger.unevenness**2
     beliefs = _beliefs(measured, rarity, expert_odds)
@@ -93,6 +94,8 @@ def _beliefs(
     measured: Measurements, rarity: Floats, expert_odds: float
 ) -> list[tuple[float, Prior]]:
     """Return the priors that the measurements leave likely, with the chance of each."""
+    from scipy.special import softmax
+
     scores, errors, _ = measured
     # Where nothing was ever seen to differ, as far from a rare prize, any logger would look wise.
     differs = (np.abs(scores).max(axis=1) > 1e-3) & (np.isfinite(errors).sum(axis=1) > 1)

@@ -11,7 +11,6 @@ from typing import Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from scipy.special import chdtrc
 
 from ssbrl.aliases import Bools, Floats, Ints, Sparse
 from ssbrl.models import MarkovGame
@@ -113,6 +112,8 @@ class Counts:
 
         Rewards and successors each get a score test, against clues shuffled within each choice.
         """
+        from scipy.special import chdtrc
+
         steps, sizes = self.step_choices, np.bincount(self.step_choices)
 
         def centred(values: Floats) -> tuple[Floats, Floats]:

@@ -6,7 +6,6 @@ States here are [n] values of any kind that are equal where observations are.
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import bdtrc
 
 from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.data.columns import Column, places_in
@@ -165,6 +164,8 @@ def _dead_ends(
     An episode that is cut off may also stop in a new state, but only about as often as a row is
     alone in its state (Good, 1953). Episodes have the ids that were `given`, or else those found.
     """
+    from scipy.special import bdtrc
+
     distinct, visits = np.unique(states, return_counts=True)
     stops = np.append(next_states[:-1] != states[1:], True)  # The rest are acted in at once.
     stops[stops] = places_in(distinct, next_states[stops]) < 0

@@ -18,8 +18,6 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.optimize import lsq_linear
-from scipy.sparse.linalg import LinearOperator, lsqr
 
 from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.regression.boosting import MOST_ROUNDS, PATIENCE, binned, has_splits, trees_of
@@ -64,6 +62,8 @@ def fit_effects(
     guesses: [n, g], other predictions of the residuals, up to scale. They join the blend, but the
         caller has to add their part to the effects.
     """
+    from scipy.optimize import lsq_linear
+
     scale = _root_mean_square(residuals) or 1.0
     loss = RLoss(points, is_category, Design.of(points, is_category), contrasts, residuals / scale)
     constant = _best_step(loss.constant, loss.residuals, folds)
@@ -127,6 +127,8 @@ class RLoss:
         yield self._linear_step(Design.constant(), model.coef_[None], held)
 
     def ridge(self, rows: Ints, held: Ints) -> Iterator[Step]:
+        from scipy.sparse.linalg import LinearOperator, lsqr
+
         matrix, contrasts, residuals = self._sample(rows)
         shape = (matrix.shape[1], contrasts.shape[1])
         # The products of every column with every contrast would be too many to store.

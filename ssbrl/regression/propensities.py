@@ -4,7 +4,6 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_softmax, softmax
 
 from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.io.archive import Savable, Tree
@@ -26,6 +25,8 @@ class Propensities(Savable):
     logits: Predictor
 
     def __call__(self, points: Floats, masks: Bools | None = None) -> Floats:
+        from scipy.special import softmax
+
         return softmax(_masked(self.logits(points), masks, -np.inf), axis=1)
 
     @property
@@ -113,6 +114,8 @@ def _logistic(
 
 
 def _log_loss(logits: Floats, actions: Ints) -> float:
+    from scipy.special import log_softmax
+
     return -float(log_softmax(logits, axis=1)[np.arange(len(actions)), actions].sum())
 
 
