@@ -6,7 +6,9 @@ import re
 import gymnasium as gym
 import pytest
 
-EXTRAS = "distributed|minari|pettingzoo|polars|pyarrow|pyspiel|sb3_contrib|stable_baselines3|torch"
+EXTRAS = (
+    "dask|distributed|minari|pettingzoo|polars|pyarrow|pyspiel|sb3_contrib|stable_baselines3|torch"
+)
 LACKS = [
     f"(No module named '|optional dependency '|This needs )({EXTRAS})",
     "`(CliffWalkingSlippery|Taxi)` doesn't exist",

@@ -205,6 +205,9 @@ def _split(
     room = max(len(cells) for _, cells in (header, *top)) + 1
     # Between semicolons, a point may set off thousands.
     measured = _measured([cells for _, cells in top]) if measures and separator != ";" else []
+    # Before 3.1, pandas may get a number's last digit wrong. From then on it deprecates the remedy.
+    is_old = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+    exact = {"float_precision": "round_trip"} if is_old else {}
     try:
         frame = pd.read_csv(
             io.BytesIO(below.encode()),
@@ -216,6 +219,7 @@ def _split(
             skip_blank_lines=False,
             skipinitialspace=True,
             low_memory=False,
+            **exact,
         )
     except pd.errors.ParserError:
         for row, record in enumerate(_records(body, separator), start=-1):

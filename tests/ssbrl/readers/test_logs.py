@@ -4,7 +4,6 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from gymnasium import spaces
 from numpy.testing import assert_array_equal
@@ -22,6 +21,10 @@ FRAME = pd.DataFrame(
         "next_observation": ["b", "a"],
     }
 )
+
+
+def polars():
+    return pytest.importorskip("polars")
 
 
 def contents(log):
@@ -395,7 +398,7 @@ def test_a_folder_of_parquet_parts_is_read_in_their_order(tmp_path):
 @pytest.mark.parametrize("source", ["parquet", "polars"])
 def test_decimals_are_numbers_and_long_ids_stay_whole(tmp_path, source):
     ids = [2**60 + 1, 2**60 + 2]
-    frame = pl.DataFrame(
+    frame = polars().DataFrame(
         {
             "observation": ids,
             "dose": [Decimal("0.5"), Decimal("1.5")],
@@ -468,7 +471,7 @@ def test_covariates_keep_their_names_and_kinds_and_each_row_is_a_decision(read, 
     text = PEOPLE.assign(reward=PEOPLE.reward == 1).to_csv()
     logs = [read(text.replace(",,M", f",{gap},M"), columns=COVARIATES) for gap in ("", "NA", "?")]
     logs += [Transitions.read(tmp_path / "people.parquet", columns=COVARIATES)]
-    for frame in (PEOPLE, PEOPLE.convert_dtypes(), pl.from_pandas(PEOPLE)):
+    for frame in (PEOPLE, PEOPLE.convert_dtypes(), polars().from_pandas(PEOPLE)):
         logs += [Transitions.from_frame(frame, columns=COVARIATES)]
     nan = np.nan
     for log in (*logs, Transitions.from_frame(logs[0].to_frame())):
@@ -546,7 +549,7 @@ def test_an_outcome_may_be_several_columns_with_blanks_and_flags(source, read, t
     typed = "1;ill;a;;;\n1;ill;b;400;No;1,5\n2;ill;a;20;YES;NA\n3;ill;b;35;?;-2"
     log = {
         "pandas": lambda: Transitions.from_frame(TRIAL, columns=ENDPOINTS),
-        "polars": lambda: Transitions.from_frame(pl.read_parquet(path), columns=ENDPOINTS),
+        "polars": lambda: Transitions.from_frame(polars().read_parquet(path), columns=ENDPOINTS),
         "parquet": lambda: Transitions.read(path, columns=ENDPOINTS),
         "csv": lambda: read(TRIAL.to_csv(index=False), columns=ENDPOINTS),
         "spreadsheet": lambda: read(f"{';'.join(TRIAL).title()}\n{typed}", columns=ENDPOINTS),
