@@ -1,5 +1,7 @@
 """Drawing: one look for every picture. Matplotlib is imported only when something is drawn."""
 
+import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping
 from itertools import cycle
 from pathlib import Path
@@ -21,6 +23,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY = COLOURS
 DASHES = ("-", "--", ":", "-.")
 INK, GREY, PALE = "#222222", "#888888", "#E8E8E8"
 SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps")
+MOST_TICKS = 10
 CREDIT = "Drawn by ssbrl"  # by which a command knows its own picture from the user's
 
 
@@ -56,21 +59,12 @@ def curve(
 
 
 def levels(ax: "Axes", x: Floats, heights: Mapping[str, float]) -> None:
-    """Draw named reference lines under a curve whose scale is set, once on any axes."""
+    """Draw named reference lines under a curve, once on any axes."""
     drawn = ax.get_legend_handles_labels()[1]
     styles: Any = zip((GREY, GREEN, RED, PURPLE), (":", "--", "-.", ":"), strict=True)
     for (name, height), (colour, dashes) in zip(heights.items(), cycle(styles)):
         if literal(name) not in drawn:
             ax.hlines(height, 0, x[-1], colour, dashes, label=literal(name), lw=1.3, gid="level")
-    if 0 not in heights.values():
-        return
-    low, high = ax.get_ylim()
-    if ax.get_yscale() == "log":  # which has no zero, so its foot becomes linear
-        low = 10 ** np.floor(np.log10(2 * low))
-        ax.set_yscale("symlog", linthresh=low, linscale=0.3)
-        ax.set_ylim(-0.3 * low, high)
-    elif low == 0:
-        ax.set_ylim(-0.03 * high, high)
 
 
 def finish(ax: "Axes", xlabel: str, ylabel: str, *, title: str = "", legend: bool = True) -> None:
@@ -97,14 +91,42 @@ def shared_legend(figure: "Figure") -> None:
     figure.legend(*entries, loc="outside lower center", ncols=len(entries[0]), frameon=False)
 
 
-def fit_scale(ax: "Axes", values: Floats) -> None:
-    """Use a logarithmic y axis for positive values that span more than a decade."""
+def fit_scale(ax: "Axes") -> None:
+    """Fit the y axis to its curves and levels: logarithmic, if they span more than a decade."""
+    curves = [
+        np.asarray(x.get_ydata(), float) for x in ax.lines if x.get_transform() is ax.transData
+    ]
+    marked = [x.get_paths()[0].vertices[0, 1] for x in ax.collections if x.get_gid() == "level"]
+    values = np.concatenate([*curves, [height for height in marked if height]])
     values = values[np.isfinite(values)]
-    if len(values) and 0 < 10 * values.min() < values.max():
+    if not len(values):
+        return
+    if not 0 < 10 * values.min() < values.max():
+        ax.set_yscale("linear")
+        ax.autoscale(axis="y")
+        if values.min() >= 0:
+            top = max(ax.get_ylim()[1], 1.05 * values.max())
+            ax.set_ylim(-0.03 * top * (0 in marked), top)
+        return
+    ticks = _ticks_around(values.min(), values.max())
+    if 0 in marked:  # A logarithmic axis has no zero, so its foot becomes linear.
+        ax.set_yscale("symlog", linthresh=ticks[0], linscale=0.3)
+        ticks, bottom = [0, *ticks], -0.3 * ticks[0]
+    else:
         ax.set_yscale("log")
-        ax.set_ylim(values.min() / 2, values.max() * 2)  # A band may reach below zero.
-    elif len(values) and values.min() >= 0:
-        ax.set_ylim(0, max(ax.get_ylim()[1], 1.05 * values.max()))
+        bottom = ticks[0] / 1.1
+    ax.set_yticks(ticks, [f"{tick:,g}" for tick in ticks])
+    ax.set_yticks([], minor=True)
+    ax.set_ylim(bottom, 1.1 * ticks[-1])
+
+
+def _ticks_around(least: float, most: float) -> list[float]:
+    """Return round numbers that enclose two positive ones, so that each height can be read."""
+    first, last = math.floor(math.log10(least)), math.ceil(math.log10(most))
+    stride = math.ceil((last - first) / MOST_TICKS)
+    multiples = (1, 2, 5) if 3 * (last - first) <= MOST_TICKS else (1,)
+    ticks = [x * 10.0**power for power in range(first, last + stride, stride) for x in multiples]
+    return ticks[max(bisect_right(ticks, least) - 1, 0) : bisect_left(ticks, most) + 1]
 
 
 def picture_path(path: PathLike) -> Path:

@@ -110,9 +110,10 @@ def run(arguments: argparse.Namespace) -> None:
         scores: fit_report.Scores | str = _scores(arguments, agent, log, has_short_rule)
     except ValueError as error:
         scores = f"Cannot estimate the policy's value. {error}"
-    draw_fit(paths["--plot"], scores, played, rule, _paid(columns, agent, log))
+    measure = _measure(columns, agent, log)
+    draw_fit(paths["--plot"], scores, played, rule, measure)
     print(f"Drew the estimates, and who gets which action, in {paths['--plot']}.")
-    fit_report.print_scores(scores, arguments.folds)
+    fit_report.print_scores(scores, arguments.folds, measure)
 
 
 def _columns(
@@ -151,7 +152,7 @@ def _scores(
     return fit_report.Scores(own, of_rule)
 
 
-def _paid(columns: dict[str, Any], agent: Agent, log: Transitions) -> str:
+def _measure(columns: dict[str, Any], agent: Agent, log: Transitions) -> str:
     """Return what a value measures, in the user's words."""
     [title] = columns.get("reward") or ["reward"]
     if log.terminated.all():

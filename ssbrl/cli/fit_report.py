@@ -146,13 +146,14 @@ def print_departures(found: Departures) -> None:
     print("\nThese figures chose the policy, so they flatter it.")
 
 
-def print_scores(scores: Scores | str, folds: int) -> None:
-    """Print the scores, or the reason why there are none."""
+def print_scores(scores: Scores | str, folds: int, measure: str) -> None:
+    """Print the scores, or the reason why there are none. measure: what a value measures."""
     if isinstance(scores, str):
         print(f"\n{textwrap.fill(scores, 100)}")
         return
-    print(f"\nCross-validated over {folds} folds, with {CONFIDENCE:.0%} intervals:\n")
     values = scores.values
+    meaning = f". A value is the {measure}" if values else ""
+    print(f"\nCross-validated over {folds} folds, with {CONFIDENCE:.0%} intervals{meaning}:\n")
     rows = {"value": values} if values else {}
     rows |= {f"outcome {label}": chances for label, chances in scores.chances.items()}
     for rival, gains in scores.gains.items():

@@ -9,7 +9,7 @@ import numpy as np
 from ssbrl import checks, plots
 from ssbrl.io.archive import PathLike
 from ssbrl.metrics.estimates import Estimate, mean_of
-from ssbrl.training.history import headline
+from ssbrl.training.history import axis_label, headline
 from ssbrl.training.run import Row
 
 if TYPE_CHECKING:
@@ -32,12 +32,18 @@ class SweepResult:
     runs: the settings, seed and rows of each.
     failures: the runs that raised.
     status: "finished", or "interrupted" if Ctrl-C left some runs undone.
+    function: the name of what was swept, for a picture's axis.
     """
 
     def __init__(
-        self, runs: list[tuple[Row, int, list[Row]]], failures: list[Failure], status: str
+        self,
+        runs: list[tuple[Row, int, list[Row]]],
+        failures: list[Failure],
+        status: str,
+        function: str,
     ) -> None:
         self._runs, self.failures, self.status = runs, failures, status
+        self._function = function
         self._columns = list(
             dict.fromkeys(name for *_, rows in runs for row in rows for name in row)
         )
@@ -82,7 +88,7 @@ class SweepResult:
         """
         column = self._column(column)
         ax = plots.new_figure(shown=path is None).subplots() if ax is None else ax
-        means, broken = [], []
+        broken = []
         for labels, points in self._curves(column, confidence):
             mean, low, high = np.array([list(vars(point[1]).values()) for point in points]).T
             title = self._title(labels)
@@ -94,11 +100,12 @@ class SweepResult:
             else:
                 name = plots.literal(title)
                 ax.barh(name, mean, xerr=high - mean, color=plots.SKY, ecolor=plots.INK)
-            means.extend(mean)
-        measure = f"{column.replace('_', ' ')} (mean and {confidence:.0%} interval)"
+        is_bare_number = column == "value" and not self._clock
+        measure = f"result of {self._function}" if is_bare_number else axis_label(column)
+        measure += f"\n(mean over seeds, with its {confidence:.0%} interval)"
         note = f"Ended in NaN for some seeds: {checks.listing(broken, most=3)}" if broken else ""
         if self._clock:
-            plots.fit_scale(ax, np.array(means))
+            plots.fit_scale(ax)
             plots.finish(ax, self._clock, measure, title=note)
         else:
             ax.invert_yaxis()

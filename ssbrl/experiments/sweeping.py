@@ -64,7 +64,7 @@ def sweep(
         print(f"Interrupted after {len(reports):,} of {len(jobs):,} runs.", file=sys.stderr)
     if folder and waiting:
         folder.close(had_failures=any(report.error for report in reports.values()))
-    return _result(jobs, reports)
+    return _result(function, jobs, reports)
 
 
 def _reports(function: Experiment, jobs: dict[int, Job], n_jobs: int | None) -> Iterator[Report]:
@@ -124,7 +124,7 @@ def _on_dask(calls: list[partial[Report]], backend: Any) -> Iterator[Report]:
         raise BrokenProcessPool(str(killed))
 
 
-def _result(jobs: list[Job], reports: dict[int, Report]) -> SweepResult:
+def _result(function: Experiment, jobs: list[Job], reports: dict[int, Report]) -> SweepResult:
     ended = [(jobs[number], report) for number, report in sorted(reports.items())]
     failures = [
         Failure(job.labels, job.seed, it.error) for job, it in ended if it.error is not None
@@ -139,7 +139,9 @@ def _result(jobs: list[Job], reports: dict[int, Report]) -> SweepResult:
             stacklevel=3,
         )
     runs = [(job.labels, job.seed, report.rows) for job, report in ended if report.error is None]
-    return SweepResult(runs, failures, "finished" if len(ended) == len(jobs) else "interrupted")
+    status = "finished" if len(ended) == len(jobs) else "interrupted"
+    name = getattr(function, "__name__", "<lambda>").replace("<lambda>", "the function")
+    return SweepResult(runs, failures, status, name)
 
 
 def _check_arguments(function: Experiment, jobs: list[Job]) -> None:

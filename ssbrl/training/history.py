@@ -80,11 +80,9 @@ class History:
         if references is None:
             references = references_for(getattr(self, "_model", None), column)
         plots.curve(ax, self[self.unit], self[column], "learner" if references else column)
-        plots.fit_scale(
-            ax, np.append(self[column].astype(float), [*filter(None, references.values())])
-        )
         plots.levels(ax, self[self.unit], references)
-        plots.finish(ax, self.unit, column.replace("_", " "))
+        plots.fit_scale(ax)
+        plots.finish(ax, self.unit, axis_label(column))
         return plots.save_figure(ax.figure, path)
 
     def __getitem__(self, key: str | int) -> Any:
@@ -103,3 +101,7 @@ class History:
 
 def headline(columns: list[str]) -> str:
     return next((name for name in HEADLINES if name in columns), columns[-1])
+
+
+def axis_label(column: str) -> str:
+    return "return that the learner expects" if column == "value" else column.replace("_", " ")
