@@ -2,15 +2,20 @@
 
 A file is replaced only if the command was told its name, and it holds only what a command wrote.
 Otherwise the new file gets a number: ward-policy-2.csv.
+
+A picture and a saved policy say what they are. A table cannot, and people edit tables. So the
+SHA-256 of each one that a command writes is noted in the user's cache, and any other is the user's.
 """
 
+import hashlib
 import os
-import zlib
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from numba.misc.appdirs import user_cache_dir
 
 from ssbrl import plots
 from ssbrl.io import archive
@@ -19,8 +24,6 @@ from ssbrl.io.tables import write_table
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_MICROSECONDS = 10**6  # in a second
 
 
 def output_paths(
@@ -64,17 +67,18 @@ def unused(paths: Collection[Path], reserved: Collection[Path] = ()) -> list[Pat
 def save_table(
     path: Path, header: Sequence[str], rows: "Sequence[Sequence[object]] | pd.DataFrame"
 ) -> None:
-    """Write a table, so that a later command can tell whether anyone has edited it.
-
-    CSV has no room for a checksum, so that goes in the microseconds of the time of writing. A
-    table that has lost them, by being copied for instance, counts as edited.
-    """
+    """Write a table, so that a later command can tell whether anyone has edited it."""
     with replacing(path) as file:
         write_table(file, header, rows)
-    now = path.stat().st_mtime_ns // 1_000
-    marked = now - (now - _checksum(path)) % _MICROSECONDS
-    with suppress(OSError):  # Some shared drives keep their own times.
-        os.utime(path, ns=(1_000 * now, 1_000 * marked))
+    with suppress(OSError):  # Without a cache, every table counts as the user's.
+        receipt = _receipt(path)
+        receipt.parent.mkdir(parents=True, exist_ok=True)
+        receipt.touch()
+
+
+def _receipt(table: Path) -> Path:
+    """Return the empty file that shows a command to have written a table with these contents."""
+    return Path(user_cache_dir("ssbrl"), "tables", hashlib.sha256(table.read_bytes()).hexdigest())
 
 
 def _is_same(path: Path, other: Path) -> bool:
@@ -88,7 +92,7 @@ def _holds_only_results(option: str, path: Path) -> bool:
     if option == "--plot":
         return plots.CREDIT.encode() in path.read_bytes()
     if option == "--table":
-        return _is_untouched(path)
+        return os.path.exists(_receipt(path))
     with suppress(ValueError, KeyError):  # No command wrote it.
         return _is_trained(path)
     return False
@@ -99,11 +103,3 @@ def _is_trained(path: Path) -> bool:
     tree = archive.read(path)
     data = ("Transitions", "Preference", "Priorities")
     return "run" not in tree and tree["object"]["$object"] not in data
-
-
-def _is_untouched(path: Path) -> bool:
-    return path.stat().st_mtime_ns // 1_000 % _MICROSECONDS == _checksum(path)
-
-
-def _checksum(path: Path) -> int:
-    return zlib.crc32(path.read_bytes()) % _MICROSECONDS

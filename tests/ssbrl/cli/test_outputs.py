@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def folder(tmp_path, monkeypatch):
 def sheet(name, edit=None):
     save_table(Path(name), ["left", "right", "winner"], [["a", "=b", ""], ["c", 3, ""]])
     if edit:
-        Path(name).write_text(edit(Path(name).read_text("utf-8")), "utf-8")
+        Path(name).write_bytes(edit(Path(name).read_bytes().decode()).encode())
 
 
 @pytest.mark.parametrize(
@@ -30,6 +31,8 @@ def sheet(name, edit=None):
     [
         ("--table", "x.csv", sheet, True),
         ("--table", "x.csv", lambda x: Path(x).touch(), True),
+        ("--table", "x.csv", lambda x: sheet("y.csv") or shutil.copy("y.csv", x), True),
+        ("--table", "x.csv", lambda x: Path("cache").touch() or sheet(x), False),
         ("--table", "x.csv", lambda x: sheet(x, lambda text: text.replace('"a"', '"d"')), False),
         ("--table", "x.csv", lambda x: sheet(x, lambda text: text.replace('""', '"a"')), False),
         ("--table", "x.csv", lambda x: sheet(x, lambda text: text.replace("3", "4")), False),
@@ -47,8 +50,9 @@ def sheet(name, edit=None):
     ],
 )
 def test_a_file_is_replaced_only_if_named_and_free_of_the_users_work(
-    option, name, write, is_replaced
+    option, name, write, is_replaced, monkeypatch
 ):
+    monkeypatch.setenv("XDG_CACHE_HOME", os.path.abspath("cache"))
     write(name)
     numbered = Path(name.replace("x", "x-2"))
     told = output_paths({option: name}, {}, {})
