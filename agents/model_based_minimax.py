@@ -23,7 +23,7 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.agents.offline.policy_iteration import PolicyIteration
 from ssbrl.aliases import Bools, Floats
-from ssbrl.data import Transitions
+from ssbrl.data import Transitions, check_countable
 from ssbrl.data.counts import Counts
 from ssbrl.data.discount import EPISODES_TO_BELIEVE
 from ssbrl.estimation.markov import LAST_ACTION, not_markov, telling_past
@@ -140,7 +140,7 @@ class ModelBasedMinimax(BatchAgent):
 
 
 def _check_log(log: Transitions) -> None:
-    log.check_countable("ModelBasedMinimax")
+    check_countable(log, "ModelBasedMinimax")
     if log.outcome_labels and not log.rewards.any():
         raise ValueError(
             "This log has outcomes but no rewards to maximise. Use "

@@ -25,7 +25,7 @@ from ssbrl.agents.tabular.cautious_model import CautiousModel
 from ssbrl.agents.tabular.starts import row_of
 from ssbrl.aliases import Env, Floats, Ints, VectorEnv
 from ssbrl.compiled import direct, kernel
-from ssbrl.data import Transitions
+from ssbrl.data import Transitions, check_countable
 from ssbrl.estimation.markov import check_markov
 from ssbrl.interaction.compiled_stream import Simulator, begin_if_due, observation_of, take_action
 from ssbrl.interaction.pcg import borrowed, uniform
@@ -100,7 +100,7 @@ class ModelBasedSSB(TabularAgent):
         self, env: Source, *, preference: Preference | Judge | None = None, seed: int | None = None
     ) -> None:
         if isinstance(env, Transitions):
-            env.check_countable("ModelBasedSSB")
+            check_countable(env, "ModelBasedSSB")
             preference = _preference_over(env, preference)
         super().__init__(env, 1.0, seed)
         self.preference: Preference | Judge = preference_for(self.signature, preference)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ssbrl.agents.deep.q_network import middle_range
 from ssbrl.aliases import Bools, Floats, Ints
-from ssbrl.data import Transitions
+from ssbrl.data import Transitions, step_weights
 from ssbrl.data.counts import Counts
 from ssbrl.data.discount import has_one_length
 from ssbrl.policies.minimax import minimax
@@ -35,7 +35,7 @@ class Backups:
     def __init__(self, log: Batch, counts: Counts, features: Floats, discount: float) -> None:
         roots = np.sqrt(counts.tries)  # Repeats are surer, but an opponent seeks out the rare rows.
         if isinstance(log, Transitions):
-            counts = replace(counts, weights=log.step_weights)
+            counts = replace(counts, weights=step_weights(log))
         counts = counts.paying(_without_offset(log, counts, discount))
         self._counts, self._features, self._discount = counts, features, discount
         self.sizes = counts.shape[1:]

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from ssbrl.aliases import Bools, Floats, Ints, Sparse
-from ssbrl.data import Transitions
+from ssbrl.data import Transitions, step_weights
 from ssbrl.data.counts import Counts
 from ssbrl.features.basis import Basis, OneHotBasis
 from ssbrl.policies import one_hot
@@ -193,7 +193,7 @@ class StreamSource(RowSource):
 
     def __init__(self, basis: Basis, discount: float, log: Transitions) -> None:
         super().__init__(basis, discount)
-        self._log, self.samples = log, len(log)
+        self._log, self._weights, self.samples = log, step_weights(log), len(log)
         self._joint = log.action_numbers * basis.actions[1] + log.reply_numbers
         self._parts = self._blocks(self._joint)
         self.bootstraps = discount > 0 and not log.terminated.all()
@@ -219,9 +219,7 @@ class StreamSource(RowSource):
             np.ones((count, size), dtype=bool) if mask is None else mask[positions] | ended[:, None]
             for mask, size in offered
         )
-        rows = RowBlock(
-            features, columns, log.step_weights[positions], log.rewards[positions], onward
-        )
+        rows = RowBlock(features, columns, self._weights[positions], log.rewards[positions], onward)
         chunk = Chunk(basis.encode(following), (own, other), [rows])
         if (size := features.nbytes + chunk.successors.nbytes) <= self._room:
             self._cached[number], self._room = chunk, self._room - size

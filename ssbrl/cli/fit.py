@@ -39,7 +39,7 @@ from ssbrl.estimation.steps import Steps
 from ssbrl.files import save
 from ssbrl.metrics import CrossValidation
 from ssbrl.policies import Policy
-from ssbrl.preferences import Preference, Priorities
+from ssbrl.preferences import Preference, Priorities, outcome_keys
 from ssbrl.training import Agent, train
 from ssbrl.training.batch import BatchAgent
 from ssbrl.training.validation import train_folds
@@ -122,7 +122,7 @@ def _columns(
     named = pairs_in(arguments.column, "--column takes ROLE=NAME, such as observation=state")
     columns: dict[str, Any] = {role: names_in(text) for role, text in named.items()}
     if isinstance(preference, Priorities):
-        columns["outcome"] = preference.columns
+        columns["outcome"] = outcome_keys(preference)
     elif len(titles := columns.get("outcome", ())) > 1:
         raise ValueError(
             "An outcome of several columns needs their order of importance. In place of --column "

@@ -7,7 +7,7 @@ from ssbrl import checks
 from ssbrl.cli.options import add_pairs, names_in, pairs_in
 from ssbrl.data import Transitions
 from ssbrl.files import load
-from ssbrl.preferences import Preference, Priorities
+from ssbrl.preferences import Preference, Priorities, outcome_keys
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +46,7 @@ def preference_in(arguments: argparse.Namespace) -> Preference | Priorities | No
         return Preference.read(path)
     if not isinstance(saved := load(path), Preference | Priorities):
         raise ValueError(f"{path} holds a {type(saved).__name__}, no Preference or Priorities.")
-    if isinstance(saved, Priorities) and not all(isinstance(x, str) for x in saved.columns):
+    if isinstance(saved, Priorities) and not all(isinstance(x, str) for x in outcome_keys(saved)):
         raise ValueError(f"{path} holds {saved}, which names no columns. Pass --priorities A,B,C.")
     return saved
 

@@ -2,4 +2,4 @@
 
 from ssbrl.data.collection import collect, sample
 from ssbrl.data.coverage import Coverage
-from ssbrl.data.transitions import Transitions
+from ssbrl.data.transitions import Transitions, check_countable, step_weights

@@ -117,7 +117,7 @@ class Transitions(CheckedLog, archive.Savable):
         >>> log.coverage().unseen
         [('new', 'fix'), ('worn', 'run')]
         """
-        self.check_countable("coverage")
+        check_countable(self, "coverage")
         return coverage_of(self.counts, self.signature)
 
     def behaviour(self, *, player: int = 0) -> TabularPolicy:
@@ -208,31 +208,6 @@ class Transitions(CheckedLog, archive.Savable):
     def counts_by_outcome(self) -> Counts:
         """The same, with an ending for each of `outcome_labels`."""
         return self._counted(np.where(self.outcome_numbers < 0, GOES_ON, self.outcome_numbers))
-
-    @cached_property
-    def step_weights(self) -> Floats:
-        """[n], with mean 1: what each step counts for, were its action imposed and not chosen.
-
-        Where states cannot be counted, the largest are capped (Ionides, 2008).
-        """
-        if self.probabilities is None:
-            return np.ones(len(self))
-        if self.is_countable:
-            return self.counts.weights
-        weights = 1 / self.probabilities
-        weights = weights.clip(max=np.sqrt(len(self)) * weights.mean())
-        return weights / weights.mean()
-
-    def check_countable(self, user: str) -> None:
-        """Refuse a log whose states cannot be counted.
-
-        user: what wants to count them.
-        """
-        if not self.is_countable:
-            raise ValueError(
-                f"{user} counts what happened in each state, but this log's observations are "
-                "continuous or seldom repeat. FittedQ learns from such a log."
-            )
 
     def with_discount(self, discount: float) -> Self:
         """Return the log with another discount.
@@ -381,3 +356,26 @@ class Transitions(CheckedLog, archive.Savable):
         if self.observations.dtype.kind == "f":
             frames = {name: frame.astype(float) for name, frame in frames.items()}
         return self._arguments() | frames
+
+
+def check_countable(log: Transitions, user: str) -> None:
+    """Refuse a log whose states cannot be counted, in the name of what wants to count them."""
+    if not log.is_countable:
+        raise ValueError(
+            f"{user} counts what happened in each state, but this log's observations are "
+            "continuous or seldom repeat. FittedQ learns from such a log."
+        )
+
+
+def step_weights(log: Transitions) -> Floats:
+    """Return [n] inverse propensity weights with mean 1, as if each action had been imposed.
+
+    Where states cannot be counted, the largest are capped (Ionides, 2008).
+    """
+    if log.probabilities is None:
+        return np.ones(len(log))
+    if log.is_countable:
+        return log.counts.weights
+    weights = 1 / log.probabilities
+    weights = weights.clip(max=np.sqrt(len(log)) * weights.mean())
+    return weights / weights.mean()

@@ -17,10 +17,10 @@ from ssbrl.estimation.intervals import SHARES, Linearised
 from ssbrl.estimation.steps import Steps, ranks
 from ssbrl.metrics.results import Estimate
 from ssbrl.preferences import AllPairs, PreferenceLike
-from ssbrl.preferences.all_pairs import Record
+from ssbrl.preferences.all_pairs import Standing
 
 # From the weights of the episodes as rivals, each one's record against those of its group.
-Tournament: TypeAlias = Callable[[Floats], Record]
+Tournament: TypeAlias = Callable[[Floats], Standing]
 
 
 class Contest(NamedTuple):
@@ -111,7 +111,7 @@ class LoggedOutcomes:
         p = self._lottery(first)
         against_p, against_q = self._record(p), self._record(self._lottery(second))
 
-        def expected(score: Callable[[Record], Floats], sign: int) -> Linearised:
+        def expected(score: Callable[[Standing], Floats], sign: int) -> Linearised:
             return self._expected(first, score(against_q), second, sign * score(against_p))
 
         margin = lead = expected(lambda record: record.margin, -1)
@@ -156,19 +156,19 @@ class LoggedOutcomes:
         weights = estimator.weights[self.rows]
         return weights / weights.sum() if self.steps.is_sure_to_end and weights.any() else weights
 
-    def _record(self, lottery: Floats) -> Record:
+    def _record(self, lottery: Floats) -> Standing:
         return self.tournament(lottery / self.shares[self.groups])
 
     def _paid(self, scores: Floats) -> Floats:
         return np.bincount(self.rows, scores, len(self.steps.time))
 
 
-def _higher_wins(levels: Ints, groups: Ints, weights: Floats) -> Record:
+def _higher_wins(levels: Ints, groups: Ints, weights: Floats) -> Standing:
     cells = ranks(groups, levels)
     level, totals = np.bincount(cells, weights), np.bincount(groups, weights)
     below = (level.cumsum() - level)[cells] - (totals.cumsum() - totals)[groups]
     above = totals[groups] - below - level[cells]
-    return Record(below - above, below[None], above[None])
+    return Standing(below - above, below[None], above[None])
 
 
 def _outcomes(steps: Steps, preference: PreferenceLike) -> list[object]:

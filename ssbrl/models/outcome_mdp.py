@@ -16,7 +16,7 @@ from ssbrl.models.graphs import forward_order
 from ssbrl.models.markov_game import MarkovGame, ending_in_place
 from ssbrl.models.model import Model, View, numbered_view
 from ssbrl.models.moves import Moves
-from ssbrl.preferences import Preference
+from ssbrl.preferences import Preference, latest
 
 
 class OutcomeMDP(Model):
@@ -135,7 +135,7 @@ class OutcomeMDP(Model):
     @property
     def preference(self) -> Preference:
         """Over the outcomes. A judge's estimate is its latest, whenever the model was built."""
-        return self._preference.latest()
+        return latest(self._preference)
 
     @cached_property
     def order(self) -> Ints | None:

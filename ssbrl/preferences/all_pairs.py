@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ssbrl.aliases import Floats, Ints
-from ssbrl.preferences.preference import Preference
+from ssbrl.preferences.preference import Preference, as_relation
 from ssbrl.preferences.priorities import Priorities, ranges_of
 from ssbrl.preferences.ranges import Ranges, decided
 from ssbrl.preferences.relation import (
@@ -17,7 +17,6 @@ from ssbrl.preferences.relation import (
     FunctionRelation,
     Outcome,
     Relation,
-    as_relation,
     asked_both_ways,
 )
 
@@ -26,7 +25,7 @@ from ssbrl.preferences.relation import (
 MOST_PAIRS, REACH = 2_000_000, 25
 
 
-class Record(NamedTuple):
+class Standing(NamedTuple):
     """For each of n episodes, sums over its rivals' weights."""
 
     margin: Floats  # [n], of the weight times the verdict
@@ -65,7 +64,7 @@ class AllPairs:
         keys = groups.astype(np.int64) * len(outcomes) + kinds
         cells, self._cells = np.unique(keys, return_inverse=True)
         cell_groups, cell_kinds = np.divmod(cells, max(len(outcomes), 1))
-        self._record: Callable[[Floats], Record]
+        self._record: Callable[[Floats], Standing]
         if isinstance(relation, Priorities):
             ranges = ranges_of(relation, outcomes)
             ranges = Ranges(*(each.take(cell_kinds, axis=1) for each in ranges))
@@ -84,13 +83,13 @@ class AllPairs:
                 asked = Asked.among(relation, outcomes, cell_kinds, cell_groups, len(cells))
             self._record, self.largest = asked.record, float(np.abs(asked.verdicts).max(initial=0))
 
-    def against(self, weights: Floats) -> Record:
+    def against(self, weights: Floats) -> Standing:
         """Return each episode's record against those of its group, itself included.
 
         weights: [n], of the episodes as rivals. The record is linear in them.
         """
         record = self._record(np.bincount(self._cells, weights))
-        return Record(*(each[..., self._cells] for each in record))
+        return Standing(*(each[..., self._cells] for each in record))
 
 
 class Asked(NamedTuple):
@@ -117,7 +116,7 @@ class Asked(NamedTuple):
         verdicts = [0.0 if x is y else asked_both_ways(relation.compare, x, y) for x, y in pairs]
         return cls(left, right, np.array(verdicts), scales)
 
-    def record(self, weights: Floats) -> Record:
+    def record(self, weights: Floats) -> Standing:
         def total(to_left: Floats, to_right: Floats) -> Floats:
             ours = np.bincount(self.left, self.scales * weights[self.right] * to_left, len(weights))
             theirs = self.scales * weights[self.left] * to_right
@@ -125,7 +124,7 @@ class Asked(NamedTuple):
 
         won, lost = self.verdicts > 0, self.verdicts < 0
         margin = total(self.verdicts, -self.verdicts)
-        return Record(margin, total(won, lost)[None], total(lost, won)[None])
+        return Standing(margin, total(won, lost)[None], total(lost, won)[None])
 
 
 def _neighbours(groups: Ints, reach: int) -> tuple[Ints, Ints, Floats]:
@@ -153,12 +152,12 @@ def _is_noisy(relation: Relation, outcomes: Sequence[Outcome], kinds: Ints, grou
     return relation.is_noisy or bool(changed.any())
 
 
-def _by_priority(ranges: Ranges, groups: Ints, weights: Floats) -> Record:
+def _by_priority(ranges: Ranges, groups: Ints, weights: Floats) -> Standing:
     win_by, loss_by = decided(ranges, weights, groups)
-    return Record((win_by - loss_by).sum(axis=0), win_by, loss_by)
+    return Standing((win_by - loss_by).sum(axis=0), win_by, loss_by)
 
 
-def _by_matrix(phi: Floats, groups: Ints, kinds: Ints, weights: Floats) -> Record:
+def _by_matrix(phi: Floats, groups: Ints, kinds: Ints, weights: Floats) -> Standing:
     rivals = sparse.csr_array((weights, (groups, kinds)), (groups.max(initial=0) + 1, len(phi)))
     margin, win, loss = ((rivals @ each.T)[groups, kinds] for each in (phi, phi > 0, phi < 0))
-    return Record(margin, win[None], loss[None])
+    return Standing(margin, win[None], loss[None])

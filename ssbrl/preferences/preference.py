@@ -12,7 +12,7 @@ from ssbrl.aliases import Floats, Ints
 from ssbrl.io.archive import PathLike, Savable, Tree
 from ssbrl.preferences.lottery import least_norm_lottery, lottery_ranges
 from ssbrl.preferences.margins import default_margin, margins_of
-from ssbrl.preferences.relation import Comparator, asked_both_ways
+from ssbrl.preferences.relation import Comparator, FunctionRelation, Relation, asked_both_ways
 from ssbrl.readers.comparisons import MAX_OUTCOMES, Results, read_comparisons
 from ssbrl.readers.roles import Titles
 from ssbrl.spaces import plain
@@ -254,15 +254,11 @@ class Preference(Savable):
             return self
         return estimate(self.matrix[np.ix_(places, places)], labels, self._newest)
 
-    def latest(self) -> "Preference":
-        """Return this preference or, if it is a judge's estimate, the judge's present one."""
-        return self if self._newest is None else self._newest().matched(self.labels)
-
     def __deepcopy__(self, memo: object) -> Self:
         return self  # It never changes.
 
     def __getstate__(self) -> Tree:
-        return vars(self.latest()) | {"_newest": None}  # The judge stays behind.
+        return vars(latest(self)) | {"_newest": None}  # The judge stays behind.
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -312,6 +308,19 @@ def estimate(matrix: Floats, labels: Labels, newest: Callable[[], Preference] | 
     preference = Preference(matrix, labels=labels)
     vars(preference)["_newest"] = newest
     return preference
+
+
+def latest(preference: Preference) -> Preference:
+    """Return a preference or, if it is a judge's estimate, the judge's present one."""
+    newest = vars(preference).get("_newest")
+    return preference if newest is None else newest().matched(preference.labels)
+
+
+def as_relation(preference: Relation | Comparator) -> Relation:
+    """Return a preference in the one form that learners and measures read."""
+    if isinstance(preference, Preference):
+        return latest(preference)
+    return preference if isinstance(preference, Relation) else FunctionRelation(preference)
 
 
 def positions_among(labels: Sequence[Hashable], wanted: Iterable[object]) -> list[int]:

@@ -65,11 +65,6 @@ class Priorities(Savable):
             for name in getattr(self, argument):
                 checks.one_of(f"Each endpoint in {argument}", name, self.endpoints)
 
-    @property
-    def columns(self) -> tuple[Endpoint, ...]:
-        """Everything that is read of an outcome: the endpoints, and then their flags."""
-        return tuple(dict.fromkeys([*self.endpoints, *self.events.values()]))
-
     def __call__(self, x: Outcome, y: Outcome) -> float:
         """Return 1 if x wins, -1 if y does, and 0 if no endpoint decides.
 
@@ -110,6 +105,11 @@ class Priorities(Savable):
         options = {"lower": list(self.lower), "by": self.by, "events": self.events}
         given = "".join(f", {name}={value}" for name, value in options.items() if value)
         return f"Priorities({list(self.endpoints)}{given})"
+
+
+def outcome_keys(priorities: Priorities) -> tuple[Endpoint, ...]:
+    """Return everything that is read of an outcome: the endpoints, and then their flags."""
+    return tuple(dict.fromkeys([*priorities.endpoints, *priorities.events.values()]))
 
 
 def ranges_of(priorities: Priorities, outcomes: Sequence[Outcome]) -> Ranges:

@@ -76,10 +76,3 @@ def _answer(compare: Comparator, x: Outcome, y: Outcome) -> float:
         if math.isfinite(number := float(answer)):
             return number
     raise ValueError(f"compare must return finite numbers, not NaN, but fails on {x!r}, {y!r}.")
-
-
-def as_relation(preference: Relation | Comparator) -> Relation:
-    """Return a preference in the one form that learners and measures read."""
-    if not isinstance(preference, Relation):
-        return FunctionRelation(preference)
-    return preference.latest() if hasattr(preference, "latest") else preference

@@ -12,7 +12,7 @@ import ssbrl
 from ssbrl import Judge, Preference
 from ssbrl.judges import committee
 from ssbrl.judges.search import most_useful
-from ssbrl.preferences import as_relation, relation
+from ssbrl.preferences import as_relation, latest, relation
 from ssbrl.preferences.posterior import PairPosterior
 from ssbrl.readers.comparisons import Results
 
@@ -75,7 +75,7 @@ def test_an_estimate_stays_as_it_was_and_leads_to_the_latest():
     before = judge.preference.matched("cab")
     judge.maximal_lottery()
     assert not before.matrix.any()
-    assert before.latest() == pickle.loads(pickle.dumps(before)) == judge.preference.matched("cab")
+    assert latest(before) == pickle.loads(pickle.dumps(before)) == judge.preference.matched("cab")
     assert as_relation(before).margins([0], [1]) == judge("c", "a") > 0.5
 
 
