@@ -1,4 +1,9 @@
-"""How far the rival of `challenge` falls short of the exact best response, without a model."""
+"""How far the rival of `challenge` falls short of the exact best response, without a model.
+
+Each problem has one run of 200,000 steps against each of five policies: uniform, a random table,
+the optimum, its likeliest actions, and the optimum with 10% noise. The rival is a network when the
+same states are shown as one-hot vectors.
+"""
 
 import gymnasium as gym
 import numpy as np

@@ -1,4 +1,8 @@
-"""`collect` on envs with a model, beside stepping the same env in Python."""
+"""`collect` on envs with a model, beside stepping the same env in Python.
+
+It is uniform play for 10^6 steps, after compilation. The same env is stepped for 20,000 steps,
+which must give the same log, and that time is scaled up.
+"""
 
 import gymnasium as gym
 

@@ -1,4 +1,8 @@
-"""DeepSSB under "the higher return wins" on standard control tasks, beside PPO on their rewards."""
+"""DeepSSB under "the higher return wins" on standard control tasks, beside PPO on their rewards.
+
+A figure is the mean return of 50 episodes. PPO has its defaults and half of the steps, and plays
+greedily or samples, whichever earns more. DeepSSB's defaults were chosen on the first four tasks.
+"""
 
 import gymnasium as gym
 import numpy as np

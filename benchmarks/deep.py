@@ -1,4 +1,8 @@
-"""DeepSSB's exact loss on the four domains, beside PPO with the plain reward and callback."""
+"""DeepSSB's exact loss on the four domains, beside PPO with the plain reward and callback.
+
+DeepSSB's steps include those that evaluate its members. The rival is MaskablePPO under SSBReward
+and SSBCallback, scored by its last network and by the callback's frequencies.
+"""
 
 import gymnasium as gym
 from sb3_contrib import MaskablePPO

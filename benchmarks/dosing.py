@@ -1,4 +1,9 @@
-"""DeepSSB on chemotherapy: under a free function, under a judge, and patient by patient."""
+"""DeepSSB on chemotherapy: under a free function, under a judge, and patient by patient.
+
+It is six months of treatment, with continuous starts and no reward. Each learner has 200,000 steps.
+Margins are under the true preference, over 10,000 pairs of episodes. Runs differ mainly in whether
+they find the doses that cure.
+"""
 
 import gymnasium as gym
 import numpy as np

@@ -1,4 +1,8 @@
-"""Models through which values travel quickly or slowly: against QuantEcon, and plain Shapley."""
+"""Models through which values travel quickly or slowly: against QuantEcon, and plain Shapley.
+
+QuantEcon's best is the quickest of its modified policy iteration at k = 5, 20 and 100, and on the
+queue its policy iteration. The grids and queues have a discount of 0.999.
+"""
 
 from functools import partial
 

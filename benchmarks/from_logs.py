@@ -1,4 +1,8 @@
-"""What the default learners find in a log, beside copying it and solving its counted model."""
+"""What the default learners find in a log, beside copying it and solving its counted model.
+
+The problems and both rivals are in logged_problems.py, and every loss is exact. Near-experts play
+an equilibrium, but uniformly in a tenth of their steps.
+"""
 
 from functools import partial
 

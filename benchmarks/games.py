@@ -1,4 +1,9 @@
-"""Matrix games and MDPs against QuantEcon, and Markov games against Shapley's iteration."""
+"""Matrix games and MDPs against QuantEcon, and Markov games against Shapley's iteration.
+
+Matrix games are solved in batches, certificate included, beside QuantEcon's `minmax` in a compiled
+loop. The MDPs and games are Garnets with 5 actions a player, branching 5 and discount 0.95, solved
+to 1e-8.
+"""
 
 import os
 from unittest import mock

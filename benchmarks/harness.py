@@ -1,4 +1,8 @@
-"""What the benchmarks share. Each is a module whose `run()` yields Results."""
+"""What the benchmarks share. Each is a module whose `run()` yields Results.
+
+A ratio's two sides are timed in one run, on one thread, as the best of several repeats except on
+the largest problems. Memory is a fresh process's peak, read from Linux's /proc.
+"""
 
 import math
 import multiprocessing

@@ -1,4 +1,7 @@
-"""DeepSSB against reward-maximising PPO, head to head, on a continuous env with real risk."""
+"""DeepSSB against reward-maximising PPO, head to head, on a continuous env with real risk.
+
+Each learner has 200,000 steps, and each run is judged on 4,000 pairs of episodes.
+"""
 
 import gymnasium as gym
 import numpy as np

@@ -1,4 +1,8 @@
-"""The true loss of ModelBasedSSB under a judge who is wrong one time in five."""
+"""The true loss of ModelBasedSSB under a judge who is wrong one time in five.
+
+Each run has 300,000 steps. Random pairs are all asked about before it. A single run on Millionaire
+tends to end near 0 or near 0.1, by which of two stopping points its verdicts favour.
+"""
 
 import gymnasium as gym
 import numpy as np

@@ -1,4 +1,10 @@
-"""How often the 95% intervals from a log hold the truth, how wide they are, and what they cost."""
+"""How often the 95% intervals from a log hold the truth, how wide they are, and what they cost.
+
+Each trial draws a fresh log. A fixed policy goes through `evaluate`: over counted states it is the
+optimum, or 70% the logger and 30% the optimum, and on a table it is a rule. A learnt one comes from
+the whole log, by ModelBasedMinimax or on a table FittedQ, and is estimated by `cross_validate`. The
+tables have no logged probabilities.
+"""
 
 import warnings
 from functools import partial

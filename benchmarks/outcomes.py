@@ -1,4 +1,7 @@
-"""The double oracle against HiGHS on the single LP, and against bare sparse products."""
+"""The double oracle against HiGHS on the single LP, and against bare sparse products.
+
+The models are random and layered, and are solved to 1e-8. HiGHS uses its interior point.
+"""
 
 import copy
 

@@ -1,4 +1,7 @@
-"""All pairs of outcomes under Priorities, against NumPy in blocks."""
+"""All pairs of outcomes under Priorities, against NumPy in blocks.
+
+The outcomes are distinct, and have three endpoints, of which the first is censored.
+"""
 
 import tracemalloc
 from unittest.mock import patch

@@ -1,4 +1,9 @@
-"""The policies that the batch learners find in the settings of Pérolat et al. (2016)."""
+"""The policies that the batch learners find in the settings of Pérolat et al. (2016).
+
+An error is the mean `policy_error` over the last 10 of 30 iterations. The paper's best is the
+better of softened LSPI and BRMPI. On Figure 2 much of each gain over it only makes up ground, since
+uniform play beats three of the paper's four learners.
+"""
 
 from functools import partial
 

@@ -1,4 +1,9 @@
-"""FittedQ on tables, against the logger, plain fitted Q-iteration and econml's policy forest."""
+"""FittedQ on tables, against the logger, plain fitted Q-iteration and econml's policy forest.
+
+The eight kinds of Cohort have linear, stepped, curved or constant effects, under a logger with or
+without skill. A loss is the shortfall from the best return. Each size sums its kinds, beside the
+best rival of each kind. Times are of the CPU.
+"""
 
 import itertools
 import time

@@ -1,4 +1,10 @@
-"""A judge's chosen verdicts against random ones, and how often a lottery's intervals hold."""
+"""A judge's chosen verdicts against random ones, and how often a lottery's intervals hold.
+
+The contestants' log odds of winning add up normal skills, a cycle of styles, or an upset for each
+pair. A loss is the true margin of the best contestant over the mix. In an uneven file, some
+contestants appear far more often than others. The intervals are tried on 150 files of each kind,
+with 5 to 30 labels and 100 to 20,000 random comparisons.
+"""
 
 import time
 

@@ -1,4 +1,8 @@
-"""SSB Q-learning against textbook loops, and the native vector env against Gymnasium's."""
+"""SSB Q-learning against textbook loops, and the native vector env against Gymnasium's.
+
+ssbrl's times are of the whole `train` call, with its 50 exact evaluations. The baselines are in
+textbook.py. Both vector envs have 1,024 copies.
+"""
 
 from functools import partial
 

@@ -14,7 +14,7 @@ FIRST, SECOND = "A, or go on", "B or C"
 class GardnerDice(ModelEnv):
     """Action 0 throws A, or 1 goes on; then 0 throws B, or 1 throws C. The higher face wins.
 
-    dice: the equally likely faces of A, B and C.
+    dice: the equally likely faces of A, B and C. The face is also the reward.
     """
 
     def __init__(

@@ -24,6 +24,10 @@ class Millionaire(ModelEnv):
 
     Actions 0 to 7 answer with the lifelines in that bit mask, and 8 walks away.
     prizes: the 16 levels, increasing. safe_levels: where a wrong answer falls back to, beside 0.
+
+    Question k, from 0, is missed with probability f = 0.004 + 0.051 k. Each lifeline used
+    multiplies that by s k / f, cut to three decimals, where s is 0.037, 0.029 or 0.041. An action
+    that names a spent lifeline is unavailable, and uses only those still held.
     """
 
     def __init__(

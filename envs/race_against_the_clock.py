@@ -29,6 +29,9 @@ class RaceAgainstTheClock(ModelEnv):
 
     risk, delay: by speed: slow, medium, fast. handling: by action: brake, keep, accelerate.
     bend: by position; its length is the number of moves.
+
+    It starts at medium speed. Braking when slow and accelerating when fast are unavailable, and
+    keep the speed. The outcomes are the finishing times, and then elimination.
     """
 
     def __init__(

@@ -36,13 +36,23 @@ def sweep(
 
     function: returns a history, a number, a dict or a list of dicts.
     settings: each name with its values, or with a dict from labels to values. A list of such
-        grids is run one after another.
+        grids is run one after another. A value that is itself a dict or a list goes inside a list.
     seeds: how many, counted from 0, or which. Every combination meets the same seeds.
     n_jobs: joblib's: 1 unless its `parallel_config` says otherwise, and -1 for every core.
     checkpoint: a folder that keeps each finished run, so that the same call skips it.
     progress: whether to show a bar; by default, only on a terminal.
 
     A run that fails is listed in `.failures`, with a warning. Ctrl-C returns the finished runs.
+
+    Each run has one BLAS thread, and its own copy of any agent, policy or env among the settings. A
+    result that shares a setting's name gains the prefix "run_". If a worker dies, joblib's
+    multiprocessing backend waits for ever, so prefer the default one.
+
+    A kept run is reused if its seed, settings and function are the same. A function is known by its
+    code, its defaults and the variables that it reads, and likewise for what it uses from its own
+    module. Models, logs, agents, envs and arrays are known by their contents. Any other setting
+    needs a label. A value that differs in each process, such as an unseeded agent, makes every run
+    new, so build it inside the function. After failures, you may repair a list or a dict in place.
 
     >>> result = ssbrl.sweep(lambda seed, x: x + seed, settings={"x": [0, 10]}, seeds=3)
     >>> result.summary()["mean"].tolist()

@@ -1,8 +1,24 @@
-"""The file format: a zip of one JSON manifest and plain arrays. See docs/saving.md.
+"""The file format: a zip of one JSON manifest and plain arrays.
 
 A tree may hold None, numbers, strings, lists, tuples, dicts with string keys, arrays, Gymnasium
 spaces and `Savable` objects. A user's function is stored as nothing but the key that it had, and a
 class as that and its name.
+
+The zip holds manifest.json, and arrays 0.npy, 1.npy and so on, which are read without pickle. The
+manifest is {"format": "ssbrl", "version": 3, "content": ...}. The content's "object" is what was
+saved. A checkpoint adds "run", with digests of its settings, its history, its position and the
+version that began it. A sweep's run has "settings", "seed" and "rows". These stand for values:
+
+    {"$object": kind, "settings": ..., "state": ...}   a class in KINDS or in `load`'s classes
+    {"$array": n}          the array n.npy
+    {"$tuple": [...]}      a tuple
+    {"$float": "nan"}      NaN or an infinity, which version 1 wrote bare
+    {"$space": kind, ...}  a Gymnasium space and its arguments
+    {"$function": name}    something that `load` must be given. A class also has "class", and
+                           "library" if it is one that classes.py can find.
+
+Boosted trees are kept as LightGBM's text. A file is written under a hidden name, flushed and then
+renamed, and one that is replaced keeps its permissions.
 """
 
 import hashlib

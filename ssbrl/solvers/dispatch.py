@@ -53,6 +53,12 @@ def solve(
         is 1e-8 (1e-3 for fictitious play), or as near to that as rounding allows.
     max_iterations: where to give up, likewise. Each method has its own default.
 
+    "double_oracle" adds best responses to a small matrix game, and "lp" is one linear program,
+    which is slow on large models. "fictitious_play" converges slowly. "newton" takes damped Newton
+    steps, and falls back on value iteration ("shapley") and then on evaluating each policy against
+    its best response ("hoffman_karp"). All of those converge. Full Newton steps
+    ("pollatschek_avi_itzhak") can cycle, and under Armijo's rule ("filar_tolwinski") can stall.
+
     >>> solution = ssbrl.solve(gym.make("ssbrl/GardnerDice-v0"))
     >>> print(solution.policy.probabilities[0].round(3), solution.gap < 1e-8)
     [0.231 0.769] True
