@@ -57,7 +57,7 @@ class ModelBasedMinimax(BatchAgent):
     [[0.0, 1.0]]
     """
 
-    learns_values = True
+    learns_values = _is_tabular = True
     default_iterations = 10_000  # News of a distant prize may travel one state in each.
 
     def __init__(
@@ -69,8 +69,8 @@ class ModelBasedMinimax(BatchAgent):
         seed: int | None = None,
     ) -> None:
         if isinstance(source, Transitions):
-            _check_log(source)
-        if not is_finite(observed := signature_of(source).observation_space):
+            _check_log(source := source.within(source.signature.tabular()))
+        if not is_finite(observed := signature_of(source).tabular().observation_space):
             raise ValueError(
                 f"ModelBasedMinimax needs finite observations, but this source has {observed}. "
                 "FittedQ learns from those."

@@ -100,7 +100,7 @@ class ModelBasedSSB(TabularAgent):
         self, env: Source, *, preference: Preference | Judge | None = None, seed: int | None = None
     ) -> None:
         if isinstance(env, Transitions):
-            check_countable(env, "ModelBasedSSB")
+            check_countable(env := env.within(env.signature.tabular()), "ModelBasedSSB")
             preference = _preference_over(env, preference)
         super().__init__(env, 1.0, seed)
         self.preference: Preference | Judge = preference_for(self.signature, preference)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ssbrl import checks
 from ssbrl.aliases import Element, Floats, Ints, Space
-from ssbrl.spaces import Index, digits, is_finite
+from ssbrl.spaces import Index, as_finite, digits, is_finite
 
 Total = TypeVar("Total", float, Floats)
 
@@ -47,6 +47,7 @@ class Augmentation:
         self.shown = [name for name in OBSERVABLE if name in observe]
         if "time" in observe and horizon is None:
             raise ValueError('observe="time" needs a horizon, and this env has no time limit.')
+        inner = inner if isinstance(inner, spaces.Box | spaces.Dict) else as_finite(inner)
         self._inner, self._horizon, self._objectives = inner, horizon or 0, objectives
         self._positions: dict[tuple[float, ...], int] = {}
         if returns is not None:
@@ -59,6 +60,7 @@ class Augmentation:
         is_flat = is_finite(inner) and not isinstance(inner, spaces.Dict)
         self._index = Index(inner) if is_flat else None
         self.space = self._extended() if observe else inner
+        self._is_whole = isinstance(self.space, spaces.Box) and self.space.dtype.kind == "i"
 
     def __call__(
         self, observation: Element, time: int, total: Total, start: Element, is_over: bool
@@ -109,12 +111,19 @@ class Augmentation:
                 f'observe="return" expects rewards of size {self._objectives}, but got one of size '
                 f"{len(key)}. Give the env a `reward_space`, or list vectors in returns=."
             )
+        if self._is_whole:
+            return (
+                key
+                if key in self._positions
+                else list(self._positions)[self._nearest(key, is_over)]
+            )
         if isinstance(self._inner, spaces.Box):
             return key
         if not self._positions:
             return np.array(key, np.float32)
-        if key in self._positions:
-            return self._positions[key]
+        return self._positions[key] if key in self._positions else self._nearest(key, is_over)
+
+    def _nearest(self, key: tuple[float, ...], is_over: bool) -> int:
         listed = np.array(list(self._positions))
         distances = np.abs(listed - key).max(axis=1)
         # Rewards may be float32. And nothing is chosen from a last observation, so any will do.
@@ -122,7 +131,7 @@ class Augmentation:
             return int(distances.argmin())
         totals = listed if self._objectives > 1 else listed.ravel()
         raise ValueError(
-            f"The return reached {total}, which is not among returns = "
+            f"The return reached {key if len(key) > 1 else key[0]}, which is not among returns = "
             f"{checks.listing(totals.tolist())}. List every running total that can occur."
         )
 
@@ -159,6 +168,13 @@ class Augmentation:
             dtype = np.promote_types(inner.dtype, np.float32)
             ends = zip(*(bounds[name] for name in ("start", *self.shown)), strict=True)
             low, high = (np.concatenate(end, axis=None).astype(dtype) for end in ends)
+            shows_whole_returns = "return" not in added or (
+                np.isfinite(totals).all() and not (totals % 1).any()
+            )
+            if is_finite(as_finite(inner)) and shows_whole_returns:
+                whole = spaces.Box(low.astype(np.int64), high.astype(np.int64), dtype=np.int64)
+                if is_finite(as_finite(whole)):
+                    return whole
             return spaces.Box(low, high, dtype=dtype.type)
         raise ValueError(
             f"observe cannot extend {inner}. It takes a finite space, a Box, or a Dict without the "

@@ -133,7 +133,7 @@ def trained_rival(
         )
     if signature.opponent_space is not None:
         env = AgainstOpponent(env, policy, player=1 - player)
-    is_small = fits_table(signature_of(env).observation_space, env.action_space)
+    is_small = fits_table(signature_of(env).tabular().observation_space, env.action_space)
     learn = _table if is_small else _network
     if learn is _network:
         checks.optional_library("stable_baselines3", "sb3")  # before any step is spent

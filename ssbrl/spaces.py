@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 MAX_TABLE_ENTRIES = 50_000_000
 _INTEGERS = (int, np.integer)
+_OTHER_OBSERVATIONS = (
+    " Learn with FittedQ or DeepSSB. A tabular learner also takes a Box with an integer dtype and "
+    f"at most {MAX_TABLE_ENTRIES:,} elements."
+)
 
 
 class Names(Space):
@@ -167,7 +171,7 @@ class Index:
             raise ValueError(
                 f"The {role}s must be finite (Discrete, MultiDiscrete or a Tuple of them), but "
                 f"the {role} space is {space}, which is continuous or open-ended."
-                + (" Learn with FittedQ or DeepSSB." if role == "observation" else "")
+                + (_OTHER_OBSERVATIONS if role == "observation" else "")
             )
         self.space = space
         self.role = role
@@ -325,6 +329,13 @@ def is_finite(space: Space) -> bool:
     return isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary | Names)
 
 
+def as_finite(space: Space, most: int = MAX_TABLE_ENTRIES) -> Space:
+    """Return a space with each Box of whole numbers made finite, if that leaves few elements."""
+    if is_finite(space) or not is_finite(finite := _with_finite_boxes(space, most)):
+        return space
+    return finite if Index(finite).size <= most else space
+
+
 def digits(space: Space) -> Iterator[tuple[int, int]]:
     """Yield the size and the first value of each component of a finite space."""
     if isinstance(space, Names):
@@ -385,6 +396,21 @@ def whole_if_exact(values: Records) -> Records:
     """Return floats as integers if they all are, and anything else as it is."""
     is_whole = values.dtype.kind == "f" and (np.abs(values) < 2**53).all()
     return values.astype(np.int64) if is_whole and not (values % 1).any() else values
+
+
+def _with_finite_boxes(space: Space, most: int) -> Space:
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple([_with_finite_boxes(part, most) for part in space.spaces])
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(key, _with_finite_boxes(part, most)) for key, part in space.items()])
+    if not (isinstance(space, spaces.Box) and space.dtype.kind in "biu"):
+        return space
+    sizes = space.high.astype(float) - space.low + 1
+    if np.log(sizes).sum() > math.log(most + 1):
+        return space
+    if not space.shape:
+        return spaces.Discrete(int(sizes), start=int(space.low))
+    return spaces.MultiDiscrete(sizes.astype(np.int64), start=space.low.astype(np.int64))
 
 
 def _is_labelled(rows: Element) -> bool:

@@ -36,6 +36,8 @@ class TabularAgent(OnlineAgent):
     A learner supplies `_choose` and `_learn` for the Python path, and `_play` for the compiled one.
     """
 
+    _is_tabular = True
+
     def __init__(self, env: Source, discount: float | None, seed: int | None) -> None:
         super().__init__(env, discount=discount, seed=seed)
         if self.opponent_space is not None:

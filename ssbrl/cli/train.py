@@ -131,7 +131,7 @@ def _default_agent(env: Env, arguments: argparse.Namespace) -> type[Agent]:
 def _suited(env: Env, arguments: argparse.Namespace) -> list[str]:
     signature, steps, rounds = signature_of(env), arguments.steps, arguments.rounds
     is_game = signature.opponent_space is not None
-    is_countable = is_finite(signature.observation_space)
+    is_countable = is_finite(signature.tabular().observation_space)
     if is_countable and (is_game or rounds > 1):
         return ["ModelBasedMinimax", "LSPI"]
     if isinstance(signature.preference, Preference):

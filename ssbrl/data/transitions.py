@@ -248,6 +248,8 @@ class Transitions(CheckedLog, archive.Savable):
             {x: getattr(each, x) for x in SPACES} for each in (self.signature, signature)
         )
         wanted = {name: theirs[name] for name in self._inferred if own[name] is not None}
+        if self.signature.tabular().observation_space == signature.observation_space:
+            wanted["observation_space"] = signature.observation_space
         is_reordered = any(map(rearranging.differ_in_order, own.values(), theirs.values()))
         are_tables = is_table(self.observation_space) and is_table(signature.observation_space)
         if are_tables and self.columns != Columns.of(signature.observation_space):

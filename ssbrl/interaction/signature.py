@@ -1,20 +1,18 @@
 """What an agent needs to know of a problem, whether that is an env, a model or a log."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias
 from weakref import WeakKeyDictionary
 
 import gymnasium as gym
-import numpy as np
 from gymnasium import spaces
 
-from ssbrl.aliases import Space
 from ssbrl.interaction.seats import as_gymnasium, seats
 from ssbrl.io.archive import Savable, Tree, digest
 from ssbrl.models import Model, Problem
 from ssbrl.preferences import Comparator, Preference
-from ssbrl.spaces import is_finite
+from ssbrl.spaces import as_finite, is_finite
 
 _local_preferences: WeakKeyDictionary[object, object] = WeakKeyDictionary()
 
@@ -30,14 +28,16 @@ class Signature(Savable):
     discount: float | None = None
     same_start: bool = False  # whether only episodes that began alike are compared
 
+    def tabular(self) -> "Signature":
+        """Return the problem as a table reads it, for which a Box of whole numbers is finite."""
+        return replace(self, observation_space=as_finite(self.observation_space))
+
     def check_spaces(self, other: "Signature") -> None:
         """Refuse a problem that is played in other spaces than this one."""
         for name in ("observation_space", "action_space", "opponent_space"):
             own, given = getattr(self, name), getattr(other, name)
             # Files of format version 1 lack a Discrete space's dtype, which a digest ignores.
-            if own != given and not (
-                is_finite(own) and is_finite(given) and digest(own) == digest(given)
-            ):
+            if own != given and not (is_finite(own) and digest(own) == _finite_digest(given)):
                 raise ValueError(
                     f"The agent was built for the {name.replace('_', ' ')} {own}, "
                     f"but this source has {given}. Build an agent for this source."
@@ -95,7 +95,7 @@ def signature_of(source: Any) -> Signature:
     observed = env.single_observation_space if is_vector else env.observation_space
     acted = env.single_action_space if is_vector else env.action_space
     if most := attribute(env, "most_positions"):
-        observed = _numbered(observed, most)
+        observed = as_finite(observed, most)
     own, other = seats(acted) if attribute(env, "players") == 2 else (acted, None)
     preference = attribute(env, "preference")
     if not (preference is None or callable(preference)):
@@ -121,14 +121,8 @@ def attribute(env: Any, name: str) -> Any:
     return getattr(env, name, None)
 
 
-def _numbered(space: Space, most: int) -> Space:
-    """Return a Box of whole numbers as a finite space, if a table can hold all its elements."""
-    if not (isinstance(space, spaces.Box) and space.dtype.kind in "biu" and space.shape):
-        return space
-    sizes = space.high.astype(float) - space.low + 1
-    if np.log(sizes).sum() > math.log(max(most, 1)):
-        return space
-    return spaces.MultiDiscrete(sizes.astype(np.int64), start=space.low.astype(np.int64))
+def _finite_digest(space: spaces.Space[Any]) -> str | None:
+    return digest(finite) if is_finite(finite := as_finite(space)) else None
 
 
 def _shared_preference(env: gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv) -> object:

@@ -45,12 +45,14 @@ class Agent(Savable):
 
     default_steps: ClassVar[int] = 10_000  # for the command line
     resumes_exactly: ClassVar[bool] = True
+    _is_tabular: ClassVar[bool] = False
     _constructor_arguments: Tree | None = None  # of a user's class, less the source
 
     def __init__(
         self, source: Source, *, discount: float | None = None, seed: int | None = None
     ) -> None:
-        self.signature = signature = signature_of(source)
+        signature = signature_of(source)
+        self.signature = signature = signature.tabular() if self._is_tabular else signature
         self.observation_space: Any = signature.observation_space
         self.action_space: Any = signature.action_space
         self.opponent_space: Any = signature.opponent_space

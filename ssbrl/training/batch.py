@@ -127,7 +127,7 @@ class BatchAgent(Agent):
         model = model_behind(source, self)
         batch: Any = source
         if plan.steps is not None:
-            batch = collect(batch, steps=plan.steps, seed=plan.seed)
+            batch = collect(batch, steps=plan.steps, seed=plan.seed).within(self.signature)
         elif isinstance(source, Model) and model is not None:
             if model.shared_observation is not None:
                 raise ValueError(

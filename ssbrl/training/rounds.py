@@ -70,7 +70,7 @@ class RoundsRun(Run):
             policies = [as_policy(each, self.env, seat) for seat, each in enumerate(learnt)]
             for part, seed in enumerate(seeds.tolist()):
                 if steps := (target - len(log)) // (len(PARTS) - part):
-                    seated = exploring(log, policies, part, agent.discount)
+                    seated = exploring(log.within(agent.signature), policies, part, agent.discount)
                     players = dict(zip(("policy", "opponent"), seated, strict=False))
                     log += collect(self.env, steps=steps, seed=seed, **players)
         self.log = log

@@ -155,3 +155,40 @@ def test_a_reward_of_nan_is_refused():
 def test_an_unsuitable_env_is_refused_with_a_remedy(kind, name, options, message):
     with pytest.raises(ValueError, match=message):
         kind(gym.make(name), **options)
+
+
+class Corridor(gym.Env):
+    """Three steps to the right reach the goal. The place is a Box of whole numbers."""
+
+    observation_space, action_space = gym.spaces.Box(-1, 2, (2,), np.int8), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.place = -1
+        return np.int8([-1, 0]), {}
+
+    def step(self, action):
+        self.place = max(self.place + 2 * action - 1, -1)
+        return np.int8([self.place, 0]), float(self.place == 2), self.place == 2, False, {}
+
+
+@pytest.mark.parametrize("kind", [*AGENTS, ssbrl.ModelBasedMinimax])
+@pytest.mark.parametrize("observe", [(), "time", ("time", "return", "start")])
+def test_a_box_of_whole_numbers_is_finite_for_a_table_and_a_box_for_others(kind, observe):
+    options = {"observe": observe, "horizon": 4, "returns": [0]}
+    env = ssbrl.WithOutcomes(Corridor(), lambda end: end.terminated, WIN_OR_LOSE, **options)
+    rounds = 2 if kind is ssbrl.ModelBasedMinimax else 1
+    ssbrl.train(agent := kind(env), env, steps=3_000, rounds=rounds, seed=0)
+    assert ssbrl.evaluate(env, agent.policy, episodes=20, seed=0).reward.mean > 0.7
+    for other in (env, ssbrl.collect(env, steps=5), ssbrl.FittedQ(env)):
+        assert isinstance(other.observation_space, gym.spaces.Box)
+
+
+def test_a_box_of_whole_numbers_is_counted_in_a_log_and_by_a_challenger():
+    env = ssbrl.WithOutcomes(Corridor(), lambda end: end.terminated, WIN_OR_LOSE, horizon=9)
+    log = ssbrl.collect(env, steps=1_000, seed=0)
+    for agent in (ssbrl.ModelBasedMinimax(log), ssbrl.ModelBasedSSB(log, preference=WIN_OR_LOSE)):
+        ssbrl.train(agent, log, seed=0)
+        assert agent.policy.distribution(np.int8([1, 0]))[1] > 0.9
+    rival = ssbrl.challenge(env, None, steps=1_000, episodes=100, seed=0)
+    assert isinstance(rival.policy, ssbrl.TabularPolicy)
+    assert rival.margin.low > 0
