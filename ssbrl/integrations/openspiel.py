@@ -11,6 +11,7 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.errors import NoModelError
+from ssbrl.interaction.openspiel_env import BOTH, CHANCE, NOBODY, loaded
 from ssbrl.models import MarkovGame
 from ssbrl.models.declaration import check_size
 from ssbrl.models.markov_game import ending_in_place
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from pyspiel import Game, State
 
 MAX_STATES = 100_000
-_CHANCE, _BOTH, _NOBODY = -1, -2, -4  # OpenSpiel's numbers for who is to move
 
 
 def from_openspiel(
@@ -47,7 +47,7 @@ def from_openspiel(
     0.0
     """
     discount = checks.number("discount", discount, low=0, high=1)
-    game, clock = _loaded(game), checks.one_of("clock", clock, (False, True))
+    game, clock = loaded(game), checks.one_of("clock", clock, (False, True))
     max_states = checks.whole_number("max_states", max_states)
     walk = _Walk(game, str, clock, max_states)
     if not clock and not walk.endings.isdisjoint(text for text, _, _ in walk.keys):
@@ -140,7 +140,7 @@ class _Walk:
                 continue
             own, entries = slice(*self._first[number : number + 2]), self._entries(twin)
             keys = self._keys(entries, self.keys[number][2] + 1)
-            successors = [-1 if key[1] == _NOBODY else self._numbers.get(key) for key in keys]
+            successors = [-1 if key[1] == NOBODY else self._numbers.get(key) for key in keys]
             known = (self._rows, self._successors, self._chances)
             # Returns add up along a history, and so round differently.
             if [each[own].tolist() for each in known] != [
@@ -158,7 +158,7 @@ class _Walk:
         if self.has_turns:
             actions = sorted(state.legal_actions())
             return _after(actions, list(map(state.child, actions)), paid)
-        if state.current_player() != _BOTH:
+        if state.current_player() != BOTH:
             raise NoModelError(
                 f"In {self._game} the players do not always move at once: {str(state)!r}."
             )
@@ -186,7 +186,7 @@ class _Walk:
         return numbers
 
     def _meet(self, key: tuple[str, int, int], state: "State", moves: int) -> None:
-        if key[1] == _NOBODY:
+        if key[1] == NOBODY:
             self._numbers[key] = -1
             if not self.has_turns or moves >= self._game.max_game_length():
                 self.endings.add(key[0])
@@ -214,7 +214,7 @@ def _after(rows: list[int], states: list["State"], paid: float) -> _Entries:
     """Return the entries of rows that lead to some states, once chance has moved."""
     kind = type(states[0])  # Binding a method to each state would take as long as calling it.
     chances, players = [1.0] * len(rows), list(map(kind.current_player, states))
-    if _CHANCE in players:
+    if CHANCE in players:
         pairs = zip(rows, states, strict=True)
         settled = [(row, *each) for row, state in pairs for each in _settled(state, 1.0)]
         rows, chances, states = map(list, zip(*settled, strict=True))
@@ -231,27 +231,3 @@ def _settled(state: "State", chance: float) -> Iterator[tuple[float, "State"]]:
     for outcome, probability in state.chance_outcomes():
         if probability > 0:
             yield from _settled(state.child(outcome), chance * probability)
-
-
-def _loaded(game: "Game | str") -> "Game":
-    pyspiel = checks.optional_library("pyspiel", "openspiel")
-    if isinstance(game, str):
-        # OpenSpiel would answer an unknown name by printing all of its own.
-        if game.partition("(")[0] not in pyspiel.registered_names():
-            raise ValueError(f"OpenSpiel has no game {game!r}. See pyspiel.registered_names().")
-        try:
-            game = pyspiel.load_game(game)
-        except pyspiel.SpielError as error:
-            raise ValueError(f"OpenSpiel cannot load {game!r}: {error}") from None
-    if not isinstance(game, pyspiel.Game):
-        raise ValueError(f"Expected an OpenSpiel game or its name, but got {game!r}.")
-    kind, kinds = game.get_type(), pyspiel.GameType
-    for holds, rule in (
-        (game.num_players() == 2, "two players"),
-        (kind.utility in (kinds.Utility.ZERO_SUM, kinds.Utility.CONSTANT_SUM), "zero-sum payoffs"),
-        (kind.information != kinds.Information.IMPERFECT_INFORMATION, "no hidden information"),
-        (kind.chance_mode != kinds.ChanceMode.SAMPLED_STOCHASTIC, "listed chance outcomes"),
-    ):
-        if not holds:
-            raise ValueError(f"A Markov game has {rule}, which is not true of {game}.")
-    return game

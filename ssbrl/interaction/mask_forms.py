@@ -49,9 +49,9 @@ class MaskDecoder:
         return decoded
 
 
-def as_decoded(flags: Bools) -> Ints:
+def as_decoded(flags: Bools | bytearray) -> Ints:
     """Return a flag for each action in the form that no decoder reads a second time."""
-    return np.frombuffer(_Decoded(flags.tobytes()), np.int8)
+    return np.frombuffer(_Decoded(flags), np.int8)
 
 
 def joint_mask(space: Space, mask: MaskLike) -> MaskLike:

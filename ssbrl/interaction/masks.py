@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ssbrl.aliases import Env, Info, VectorEnv
-from ssbrl.interaction.mask_forms import MaskDecoder
+from ssbrl.interaction.mask_forms import MaskDecoder, MaskLike
 from ssbrl.interaction.signature import Signature, attribute, signature_of
 
 # As the package hands it out: int8 flags [actions], or None. In a game, a pair of those.
@@ -33,9 +33,11 @@ class MaskReader:
             return self._first.decode(mask, has_ended)
         if mask is None:
             mask = (None, None)
-        elif len(mask) != 2 or np.isscalar(mask[0]):  # End to end, as MaskablePPO has them.
+        elif len(mask) != 2 or (type(mask[0]) is not np.ndarray and np.isscalar(mask[0])):
+            # End to end, as MaskablePPO has them.
             mask = mask[: self._first.size], mask[self._first.size :]
-        return tuple(
-            seat.decode(np.ones(seat.size, bool) if own is None and seat.size else own, has_ended)
-            for seat, own in zip((self._first, self._second), mask, strict=True)
-        )
+        return _seated(self._first, mask[0], has_ended), _seated(self._second, mask[1], has_ended)
+
+
+def _seated(seat: MaskDecoder, mask: MaskLike, has_ended: bool) -> Masks:
+    return seat.decode(np.ones(seat.size, bool) if mask is None and seat.size else mask, has_ended)

@@ -12,6 +12,9 @@ from ssbrl.interaction.mask_forms import MaskDecoder, MaskLike, as_decoded
 from ssbrl.interaction.views import ViewCheck
 from ssbrl.spaces import MAX_TABLE_ENTRIES, Index
 
+# PettingZoo's wrappers that leave a legal move alone, and take longer over it than most games do.
+_GUARDS = {"OrderEnforcingWrapper", "AssertOutOfBoundsWrapper", "TerminateIllegalWrapper"}
+
 
 class JointEnv(gym.Env[Any, Any]):
     """A two-player zero-sum ParallelEnv, as its first agent sees and is paid by it.
@@ -98,41 +101,53 @@ class TurnsEnv(JointEnv):
         self.most_positions = MAX_TABLE_ENTRIES // (self._seats[0].size * self._seats[1].size)
         self._mover = 0
         self._mask: Any = None  # the mover's
+        self._unguarded = env
+        while _is_guard(self._unguarded):
+            self._unguarded = self._unguarded.env
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> ResetResult:
         gym.Env.reset(self, seed=None if seed is None else seed + 2**32)
         self._env.reset(seed=seed, options=options)
-        return self._shown(False)
+        return self._shown(self._env, False)
 
     def step(self, action: Any) -> StepResult:
-        env, mover = self._env, self._mover
+        mover, mask = self._mover, self._mask
+        is_illegal = mask is not None and not mask[self._seats[mover](action[mover])]
+        env = self._env if mask is None or is_illegal else self._unguarded
+        if is_illegal:
+            env.observe(self._agents[mover])  # Its guard goes by the last mask that it saw.
         env.step(action[mover])
         paid = [float(env.rewards.get(agent, 0)) for agent in self._agents]
         terminated, truncated = any(env.terminations.values()), any(env.truncations.values())
-        if self._mask is not None and not self._mask[self._seats[mover](action[mover])]:
+        if is_illegal:
             paid[1 - mover] = -paid[mover]  # PettingZoo fines an illegal move, and pays nobody.
         elif terminated and truncated and paid[mover] < 0 == paid[1 - mover]:
             raise ValueError(
                 f"The env fined {self._agents[mover]!r} for an illegal move, though its mask "
                 f"allowed {action[mover]!r}. A wrapper that changes actions must change masks too."
             )
-        observation, info = self._shown(terminated or truncated)
+        observation, info = self._shown(env, terminated or truncated)
         return observation, _zero_sum(*paid), terminated, truncated, info
 
-    def _shown(self, has_ended: bool) -> ResetResult:
-        env, agent = self._env, self._env.agent_selection
+    def _shown(self, env: Any, has_ended: bool) -> ResetResult:
+        agent = env.agent_selection
         self._mover, info = self._agents.index(agent), env.infos.get(agent, {})
         view, mask = _view_and_mask(env.observe(agent), info)
         self._mask = self._decoders[self._mover].decode(mask, has_ended)
         if self._views.steps_left and not has_ended:
             self._views.steps_left -= 1
-            view = copy.deepcopy(view)  # Observing for the other agent may overwrite it.
+            # Observing for the other agent may overwrite it.
+            view = view.copy() if type(view) is np.ndarray else copy.deepcopy(view)
             other_view, _ = _view_and_mask(env.observe(self._agents[1 - self._mover]), {})
             self._views.check(agent, view, other_view)
             self._views.check_turn(agent, view)
         waiting = self._waiting[1 - self._mover]
         masks = (waiting, self._mask) if self._mover else (self._mask, waiting)
         return view, {**info, "action_mask": masks}
+
+
+def _is_guard(env: object) -> bool:
+    return type(env).__module__.startswith("pettingzoo.") and type(env).__name__ in _GUARDS
 
 
 def _view_and_mask(observation: Element, info: Info) -> tuple[Element, MaskLike]:

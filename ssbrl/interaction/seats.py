@@ -8,14 +8,17 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl.aliases import Element, Space
+from ssbrl.interaction.openspiel_env import OpenSpielEnv, is_openspiel
 from ssbrl.interaction.pettingzoo_envs import JointEnv, TurnsEnv
 from ssbrl.interaction.sb3_vector import SB3VectorEnv
 
 
 def as_gymnasium(env: Any) -> Any:
-    """Return a Gymnasium env or vector env as it is, and PettingZoo's or SB3's as one."""
+    """Return a Gymnasium env or vector env as it is, and that of another library as one."""
     if isinstance(env, gym.Env | gym.vector.VectorEnv):
         return env
+    if is_openspiel(env):
+        return OpenSpielEnv(env)
     if hasattr(env, "env_is_wrapped"):
         return SB3VectorEnv(env)
     if _hides_turns(env):
@@ -33,7 +36,7 @@ def as_gymnasium(env: Any) -> Any:
         env = aec_to_parallel(env)  # Its agents move at once, and are only asked in turn.
     if hasattr(env, "possible_agents"):
         return JointEnv(env)
-    remedy = "Pass a Gymnasium env, or a two-player PettingZoo env."
+    remedy = "Pass a Gymnasium env, a two-player PettingZoo env or an OpenSpiel game."
     if isinstance(env, str):
         remedy = f"Pass gym.make({env!r})."
     elif hasattr(env, "moves"):

@@ -157,8 +157,10 @@ class Stream:
 
 def kept(value: Element) -> Element:
     """Return a copy of anything that its maker could overwrite with the next."""
+    if type(value) is np.ndarray and not value.dtype.hasobject:
+        return value.copy()
     if type(value) is tuple:
-        return tuple(map(kept, value))
+        return value if _IMMUTABLE.issuperset(map(type, value)) else tuple(map(kept, value))
     return value if type(value) in _IMMUTABLE else copy.deepcopy(value)
 
 
