@@ -14,7 +14,7 @@ import ssbrl
 from benchmarks.harness import Result, timed
 from ssbrl.preferences.margins import default_margin, margins_of
 from ssbrl.preferences.uncertainty import uncertainty
-from ssbrl.readers.comparisons import Comparisons, Results
+from ssbrl.readers.results import Comparisons, Results
 
 SEEDS = range(1_000, 1_100)
 LATENCY = 0.02

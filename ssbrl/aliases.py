@@ -12,6 +12,7 @@ Ints: TypeAlias = NDArray[Any]
 Bools: TypeAlias = Any  # NumPy types any() and all() as perhaps scalar, even along an axis.
 Records: TypeAlias = NDArray[Any]
 Texts: TypeAlias = NDArray[Any]  # of Python strings
+Column: TypeAlias = NDArray[Any]  # of a log: numbers [n, ...], or names [n] as objects
 Sparse: TypeAlias = sparse.csr_array
 DenseOrSparse: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
 
@@ -21,6 +22,7 @@ Space: TypeAlias = gym.Space[Element]
 Env: TypeAlias = gym.Env[Element, Element]
 VectorEnv: TypeAlias = gym.vector.VectorEnv[Element, Element, Any]
 Info: TypeAlias = dict[str, Any]
+Arguments: TypeAlias = dict[str, Any]  # of Transitions, by keyword
 Wrapper: TypeAlias = gym.Wrapper[Element, Element, Element, Element]
 ResetResult: TypeAlias = tuple[Element, Info]
 StepResult: TypeAlias = tuple[Element, SupportsFloat, bool, bool, Info]

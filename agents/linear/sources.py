@@ -183,8 +183,7 @@ def finite_source(
     else:  # Features say something of actions that were never logged; a table does not.
         source = TableSource(basis, discount, counts)
     if isinstance(batch, Transitions):
-        deviations = counts.step_rewards - counts.rewards[counts.step_choices]
-        source.samples, source.scatter = len(batch), counts.weights @ deviations**2
+        source.samples, source.scatter = len(batch), counts.scatter.sum()
     return source, tuple(counts.spread(mask, size, True) for mask in source.masks)
 
 

@@ -27,7 +27,8 @@ from ssbrl.cli.options import add_pairs, pairs_in
 from ssbrl.cli.outputs import output_paths, save_table, unused
 from ssbrl.cli.text import shown
 from ssbrl.preferences.margins import MARGINS
-from ssbrl.readers.comparisons import Comparisons, read_comparisons
+from ssbrl.readers.comparisons import read_comparisons
+from ssbrl.readers.results import Comparisons
 
 SHEET_ROLES = ("left", "right", "count", "by")  # whose columns a sheet comes with
 

@@ -8,7 +8,7 @@ from ssbrl.aliases import Floats, Ints
 from ssbrl.preferences.lottery import least_norm_lottery
 from ssbrl.preferences.margins import default_margin, margins_of
 from ssbrl.preferences.uncertainty import MAX_LABELS, Uncertainty, uncertainty, worth_comparing
-from ssbrl.readers.comparisons import Comparisons
+from ssbrl.readers.results import Comparisons
 
 
 class Mix(NamedTuple):

@@ -17,7 +17,7 @@ from ssbrl.preferences.uncertainty import (
     Uncertainty,
     held_out_loss,
 )
-from ssbrl.readers.comparisons import Comparisons, Results
+from ssbrl.readers.results import Comparisons, Results
 
 EXAMPLES = 5
 CONTENDER = 0.25  # a group lists a label that has no weight if its interval reaches this

@@ -8,19 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Floats, Ints, Space
+from ssbrl.aliases import Arguments, Bools, Column, Floats, Ints, Space
 from ssbrl.data import columns as checked
-from ssbrl.data import episodes as episodic
-from ssbrl.data.columns import SPACES, Arguments, Column, column, flags, in_space
-from ssbrl.data.endings import Marks, donors_of
-from ssbrl.data.episodes import Episodes
+from ssbrl.data.columns import SPACES, column, flags
+from ssbrl.data.endings import Marks
+from ssbrl.data.episodes import Episodes, check_starts_repeat
 from ssbrl.data.observations import Observations, keys_of
 from ssbrl.data.outcomes import numbered_outcomes
+from ssbrl.data.successors import successor_rows
 from ssbrl.spaces import Columns, Index, is_finite, objects
 
 
 class CheckedLog:
-    """What Transitions holds, which documents the arguments.
+    """What Transitions holds, which documents the arguments. Nothing else here is public.
 
     action_numbers, reply_numbers: [n]. Without an opponent, every reply is 0.
     outcome_labels: the distinct outcomes, sorted if they can be.
@@ -71,16 +71,16 @@ class CheckedLog:
         self._left_out = {x for x, y in (optional | {"episodes": episodes}).items() if y is None}
         self.same_start = bool(checks.one_of("same_start", same_start, (False, True)))
 
-        self.actions = column("actions", actions, n)
-        self.action_space = checked.space_of_actions(action_space, self.actions, masks, next_masks)
-        self.action_numbers = checked.action_numbers("actions", self.actions, self.action_space)
+        own_masks, replies = (masks, next_masks), (opponent_masks, next_opponent_masks)
+        self.actions, self.action_space, self.action_numbers = checked.player_columns(
+            "actions", actions, n, action_space, own_masks
+        )
         self.opponent_actions = self.opponent_space = None
         self.reply_numbers = np.zeros(n, dtype=np.int64)
-        replies = (opponent_masks, next_opponent_masks)
         if opponent_actions is not None:
-            self.opponent_actions = taken = column("opponent_actions", opponent_actions, n)
-            self.opponent_space = space = checked.space_of_actions(opponent_space, taken, *replies)
-            self.reply_numbers = checked.action_numbers("opponent_actions", taken, space)
+            self.opponent_actions, self.opponent_space, self.reply_numbers = checked.player_columns(
+                "opponent_actions", opponent_actions, n, opponent_space, replies
+            )
         elif any(each is not None for each in (opponent_space, *replies)):
             raise ValueError("A log with an opponent's space or masks needs opponent_actions too.")
 
@@ -93,7 +93,25 @@ class CheckedLog:
         observed = Observations.of(
             observations, next_observations, marks.is_ending, observation_space
         )
-        following = self._place(observed, observation_space, marks, episodes is None)
+        # Episodes are found from the states, and the states' space from the episodes.
+        states, *next_states = map(keys_of, observed.encoded)
+        if next_states:
+            whole = marks.with_successors(states, next_states[0], episodes is not False)
+        else:
+            whole = marks.without_successors()
+        self.episodes, self.terminated, self.truncated, self.outcome_numbers = whole
+        if observation_space is None:
+            observed = observed.settled(states, self.episodes)
+        following = None
+        if not next_states:
+            choices = self.action_numbers * (self.reply_numbers.max() + 1) + self.reply_numbers
+            following = successor_rows(
+                self.by_episode, self.truncated, observed.encoded[0], choices
+            )
+            observed = observed.followed_by(following)
+        self.observation_space = observed.space
+        self.observations, self.next_observations = observed.sides
+        self._here, self._next = observed.encoded
         self.outcomes = None
         if self.outcome_labels:
             self.outcomes = objects([*self.outcome_labels, None])[self.outcome_numbers]
@@ -101,14 +119,14 @@ class CheckedLog:
         # Many envs offer nothing after a time-out, though the state still has its actions.
         is_cut = self.truncated & (marks.ids is not None or truncated is not None)
         self.masks, self.next_masks = self._masks(
-            "masks", self.action_space, (masks, next_masks), following, is_cut
+            "masks", self.action_space, own_masks, following, is_cut
         )
         self.opponent_masks, self.next_opponent_masks = self._masks(
             "opponent_masks", self.opponent_space, replies, following, is_cut
         )
-        self.__setstate__({})
+        self.__setstate__({})  # From here on it is read-only.
         if self.same_start:
-            episodic.check_starts_repeat(self.states[self.by_episode.first], self.is_countable)
+            check_starts_repeat(self.states[self.by_episode.first], self.is_countable)
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -212,45 +230,6 @@ class CheckedLog:
         part.__setstate__(kept | replaced)
         return part
 
-    def _place(
-        self, observed: Observations, given: Space | None, marks: Marks, may_be_ordered: bool
-    ) -> Ints | None:
-        """Set the observations, their space and the episodes, which depend on each other.
-
-        Return the rows [n] that show the next observations, if the log has none of its own.
-        """
-        space = observed.loose_space() if given is None else given
-        self.observations = observed.here
-        self._here = in_space("observations", observed.here, space)
-        states = keys_of(self._here)
-        if observed.following is None:
-            marks = marks.without_successors()
-        else:
-            self.next_observations = observed.following
-            self._next = in_space("next_observations", observed.following, space)
-            marks = marks.with_successors(states, keys_of(self._next), may_be_ordered)
-        self.episodes, self.outcome_numbers = marks.ids, marks.outcomes
-        self.terminated: Bools = marks.terminated
-        self.truncated: Bools = marks.truncated
-
-        self.observation_space = space
-        if given is None:
-            self.observation_space = observed.space(space, states, self.episodes)
-        if self.observation_space is not space:
-            self._here = in_space("observations", observed.here, self.observation_space)
-            if observed.following is not None:
-                self._next = in_space("observations", observed.following, self.observation_space)
-        if observed.following is not None:
-            return None
-        following, went_on = self.by_episode.following, np.flatnonzero(~self.by_episode.is_last)
-        if len(cut := np.flatnonzero(self.truncated)) and len(went_on):
-            choices = self.action_numbers * (self.reply_numbers.max() + 1) + self.reply_numbers
-            following[cut] = following[donors_of(cut, went_on, self._here, choices)]
-        elif len(cut) == len(self):
-            raise ValueError("No row terminates or has a later one, so none is a transition.")
-        self.next_observations, self._next = observed.here[following], self._here[following]
-        return following
-
     def _masks(
         self,
         name: str,
@@ -259,7 +238,10 @@ class CheckedLog:
         following: Ints | None,
         is_cut: Bools,
     ) -> tuple[Bools | None, Bools | None]:
-        """Return a player's masks before and after each step."""
+        """Return a player's masks before and after each step.
+
+        following: [n], the rows that show the next observations, if the log has none of its own.
+        """
         if space is None or all(each is None for each in given):
             return None, None
         shape = (len(self), Index(space, role="action").size)

@@ -7,16 +7,8 @@ from numbers import Integral
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Element, Env, Floats, Ints, Records, Space
-from ssbrl.data.columns import (
-    MASKS,
-    SPACES,
-    Arguments,
-    Column,
-    as_column,
-    check_loggable,
-    numbered,
-)
+from ssbrl.aliases import Arguments, Bools, Column, Element, Env, Floats, Ints, Records, Space
+from ssbrl.data.columns import MASKS, SPACES, as_column, check_loggable, numbered
 from ssbrl.data.episodes import ids_from_flags
 from ssbrl.data.outcomes import on_last_rows
 from ssbrl.data.rollout import compiled_tables, rollout

@@ -1,26 +1,19 @@
-"""Checking the columns of a log, and inferring their spaces."""
+"""Checking the columns of a log, and numbering them in their spaces."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sized
 from itertools import count
-from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Element, Floats, Ints, Space
+from ssbrl.aliases import Bools, Column, Element, Floats, Ints, Space
+from ssbrl.data.inferred_spaces import infer_action_space
 from ssbrl.readers.roles import UnfitColumnError
-from ssbrl.spaces import Columns, Index, Names, as_elements, is_finite, is_missing, objects, plain
+from ssbrl.spaces import Columns, Index, as_elements, is_finite, is_missing, objects, plain
 
-# A row for each transition: numbers [n, ...], or names [n] as objects.
-Column: TypeAlias = NDArray[Any]
-# What a reader hands to Transitions, by keyword.
-Arguments: TypeAlias = dict[str, Any]
-
-# Whole numbers past this, and far sparser than the log, are identifiers rather than positions.
-LARGEST_POSITION = 100_000
 MASKS = (("masks", "next_masks"), ("opponent_masks", "next_opponent_masks"))
 # Each space, with the columns that hold its elements and the masks over it.
 USES = {
@@ -114,61 +107,18 @@ def flags(name: str, values: ArrayLike | None, shape: tuple[int, ...]) -> Bools:
     return array.astype(bool)
 
 
-def infer_space(*columns: Column, are_actions: bool = False) -> Space:
-    """Return Discrete for whole numbers, Names for names or identifiers, and otherwise a Box."""
-    if len({each.shape[1:] for each in columns}) > 1:
-        shapes = " and ".join(str(each.shape) for each in columns)
-        raise ValueError(
-            f"observations and next_observations must match, but have shapes {shapes}."
-        )
-    if any(each.dtype == object for each in columns):
-        return Names(ordered({item for each in columns for item in each.tolist()}))
-    values = np.concatenate(columns)
-    if values.ndim > 1 or (values.dtype.kind == "f" and (values % 1).any()):
-        return box_around(values)
-    start = int(values.min()) if are_actions else min(int(values.min()), 0)
-    span = int(values.max()) - start
-    if span > (16 if are_actions else LARGEST_POSITION):
-        distinct = np.unique(values).astype(np.int64)
-        if span >= (len(distinct) * 4 + 17 if are_actions else len(distinct)):
-            return Names(distinct.tolist())
-    return spaces.Discrete(span + 1, start=start)
-
-
-def box_around(values: Column) -> spaces.Box:
-    values = np.asfortranarray(values)  # NumPy is slow to reduce short rows.
-    bounds = (values.min(axis=0).astype(float), values.max(axis=0).astype(float))
-    return spaces.Box(*np.atleast_1d(*bounds), dtype=np.float64)
-
-
-def grid_in(box: spaces.Box) -> spaces.MultiDiscrete:
-    """Return the whole numbers from 0, or from a box's negative bound, up to its top."""
-    starts = box.low.clip(max=0).astype(np.int64)
-    return spaces.MultiDiscrete(box.high.astype(np.int64) - starts + 1, start=starts)
-
-
-def ordered(names: Iterable[Element]) -> list[Element]:
-    """Return names sorted, even if their types differ."""
-    return sorted(names, key=_order)
-
-
-def space_of_actions(given: Space | None, actions: Column, *masks: ArrayLike | None) -> Space:
-    """Return the space that was given, or that the masks' width or else the actions show."""
-    widths = [np.shape(mask)[-1] for mask in masks if mask is not None and np.ndim(mask) == 2]
-    if given is None and widths and actions.dtype.kind in "iuf":
-        return spaces.Discrete(widths[0])
-    if given is None and actions.ndim > 1 and actions.dtype.kind in "biu":
-        return grid_in(box_around(actions))
-    return infer_space(actions, are_actions=True) if given is None else given
-
-
-def action_numbers(name: str, actions: Column, space: Space) -> Ints:
+def player_columns(
+    name: str, values: ArrayLike, n: int, space: Space | None, masks: Iterable[ArrayLike | None]
+) -> tuple[Column, Space, Ints]:
+    """Return one player's actions, their space and their numbers in it."""
+    actions = column(name, values, n)
+    space = infer_action_space(actions, masks) if space is None else space
     if not is_finite(space):
         raise ValueError(
             f"{name} must be whole numbers or names, but their space is {space}, which is "
             "continuous. Give each action that could be chosen a number or a name."
         )
-    return in_space(name, actions, space)
+    return actions, space, in_space(name, actions, space)
 
 
 def check_loggable(space: Space) -> None:
@@ -196,7 +146,3 @@ def in_space(name: str, values: Column, space: Space) -> Column:
 
 def _name(item: Element) -> Element:
     return tuple(map(_name, item)) if isinstance(item, list | tuple) else plain(item)
-
-
-def _order(item: Element) -> tuple[str, float | str]:
-    return type(item).__name__, item if isinstance(item, int | float | str) else repr(item)

@@ -18,8 +18,6 @@ from ssbrl.models.graphs import Graph
 from ssbrl.policies import normalised
 
 GOES_ON = -1  # in place of an ending
-SIGNIFICANCE = 0.005
-MISSED_MOVE = 0.05  # the chance that a move which is on offer is taken not to be
 
 # One player's available actions before and after each step, [n, actions], where they are known.
 StepMasks: TypeAlias = tuple[Bools | None, Bools | None]
@@ -107,43 +105,6 @@ class Counts:
         scales = self.tries / np.bincount(self.step_choices, weights)
         return replace(self, weights=weights * scales[self.step_choices])
 
-    def is_foretold_by(self, clues: Floats) -> bool:
-        """Say whether, among the steps of one choice, clues [n] tell what follows.
-
-        Rewards and successors each get a score test, against clues shuffled within each choice.
-        """
-        from scipy.special import chdtrc
-
-        steps, sizes = self.step_choices, np.bincount(self.step_choices)
-
-        def centred(values: Floats) -> tuple[Floats, Floats]:
-            deviations = values - (np.bincount(steps, values) / sizes)[steps]
-            squares = np.bincount(steps, deviations**2)
-            return deviations, squares * (squares > 1e-12 * np.bincount(steps, values**2))
-
-        (clues, spread), (rewards, scatter) = centred(clues), centred(self.step_rewards)
-        precision = (sizes - 1) / np.where(spread > 0, spread, np.inf)
-        on_rewards = precision * np.bincount(steps, clues * rewards) ** 2
-        on_edges = np.bincount(self.step_edges, clues) ** 2 / np.bincount(self.step_edges)
-        branches = np.bincount(self.edge_choices) - 1
-        tests = [
-            (np.sum(spread * scatter > 0), np.sum(on_rewards[scatter > 0] / scatter[scatter > 0])),
-            (np.sum(branches[spread > 0]), precision[self.edge_choices] @ on_edges),
-        ]
-        return any(freedom and chdtrc(freedom, score) < SIGNIFICANCE for freedom, score in tests)
-
-    def without_unplayed(self, player: int) -> Self:
-        """Return the counts with a player's mask less what a well-visited state never shows.
-
-        That is a state where one more action, played as often as the others, would have shown.
-        """
-        shown = self.taken(player) > 0
-        kinds = shown.sum(axis=1)
-        is_known = (kinds / (kinds + 1)) ** self.visits < MISSED_MOVE
-        masks = list(self.masks)
-        masks[player] = np.where(is_known[:, None], shown, masks[player])
-        return replace(self, masks=(masks[0], masks[1]))
-
     # For each state.
 
     @property
@@ -219,6 +180,12 @@ class Counts:
     def rewards(self) -> Floats:
         """[m], means."""
         return np.bincount(self.step_choices, self.weights * self.step_rewards) / self.tries
+
+    @cached_property
+    def scatter(self) -> Floats:
+        """[m], the sum of the rewards' squared deviations from their mean."""
+        deviations = self.step_rewards - self.rewards[self.step_choices]
+        return np.bincount(self.step_choices, self.weights * deviations**2)
 
     @cached_property
     def onward(self) -> Sparse:

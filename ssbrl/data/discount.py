@@ -13,8 +13,9 @@ from ssbrl.data.counts import Counts
 from ssbrl.data.transitions import Transitions
 
 FOR_ENDLESS_PLAY = 0.95
-# By the rule of three, a choice that never ended in this many episodes' worth of tries cannot.
-EPISODES_TO_BELIEVE = 3
+# A choice that never ended is believed not to, once its tries add up to this many episodes (the
+# rule of three), or to this share of the log.
+EPISODES_TO_BELIEVE, SHARE_TO_BELIEVE = 3, 0.1
 MOST_SWEEPS = 1_000
 
 
@@ -53,15 +54,15 @@ def has_one_length(log: Transitions) -> bool:
 
 
 def _has_paying_loop(log: Transitions) -> bool:
-    """Say whether either player could gain without end, by choices that were tried enough."""
+    """Say whether either player could gain without end, by choices that were tried enough.
+
+    Each reward counts for two standard errors less than its mean.
+    """
     counts = log.counts
     is_random = len(counts.successors) > len(counts.choices)
-    believed = counts.tries >= is_random * min(
-        EPISODES_TO_BELIEVE / log.terminated.mean(), len(log) / 10
-    )
-    inside = counts.graph.end_components(believed).inside
-    deviations = log.rewards - counts.rewards[counts.step_choices]
-    errors = np.sqrt(np.bincount(counts.step_choices, deviations**2)) / counts.tries
+    enough = min(EPISODES_TO_BELIEVE / log.terminated.mean(), SHARE_TO_BELIEVE * len(log))
+    inside = counts.graph.end_components(counts.tries >= (enough if is_random else 0)).inside
+    errors = np.sqrt(counts.scatter) / counts.tries
     signs = (1,) if log.opponent_space is None else (1, -1)
     return any(_gains(counts, inside, sign * counts.rewards - 2 * errors) for sign in signs)
 

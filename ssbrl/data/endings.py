@@ -1,22 +1,29 @@
 """Where a log's episodes end, and which of them were only cut off.
 
-States here are [n] values of any kind that are equal where observations are.
+Without ids, an episode is over where a flag or an outcome says so, or where the next row starts
+elsewhere than this one arrived. Rows that look shuffled have no episodes. With no flags and no next
+observations either, each row is one decision.
+
+Without `terminated`, an outcome ends its episode. Without outcomes, each last row that is not
+truncated does. But where there are next observations and no flags at all, a row ends only if it
+leads to a dead end: a state where episodes stop and nobody acts.
+
+States here are [n] numbers that are equal where observations are.
 """
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from ssbrl.aliases import Bools, Floats, Ints
-from ssbrl.data.columns import Column, places_in
+from ssbrl.aliases import Bools, Column, Ints
+from ssbrl.data.columns import places_in
 from ssbrl.data.episodes import Episodes, ids_from_flags
 from ssbrl.models.sampler import NO_OUTCOME
 from ssbrl.readers.roles import UnfitColumnError
 
 # Rows count as in order while they break off less than this share as often as shuffled ones would.
 MOST_BREAKS = 0.4
-SIGNIFICANCE = 0.01
-MOST_DONORS = 2_000  # for each action, among which the nearest is sought
+SIGNIFICANCE = 0.01  # of the test for dead ends
 
 
 class Marks(NamedTuple):
@@ -37,80 +44,81 @@ class Marks(NamedTuple):
         """[n]."""
         return self.is_ending if self.truncated is None else self.is_ending | self.truncated
 
-    def without_successors(self) -> Self:
-        """Return the marks of a log with no next observations, whose rows must be in order."""
-        is_silent = self.terminated is None and not self.is_over.any()
+    @property
+    def shows_endings(self) -> bool:
+        return self.terminated is not None or bool(self.is_ending.any())
+
+    def without_successors(self) -> "Marks":
+        """Return the whole marks of a log with no next observations, whose rows are in order."""
         ids = self.ids
         if ids is None:
-            ids = np.arange(len(self.outcomes)) if is_silent else ids_from_flags(self.is_over)
-        rows = Episodes.of(ids)
-        if self.terminated is None and not self.is_ending.any():
-            return self._replace(ids=ids, terminated=self._uncut(rows)).completed(rows)
-        marks = self._replace(ids=ids).completed(rows)
-        return marks._replace(terminated=rows.is_last & ~marks.truncated)
+            is_unmarked = self.terminated is None and not self.is_over.any()
+            ids = ids_from_flags(self.is_over | is_unmarked)
+        episodes = Episodes.of(ids)
+        terminated = self.terminated if self.shows_endings else _uncut(self, episodes)
+        marks = _checked(self._replace(ids=ids, terminated=terminated), episodes)
+        return marks._replace(terminated=episodes.is_last & ~marks.truncated)
 
-    def with_successors(self, states: Column, next_states: Column, may_be_ordered: bool) -> Self:
-        """Return the marks of a log with next observations. Without episodes, ids stay None."""
-        is_silent, ids = self.terminated is None and not self.is_ending.any(), self.ids
-        if ids is None and self.terminated is None and not is_silent:
+    def with_successors(self, states: Ints, next_states: Ints, are_related: bool) -> "Marks":
+        """Return the whole marks of a log with next observations. Its ids may still be None."""
+        marks = self
+        if are_related and not self.shows_endings and self.truncated is None:
+            marks = self._replace(terminated=_dead_ends(states, next_states, self.ids))
+        elif self.ids is None and self.terminated is None and self.shows_endings:
             _check_outcomes_mark_ends(states, next_states, self.is_ending)
-        if ids is None and may_be_ordered:
-            ids = ids_from_order(states, next_states, self.is_over)
-        if is_silent and self.truncated is None and (may_be_ordered or ids is not None):
-            dead_ends = _dead_ends(states, next_states, self.ids, ids)
-            return self._replace(terminated=dead_ends).with_successors(
-                states, next_states, may_be_ordered
-            )
-        if ids is None:
+        if are_related and self.ids is None:
+            marks = marks._replace(ids=ids_from_order(states, next_states, marks.is_over))
+        if marks.ids is None:
             if (self.outcomes != NO_OUTCOME).any():
                 rule = "Outcomes need episodes. Give them ids, or put the rows in order of time"
                 raise UnfitColumnError("outcomes", None, rule)
-            return self._replace(
-                terminated=self.is_ending, truncated=self.is_over & ~self.is_ending
-            )
+            ends = marks.is_ending
+            return marks._replace(terminated=ends, truncated=marks.is_over & ~ends)
 
-        rows = Episodes.of(ids)
-        marks = self._replace(ids=ids)
-        if is_silent and (ends := self._uncut(rows))[:-1].any():  # The last may just be unfinished.
+        episodes = Episodes.of(marks.ids)
+        # If only the very last row is not truncated, the log may just be unfinished.
+        if not marks.shows_endings and (ends := _uncut(marks, episodes))[:-1].any():
             marks = marks._replace(terminated=ends)
-        marks = marks.completed(rows)
+        marks = _checked(marks, episodes)
         _refuse(
             "episodes",
-            ~rows.is_last & (next_states != states[rows.following]),
+            ~episodes.is_last & (next_states != states[episodes.following]),
             "The next row of this episode does not start at this row's next observation. Sort the "
             "rows by time, and drop any episode that lacks some",
         )
         return marks
 
-    def _uncut(self, rows: Episodes) -> Bools:
-        return rows.is_last if self.truncated is None else rows.is_last & ~self.truncated
 
-    def completed(self, rows: Episodes) -> Self:
-        """Return marks that leave nothing unsaid, with outcomes on last rows alone."""
-        is_marked = self.outcomes != NO_OUTCOME
-        flagged = [x for x in (self.terminated, self.truncated) if x is not None]
-        _refuse(
-            "episodes",
-            ~rows.is_last & np.any(flagged, axis=0),
-            "This row ends its episode, which has later rows. Give each episode an id of its own",
-        )
-        _refuse(
-            "outcomes",
-            is_marked & (self.outcomes != self.outcomes[rows.last][rows.numbers]),
-            "This row has an outcome that its episode's last row lacks. Give an episode's one "
-            "outcome on its last row, or on all its rows",
-        )
-        _refuse(
-            "outcomes",
-            self.is_ending & ~is_marked & is_marked.any(),
-            "This row terminates without an outcome. Give it one, or drop its episode",
-        )
-        terminated = self.is_ending & rows.is_last
-        outcomes = np.where(rows.is_last, self.outcomes, NO_OUTCOME)
-        return type(self)(self.ids, terminated, rows.is_last & ~terminated & ~is_marked, outcomes)
+def _uncut(marks: Marks, episodes: Episodes) -> Bools:
+    return episodes.is_last if marks.truncated is None else episodes.is_last & ~marks.truncated
 
 
-def ids_from_order(states: Column, next_states: Column, is_over: Bools) -> Ints | None:
+def _checked(marks: Marks, episodes: Episodes) -> Marks:
+    """Return marks that leave nothing unsaid, with outcomes on last rows alone."""
+    is_last, has_outcome = episodes.is_last, marks.outcomes != NO_OUTCOME
+    flags = [x for x in (marks.terminated, marks.truncated) if x is not None]
+    _refuse(
+        "episodes",
+        ~is_last & np.any(flags, axis=0),
+        "This row ends its episode, which has later rows. Give each episode an id of its own",
+    )
+    _refuse(
+        "outcomes",
+        has_outcome & (marks.outcomes != marks.outcomes[episodes.last][episodes.numbers]),
+        "This row has an outcome that its episode's last row lacks. Give an episode's one "
+        "outcome on its last row, or on all its rows",
+    )
+    _refuse(
+        "outcomes",
+        marks.is_ending & ~has_outcome & has_outcome.any(),
+        "This row terminates without an outcome. Give it one, or drop its episode",
+    )
+    terminated = marks.is_ending & is_last
+    outcomes = np.where(is_last, marks.outcomes, NO_OUTCOME)
+    return Marks(marks.ids, terminated, is_last & ~terminated & ~has_outcome, outcomes)
+
+
+def ids_from_order(states: Ints, next_states: Ints, is_over: Bools) -> Ints | None:
     """Return each row's episode, or None if the rows are not in order.
 
     An episode is over where a row says so, or the next row starts elsewhere than it arrived.
@@ -129,67 +137,39 @@ def ids_from_order(states: Column, next_states: Column, is_over: Bools) -> Ints 
     return ids
 
 
-def donors_of(cut: Ints, went_on: Ints, states: Ints | Floats, choices: Ints) -> Ints:
-    """Return a like row that went on, for each row that was cut off before its successor showed.
-
-    Such a row is known not to have ended. To drop it, and keep the rows that did, would make
-    endings seem too common. So it borrows a successor (hot-deck imputation).
-
-    cut, went_on: row numbers. states: [n] numbers, or points [n, k]. choices: [n].
-    """
-    from scipy.spatial import KDTree
-
-    rng = np.random.default_rng(0)
-    donors = rng.choice(went_on, len(cut))
-    if states.ndim == 1:
-        for keys in (states, states * (choices.max() + 1) + choices):  # The closer match is kept.
-            pool = went_on[np.argsort(keys[went_on], kind="stable")]
-            low, high = (np.searchsorted(keys[pool], keys[cut], x) for x in ("left", "right"))
-            donors[low < high] = pool[rng.integers(low[low < high], high[low < high])]
-        return donors
-    known = np.ma.masked_invalid(states.reshape(len(states), -1))
-    scaled = ((known - known.mean(axis=0)) / known.std(axis=0)).filled(0)
-    for choice in np.intersect1d(choices[cut], choices[went_on]):
-        pool = rng.permutation(went_on[choices[went_on] == choice])[:MOST_DONORS]
-        own = choices[cut] == choice
-        donors[own] = pool[KDTree(scaled[pool]).query(scaled[cut[own]])[1]]
-    return donors
-
-
-def _dead_ends(
-    states: Column, next_states: Column, given: Column | None, ids: Column | None
-) -> Bools:
-    """Return the rows that end, in a log that marks none: those that lead where nobody acts.
+def _dead_ends(states: Ints, next_states: Ints, ids: Column | None) -> Bools:
+    """Flag the last rows that lead where nobody acts, if there are too many for chance.
 
     An episode that is cut off may also stop in a new state, but only about as often as a row is
-    alone in its state (Good, 1953). Episodes have the ids that were `given`, or else those found.
+    alone in its state (Good, 1953).
     """
     from scipy.special import bdtrc
 
     distinct, visits = np.unique(states, return_counts=True)
     stops = np.append(next_states[:-1] != states[1:], True)  # The rest are acted in at once.
     stops[stops] = places_in(distinct, next_states[stops]) < 0
+    nowhere = np.zeros_like(stops)
     if np.count_nonzero(stops) < 2:
-        return np.zeros_like(stops)
-    explained = given if given is not None else ids_from_order(states, next_states, stops)
-    if explained is None:
-        return np.zeros_like(stops)
-    rows = Episodes.of(explained)
-    count = np.count_nonzero(stops := stops & rows.is_last)
+        return nowhere
+    if (if_ended := ids_from_order(states, next_states, stops) if ids is None else ids) is None:
+        return nowhere
+    episodes = Episodes.of(if_ended)
+    count = np.count_nonzero(stops := stops & episodes.is_last)
     novelty = (np.count_nonzero(visits == 1) + 1) / (len(states) + 2)
-    if count > 1 and bdtrc(count - 1, len(rows), novelty) < SIGNIFICANCE:
+    if count > 1 and bdtrc(count - 1, len(episodes), novelty) < SIGNIFICANCE:
         return stops
-    lengths = () if ids is None else Episodes.of(ids).lengths
-    if 2 * count > len(lengths) and len(set(lengths[:-1])) > 1:
+    # They may have been cut off. But one time limit would have cut them all at one length.
+    if_cut = ids_from_order(states, next_states, nowhere) if ids is None else ids
+    if if_cut is not None and 2 * count > len(episodes) and len(set(episodes.lengths[:-1])) > 1:
         raise ValueError(
             "This log's episodes differ in length, but nothing says whether they ended or were "
             "only cut off. Give it `terminated` (in a file, a column of that name), true on each "
             "step after which nothing more could happen, or false throughout."
         )
-    return np.zeros_like(stops)
+    return nowhere
 
 
-def _check_outcomes_mark_ends(states: Column, next_states: Column, marked: Bools) -> None:
+def _check_outcomes_mark_ends(states: Ints, next_states: Ints, marked: Bools) -> None:
     runs_on = marked[:-1] & (next_states[:-1] == states[1:])
     if marked.all() or 2 * runs_on.sum() > marked.sum():
         rule = "Nothing shows where episodes end. Mark that by `terminated`, or give them ids"

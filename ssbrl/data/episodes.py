@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from ssbrl.aliases import Bools, Ints
-from ssbrl.data.columns import Column, UnfitColumnError, numbered
+from ssbrl.aliases import Bools, Column, Ints
+from ssbrl.data.columns import numbered
+from ssbrl.readers.roles import UnfitColumnError
 
 
 @dataclass(frozen=True, eq=False)

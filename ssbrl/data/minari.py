@@ -9,15 +9,15 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
-from ssbrl.aliases import Element, Space
-from ssbrl.data.columns import MASKS, SPACES, Arguments, Column, check_loggable, objects
+from ssbrl.aliases import Arguments, Column, Element, Space
+from ssbrl.data.columns import MASKS, SPACES, check_loggable
 from ssbrl.data.outcomes import on_last_rows
 from ssbrl.interaction.mask_forms import MaskLike
 from ssbrl.interaction.masks import MaskReader
 from ssbrl.interaction.seats import seats
 from ssbrl.interaction.signature import Signature, signature_of
 from ssbrl.interaction.stream import labels_of
-from ssbrl.spaces import Index, plain
+from ssbrl.spaces import Index, objects, plain
 
 if TYPE_CHECKING:
     from minari import EpisodeData, MinariDataset

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Element, Ints
-from ssbrl.data.columns import Column, numbered
+from ssbrl.aliases import Bools, Column, Element, Ints
+from ssbrl.data.columns import numbered
 from ssbrl.models.sampler import NO_OUTCOME
 from ssbrl.spaces import is_blank, is_missing, plain
 

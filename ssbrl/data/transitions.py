@@ -2,18 +2,19 @@
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.aliases import Floats, Ints
-from ssbrl.data import minari, rearranging
+from ssbrl.aliases import Arguments, Floats, Ints
+from ssbrl.data import corrections, joining, minari
 from ssbrl.data.checked_log import CheckedLog
-from ssbrl.data.columns import MASKS, SPACES, Arguments
+from ssbrl.data.columns import MASKS, SPACES, numbered
 from ssbrl.data.counts import GOES_ON, Counts
 from ssbrl.data.coverage import Coverage, coverage_of
 from ssbrl.data.endings import ids_from_order
+from ssbrl.data.frames import frame_of
 from ssbrl.data.observations import keys_of
 from ssbrl.interaction.signature import Signature
 from ssbrl.io import archive
@@ -22,7 +23,7 @@ from ssbrl.policies import TabularPolicy, normalised
 from ssbrl.preferences.preference import positions_among
 from ssbrl.readers import logs
 from ssbrl.readers.roles import Titles
-from ssbrl.spaces import Columns, Index, is_table
+from ssbrl.spaces import Columns, Index, is_table, objects
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -175,7 +176,7 @@ class Transitions(CheckedLog, archive.Savable):
         >>> list(ssbrl.Transitions(["new"], ["run"], [5], ["worn"], terminated=[True]).to_frame())
         ['episode', 'observation', 'action', 'reward', 'next_observation', 'terminated']
         """
-        return rearranging.frame_of(self._as_tables())
+        return frame_of(self._as_tables())
 
     def __add__(self, other: "Transitions") -> Self:
         """Return one log after another. Their episodes stay apart, even if they share ids."""
@@ -185,7 +186,7 @@ class Transitions(CheckedLog, archive.Savable):
             raise ValueError("Logs that are joined must agree on same_start, but only one has it.")
         first, second = self._as_given(), Transitions._as_given(other)
         left_out = self._left_out & other._left_out
-        return self._rebuilt(rearranging.joined(first, second), _left_out=left_out)
+        return self._rebuilt(joining.joined(first, second), _left_out=left_out)
 
     def __repr__(self) -> str:
         kind = "an MDP" if self.opponent_space is None else "a game"
@@ -250,12 +251,12 @@ class Transitions(CheckedLog, archive.Savable):
         wanted = {name: theirs[name] for name in self._inferred if own[name] is not None}
         if self.signature.tabular().observation_space == signature.observation_space:
             wanted["observation_space"] = signature.observation_space
-        is_reordered = any(map(rearranging.differ_in_order, own.values(), theirs.values()))
+        is_reordered = any(map(joining.differ_in_order, own.values(), theirs.values()))
         are_tables = is_table(self.observation_space) and is_table(signature.observation_space)
         if are_tables and self.columns != Columns.of(signature.observation_space):
             arguments = self._as_tables()
         elif own | wanted != own or is_reordered:
-            arguments = rearranging.rekeyed(self._arguments(), theirs)
+            arguments = joining.rekeyed(self._arguments(), theirs)
         else:
             return self
         try:
@@ -306,8 +307,14 @@ class Transitions(CheckedLog, archive.Savable):
         return self._part(slice(None), **bare).fingerprint(complete=complete)
 
     def get_settings(self) -> archive.Tree:
-        """Return the arguments that rebuild the log, for `save`."""
-        return rearranging.packed(self._arguments())
+        """Return the arguments that rebuild the log, with numbers for objects, for `save`."""
+        tree = self._arguments()
+        for name, values in tree.items():
+            if isinstance(values, np.ndarray) and values.dtype.names:
+                tree[name] = {"points": self.columns.encode(values)}
+            elif isinstance(values, np.ndarray) and values.dtype == object:
+                tree[name] = dict(zip(("names", "numbers"), numbered(values.tolist()), strict=True))
+        return tree
 
     def get_state(self) -> archive.Tree:
         """Return what the constructor would judge afresh, for `save`."""
@@ -321,7 +328,15 @@ class Transitions(CheckedLog, archive.Savable):
     @classmethod
     def from_settings(cls, settings: archive.Tree) -> Self:
         """Return the log that `get_settings` described, for `load`."""
-        return cls(**rearranging.unpacked(settings))
+
+        def unpacked(parts: archive.Tree) -> Any:
+            if "points" in parts:
+                return Columns.of(settings["observation_space"]).records(parts["points"])
+            return objects(parts["names"])[parts["numbers"]]
+
+        return cls(
+            **{name: unpacked(x) if isinstance(x, dict) else x for name, x in settings.items()}
+        )
 
     def _counted(self, endings: Ints) -> Counts:
         replies = 1 if self.opponent_space is None else Index(self.opponent_space).size
@@ -335,15 +350,12 @@ class Transitions(CheckedLog, archive.Savable):
             endings=endings,
             masks=((self.masks, self.next_masks), (self.opponent_masks, self.next_opponent_masks)),
         )
-        # Chances that foretell what follows show that the logger saw more than the state. Only
-        # then is it worth their variance to weigh each step as if its action had been imposed.
-        if self.probabilities is not None and counts.is_foretold_by(1 / self.probabilities):
-            counts = counts.weighted(1 / self.probabilities)
-        # Otherwise a game's illegal moves would be feared of the opponent, or tried.
+        if self.probabilities is not None:
+            counts = corrections.weighted_if_confounded(counts, self.probabilities)
         if self.opponent_space is not None:
             for player, (space, masks) in enumerate(zip(SPACES[1:], MASKS, strict=True)):
                 if space in self._inferred and vars(self)[masks[1]] is None:
-                    counts = counts.without_unplayed(player)
+                    counts = corrections.without_unplayed(counts, player)
         return counts
 
     def _as_given(self) -> Arguments:

@@ -15,33 +15,27 @@ _starting = threading.Lock()
 
 
 class Calls(Generic[Question]):
-    """Puts questions, at most `workers` at a time.
+    """The questions that were put from threads, and have not been answered."""
 
-    in_place: whether to put them from the caller's own thread, one by one.
-    """
-
-    def __init__(self, workers: int, *, in_place: bool) -> None:
-        self._workers, self._in_place = workers, in_place
+    def __init__(self) -> None:
         self._futures: dict[Future[None], Question] = {}
 
     def open(self) -> list[Question]:
         """Return the questions that await an answer."""
         return [question for future, question in self._futures.items() if not future.done()]
 
-    def run(self, choose: Callable[[], Question | None], put: Callable[[Question], None]) -> None:
-        """Put each chosen question, until there is none to choose and none is open.
+    def run(
+        self, choose: Callable[[], Question | None], put: Callable[[Question], None], workers: int
+    ) -> None:
+        """Put each chosen question, `workers` at a time, until none is left or open.
 
         An exception or Ctrl-C starts no more, and passes on once the open calls have returned.
         """
-        if self._in_place:
-            while (question := choose()) is not None:
-                put(question)
-            return
         # Only a second Ctrl-C leaves any open.
         self._futures = {each: self._futures[each] for each in self._futures if not each.done()}
-        with ThreadPoolExecutor(self._workers) as pool:
+        with ThreadPoolExecutor(workers) as pool:
             while True:
-                if len(self._futures) < self._workers and (question := choose()) is not None:
+                if len(self._futures) < workers and (question := choose()) is not None:
                     self._futures[pool.submit(put, question)] = question
                 elif self._futures:
                     wait(self._futures, return_when=FIRST_COMPLETED)

@@ -1,5 +1,8 @@
 """A costly, noisy judge: which pairs to put to it, and what its verdicts add up to.
 
+With labels, margins follow the Gaussian model of skills and interactions in `PairPosterior`, and
+pairs are chosen by Thompson sampling. With features, a `Committee` of networks does both.
+
 Reading an estimate never asks. Only `maximal_lottery` and the `spend_on_` methods do.
 """
 
@@ -23,12 +26,13 @@ from ssbrl.judges.answers import check_both_sides_win, sign_of
 from ssbrl.judges.calls import Calls, awaited
 from ssbrl.judges.committee import Committee
 from ssbrl.judges.search import Search, most_useful
-from ssbrl.judges.verdicts import Key, Verdicts
+from ssbrl.judges.verdict_file import Key
+from ssbrl.judges.verdicts import Verdicts
 from ssbrl.preferences.lottery import any_lottery
 from ssbrl.preferences.posterior import PairPosterior
 from ssbrl.preferences.preference import Preference, estimate, outcome_count
 from ssbrl.preferences.relation import Outcome
-from ssbrl.readers.comparisons import Results
+from ssbrl.readers.results import Results
 
 Features: TypeAlias = Callable[[Outcome], ArrayLike]
 
@@ -55,7 +59,8 @@ class Judge:
 
     ask: ask(x, y) is positive or True when x wins, negative or False when y wins, 0 for a tie and
         None for no answer. Only the sign counts. Which outcome comes first is random. It may be
-        async. An exception passes through, once the other open calls have returned.
+        async, and then runs in an event loop of ssbrl's. An exception passes through, once the
+        other open calls have returned. If y has never won after 50 calls, that is an error.
     labels: every outcome, as `ask` takes them.
     features: in place of labels, a function from any outcome to a vector of numbers.
     budget: the most calls to make, those in `path` included.
@@ -93,8 +98,7 @@ class Judge:
         self.budget = checks.whole_number("budget", budget, least=0)
         self.workers = checks.whole_number("workers", workers)
         self._ask, self._features = ask, features
-        in_place = self.workers == 1 and not inspect.iscoroutinefunction(ask)
-        self._calls: Calls[Question] = Calls(self.workers, in_place=in_place)
+        self._calls: Calls[Question] = Calls()
         self._indifferent = None if labels is None else _indifference(list(labels))
         self.labels = None if self._indifferent is None else self._indifferent.labels
         self._entropy = np.random.SeedSequence(checks.optional_seed(seed)).entropy
@@ -214,7 +218,7 @@ class Judge:
     def __reduce__(self) -> tuple[Callable[..., "Judge"], tuple[object, ...]]:
         # `ask` stays behind: it may hold a connection, and a copy has no use for it.
         parts = vars(self) | {"_ask": None, "_verdicts": self._verdicts.without_file()}
-        parts["_calls"] = Calls(1, in_place=True)
+        parts["_calls"] = Calls()
         wrapped = CloudpickleWrapper(lambda: parts)  # type: ignore[type-var]
         return _unpickled, (self._identity, wrapped)
 
@@ -326,7 +330,11 @@ class Judge:
             question = planned.popleft()
             return question if rng.random() < 0.5 else question.reversed()
 
-        self._calls.run(choose, self._put)
+        if self.workers == 1 and not inspect.iscoroutinefunction(self._ask):
+            for question in iter(choose, None):  # In the caller's own thread, as a prompt needs.
+                self._put(question)
+        else:
+            self._calls.run(choose, self._put, self.workers)
         if self._own_signs and self.asked >= self.budget and not len(self._verdicts.answered()[2]):
             raise ValueError(
                 f"ask returned None, which means no answer, in all {self.asked:,} calls, so there "

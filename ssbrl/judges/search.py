@@ -6,7 +6,7 @@ import numpy as np
 
 from ssbrl.aliases import Floats, Ints
 from ssbrl.preferences.posterior import PairPosterior
-from ssbrl.readers.comparisons import Results
+from ssbrl.readers.results import Results
 
 
 class Search:

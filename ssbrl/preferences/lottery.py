@@ -12,7 +12,7 @@ from ssbrl.matrix_games import HIGHS_OPTIONS, equilibria
 NEGLIGIBLE = 1e-9
 # The maximal lotteries often form a flat set, which rounding can miss altogether. So it is widened
 # by the first of these shares of the largest margin that lets a solver find it.
-SLACKS = (1e-13, 1e-12, 1e-11, 1e-10, 1e-9, 5e-9)
+SLACKS = (1e-13, 1e-11, 1e-9)
 FIRST_LABELS = 48
 PRUNED_ROUNDS = 24
 
@@ -104,7 +104,7 @@ def _cheapest(costs: Floats, beats: sparse.csc_array, known: Floats) -> Floats:
     """Return the lottery p of least cost with beats @ p <= 0, or failing that, a `known` one."""
     from scipy.optimize import linprog
 
-    for slack in (0.0, *SLACKS[-2:]):
+    for slack in (0.0, SLACKS[-1]):
         limits = (beats, np.full(beats.shape[0], slack), np.ones((1, len(costs))), [1.0])
         if (found := linprog(costs, *limits, options=HIGHS_OPTIONS)).success:
             return found.x

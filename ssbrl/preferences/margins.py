@@ -5,15 +5,15 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.aliases import Floats
 from ssbrl.preferences.posterior import INTERACTION_SCALES, PairPosterior
-from ssbrl.readers.comparisons import Comparisons, Results
+from ssbrl.readers.results import Comparisons, Results
 
 MARGINS = {
     "rate": "wins less losses, as a share of the pair's comparisons",
     "count": "wins less losses",
     "shrunk": "a rate, drawn towards what the two labels' other results suggest",
 }
-# A pair has met seldom if under half as often as another, or under FEW times; never if MANY times.
-FEW, MANY = 3, 30
+# A pair has met seldom if under half as often as another, and under this many times.
+MANY = 30
 # Skills must make the results this many times likelier: strong evidence (Kass and Raftery, 1995).
 LIKELIHOOD_RATIO = 20
 
@@ -27,7 +27,7 @@ def default_margin(found: Comparisons) -> str:
     if not found.places or not results.is_whole or len(found.labels) < 3:
         return "rate"
     meetings = results.counts[np.triu_indices(len(found.labels), 1)]
-    if meetings.min() >= np.clip(meetings.max() / 2, FEW, MANY):
+    if meetings.min() >= min(meetings.max() / 2, MANY):
         return "rate"
     unskilled = (PairPosterior(results, scales=(1e-4, each)) for each in INTERACTION_SCALES)
     gain = PairPosterior(results).log_likelihood - max(each.log_likelihood for each in unskilled)

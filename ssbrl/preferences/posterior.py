@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from ssbrl.aliases import Floats
-from ssbrl.readers.comparisons import Results
+from ssbrl.readers.results import Results
 
 SKILL_SCALES = (0.05, 0.12, 0.25, 0.4)
 INTERACTION_SCALES = (0.08, 0.13, 0.2, 0.3, 0.45, 0.65)

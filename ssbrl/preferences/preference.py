@@ -13,7 +13,8 @@ from ssbrl.io.archive import PathLike, Savable, Tree
 from ssbrl.preferences.lottery import least_norm_lottery, lottery_ranges
 from ssbrl.preferences.margins import default_margin, margins_of
 from ssbrl.preferences.relation import Comparator, FunctionRelation, Relation, asked_both_ways
-from ssbrl.readers.comparisons import MAX_OUTCOMES, Results, read_comparisons
+from ssbrl.readers.comparisons import read_comparisons
+from ssbrl.readers.results import MAX_OUTCOMES, Results
 from ssbrl.readers.roles import Titles
 from ssbrl.spaces import plain
 

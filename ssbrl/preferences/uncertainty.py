@@ -9,7 +9,7 @@ from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.preferences.lottery import any_lottery, least_norm_lottery
 from ssbrl.preferences.margins import margins_of
 from ssbrl.preferences.posterior import PairPosterior
-from ssbrl.readers.comparisons import Results
+from ssbrl.readers.results import Results
 
 CONFIDENCE = 0.95
 DRAWS, SPLITS = 400, 5

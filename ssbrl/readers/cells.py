@@ -1,22 +1,25 @@
-"""What a log's cells mean: numbers, names, flags, times or outcomes."""
+"""What a log's cells mean: numbers, names, flags, times or outcomes.
+
+A file's column holds numbers if all its cells do. One such as broken, 007 or 10% makes them all
+names, but a word among measurements is refused. Among numbers, NA, null and - are blanks; in a list
+of columns, so are ? and unknown. As an outcome they mean none, but - is one beside + or blanks.
+A DataFrame's cells keep their types.
+"""
 
 import re
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ssbrl.aliases import Bools, Floats, Texts
+from ssbrl.aliases import Bools, Column, Floats, Texts
 from ssbrl.io.tables import Table, are_missing, readings
 from ssbrl.spaces import objects
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Column: TypeAlias = NDArray[Any]
 
 # Padded with zeros, or too long for a float to keep apart: a name, however numeric.
 _NAME = re.compile(r"\n[-+]?(?:0\d+|\d{16,})(?=\n)")

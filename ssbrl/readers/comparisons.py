@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple, Self
 
 import numpy as np
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Floats, Ints, Texts
+from ssbrl.aliases import Ints, Texts
 from ssbrl.io.archive import PathLike
-from ssbrl.io.tables import Table, are_missing, as_written, key, read_table, readings
+from ssbrl.io.tables import Table, as_written, key, read_table
+from ssbrl.readers.results import Comparisons, Results, check_labels
 from ssbrl.readers.roles import Roles, Titles
+from ssbrl.readers.square_tables import corner_of, square_comparisons
 
-MAX_OUTCOMES = 5_000
 # The titles that each role's column may have. The second ones are Chatbot Arena's.
 TITLES = {
     "left": ("left", "model_a"),
@@ -29,56 +29,7 @@ LAYOUTS = (SIDES, ("left", "right", "left_score", "right_score"), ("winner", "lo
 LEFT, TIE, RIGHT, UNANSWERED, UNKNOWN = 1, 0, -1, 2, 3
 _TIES = ("tie", "draw", "tie(bothbad)", "bothbad")
 _CHESS = {"1-0": LEFT, "0-1": RIGHT, "1/2-1/2": TIE, "½-½": TIE, "0.5-0.5": TIE, "0,5-0,5": TIE}
-_SCORE = re.compile(r"\d+\W+\d+$")
-_TOTALS = ("total", "totals", "grandtotal", "sum", "all")
 _as_written = np.vectorize(as_written, otypes=[object])
-
-
-class Results(NamedTuple):
-    """Comparisons so far, as [labels, labels]."""
-
-    wins: Floats  # of the row over the column
-    ties: Floats  # symmetric
-
-    @classmethod
-    def of(
-        cls, labels: int, left: Ints, right: Ints, signs: Ints, counts: Floats | None = None
-    ) -> Self:
-        """Return the totals of verdicts [n], whose signs are positive where the left won."""
-        cells = ((signs + 1) * labels + left) * labels + right
-        totals = np.bincount(cells.astype(int), counts, 3 * labels**2).astype(float)
-        # A label that met itself shows nothing.
-        lost, tied, won = totals.reshape(3, labels, labels) * (1 - np.eye(labels))
-        return cls(won + lost.T, tied + tied.T)
-
-    @property
-    def counts(self) -> Floats:
-        """How often each pair has met."""
-        return self.wins + self.wins.T + self.ties
-
-    @property
-    def rates(self) -> Floats:
-        """Wins less losses as a share of each pair's meetings, or 0 if there were none."""
-        counts = self.counts
-        return (self.wins - self.wins.T) / np.where(counts > 0, counts, 1)
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether these can be counts, and not rates."""
-        return not ((self.wins % 1).any() or (self.ties % 1).any())
-
-
-class Comparisons(NamedTuple):
-    labels: list[str]
-    results: Results
-    header: list[str]
-    unread: list[str]  # the columns that played no part
-    places: dict[str, int]  # of each role's column; a square table has no roles
-    groups: Mapping[str, "Comparisons"] = {}  # the rows that share a value, in the role "by"
-
-    def unmet(self) -> Bools:
-        """Return [labels, labels]: which pairs of different labels were never compared."""
-        return self.results.counts + np.eye(len(self.labels)) == 0
 
 
 def read_comparisons(
@@ -98,9 +49,9 @@ def read_comparisons(
             return _counted(
                 table, used if by is None else used | {"by": _grouping(table, by, used)}
             )
-    if not given and by is None and (corner := _corner(table)) is not None:
+    if not given and by is None and (corner := corner_of(table)) is not None:
         try:
-            return _square(table, corner)
+            return square_comparisons(table, corner)
         except ValueError:
             # A row of results can pass for a header, by sharing a number with the first column.
             if read_table(path, names).header == table.header:
@@ -171,7 +122,7 @@ def _counted(table: Table, places: dict[str, int]) -> Comparisons:
     answered = np.flatnonzero(signs != UNANSWERED)
     if not len(answered):
         raise ValueError(f"{table.source} has no verdicts: every row says 'no answer'.")
-    _check_labels(table, sorted(set(pairs[answered].flat)))
+    check_labels(table, sorted(set(pairs[answered].flat)))
     unread = [title for at, title in enumerate(table.header) if title and at not in places.values()]
 
     def among(rows: Ints) -> Comparisons:
@@ -199,70 +150,3 @@ def _grouping(table: Table, title: str, used: Mapping[str, int]) -> int:
             f"{checks.listing(spare, most=40) or 'none'}."
         )
     return place
-
-
-def _corner(table: Table) -> int | None:
-    """Return the place of the column that labels the rows of a square table, if this is one."""
-    keys = list(map(key, table.header))
-    # That column has no title, or one that is neither a label nor a number.
-    for corner in np.flatnonzero(~_are_numbers(table, np.array(table.header, object))).tolist():
-        found = set(map(key, table.texts([corner])[:, 0])) - {""}
-        named = [place for place, title in enumerate(keys) if title in found]
-        if keys[corner] not in found and named:
-            cells = table.texts(named[:10]).ravel()
-            # Winners can name columns too, but those hold names and not numbers.
-            if (
-                all(map(_SCORE.match, cells[~are_missing(cells)]))
-                or _are_numbers(table, cells).any()
-            ):
-                return corner
-    return None
-
-
-def _are_numbers(table: Table, cells: Texts) -> Bools:
-    return np.isfinite(readings(cells, table.separator)).any(axis=0)
-
-
-def _square(table: Table, corner: int) -> Comparisons:
-    labels, places, unread = _layout(table, corner)
-    is_blank = are_missing(table.texts(places))
-    table.refuse(
-        is_blank & ~is_blank.T,
-        places,
-        "The cell across the diagonal is filled in. Fill in both, or neither for a pair that "
-        "was never compared.",
-    )
-    wins = table.numbers(places, skip=is_blank | np.eye(len(labels), dtype=bool))
-    table.refuse(wins < 0, places, "Wins cannot be negative. For margins, use Preference(matrix).")
-    if key(labels[-1]) in _TOTALS and np.allclose(wins[-1, :-1], wins[:-1, :-1].sum(axis=0)):
-        raise ValueError(f"{table.source}: {labels[-1]!r} holds totals. Delete its row and column.")
-    return Comparisons(labels, Results(wins, np.zeros_like(wins)), table.header, unread, {})
-
-
-def _layout(table: Table, corner: int) -> tuple[list[str], list[int], list[str]]:
-    """Return the label of each row, the place of its column, and the columns of mere remarks."""
-    labels, everywhere = table.texts([corner])[:, 0].tolist(), range(len(table.header))
-    _check_labels(table, labels)
-    rule = "A square table has one row and one column for each label."
-    # Letter case only counts where it tells two labels apart.
-    spelt = key if len(set(map(key, labels))) == len(set(labels)) else str
-    free = {spelt(table.header[place]): place for place in everywhere if place != corner}
-    places = [free.pop(spelt(label), -1) if label else -1 for label in labels]
-    table.refuse(np.array([places]).T < 0, [corner], f"It is repeated, or has no column. {rule}")
-    others = sorted({*everywhere} - {corner, *places})
-    for place in others:
-        if _are_numbers(table, table.texts([place])[:, 0]).any():
-            raise ValueError(
-                f"{table.source} has a column {table.header[place]!r} that is repeated, or has no "
-                f"row. {rule}"
-            )
-    return labels, places, [table.header[place] for place in others if table.header[place]]
-
-
-def _check_labels(table: Table, labels: list[str]) -> None:
-    if len(labels) > MAX_OUTCOMES:
-        raise ValueError(
-            f"{table.source} has {len(labels):,} labels, past the limit of {MAX_OUTCOMES:,}. "
-            "Group them, or keep those that were compared most."
-        )
-    table.warn_of_lookalikes(labels)

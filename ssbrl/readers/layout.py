@@ -31,16 +31,6 @@ LOG = Roles(
 )
 # Words that a table may well use for something else. Unless mapped, they are only guessed at.
 COMMON_WORDS = ("episode", "step", "truncated", "outcome", "probability", "available")
-# With none of these, each row is one decision.
-SEQUENTIAL = frozenset({"episode", "next_observation", "terminated", "truncated"})
-# To pass over one of these in silence would change what is learnt.
-_NEAR_MISSES = {
-    "terminated": ("done", "dones", "terminal", "terminals", "is_terminal", "terminations"),
-    "opponent_action": ("opponent_actions",),
-    "reward": ("rewards",),
-    "next_observation": ("next_observations", "next_obs", "next_state"),
-    "available": ("legal_actions", "legal_moves", "available_actions"),
-}
 
 
 def given_for(table: Table, columns: Titles) -> Given:
@@ -76,14 +66,12 @@ def places_of(table: Table, given: Given) -> Places:
         raise ValueError(
             LOG.lack(table, lacking) + "".join(notes.get(role, "") for role in lacking)
         )
-    for role, names in _NEAR_MISSES.items():
-        for name in () if role in (*given, *places) else names:
-            if table.find(name) not in (None, *taken):
-                raise ValueError(
-                    f"{table.source} has no column {role!r}, but has {name!r}. If that means the "
-                    f"same, pass {LOG.option(role, name)}. If not, pass {LOG.option(role, None)}."
-                )
     return places
+
+
+def are_single_decisions(places: Places) -> bool:
+    """Say whether each row is an episode, since no column links it to another."""
+    return places.keys().isdisjoint({"episode", "next_observation", "terminated", "truncated"})
 
 
 def _add_observations(table: Table, given: Given, places: Places) -> None:

@@ -1,4 +1,7 @@
-"""Masks, from columns that list the available actions."""
+"""Masks, from columns that list the available actions.
+
+A cell holds a list, or text such as a|b, "a, b", 0 1, or a list as Python prints one.
+"""
 
 import re
 from collections.abc import Hashable, Mapping, Sequence
@@ -8,17 +11,16 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ssbrl.aliases import Ints, Space
+from ssbrl.aliases import Arguments, Column, Ints, Space
 from ssbrl.io.tables import Table
-from ssbrl.readers.cells import Column
 from ssbrl.readers.layout import ARGUMENTS
-from ssbrl.readers.roles import Places, UnfitColumnError
+from ssbrl.readers.roles import MOSTLY, Places, UnfitColumnError
 from ssbrl.spaces import Names, objects, plain
 
 _RULE = "It must list the available actions, each once, and among them the one that was taken."
 
 
-def masks_of(table: Table, places: Places, seat: str, actions: Column | None) -> dict[str, Any]:
+def masks_of(table: Table, places: Places, seat: str, actions: Column | None) -> Arguments:
     """Return a seat's masks and the space that they are over, as arguments of Transitions.
 
     seat: "" or "opponent_".
@@ -49,8 +51,7 @@ def masks_of(table: Table, places: Places, seat: str, actions: Column | None) ->
         if role == own:
             chosen = np.array([numbers[_action(each)] for each in taken])[positions]
             wrong |= counts[which, chosen] == 0
-        # A few slips are refused. A column that seldom fits may mean something else.
-        if 4 * wrong.sum() > len(wrong):
+        if 1 - wrong.mean() < MOSTLY:
             raise UnfitColumnError(role, int(wrong.argmax()), _RULE.removesuffix("."))
         table.refuse(wrong[:, None], places[role], _RULE)
     return arguments
@@ -80,7 +81,7 @@ def _lists(table: Table, place: int, known: Mapping[str, Hashable]) -> tuple[lis
 
 
 def _items(cell: Any, known: Mapping[str, Hashable]) -> Sequence[Hashable]:
-    """Return what a cell lists, as in a|b, "a, b", 0 1, or a list as Python prints one."""
+    """Return what a cell lists."""
     if isinstance(cell, tuple):
         return cell
     if not isinstance(cell, str) or cell in known:

@@ -1,6 +1,7 @@
 """Which of a table's columns plays each role, in a log or in a file of comparisons."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from shlex import quote
 from typing import TypeAlias
@@ -13,6 +14,9 @@ Titles: TypeAlias = Mapping[str, Hashable | Iterable[Hashable]] | None
 Given: TypeAlias = dict[str, list[Hashable]]
 Places: TypeAlias = dict[str, list[int]]
 
+# A column that fits a role in more than this share of its rows is meant for it, and has slips.
+MOSTLY = 0.75
+
 
 class UnfitColumnError(ValueError):
     """An optional column cannot play its role. A reader may name the line, or do without it."""
@@ -23,6 +27,15 @@ class UnfitColumnError(ValueError):
 
     def __str__(self) -> str:
         return f"In {self.name}{'' if self.row is None else [self.row]}: {self.rule}."
+
+
+@contextmanager
+def reading(role: str) -> Iterator[None]:
+    """Blame any fault in the cells on that role's column, which the log may do without."""
+    try:
+        yield
+    except ValueError as error:
+        raise UnfitColumnError(role, None, "") from error
 
 
 @dataclass(frozen=True)

@@ -17,17 +17,22 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def frame_table(frame: Any) -> Table:
-    """Return the table in a pandas DataFrame, or in any that speaks Arrow, as polars' does."""
+def pandas_frame(frame: Any) -> "pd.DataFrame":
+    """Return a pandas DataFrame as it is, or convert any that speaks Arrow, as polars' does."""
     import pandas as pd
 
-    if not isinstance(frame, pd.DataFrame):
-        if not hasattr(frame, "__arrow_c_stream__"):
-            raise ValueError(
-                f"Expected a pandas or polars DataFrame, but got a {type(frame).__name__}."
-            )
-        arrow = checks.optional_library("pyarrow", "parquet")
-        frame = arrow.table(frame).to_pandas(integer_object_nulls=True)
+    if isinstance(frame, pd.DataFrame):
+        return frame
+    if not hasattr(frame, "__arrow_c_stream__"):
+        raise ValueError(
+            f"Expected a pandas or polars DataFrame, but got a {type(frame).__name__}."
+        )
+    arrow = checks.optional_library("pyarrow", "parquet")
+    return arrow.table(frame).to_pandas(integer_object_nulls=True)
+
+
+def frame_table(frame: Any) -> Table:
+    frame = pandas_frame(frame)
     if frame.empty:
         raise ValueError("The DataFrame is empty: it needs at least one row.")
     labels = frame.index

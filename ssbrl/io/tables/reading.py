@@ -1,18 +1,12 @@
 """From a file to a Table: finding the separator and the header, and dropping what is blank."""
 
-import bz2
 import csv
-import gzip
 import io
-import lzma
-import os
 import re
-import zipfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from itertools import islice, zip_longest
-from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,17 +14,15 @@ from numpy.typing import NDArray
 from ssbrl.aliases import Bools
 from ssbrl.io.archive import PathLike
 from ssbrl.io.tables.table import Table, key, tidied, tidy
+from ssbrl.io.tables.text import bytes_of, text_of
 
-MAX_BYTES = 500_000_000
 HEADER_WITHIN = 100  # rows from the top
 SEPARATORS = ",;\t"
-_QUOTED_CELLS = re.compile(rb'(?:"(?:[^"]|"")*+(?:"[,;\t]?|\Z))+')
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+][0-9]+)?")
 _GAPS = ("", "NA")
-_RESAVE = 'Save it as UTF-8 text ("CSV UTF-8" in a spreadsheet).'
 
 
-class Record(NamedTuple):
+class Row(NamedTuple):
     """One row. It starts on `line`, and quoted line breaks may carry it further."""
 
     line: int
@@ -46,7 +38,7 @@ def read_table(
     measures: whether columns of measurements may come as floats, which is far faster than text.
     """
     return parse_table(
-        text_of(_bytes_of(path), path), path, names, labelled=labelled, measures=measures
+        text_of(bytes_of(path), path), path, names, labelled=labelled, measures=measures
     )
 
 
@@ -71,7 +63,7 @@ def parse_table(
         width += 1  # The rows' labels may stand in a last column, which has no title.
 
     def line_of(row: int) -> str:
-        *_, record = islice(_records(body, separator), row + 2)
+        *_, record = islice(_rows(body, separator), row + 2)
         return f"{path}, line {header.line - 1 + record.line}"
 
     columns = _split(body, separator, width, line_of, measures)
@@ -83,85 +75,23 @@ def parse_table(
     return Table(str(path), titles[:width], columns, line_of, separator).take(kept)
 
 
-def _open_zipped(path: PathLike, _mode: str) -> IO[bytes]:
-    with zipfile.ZipFile(path) as folder:
-        if len(names := folder.namelist()) != 1:
-            raise ValueError(f"it must hold one file, but holds {len(names)}. Unpack the table.")
-        return folder.open(names[0])
-
-
-_OPENERS: dict[str, Any] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zip": _open_zipped,
-}
-
-
-def _bytes_of(path: PathLike) -> bytes:
-    """Return a file's bytes, unpacked if its name says that it is compressed."""
-    if not isinstance(path, str | os.PathLike):
-        raise ValueError(f"Expected the path of a file, but got a {type(path).__name__}.")
-    data = b""
-    # A pipe or an archive has no size to ask for.
-    if (size := os.stat(path).st_size) <= MAX_BYTES:
-        try:
-            with _OPENERS.get(Path(path).suffix.lower(), open)(path, "rb") as file:
-                data = file.read(MAX_BYTES + 1)
-        except Exception as error:  # Each kind of compression has its own.
-            raise ValueError(f"{path} cannot be read: {error}") from None
-    if max(size, len(data)) > MAX_BYTES:
-        raise ValueError(
-            f"{path} is past the limit of {MAX_BYTES // 10**6} MB for a table. Drop the columns "
-            "that are not needed, or save it as Parquet."
-        )
-    return data
-
-
-def text_of(data: bytes, path: PathLike) -> str:
-    """Return the text in the bytes of a file, with one kind of line ending."""
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"{path}, line {line}: this is not UTF-8. {_RESAVE}") from None
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    # pandas would silently cut a cell short at a NUL.
-    if (at := text.find("\0")) >= 0:
-        line = text.count("\n", 0, at) + 1
-        raise ValueError(f"{path}, line {line}: text cannot hold a NUL character. {_RESAVE}")
-    return text
-
-
-def last_row_start(data: bytes) -> int:
-    """Return where a last row that lacks its line ending starts, or else the length."""
-    start = end = quotes = 0
-    for line in data.splitlines(keepends=True):
-        end, quotes = end + len(line), quotes + line.count(b'"')
-        if quotes % 2 == 0 and line.endswith((b"\r", b"\n")):
-            start = end
-    # Several lines are one row only if every cell is in quotes. Otherwise a quote was left open.
-    is_one_row = b"\n" not in data[start:] or _QUOTED_CELLS.fullmatch(data, start)
-    return start if is_one_row else len(data)
-
-
-def _records(text: str, separator: str) -> Iterator[Record]:
+def _rows(text: str, separator: str) -> Iterator[Row]:
     """Yield rows with their line numbers, which pandas does not keep."""
     lines = (match.group() for match in re.finditer(r".*\n|.+", text))
     reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), 1
     with suppress(csv.Error):
         for cells in reader:
-            yield Record(line, cells)
+            yield Row(line, cells)
             line = reader.line_num + 1
         return
-    yield Record(line, [])  # A cell too long to be one: a quote was left open.
+    yield Row(line, [])  # A cell too long to be one: a quote was left open.
 
 
-def _find_header(text: str, keys: set[str], labelled: bool) -> tuple[str, Record]:
+def _find_header(text: str, keys: set[str], labelled: bool) -> tuple[str, Row]:
     """Return the likeliest separator and header. Without names, the wordiest row serves."""
-    best, found = (0, 0, 0, 0), (SEPARATORS[0], Record(1, []))
+    best, found = (0, 0, 0, 0), (SEPARATORS[0], Row(1, []))
     for separator in SEPARATORS:
-        top = list(islice(_records(text, separator), HEADER_WITHIN))
+        top = list(islice(_rows(text, separator), HEADER_WITHIN))
         sides = [_ends(record) for record in top] if labelled else []
         for number, record in enumerate(top):
             cells = [cell for cell in map(key, record.cells) if cell.strip(SEPARATORS)]
@@ -183,7 +113,7 @@ def _is_word(cell: str) -> bool:
     return any(map(str.isalpha, cell))
 
 
-def _ends(record: Record) -> tuple[str, str]:
+def _ends(record: Row) -> tuple[str, str]:
     """Return a row's first and last cells, blanks aside: where its label may stand."""
     cells = [cell for cell in record.cells if cell.strip()] or [""]
     return key(cells[0]), key(cells[-1])
@@ -199,7 +129,7 @@ def _split(
         f"the row has more cells than the header's {width}. Put a cell that holds "
         f"{separator!r} in double quotes, or name the extra column."
     )
-    header, *top = islice(_records(body, separator), HEADER_WITHIN)
+    header, *top = islice(_rows(body, separator), HEADER_WITHIN)
     below = body.split("\n", top[0].line - 1)[-1] if top else ""
     # Leave room for the empty cells that some programs end a row with.
     room = max(len(cells) for _, cells in (header, *top)) + 1
@@ -222,7 +152,7 @@ def _split(
             **exact,
         )
     except pd.errors.ParserError:
-        for row, record in enumerate(_records(body, separator), start=-1):
+        for row, record in enumerate(_rows(body, separator), start=-1):
             if len(record.cells) > room:
                 raise ValueError(f"{line_of(row)}: {too_long}") from None
         raise ValueError(f"{line_of(row)}: a double quote is never closed.") from None

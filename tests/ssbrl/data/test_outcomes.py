@@ -36,7 +36,7 @@ def test_an_outcome_of_several_columns_is_read_as_a_dict_and_equal_ones_are_one(
 
 
 @pytest.mark.parametrize("observed", ["age", "score"])
-def test_records_outlast_files_frames_and_rearranging(observed, tmp_path):
+def test_records_outlast_files_frames_and_joining(observed, tmp_path):
     log = log_of(ON_LAST_ROWS, pd.DataFrame({observed: [0, 1, 0, 0, 1, 0]}))
     ssbrl.save(log, tmp_path / "log.ssbrl")
     loaded, framed = ssbrl.load(tmp_path / "log.ssbrl"), Transitions.from_frame(log.to_frame())

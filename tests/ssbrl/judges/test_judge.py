@@ -14,7 +14,7 @@ from ssbrl.judges import committee
 from ssbrl.judges.search import most_useful
 from ssbrl.preferences import as_relation, latest, relation
 from ssbrl.preferences.posterior import PairPosterior
-from ssbrl.readers.comparisons import Results
+from ssbrl.readers.results import Results
 
 
 class Asker:

@@ -3,7 +3,7 @@ import codecs
 import pytest
 
 from ssbrl.io.tables import read_table
-from ssbrl.io.tables.reading import MAX_BYTES
+from ssbrl.io.tables.text import MAX_BYTES
 
 PLAIN = "name,net score\nAda,1.5\nNA,-2\n007,1250.25\n"
 HABITS = {

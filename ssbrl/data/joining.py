@@ -1,21 +1,14 @@
-"""A log's columns in other arrangements: joined, in a frame, packed for a file, or rekeyed."""
-
-from itertools import compress
-from typing import TYPE_CHECKING
+"""Joining two logs, and putting one in spaces whose keys come in another order."""
 
 import numpy as np
 from gymnasium import spaces
 
 from ssbrl import checks
-from ssbrl.aliases import Bools, Element, Ints, Space
-from ssbrl.data.columns import MASKS, SPACES, USES, Arguments, Column, as_column, numbered
-from ssbrl.data.outcomes import Record
-from ssbrl.io.archive import Tree
-from ssbrl.readers.layout import ARGUMENTS
-from ssbrl.spaces import Columns, Index, is_finite, objects
+from ssbrl.aliases import Arguments, Column, Element, Ints, Space
+from ssbrl.data.columns import MASKS, SPACES, USES, as_column, numbered
+from ssbrl.spaces import Index, is_finite
 
-if TYPE_CHECKING:
-    import pandas as pd
+_ALWAYS_STACKED = ("rewards", "terminated", "truncated", *(x for y, _ in USES.values() for x in y))
 
 
 def joined(first: Arguments, second: Arguments) -> Arguments:
@@ -31,12 +24,7 @@ def joined(first: Arguments, second: Arguments) -> Arguments:
                 f"{second[name]}."
             )
     second = rekeyed(second, both)
-    for name in (
-        "rewards",
-        "terminated",
-        "truncated",
-        *(x for names, _ in USES.values() for x in names),
-    ):
+    for name in _ALWAYS_STACKED:
         both[name] = None if first[name] is None else _stacked(name, first[name], second[name])
 
     for name in (*MASKS[0], *MASKS[1]):
@@ -76,85 +64,6 @@ def differ_in_order(own: Space | None, other: Space | None) -> bool:
     """Say whether two equal finite spaces number their elements differently."""
     is_nested = isinstance(own, spaces.Dict | spaces.Tuple) and is_finite(own)
     return is_nested and own == other and repr(own) != repr(other)
-
-
-def frame_of(arguments: Arguments) -> "pd.DataFrame":
-    """Return a log's frame. Its attrs["columns"] maps the roles that are not under their names."""
-    import pandas as pd
-
-    table = arguments["observations"]
-    own_names = list(table) if isinstance(table, pd.DataFrame) else []
-    columns: dict[str, Column] = {}
-    roles: dict[str, object] = {}
-
-    def added(title: str, values: Column) -> str:
-        while title in columns or title in own_names:
-            title += "_"
-        columns[title] = values
-        return title
-
-    for role, name in ARGUMENTS.items():
-        values = arguments[name]
-        if name == "observations" and isinstance(values, pd.DataFrame):
-            columns |= dict(values.items())
-            roles[role] = own_names
-        elif isinstance(values, pd.DataFrame):
-            if own_names:
-                roles[role] = [added(f"next_{title}", values[title]) for title in own_names]
-        elif not isinstance(values, np.ndarray) or (name == "truncated" and not values.any()):
-            roles |= {role: None} if role in own_names else {}
-        elif name == "outcomes" and (parts := _outcome_columns(values, {*own_names, *ARGUMENTS})):
-            columns |= parts
-            roles[role] = list(parts)
-        elif values.ndim == 2 and role.endswith("observation"):
-            columns |= {f"{role}_{place}": part for place, part in enumerate(values.T)}
-        else:
-            if role.endswith("available"):
-                seat = "opponent_space" if "opponent" in role else "action_space"
-                values = _listed(values, Index(arguments[seat]))
-            title = added(role, values if values.ndim == 1 else objects(list(values.copy())))
-            roles |= {} if title == role else {role: title}
-    frame = pd.DataFrame(columns, copy=True)
-    frame.attrs = {"columns": roles} if roles else {}
-    return frame
-
-
-def packed(arguments: Arguments) -> Tree:
-    """Return arguments with each column of objects as its distinct names, and their numbers."""
-    tree = dict(arguments)
-    for name, values in arguments.items():
-        if isinstance(values, np.ndarray) and values.dtype.names:
-            tree[name] = {"points": Columns.of(arguments["observation_space"]).encode(values)}
-        elif isinstance(values, np.ndarray) and values.dtype == object:
-            tree[name] = dict(zip(("names", "numbers"), numbered(values.tolist()), strict=True))
-    return tree
-
-
-def unpacked(tree: Tree) -> Arguments:
-    def column_of(parts: Tree) -> Column:
-        if "points" in parts:
-            return Columns.of(tree["observation_space"]).records(parts["points"])
-        return objects(parts["names"])[parts["numbers"]]
-
-    return {name: column_of(x) if isinstance(x, dict) else x for name, x in tree.items()}
-
-
-def _outcome_columns(outcomes: Column, taken: set[str]) -> dict[str, Column]:
-    """Return the columns of records that are alike, unless a frame could not hold them as such."""
-    import pandas as pd
-
-    given = [each for each in outcomes if each is not None]
-    if not given or not all(type(x) is Record and x.keys() == given[0].keys() for x in given):
-        return {}
-    if not all(isinstance(x, str) and x.removeprefix("next_") not in taken for x in given[0]):
-        return {}
-    return {x: pd.Series([each and each[x] for each in outcomes]) for x in given[0]}
-
-
-def _listed(masks: Bools, actions: Index) -> Column:
-    """Return [n] lists of the actions that masks [n, A] allow."""
-    names = as_column(actions, np.arange(actions.size)).tolist()
-    return objects([list(compress(names, mask)) for mask in masks.tolist()])
 
 
 def _renumbered(numbers: Ints, old: Index, new: Index) -> Ints:
