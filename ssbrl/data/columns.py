@@ -47,6 +47,8 @@ def column(name: str, values: ArrayLike, length: int) -> Column:
             raise ValueError(
                 f"{name}[{row}] is missing (None or NaN). Fill it in, or drop the row."
             )
+        if isinstance(item, dict):
+            raise ValueError(f"{name}[{row}] is a dict. Give named columns as a DataFrame.")
     if all(isinstance(item, int | float) for item in names):
         return np.array(names)
     return objects(names)

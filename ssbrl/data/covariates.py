@@ -39,7 +39,7 @@ def covariates_in(
 def _frame(name: str, rows: Element, length: int) -> "pd.DataFrame":
     import pandas as pd
 
-    frame = pd.DataFrame(rows) if isinstance(rows, np.ndarray) else pandas_frame(rows)
+    frame = pandas_frame(rows) if hasattr(rows, "columns") else pd.DataFrame(rows).infer_objects()
     frame = frame.rename(columns=str)
     if frame.columns.has_duplicates or "" in frame.columns:
         raise ValueError(

@@ -36,7 +36,7 @@ class Observations(NamedTuple):
     def of(cls, here: Element, following: Element, ended: Bools, space: Space | None) -> Self:
         """Check and copy them. Without a space, they get a provisional one until `settled`."""
         given = dict(zip(SIDES, [here] if following is None else [here, following], strict=False))
-        if all(map(has_columns, given.values())):
+        if has_columns(here):
             sides, columns = covariates_in(given, ended, space)
         else:
             sides, columns = [column(name, x, len(ended)) for name, x in given.items()], None

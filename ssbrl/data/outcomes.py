@@ -82,6 +82,7 @@ def _listed(outcomes: Any) -> Any:
         cells = [[None if is_blank(x) else x for x in outcomes[name].to_list()] for name in names]
         return [Record(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
     items = outcomes.tolist() if hasattr(outcomes, "tolist") else outcomes
+    items = items.to_list() if hasattr(items, "to_list") else items  # as polars spells it
     return list(map(tuple, items)) if getattr(outcomes, "ndim", 1) > 1 else items
 
 

@@ -51,9 +51,9 @@ class Priorities(Savable):
         events: Mapping[Any, Endpoint] | None = None,
     ) -> None:
         self.endpoints, self.lower = _keys("endpoints", endpoints), _keys("lower", lower)
-        if not self.endpoints or len(set(self.endpoints)) < len(self.endpoints):
+        if isinstance(endpoints, set) or not 0 < len(self.endpoints) == len({*self.endpoints}):
             raise ValueError(
-                f"endpoints must name one or more, each once, but got {list(self.endpoints)}."
+                f"endpoints must list one or more, each once and in order, but got {endpoints!r}."
             )
         self.by = {
             name: checks.number(f"by[{name!r}]", gap, low=0)

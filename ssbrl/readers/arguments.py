@@ -1,6 +1,6 @@
 """The arguments of Transitions, from a table whose columns have their roles."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from ssbrl.io.tables import Table
 from ssbrl.readers import cells
 from ssbrl.readers.layout import ARGUMENTS, are_single_decisions
 from ssbrl.readers.masks import masks_of
-from ssbrl.readers.roles import Places, reading
+from ssbrl.readers.roles import Places, is_list, reading
 
 _READERS: dict[str, Callable[[Table, int], Column]] = {
     "episode": cells.elements,
@@ -51,18 +51,11 @@ def _outcomes(table: Table, places: Places, titles: object) -> tuple[Any, Bools]
     """Return labels or, for a list of titles, a frame of endpoints; and which rows have any."""
     import pandas as pd
 
-    if isinstance(titles, str) or not isinstance(titles, Iterable):
+    if not is_list(titles):
         labels = cells.outcomes(table, places["outcome"])
         return labels, np.array([label is not None for label in labels])
-    endpoints = {}
-    for title, place in zip(titles, places["outcome"], strict=True):
-        if place in places.get("observation", ()):
-            raise ValueError(
-                f"The column {title!r} is in both the observation and the outcome, but a policy "
-                "may see only what was known before its decision. Leave it out of the observation."
-            )
-        endpoints[title] = cells.endpoint(table, place)
-    frame = pd.DataFrame(endpoints)
+    named = zip(titles, places["outcome"], strict=True)
+    frame = pd.DataFrame({title: cells.endpoint(table, place) for title, place in named})
     return frame, frame.notna().any(axis=1).to_numpy()
 
 
@@ -73,14 +66,17 @@ def _observations(table: Table, places: Places, ended: Bools | bool, titles: obj
 
     Columns keep their names if the user listed them, or named one that holds measurements.
     """
+    import pandas as pd
+
     sides = [places[role] for role in ("observation", "next_observation") if role in places]
     if not sides:
         return [cells.frame_of(table, [], []).reindex(range(len(table)))]
     pairs, first = list(zip(*sides, strict=True)), sides[0][0]
-    parts = [cells.values(table, pair, is_covariate=len(pairs) > 1) for pair in pairs]
+    kind = {"is_covariate": len(pairs) > 1, "is_listed": is_list(titles)}
+    parts = [cells.values(table, pair, **kind) for pair in pairs]
     has_fractions = parts[0][0].dtype.kind == "f" and (parts[0][0] % 1 > 0).any()
-    keeps_names = titles is not None and (has_fractions or not isinstance(titles, str | int))
-    if len(pairs) == 1 and not (keeps_names and cells.are_blank(table, first).any()):
+    keeps_names = is_list(titles) or (titles is not None and has_fractions)
+    if len(pairs) == 1 and not (keeps_names and pd.isna(parts[0][0]).any()):
         parts = [cells.filled(table, pairs[0], ended)]
         if not keeps_names or isinstance(table.columns[first][0], list | tuple | np.ndarray):
             return parts[0]

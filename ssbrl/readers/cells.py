@@ -30,10 +30,13 @@ _MOST_CODES = 20  # More whole numbers than this in a covariate measure somethin
 _LARGEST_EXACT = 2**53
 
 
-def values(table: Table, places: Sequence[int], *, is_covariate: bool = False) -> list[Column]:
+def values(
+    table: Table, places: Sequence[int], *, is_covariate: bool = False, is_listed: bool = False
+) -> list[Column]:
     """Return columns of one kind: numbers with NaN for a blank, or names with None for one.
 
     is_covariate: whether they hold one of an observation's several parts.
+    is_listed: whether the user gave it in a list, where it may still be a state's name.
     """
     if not any(map(table.is_text, places)):
         columns = [_typed(table.columns[place]) for place in places]
@@ -42,7 +45,8 @@ def values(table: Table, places: Sequence[int], *, is_covariate: bool = False) -
                 table.refuse(np.isinf(column)[:, None], [place], "It must be finite.")
         return columns
     found, positions = table.distinct(places)
-    is_missing = are_missing(found, also=_NOT_MEASURED if is_covariate else ())
+    may_be_unmeasured = is_covariate or (is_listed and len(found) > _MOST_CODES)
+    is_missing = are_missing(found, also=_NOT_MEASURED if may_be_unmeasured else ())
     if not all(map(table.is_text, places)) or _are_numbers(table, found[~is_missing], is_covariate):
         is_blank = is_missing[positions]
         numbers = np.where(is_blank, np.nan, table.numbers_of(places, found, positions, is_blank))
@@ -94,6 +98,9 @@ def times(table: Table, place: int) -> Column:
     """Return numbers or dates that put rows in order."""
     import pandas as pd
 
+    column = table.columns[place]
+    if column.dtype.kind in "iumM" and not pd.isna(column).any():
+        return column.astype(np.int64)  # A float would round a time in nanoseconds.
     try:
         return table.numbers([place])[:, 0]
     except ValueError:

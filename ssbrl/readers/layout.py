@@ -50,7 +50,24 @@ def places_of(table: Table, given: Given) -> Places:
         if role not in given and taken.intersection(places.get(role, ())):
             del places[role]
     _add_observations(table, given, places)
+    _check_needed(table, given, places)
+    # Over several steps, a reward may well be part of the state that it is paid in.
+    for role in ("outcome", "reward") if are_single_decisions(places) else ("outcome",):
+        for place in {*places.get(role, ())} & {*places.get("observation", ())}:
+            raise ValueError(
+                f"The column {table.header[place]!r} is in both the observation and the {role}, "
+                "but a policy may see only what was known before its decision. Leave it out of "
+                "the observation."
+            )
+    return places
 
+
+def are_single_decisions(places: Places) -> bool:
+    """Say whether each row is an episode, since no column links it to another."""
+    return places.keys().isdisjoint({"episode", "next_observation", "terminated", "truncated"})
+
+
+def _check_needed(table: Table, given: Given, places: Places) -> None:
     lacking = [] if "observation" in (*given, *places) else ["observation"]
     lacking += [] if "action" in places else ["action"]
     lacking += [] if places.keys() & {"reward", "outcome"} else ["reward"]
@@ -63,15 +80,7 @@ def places_of(table: Table, given: Given) -> Places:
             "observation": " An observation may be several columns, as in observation=age,sex.",
             "reward": " With an 'outcome', as from ssbrl fit --priorities, a log needs none.",
         }
-        raise ValueError(
-            LOG.lack(table, lacking) + "".join(notes.get(role, "") for role in lacking)
-        )
-    return places
-
-
-def are_single_decisions(places: Places) -> bool:
-    """Say whether each row is an episode, since no column links it to another."""
-    return places.keys().isdisjoint({"episode", "next_observation", "terminated", "truncated"})
+        raise ValueError(LOG.lack(table, lacking) + "".join(notes.get(x, "") for x in lacking))
 
 
 def _add_observations(table: Table, given: Given, places: Places) -> None:

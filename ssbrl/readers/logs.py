@@ -14,7 +14,7 @@ from typing import TypeVar
 import numpy as np
 
 from ssbrl.io.archive import PathLike
-from ssbrl.io.tables import Table, is_parquet, read_parquet, read_table, readings
+from ssbrl.io.tables import Table, read_table, readings
 from ssbrl.readers import cells, doubts, layout
 from ssbrl.readers.arguments import arguments_in
 from ssbrl.readers.layout import ARGUMENTS, COMMON_WORDS, LOG, are_single_decisions
@@ -28,8 +28,7 @@ _ROLES = {name: role for role, name in ARGUMENTS.items()}
 
 def table_in(path: PathLike, columns: Titles) -> Table:
     """Return the table in a CSV or Parquet file."""
-    sought = LOG.sought(LOG.given(columns))
-    return read_parquet(path) if is_parquet(path) else read_table(path, sought, measures=True)
+    return read_table(path, LOG.sought(LOG.given(columns)), measures=True)
 
 
 def log_in(table: Table, columns: Titles, build: Callable[..., Log]) -> Log:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from shlex import quote
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 from ssbrl import checks
 from ssbrl.io.tables import Table
@@ -27,6 +27,10 @@ class UnfitColumnError(ValueError):
 
     def __str__(self) -> str:
         return f"In {self.name}{'' if self.row is None else [self.row]}: {self.rule}."
+
+
+def is_list(titles: object) -> TypeGuard[Iterable[Hashable]]:
+    return isinstance(titles, Iterable) and not isinstance(titles, str)
 
 
 @contextmanager
@@ -57,7 +61,7 @@ class Roles:
         given: Given = {}
         for role, titles in (columns or {}).items():
             checks.one_of("Each role in columns", role, self.titles)
-            if isinstance(titles, Iterable) and not isinstance(titles, str):
+            if is_list(titles):
                 given[role] = list(titles)
             else:
                 given[role] = [] if titles is None else [titles]

@@ -1,6 +1,6 @@
 """Tables as people and spreadsheets save them. Importing this does not import pandas."""
 
-from ssbrl.io.tables.frames import frame_table, is_parquet, pandas_frame, read_parquet
+from ssbrl.io.tables.frames import frame_table, pandas_frame
 from ssbrl.io.tables.numerals import readings
 from ssbrl.io.tables.reading import parse_table, read_table
 from ssbrl.io.tables.table import Table, are_missing, key, tidy

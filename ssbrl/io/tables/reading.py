@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ssbrl.aliases import Bools
 from ssbrl.io.archive import PathLike
+from ssbrl.io.tables.frames import is_parquet, read_parquet
 from ssbrl.io.tables.table import Table, key, tidied, tidy
 from ssbrl.io.tables.text import bytes_of, text_of
 
@@ -32,14 +33,15 @@ class Row(NamedTuple):
 def read_table(
     path: PathLike, names: Collection[str], *, labelled: bool = False, measures: bool = False
 ) -> Table:
-    """Return the table in a file, whose header is the first row to hold the most of `names`.
+    """Return the table in Parquet, or in text whose header is the first row with the most `names`.
 
     labelled: whether the header may instead repeat the rows' labels, as a square table's does.
     measures: whether columns of measurements may come as floats, which is far faster than text.
     """
-    return parse_table(
-        text_of(bytes_of(path), path), path, names, labelled=labelled, measures=measures
-    )
+    if is_parquet(path):
+        return read_parquet(path)
+    text = text_of(bytes_of(path), path)
+    return parse_table(text, path, names, labelled=labelled, measures=measures)
 
 
 def parse_table(

@@ -16,7 +16,8 @@ _RESAVE = 'Save it as UTF-8 text ("CSV UTF-8" in a spreadsheet).'
 
 def _open_zipped(path: PathLike, _mode: str) -> IO[bytes]:
     with zipfile.ZipFile(path) as folder:
-        if len(names := folder.namelist()) != 1:
+        names = [x for x in folder.namelist() if not x.startswith("__MACOSX/") and x[-1] != "/"]
+        if len(names) != 1:
             raise ValueError(f"it must hold one file, but holds {len(names)}. Unpack the table.")
         return folder.open(names[0])
 

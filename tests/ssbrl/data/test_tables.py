@@ -188,3 +188,9 @@ def test_the_next_rows_columns_are_matched_by_name_or_else_by_order(titles):
     following = pd.DataFrame({title: there["v" if "v" in title else "x"] for title in titles})
     log = Transitions(here, [0, 1], [0, 1], following)
     assert log.next_observations.tolist() == [[1, 6], [2, 7]]
+
+
+def test_next_rows_that_come_as_an_array_take_the_tables_names():
+    here = pd.DataFrame({"age": [40, 41], "ward": ["a", "b"]})
+    log = Transitions(here, [0, 1], [0, 1], here[::-1].to_numpy())
+    assert (log.columns.names, log.next_points.tolist()) == (("age", "ward"), [[41, 1], [40, 0]])

@@ -120,6 +120,7 @@ def test_an_action_never_logged_is_not_chosen_though_every_reward_is_a_cost(lear
         ({"observations": [0, np.nan]}, r"observations\[1\]"),
         ({"actions": ["a", None]}, r"actions\[1\] is missing"),
         ({"actions": ["a", pd.NA]}, r"actions\[1\] is missing"),
+        ({"observations": [{"age": 1}, {"age": 2}]}, "is a dict.*DataFrame"),
         ({"actions": [0]}, "must have 2 entries"),
         ({"actions": [0.5, 1]}, "whole numbers or names"),
         ({"observations": [[0], [1, 2]]}, "same shape"),

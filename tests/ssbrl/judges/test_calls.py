@@ -26,7 +26,8 @@ def test_every_worker_has_a_call_open_and_the_budget_is_met_exactly(kind, path):
         together.wait()
         return x - y
 
-    judge = Judge(ask, **kind, budget=40, path=path, seed=0, workers=4)
+    judge = Judge(ask, **kind, budget=40, path=path, seed=0, workers=2)
+    judge.workers = 4
     judge.spend_on_pairs(*np.random.default_rng(0).integers(6, size=(2, 200)))
     assert len(threads) == judge.asked == 40 and len(set(threads)) == 4
     assert Judge(ask, **kind, path=path).margins([5], [0]) > 0.3

@@ -122,6 +122,7 @@ def test_too_many_outcomes_for_a_function_meet_a_sample(monkeypatch):
         (lambda: Priorities("score"), "list of names or positions"),
         (lambda: Priorities([]), "one or more"),
         (lambda: Priorities(["a", "a"]), "each once"),
+        (lambda: Priorities({"a", "b"}), "in order"),
         (lambda: Priorities(["a"], lower=["b"]), "in lower must be one of 'a'"),
         (lambda: Priorities(["a"], by={"a": -1}), r"by\['a'\] must be"),
         (lambda: Priorities(["a"], by=5), "must be a dict"),

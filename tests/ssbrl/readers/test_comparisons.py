@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -189,6 +190,18 @@ def test_ballots_square_tables_and_tiny_files_keep_their_plain_margins(read):
     sparse = ballots * (np.add.outer(range(12), range(12)) % 3 > 0)
     square = [["", *range(12)], *([label, *row] for label, row in enumerate(sparse))]
     tiny = "winner,loser\na,b\na,c\nb,c\nb,d\nc,d"
-    for text in (rows_of(ballots), "\n".join(",".join(map(str, row)) for row in square), tiny):
+    league = rows_of(ballots > 4)  # Each pair met once.
+    for text in (
+        rows_of(ballots),
+        league,
+        "\n".join(",".join(map(str, row)) for row in square),
+        tiny,
+    ):
         assert read(text) == read(text, margin="rate")
     assert read(rows_of(sparse)) == read(rows_of(sparse), margin="shrunk")
+
+
+def test_comparisons_may_be_in_parquet(tmp_path):
+    battles = pd.DataFrame({"model_a": ["x", "y"], "model_b": ["y", "x"], "winner": ["x", "tie"]})
+    battles.to_parquet(path := tmp_path / "battles.parquet")
+    assert Preference.read(path).matrix.tolist() == [[0, 0.5], [-0.5, 0]]

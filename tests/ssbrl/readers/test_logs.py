@@ -1,5 +1,6 @@
 import io
 import sys
+import zipfile
 from decimal import Decimal
 
 import numpy as np
@@ -345,7 +346,7 @@ def plays(log):
 
 
 @pytest.mark.parametrize("rows", [range(6, -1, -1), [1, 0, 4, 3, 2, 6, 5], [3, 6, 0, 4, 1, 2, 5]])
-@pytest.mark.parametrize("steps", [VISITS.step, VISITS.step * 5 + 8, DATES])
+@pytest.mark.parametrize("steps", [VISITS.step * 5 + 8, DATES])
 def test_a_step_puts_an_episodes_rows_in_order(read, rows, steps):
     frame = VISITS.assign(step=steps).iloc[list(rows)]
     expected = plays(Transitions.from_frame(VISITS.drop(columns="step")))
@@ -354,6 +355,12 @@ def test_a_step_puts_an_episodes_rows_in_order(read, rows, steps):
     with pytest.raises(ValueError, match="'visit' looks like times.*step=visit"):
         Transitions.from_frame(frame)
     assert plays(Transitions.from_frame(frame, columns={"step": "visit"})) == expected
+
+
+@pytest.mark.parametrize("steps", [VISITS.step + 2**60, DATES - DATES[0]])
+def test_nanoseconds_and_durations_put_rows_in_order(steps):
+    log = Transitions.from_frame(VISITS.assign(step=steps)[::-1])
+    assert log.rewards.tolist() == list(range(7))
 
 
 def test_steps_that_cannot_be_put_in_order_are_refused():
@@ -422,6 +429,9 @@ def test_decimals_are_numbers_and_long_ids_stay_whole(tmp_path, source):
 @pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zip"])
 def test_a_compressed_file_is_read(tmp_path, suffix):
     FRAME.to_csv(path := tmp_path / f"log.csv.{suffix}")
+    if suffix == "zip":
+        with zipfile.ZipFile(path, "a") as folder:
+            folder.writestr("__MACOSX/._log.csv", "what Finder adds")
     assert contents(Transitions.read(path)) == contents(Transitions.from_frame(FRAME))
     path.write_bytes(path.read_bytes()[:40])
     with pytest.raises(ValueError, match=f"log.csv.{suffix} cannot be read"):
@@ -481,6 +491,12 @@ def test_covariates_keep_their_names_and_kinds_and_each_row_is_a_decision(read, 
         assert log.terminated.all() and log.rewards.tolist() == [1, 0, 0, 1]
 
 
+def test_the_constructor_takes_the_columns_of_a_polars_frame():
+    frame = polars().from_pandas(PEOPLE)
+    log = Transitions(frame["age", "sex"], frame["action"], None, None, outcomes=frame["reward"])
+    assert (log.columns.levels, log.outcomes.tolist()) == ((None, ("F", "M")), [1, 0, 0, 1])
+
+
 def test_a_lone_measurement_keeps_its_name_and_coded_categories_their_kind():
     log = Transitions.from_frame(PEOPLE, columns={"observation": "lab"})
     assert log.columns.names == ("lab",)
@@ -492,6 +508,21 @@ def test_a_word_among_a_covariates_measurements_is_refused(read):
     frame = pd.DataFrame({"age": [*range(40, 70), "90+"], "sex": "F", "action": "x", "reward": 1})
     with pytest.raises(ValueError, match="line 32: column 'age' is '90\\+'"):
         read(frame.to_csv(), columns={"observation": ["age", "sex"]})
+
+
+def test_a_lone_covariate_may_be_unknown_where_a_state_of_that_name_stays_one(read):
+    frame = pd.DataFrame({"age": [*range(40, 70), "unknown"], "action": "x", "reward": 1})
+    ages = read(frame.to_csv(), columns={"observation": ["age"]}).points[:, 0]
+    assert_array_equal(ages, [*range(40, 70), np.nan])
+    assert "unknown" in read(frame[-3:].to_csv(), columns={"observation": ["age"]}).observations
+
+
+@pytest.mark.parametrize("role", ["reward", "outcome"])
+def test_a_decision_cannot_have_seen_its_own_result(role):
+    with pytest.raises(ValueError, match=f"'age' is in both the observation and the {role}"):
+        Transitions.from_frame(PEOPLE, columns=COVARIATES | {role: "age"})
+    queue = VISITS.assign(observation=range(7)).drop(columns="reward")
+    assert Transitions.from_frame(queue, columns={"reward": "observation"}).rewards.sum() == 21
 
 
 def test_no_observation_gives_one_state():
