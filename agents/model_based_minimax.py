@@ -73,7 +73,7 @@ class ModelBasedMinimax(BatchAgent):
         if not is_finite(observed := signature_of(source).tabular().observation_space):
             raise ValueError(
                 f"ModelBasedMinimax needs finite observations, but this source has {observed}. "
-                "FittedQ learns from those."
+                "FittedQ and DeepMinimax learn from those."
             )
         self._unseen = checks.one_of("unseen", unseen, ("avoid", "allow"))
         super().__init__(source, discount=discount, seed=seed)

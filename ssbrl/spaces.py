@@ -44,6 +44,30 @@ class Names(Space):
         return f"Names({listing(self.names)})"
 
 
+class Points(Space):
+    """A finite space of listed vectors [n, k], such as the positions that a game can reach."""
+
+    def __init__(self, points: Floats) -> None:
+        super().__init__(points.shape[1:], points.dtype)
+        self.points = points
+        self.positions = {point.tobytes(): position for position, point in enumerate(points)}
+
+    def numbers(self, x: Element) -> Ints:
+        """Return where each of vectors [..., k] is listed, or -1."""
+        rows = np.ascontiguousarray(x, self.dtype)
+        keys = rows.view(f"V{rows.shape[-1] * rows.itemsize}").ravel().tolist()
+        return np.array([self.positions.get(key, -1) for key in keys]).reshape(rows.shape[:-1])
+
+    def contains(self, x: object) -> bool:
+        return np.shape(x) == self.shape and bool(self.numbers(x) >= 0)  # type: ignore[arg-type]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Points) and np.array_equal(self.points, other.points)
+
+    def __repr__(self) -> str:
+        return f"Points({len(self.points):,} of size {self.points.shape[1]})"
+
+
 class Columns(Space):
     """The k columns of an observation, and the space of rows that hold anything in them.
 
@@ -163,6 +187,9 @@ class Columns(Space):
         ]
 
 
+_FINITE = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, Names, Points)
+
+
 class Index:
     """Numbers a finite space from 0 to size - 1: x - start, in C order over its components."""
 
@@ -193,6 +220,8 @@ class Index:
                 number = self._number_of(element.ravel().tolist())
         elif isinstance(self.space, spaces.Tuple) and isinstance(element, tuple):
             number = self._number_of(element)
+        elif isinstance(self.space, Points) and type(element) is np.ndarray:
+            number = self.space.positions.get(element.tobytes(), -1)
         if 0 <= number < self.size:
             return number
         numbers = self.numbers(element)
@@ -205,6 +234,10 @@ class Index:
         elements = as_elements(self.space, elements)
         if isinstance(self.space, Names):
             return self._look_up(self.space, elements)
+        if isinstance(self.space, Points):
+            if ((numbers := self.space.numbers(elements)) < 0).any():
+                raise self._outside(np.atleast_2d(elements)[numbers.argmin()].tolist())
+            return numbers
         is_column = isinstance(elements, np.ndarray) and elements.ndim == 1
         if self._start is not None and is_column and elements.dtype.kind == "i":
             numbers = elements.astype(np.int64) - self._start
@@ -236,6 +269,8 @@ class Index:
         """Return a batch of elements, laid out as a vector env would."""
         if self._start is not None:
             return numbers + self._start
+        if isinstance(self.space, Points):
+            return self.space.points.take(numbers, axis=0)
         if isinstance(self.space, Names):
             if numbers.ndim == 0:
                 return self.space.names[int(numbers)]
@@ -326,7 +361,7 @@ def is_finite(space: Space) -> bool:
     """Return whether a space's elements can be numbered."""
     if isinstance(space, spaces.Tuple | spaces.Dict):
         return all(is_finite(part) for part in _parts(space))
-    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary | Names)
+    return isinstance(space, _FINITE)
 
 
 def as_finite(space: Space, most: int = MAX_TABLE_ENTRIES) -> Space:
@@ -336,10 +371,19 @@ def as_finite(space: Space, most: int = MAX_TABLE_ENTRIES) -> Space:
     return finite if Index(finite).size <= most else space
 
 
+def is_finite_form(finite: Space, space: Space) -> bool:
+    """Return whether a finite space is how a table reads another."""
+    if isinstance(finite, Points):
+        return isinstance(space, spaces.Box) and space.shape == finite.shape
+    return as_finite(space) == finite
+
+
 def digits(space: Space) -> Iterator[tuple[int, int]]:
     """Yield the size and the first value of each component of a finite space."""
     if isinstance(space, Names):
         yield len(space.names), 0
+    elif isinstance(space, Points):
+        yield len(space.points), 0
     elif isinstance(space, spaces.Discrete):
         yield int(space.n), int(space.start)
     elif isinstance(space, spaces.MultiDiscrete):

@@ -7,14 +7,19 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
 
+from ssbrl.agents.deep_minimax import DeepMinimax
+from ssbrl.agents.fitted_q import FittedQ
 from ssbrl.cli.options import add_pairs, pairs_in
 from ssbrl.envs.model_env import ModelEnv
+from ssbrl.errors import NoModelError
 from ssbrl.integrations.openspiel import from_openspiel
+from ssbrl.interaction.openspiel_env import Observer, loaded
 from ssbrl.interaction.seats import as_gymnasium
 from ssbrl.models import MarkovGame, OutcomeMDP
 
@@ -60,13 +65,24 @@ def _maker(arguments: argparse.Namespace) -> Callable[..., object] | None:
     """Return the function that an env's name stands for, unless it is one for Gymnasium."""
     module, _, name = arguments.env.rpartition(":")
     if module == "openspiel":
-        discount = 1.0 if arguments.discount is None else arguments.discount
-        return partial(from_openspiel, name, discount=discount)
+        return partial(_openspiel, name, arguments)
     if module == "pettingzoo":
         module, name = f"pettingzoo.classic.{name}", "env"
     make = getattr(importlib.import_module(module), name, None) if module else None
     is_registered = any(spec.name == name for spec in gym.registry.values())
     return make if callable(make) and not is_registered else None
+
+
+def _openspiel(name: str, arguments: argparse.Namespace, **settings: Any) -> object:
+    """Return a game's model or, to train a network or on a large game, the game itself."""
+    game, discount = loaded(name), 1.0 if arguments.discount is None else arguments.discount
+    model = partial(from_openspiel, game, discount=discount, **settings)
+    if settings or "agent" not in arguments or not game.get_type().provides_observation_tensor:
+        return model()
+    if arguments.agent not in (DeepMinimax, FittedQ) and Observer(game).reachable():
+        with suppress(NoModelError):
+            return model()
+    return game
 
 
 def _named(made: object, title: str, settings: dict[str, Any]) -> gym.Env[Any, Any]:

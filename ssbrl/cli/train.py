@@ -1,10 +1,14 @@
 """Train an agent on an env, save it, and draw its learning curve.
 
+Without --agent, a game gets ModelBasedMinimax if its states fit a table, and otherwise DeepMinimax.
+Outcomes get SSBQLearning and rewards QLearning, or a model-based learner if --steps are few.
+
 examples:
   ssbrl train Millionaire
   ssbrl train RaceAgainstTheClock --agent ModelBasedSSB
   ssbrl train GarnetMG --agent LSPI --steps 400 --features 160 --option hedge=false
   ssbrl train pettingzoo:tictactoe_v3 --steps 1e5
+  ssbrl train openspiel:connect_four --steps 2e5 --rounds 10
   ssbrl train FrozenLake-v1 --agent QLearning --steps 1e6 --checkpoint lake.ssbrl
   ssbrl train GarnetMG --agent my_module:MyLearner
 """

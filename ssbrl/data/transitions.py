@@ -23,7 +23,7 @@ from ssbrl.policies import TabularPolicy, normalised
 from ssbrl.preferences.preference import positions_among
 from ssbrl.readers import logs
 from ssbrl.readers.roles import Titles
-from ssbrl.spaces import Columns, Index, is_table, objects
+from ssbrl.spaces import Columns, Index, is_finite_form, is_table, objects
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -249,7 +249,7 @@ class Transitions(CheckedLog, archive.Savable):
             {x: getattr(each, x) for x in SPACES} for each in (self.signature, signature)
         )
         wanted = {name: theirs[name] for name in self._inferred if own[name] is not None}
-        if self.signature.tabular().observation_space == signature.observation_space:
+        if is_finite_form(signature.observation_space, self.observation_space):
             wanted["observation_space"] = signature.observation_space
         is_reordered = any(map(joining.differ_in_order, own.values(), theirs.values()))
         are_tables = is_table(self.observation_space) and is_table(signature.observation_space)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ssbrl import checks
 from ssbrl.errors import NoModelError
-from ssbrl.interaction.openspiel_env import BOTH, CHANCE, NOBODY, loaded
+from ssbrl.interaction.openspiel_env import BOTH, CHANCE, MAX_STATES, NOBODY, loaded
 from ssbrl.models import MarkovGame
 from ssbrl.models.declaration import check_size
 from ssbrl.models.markov_game import ending_in_place
@@ -23,8 +23,6 @@ from ssbrl.spaces import MAX_TABLE_ENTRIES
 
 if TYPE_CHECKING:
     from pyspiel import Game, State
-
-MAX_STATES = 100_000
 
 
 def from_openspiel(

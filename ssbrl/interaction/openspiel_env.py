@@ -6,6 +6,9 @@ planes change places on the second player's turn, so that what is learnt in one 
 """
 
 import sys
+from collections import deque
+from collections.abc import Iterator
+from itertools import count, product
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
@@ -15,13 +18,17 @@ from gymnasium import spaces
 from ssbrl import checks
 from ssbrl.aliases import Ints, ResetResult, StepResult
 from ssbrl.interaction.mask_forms import as_decoded
+from ssbrl.spaces import MAX_TABLE_ENTRIES, Points
 
 if TYPE_CHECKING:
     from pyspiel import Game, State
 
 CHANCE, BOTH, NOBODY = -1, -2, -4  # OpenSpiel's numbers for who is to move
 _TRIAL_MOVES = 200  # of random play, which show whose pieces each plane holds
-_exchanges: dict[str, Ints] = {}  # by game, since an env is built at each call that is given one
+MAX_STATES, _MOST_MOVES = 100_000, 500_000  # after which enumerating gives up, within seconds
+# By game, since an env is built anew at each call that is given one.
+_exchanges: dict[str, Ints] = {}
+_listings: dict[str, Points | None] = {}
 
 
 class OpenSpielEnv(gym.Env[Any, Any]):
@@ -44,6 +51,7 @@ class OpenSpielEnv(gym.Env[Any, Any]):
         self.state, self._paid = self.game.new_initial_state(), 0.0
         self._observe, self._actions = Observer(self.game), self.game.num_distinct_actions()
         self.observation_space = spaces.Box(-np.inf, np.inf, (self._observe.size,), np.float32)
+        vars(self.observation_space)["reachable"] = self._observe.reachable
         self.action_space = spaces.Tuple([spaces.Discrete(self._actions) for _ in range(2)])
         self._waiting = self._mask([0])
         self._mover, self._legal = NOBODY, (list[int](), list[int]())
@@ -109,6 +117,30 @@ class Observer:
         observation[-1] = seat
         return observation
 
+    def reachable(self) -> Points | None:
+        """Return every observation that can occur, if a table can hold them."""
+        if (name := str(self._game)) not in _listings:
+            _listings[name] = self._listed()
+        return _listings[name]
+
+    def _listed(self) -> Points | None:
+        game = self._game
+        most = min(MAX_STATES, MAX_TABLE_ENTRIES // (game.num_distinct_actions() ** 2 + self.size))
+        waiting, met = deque([iter([game.new_initial_state()])]), set()
+        moves = count()
+        while waiting:
+            for state in waiting.popleft():
+                if len(met) > most or next(moves) > _MOST_MOVES:
+                    return None
+                if (mover := state.current_player()) == CHANCE:
+                    waiting.appendleft(_children(state, mover))
+                # The text tells apart some states that the tensor does not.
+                elif (key := (self(state, mover).tobytes(), str(state))) not in met:
+                    met.add(key)
+                    waiting.append(_children(state, mover))
+        rows = sorted({row for row, _ in met})
+        return Points(np.frombuffer(b"".join(rows), np.float32).reshape(len(rows), -1))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Observer, (self._game,)
 
@@ -168,6 +200,15 @@ def _exchanged(game: "Game") -> Ints:
     if first.sum() == second.sum():
         order[first], order[second] = order[second], order[first]
     return order.ravel()
+
+
+def _children(state: "State", mover: int) -> Iterator["State"]:
+    if mover != BOTH:
+        yield from map(state.child, state.legal_actions())
+        return
+    for pair in product(*(state.legal_actions(seat) or [0] for seat in (0, 1))):
+        (child := state.clone()).apply_actions(list(pair))
+        yield child
 
 
 def _drawn(state: "State", rng: np.random.Generator) -> int:

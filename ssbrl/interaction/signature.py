@@ -12,7 +12,7 @@ from ssbrl.interaction.seats import as_gymnasium, seats
 from ssbrl.io.archive import Savable, Tree, digest
 from ssbrl.models import Model, Problem
 from ssbrl.preferences import Comparator, Preference
-from ssbrl.spaces import as_finite, is_finite
+from ssbrl.spaces import as_finite, is_finite, is_finite_form
 
 _local_preferences: WeakKeyDictionary[object, object] = WeakKeyDictionary()
 
@@ -30,12 +30,16 @@ class Signature(Savable):
 
     def tabular(self) -> "Signature":
         """Return the problem as a table reads it, for which a Box of whole numbers is finite."""
-        return replace(self, observation_space=as_finite(self.observation_space))
+        # A simulator of a small game can list the few elements of its Box that occur.
+        listed = getattr(space := self.observation_space, "reachable", lambda: None)()
+        return replace(self, observation_space=listed or as_finite(space))
 
     def check_spaces(self, other: "Signature") -> None:
         """Refuse a problem that is played in other spaces than this one."""
         for name in ("observation_space", "action_space", "opponent_space"):
             own, given = getattr(self, name), getattr(other, name)
+            if is_finite_form(own, given):
+                continue
             # Files of format version 1 lack a Discrete space's dtype, which a digest ignores.
             if own != given and not (is_finite(own) and digest(own) == _finite_digest(given)):
                 raise ValueError(

@@ -37,7 +37,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ssbrl.io.classes import library_class, library_of
-from ssbrl.spaces import Columns, Names, named, plain
+from ssbrl.spaces import Columns, Names, Points, named, plain
 
 FORMAT = "ssbrl"
 VERSION = 3
@@ -53,6 +53,7 @@ _SPACE_ARGUMENTS = {
     spaces.MultiDiscrete: ("nvec", "start", "dtype"),
     spaces.Tuple: ("spaces",),
     Names: ("names",),
+    Points: ("points",),
     Columns: ("names", "levels"),
 }
 _SPACES: dict[str, Any] = {space.__name__: space for space in _SPACE_ARGUMENTS}

@@ -112,6 +112,11 @@ def tables_of(env: Any, *, max_states: int = MAX_STATES) -> Tables:
         return Tables(toy_text_mdp(env))
     if isinstance(env, str):
         raise NoModelError(f"Expected an env or a model, but got a name. Pass gym.make({env!r}).")
+    if hasattr(env, "new_initial_state"):
+        raise NoModelError(
+            f"{env} is played, and not enumerated. Estimate with evaluate and challenge, or learn "
+            "and measure on ModelEnv(from_openspiel(game))."
+        )
     if hasattr(env, "num_envs"):
         raise NoModelError(
             f"The model inside a {type(env).__name__} cannot be read. Pass a single env."

@@ -20,6 +20,7 @@ from ssbrl.interaction.mask_forms import component_masks
 from ssbrl.interaction.signature import attribute, signature_of
 from ssbrl.interaction.stream import kept
 from ssbrl.models import Model
+from ssbrl.policies.bots import BotPolicy, is_bot
 from ssbrl.policies.policy import (
     CategoricalPolicy,
     Memory,
@@ -64,6 +65,8 @@ def as_policy(thing: PolicyLike, problem: object, player: int) -> Policy:
     observed = signature.observation_space
     acted = signature.opponent_space if player else signature.action_space
     assert acted is not None
+    if is_bot(thing):
+        return BotPolicy(thing, problem, player)
     model = problem if isinstance(problem, Model) else attribute(problem, "model")
     policy = _wrapped(second_seat_of(thing) if player else thing, observed, acted)
     return policy.adapted(observed, acted, model if isinstance(model, Model) else None)

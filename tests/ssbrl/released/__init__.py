@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import ssbrl
-from ssbrl.spaces import is_table
+from ssbrl.spaces import Points, is_table
 
 GRID = "ssbrl/IntransitiveGrid-v0"
 TINY_NETWORK = {"hidden": (4,), "updates": 8, "learning_rate": 0.1}
@@ -262,7 +262,13 @@ def opened(path):
     return ssbrl.load(path, classes=[Hoarder, Repeater, Tallier], **code)
 
 
+def over_points():
+    points = Points(np.eye(2, 3, dtype=np.float32))
+    return ssbrl.TabularPolicy([[0.25, 0.75], [1, 0]], observation_space=points)
+
+
 OBJECTS = {
+    "points-policy": over_points,
     "table-log": lambda: clinic(12),
     "trial-log": trial,
     "priorities": lambda: PRIORITIES,
