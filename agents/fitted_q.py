@@ -1,12 +1,17 @@
 """Fitted Q-iteration (Ernst et al. 2005) that spends its data on what the actions change.
 
 Most of a return is prognosis, which no action alters. So the logger's chances and the mean target
-at each point are cross-fitted first, and only what is left is fitted to the actions, as in the
-R-learner (Nie and Wager 2021). That fit blends a constant, linear models, boosted trees and the
-logger's own log-chances, by their errors out of fold. So it falls back on the best single action
-where the log shows no more, and follows an expert as far as that pays. The policy takes the best
-action that the log supports, or in a game the minimax mix. Over several steps, the targets start as
-the logged returns, and are backed up through each fit until they settle.
+at each point are fitted first, and only what is left is fitted to the actions, as in the R-learner
+(Nie and Wager 2021). That fit blends a constant, linear models, boosted trees and the logger's own
+log-chances, by their errors out of fold. So it falls back on the best single action where the log
+shows no more, and follows an expert as far as that pays. Logged probabilities, if there are any,
+weight the rows.
+
+Each action's effect is then lowered by a standard error, so that a seldom tried action has to show
+more. The policy takes the best action that is legal and that the log supports, or in a game the
+minimax mix. Over several steps, the targets start as the logged returns, and are backed up through
+each fit until they converge. On long episodes of continuous states it stops early, so it improves
+on the logger but need not reach the optimum. `ssbrl.agents.fitted` has each part's method.
 """
 
 import copy
@@ -16,15 +21,16 @@ from itertools import islice
 
 from ssbrl import checks
 from ssbrl.agents.fitted.advantages import Advantages
+from ssbrl.agents.fitted.convergence import change_in, have_converged
 from ssbrl.agents.fitted.distillation import short_rule
+from ssbrl.agents.fitted.double_oracle import DoubleOracle, MeanPolicy
 from ssbrl.agents.fitted.regressions import Regressions
-from ssbrl.agents.fitted.responses import MeanPolicy, Responses
 from ssbrl.agents.fitted.rule import Rule
-from ssbrl.agents.fitted.settling import Settling
 from ssbrl.agents.fitted.targets import Targets
 from ssbrl.aliases import Floats
 from ssbrl.data import Transitions
 from ssbrl.data.columns import check_loggable
+from ssbrl.estimation.margins import check_preference
 from ssbrl.interaction.signature import Signature, Source, signature_of
 from ssbrl.io.archive import Tree
 from ssbrl.judges import Judge
@@ -47,9 +53,11 @@ class FittedQ(BatchAgent):
 
     source: an env or Transitions, which gives the spaces and perhaps the discount.
     preference: over the outcomes, by default an env's own. The policy is then an unbeatable one,
-        which may have to mix, and each iteration fits one best response.
+        and each iteration fits one best response. It may have to mix, which over several
+        decisions makes it a MixturePolicy. A Judge or a game is refused.
     discount: by default the source's. Under a preference it is 1.
-    depth: makes the policy a decision tree of at most this depth, which `str` prints.
+    depth: makes the policy a decision tree of at most this depth, which `str` prints. In a game,
+        or where outcomes form a cycle, its leaves may mix.
     seed: fixes the folds.
 
     Each call of `train` fits its log afresh. For a number to trust, use `cross_validate`.
@@ -104,29 +112,29 @@ class FittedQ(BatchAgent):
                 self._keep(policies, log)
                 yield row
             return
-        responses = Responses(log, self.preference, regressions.propensities)
+        oracle = DoubleOracle(log, self.preference, regressions.propensities)
         while True:
-            iterations = self._iterations(log, regressions, responses.rewards)
+            iterations = self._iterations(log, regressions, oracle.rewards)
             [response], _ = deque(islice(iterations, self.default_iterations), maxlen=1).pop()
-            margin, is_kept = responses.add(response)
-            self._keep([responses.policy], log)
+            margin, is_kept = oracle.add(response)
+            self._keep([oracle.policy], log)
             yield {"margin": margin, "status": "running" if is_kept else "converged"}
 
     def _iterations(
         self, log: Transitions, regressions: Regressions, rewards: Floats
     ) -> Iterator[tuple[list[MinimaxPolicy], Row]]:
-        """Yield each player's policy for some rewards after each fit, until they have settled."""
+        """Yield each player's policy for some rewards after each fit, until they converge."""
         backups = Targets(log, self.discount, regressions)
-        targets = backups.first(rewards)
-        settling = Settling(log, targets, backups.caution)
+        targets = [backups.first(rewards)]
         in_turns = are_turns(log.masks, log.opponent_masks)
         players, status = range(1 if self.opponent_space is None else 2), "running"
         while status == "running":
-            fit = regressions.fit(targets)
-            targets = backups.after(rewards, fit)
-            status = "converged" if settling.has_settled(fit, targets) else "running"
+            fit = regressions.fit(targets[-1])
+            targets = [*targets[-2:], backups.after(rewards, fit)]
+            if have_converged(targets, fit.noise, backups.caution):
+                status = "converged"
             policies = [MinimaxPolicy(fit.advantages, player=x, in_turns=in_turns) for x in players]
-            yield policies, {"residual": fit.noise, "change": settling.change, "status": status}
+            yield policies, {"residual": fit.noise, "change": change_in(targets), "status": status}
 
     def _keep(self, policies: Sequence[Policy], log: Transitions) -> None:
         for player, policy in enumerate(policies):
@@ -162,11 +170,7 @@ def _check_preference(preference: object, signature: Signature, discount: float 
             "FittedQ compares all the logged outcomes, which is too much to ask of a Judge. Pass "
             "preference=judge.preference, its estimate so far, or use ModelBasedSSB or DeepSSB."
         )
-    if not callable(preference):
-        raise ValueError(
-            "preference must be a Preference, Priorities or a function compare(x, y), but is a "
-            f"{type(preference).__name__}. Wrap a matrix as Preference(matrix)."
-        )
+    check_preference(preference)
     if signature.opponent_space is not None:
         raise ValueError("A game is played for its rewards, so leave preference out.")
     if discount not in (None, 1):

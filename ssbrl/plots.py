@@ -101,7 +101,8 @@ def fit_scale(ax: "Axes") -> None:
     values = values[np.isfinite(values)]
     if not len(values):
         return
-    if not 0 < 10 * values.min() < values.max():
+    # A value that is zero but for rounding would stretch the axis over many empty decades.
+    if not 1e-11 * values.max() < 10 * values.min() < values.max():
         ax.set_yscale("linear")
         ax.autoscale(axis="y")
         if values.min() >= 0:
@@ -110,7 +111,9 @@ def fit_scale(ax: "Axes") -> None:
         return
     ticks = _ticks_around(values.min(), values.max())
     if 0 in marked:  # A logarithmic axis has no zero, so its foot becomes linear.
-        ax.set_yscale("symlog", linthresh=ticks[0], linscale=0.3)
+        ax.set_yscale(
+            "symlog", linthresh=ticks[0], linscale=0.1 * np.log10(ticks[-1] / ticks[0]) + 0.1
+        )
         ticks, bottom = [0, *ticks], -0.3 * ticks[0]
     else:
         ax.set_yscale("log")

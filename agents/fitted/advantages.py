@@ -2,7 +2,15 @@
 
 Its terms are an effect of each of the first player's A actions; in a game, of each of the second's
 B; and where they move at once, of each of the A x B pairs. A pair's payoff is the sum of its three
-terms, so each row also teaches the pairs that share an action with it.
+terms, so each row also teaches the pairs that share an action with it. To a player, an action that
+the logger takes with chance p is worth
+
+    effect + imitation x log p - noise / sqrt(1 + rows x p).
+
+The last term is about a standard error, so this is a lower confidence bound (Rashidinejad et al.
+2021). It keeps a small log's policy near the logger, and fades as the log grows. An action is
+unsupported where p is below its chance under uniform play, divided by the root of the rows. It is
+then taken only if nothing else is legal.
 """
 
 import numpy as np
@@ -12,17 +20,15 @@ from ssbrl.io.archive import Tree
 from ssbrl.policies.q_functions import Games, QFunction, Seats
 from ssbrl.regression import Predictor, Propensities
 
-SMOOTHING = 0.05  # Uniform play is mixed into the logger's before its logarithm is taken.
+SIGNS = (1, -1)  # of each player's payoff
 
 
 class Advantages(QFunction):
-    """Fitted effects, plus a multiple of the logger's log-chances.
+    """The payoffs above.
 
     effects: gives the terms. None makes every payoff zero.
-    loggers: each logged player's chances.
-    imitation: [players], how much each one's log-chances count.
-    rows: the length of the log. An action is supported where the logger's chance of it is at least
-        that under uniform play, divided by the root of this.
+    loggers, imitation: each logged player's chances, and how much their logarithms count.
+    rows, noise: the length of the log, and the spread of what the fit left unexplained.
     """
 
     def __init__(
@@ -33,10 +39,11 @@ class Advantages(QFunction):
         loggers: list[Propensities] | None = None,
         imitation: Floats | None = None,
         rows: int = 0,
+        noise: float = 0.0,
     ) -> None:
         super().__init__(observation_space, seats)
         self._effects, self._loggers = effects, loggers or []
-        self._imitation, self._rows = imitation, rows
+        self._imitation, self._rows, self._noise = imitation, rows, noise
 
     def games(self, states: Floats) -> Games:
         q, supported = self.payoffs(states)
@@ -54,20 +61,21 @@ class Advantages(QFunction):
         own, other, pairs = np.hsplit(terms, np.cumsum(self.sizes))
         for player, effects in enumerate([own, other][: len(self._loggers)]):
             chances = self._loggers[player](points)
-            effects += self._imitation[player] * liking(chances, player)
+            errors = self._noise / np.sqrt(1 + self._rows * chances)
+            imitated = self._imitation[player] * log_chances(chances, self._rows)
+            effects += SIGNS[player] * (imitated - errors)
             supported[player] = chances * self.sizes[player] * np.sqrt(self._rows) >= 1
         q = own[:, :, None] + (other[:, None] if other.size else 0)
         return q + (pairs.reshape(q.shape) if pairs.size else 0), supported
 
     def get_settings(self) -> Tree:
-        names = ("effects", "loggers", "imitation", "rows")
+        names = ("effects", "loggers", "imitation", "rows", "noise")
         return super().get_settings() | {name: getattr(self, f"_{name}") for name in names}
 
 
-def liking(chances: Floats, player: int) -> Floats:
-    """Return the payoffs, up to scale, that would explain a logger's chances as a softmax."""
-    logs = np.log(chances + SMOOTHING / chances.shape[1])
-    return -logs if player else logs
+def log_chances(chances: Floats, rows: int) -> Floats:
+    """Return the logarithms of a logger's chances, as if each action had one row more."""
+    return np.log(chances + 1 / rows)
 
 
 def contrasts_of(taken: list[Floats], chances: list[Floats], *, has_pairs: bool) -> Floats:
@@ -84,9 +92,3 @@ def offered(supported: Bools, masks: Bools | None) -> Bools:
     legal = np.ones_like(supported) if masks is None else masks
     both = supported & legal
     return np.where(both.any(axis=1, keepdims=True), both, legal)
-
-
-def blocks(rows: int, sizes: tuple[int, int]) -> list[slice]:
-    """Return slices of rows whose games are small enough to hold at once."""
-    length = max(1, 10**6 // (sizes[0] * sizes[1]))
-    return [slice(at, at + length) for at in range(0, rows, length)]

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ssbrl.agents.fitted.advantages import offered
-from ssbrl.agents.fitted.responses import MeanPolicy
+from ssbrl.agents.fitted.double_oracle import MeanPolicy
 from ssbrl.agents.fitted.rule import Rule, chances_under, passes
 from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.data import Transitions
@@ -21,9 +21,9 @@ from ssbrl.io.archive import Tree
 from ssbrl.policies import Policy
 from ssbrl.policies.minimax import MinimaxPolicy, minimax
 from ssbrl.policies.policy import one_hot
-from ssbrl.regression.design import affordable_rows
+from ssbrl.regression.design import MOST_ENTRIES, sample_of
 
-ROW_COST = 500  # as the width of a matrix, which allows a sample of 20,000 rows
+MOST_ROWS = 20_000
 MOST_NAMED = 20  # categories of a column that a test may name
 NEGLIGIBLE = 0.01  # as a share of the rows, or of the regret of a rule with no tests
 
@@ -52,7 +52,7 @@ class _Rows:
         rows, own = np.arange(len(log)), (log.masks, log.opponent_masks)[player]
         if own is not None and (has_choice := own.sum(axis=1) > 1).any():
             rows = rows[has_choice]
-        self._sample = rows[affordable_rows(len(rows), max(math.prod(sizes), ROW_COST))]
+        self._sample = sample_of(rows, min(MOST_ROWS, MOST_ENTRIES // math.prod(sizes)))
         self.points, self.is_category = log.points[self._sample], log.columns.is_category
         self._legal = np.ones((len(self._sample), sizes[player]), dtype=bool)
         if own is not None:

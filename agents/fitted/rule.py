@@ -43,46 +43,51 @@ class Rule(CategoricalPolicy):
             "\n".join(self._lines(self._root)) if "test" in self._root else self._advice(self._root)
         )
 
-    def groups(self, points: Floats) -> dict[str, Bools]:
-        """Return the rows [n] that reach each leaf, under its conditions in words, one a line."""
-
-        def below(node: Tree, path: list[str], rows: Bools) -> dict[str, Bools]:
-            if "test" not in node:
-                return {"\n".join(path) or "everyone": rows}
-            (yes, no), passed = self._conditions(node), passes(node, points)
-            first = below(node["yes"], [*path, yes], rows & passed)
-            return first | below(node["no"], [*path, no], rows & ~passed)
-
-        return below(self._root, [], np.ones(len(points), dtype=bool))
-
     def _lines(self, node: Tree) -> Iterator[str]:
         if "test" not in node:
             yield f"{self._advice(node)}  ({node['share']:.0%} of rows)"
             return
-        for child, condition in zip(("yes", "no"), self._conditions(node), strict=True):
+        for child, condition in zip(("yes", "no"), _conditions(node, self._columns), strict=True):
             yield f"if {condition}:"
             yield from (INDENT + line for line in self._lines(node[child]))
-
-    def _conditions(self, branch: Tree) -> tuple[str, str]:
-        """Return in words what it is to pass a test, and to fail it."""
-        column, value = branch["column"], branch["value"]
-        name, levels = self._columns.names[column], self._columns.levels[column]
-        if levels is not None:
-            named = " or ".join(str(levels[at]) for at in value)
-            return f"{name} is {named}", f"{name} is not {named}"
-        if np.isinf(value):
-            return f"{name} is known", f"{name} is blank"
-        opposite, blank = "<=" if branch["test"] == ">" else ">", " or blank" * branch["has_blanks"]
-        return f"{name} {branch['test']} {value:.15g}", f"{name} {opposite} {value:.15g}{blank}"
 
     def _advice(self, leaf: Tree) -> str:
         name, chances = self._actions.element, leaf["chances"]
         likely = [at for at in np.argsort(-chances, kind="stable").tolist() if chances[at]]
-        words = ", ".join(f"{name(at)} {chances[at]:.0%}" for at in likely)
+        words = ", ".join(f"{name(at)} ({chances[at]:.0%})" for at in likely)
         words = words if len(likely) > 1 else str(name(likely[0]))
         spares = [at for at in leaf["ranking"].tolist() if not chances[at]][: leaf["spares"]]
         fallback = ", then ".join(str(name(at)) for at in spares)
         return f"{words}, failing that {fallback}" if spares else words
+
+
+def leaves_of(rule: Rule, observations: Element) -> dict[str, Bools]:
+    """Return the rows [n] that reach each leaf, under its conditions in words, one a line."""
+    columns = Columns.of(rule.observation_space)
+    points = columns.encode(observations)
+
+    def below(node: Tree, path: list[str], rows: Bools) -> dict[str, Bools]:
+        if "test" not in node:
+            return {"\n".join(path) or "everyone": rows}
+        (yes, no), passed = _conditions(node, columns), passes(node, points)
+        first = below(node["yes"], [*path, yes], rows & passed)
+        return first | below(node["no"], [*path, no], rows & ~passed)
+
+    return below(rule.get_settings()["root"], [], np.ones(len(points), dtype=bool))
+
+
+def _conditions(branch: Tree, columns: Columns) -> tuple[str, str]:
+    """Return in words what it is to pass a test, and to fail it."""
+    column, value = branch["column"], branch["value"]
+    name, levels = columns.names[column], columns.levels[column]
+    if levels is not None:
+        named = [str(levels[at]) for at in value]
+        negation = "neither" if len(named) > 1 else "not"
+        return f"{name} is {' or '.join(named)}", f"{name} is {negation} {' nor '.join(named)}"
+    if np.isinf(value):
+        return f"{name} is known", f"{name} is blank"
+    opposite, blank = "<=" if branch["test"] == ">" else ">", " or blank" * branch["has_blanks"]
+    return f"{name} {branch['test']} {value:.15g}", f"{name} {opposite} {value:.15g}{blank}"
 
 
 def passes(branch: Tree, points: Floats) -> Bools:

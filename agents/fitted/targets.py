@@ -4,25 +4,31 @@
 
 A prime marks the episode's next row. This is Q(lambda) with off-policy corrections (Harutyunyan et
 al. 2016). A trace of 0 gives plain fitted Q-iteration. A trace of 1 gives the logged return, with
-the regret V' - Q' of each later action given back (Murphy 2003). Where an episode was cut off there
-is no next row, and V' stands in for the rest.
+the regret V' - Q' of each later action given back (Murphy 2003). That is noisier, but needs no
+Markov state, so it is used where the log shows that the state hides what an action did. Where an
+episode was cut off there is no next row, and V' stands in for the rest.
 
 Where states cannot be counted, the regressions' errors add up along an episode, and a maximum seeks
-them out. The caution that this calls for, from 0 to 1, grows as the horizon over the root of the
-log's length, like the penalty of Jin et al. (2021). V' counts only that part of the gain over the
-logger which is beyond caution x noise. And the more caution, the less far the first targets look.
+them out. So V' counts a gain over the logger only beyond a margin of caution x noise. Caution, from
+0 to 1, grows as the horizon over the root of the rows, like the penalty of Jin et al. (2021). It
+also shortens the first targets: without it they are the logged returns, and with it in full they
+fade as the trace does.
 """
+
+import math
 
 import numpy as np
 from scipy import sparse
 
-from ssbrl.agents.fitted.advantages import blocks, offered
+from ssbrl.agents.fitted.advantages import offered
 from ssbrl.agents.fitted.regressions import Fit, Regressions
 from ssbrl.aliases import Floats, Ints
 from ssbrl.data import Transitions
+from ssbrl.estimation.markov import EARNED, LAST_ACTION, telling_past
 from ssbrl.policies.minimax import minimax
 from ssbrl.solvers.linear import solve_chain
 
+MOST_PAYOFFS = 10**6  # that are held at once
 TRACE = 0.5
 CAUTION = 3.0  # times the horizon, over the root of the number of rows
 
@@ -33,6 +39,7 @@ class Targets:
     def __init__(self, log: Transitions, discount: float, regressions: Regressions) -> None:
         self._log, self._discount, self._regressions = log, discount, regressions
         self._onward = np.flatnonzero(~log.terminated)
+        self._trace = 1.0 if telling_past(log) in (LAST_ACTION, EARNED) else TRACE
         rows = np.arange(len(log))
         self._following = rows if log.episodes is None else log.by_episode.following
         self._has_next = self._following != rows
@@ -47,10 +54,12 @@ class Targets:
     def after(self, rewards: Floats, fit: Fit) -> Floats:
         """Return the targets under a fit of the last ones."""
         best, logged = np.zeros((2, len(rewards)))
-        for block in blocks(len(self._onward), fit.advantages.sizes):
-            rows = self._onward[block]
+        batch = MOST_PAYOFFS // math.prod(fit.advantages.sizes) + 1
+        for at in range(0, len(self._onward), batch):
+            rows = self._onward[at : at + batch]
             best[rows], logged[rows] = self._next_values(rows, fit)
-        traces = self._has_next * np.minimum(TRACE * self._regressions.weights[self._following], 1)
+        weights = self._regressions.weights[self._following]
+        traces = self._has_next * np.minimum(self._trace * weights, 1)
         return self._summed(rewards + self._discount * (best - traces * logged), traces)
 
     def _next_values(self, rows: Ints, fit: Fit) -> tuple[Floats, Floats]:
@@ -59,7 +68,7 @@ class Targets:
         masks = [None if x is None else x[rows] for x in (log.next_masks, log.next_opponent_masks)]
         q, supported = fit.advantages.payoffs(points)
         # The mean is the logger's, so the payoffs are measured from the logger's too.
-        usual = (q * self._regressions.logged_chances(rows, points, masks)).sum(axis=(1, 2))
+        usual = (q * self._regressions.logged_chances(points, masks)).sum(axis=(1, 2))
         level = fit.means.of_rows(rows).held_out(points) - usual
         values = minimax(q[None], *map(offered, supported, masks))[0][0]
         margin = self.caution * fit.noise

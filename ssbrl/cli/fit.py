@@ -23,8 +23,9 @@ from pathlib import Path
 from typing import Any
 
 from ssbrl import checks
+from ssbrl.agents.fitted.distillation import short_rule
 from ssbrl.agents.fitted.rule import Rule
-from ssbrl.agents.fitted_q import FittedQ, short_rule
+from ssbrl.agents.fitted_q import FittedQ
 from ssbrl.cli import fit_preference, fit_report, policy_table
 from ssbrl.cli.departures import departures
 from ssbrl.cli.fit_agent import agent_for

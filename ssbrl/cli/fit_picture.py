@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ssbrl import plots
-from ssbrl.agents.fitted.rule import Rule
+from ssbrl.agents.fitted.rule import Rule, leaves_of
 from ssbrl.aliases import Ints
 from ssbrl.cli.fit_report import CONFIDENCE, LEARNT, LOGGED, RULE, Scores
 from ssbrl.cli.policy_table import Played, plain_name
@@ -78,7 +78,7 @@ def _groups(played: Played, rule: Rule | None) -> dict[str, Ints]:
     """Return the commonest groups of states, by name: a rule's leaves, or single states."""
     visits = played.logged.sum(axis=1)
     if rule is not None:
-        leaves = rule.groups(played.log.columns.encode(played.observations))
+        leaves = leaves_of(rule, played.observations)
         groups = {name: np.flatnonzero(states) for name, states in leaves.items()}
     elif played.log.is_countable:
         commonest = np.sort(np.argsort(-visits, kind="stable")[:MOST_GROUPS])

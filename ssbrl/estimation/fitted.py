@@ -29,6 +29,7 @@ from ssbrl.regression import (
     fit_mean,
     fit_propensities,
 )
+from ssbrl.regression.design import sample_of
 
 MOST_FITTED = 100_000  # steps
 REFITS = 2
@@ -158,8 +159,7 @@ class FittedLog:
         def fitted(rows: Ints) -> Any:
             if (weights := columns.get("weights")) is not None:
                 rows = rows[weights[rows] > 0]
-            if len(rows) > MOST_FITTED:
-                rows = np.sort(np.random.default_rng(0).choice(rows, MOST_FITTED, replace=False))
+            rows = sample_of(rows, MOST_FITTED)
             own = {name: each[rows] for name, each in columns.items() if each is not None}
             return fit(points[rows], is_category, targets[rows], episodes=episodes[rows], **own)
 

@@ -163,6 +163,14 @@ class LoggedOutcomes:
         return np.bincount(self.rows, scores, len(self.steps.time))
 
 
+def check_preference(preference: object) -> None:
+    if not callable(preference):
+        raise ValueError(
+            "preference must be a Preference, Priorities or a function compare(x, y), but is a "
+            f"{type(preference).__name__}. Wrap a matrix as Preference(matrix)."
+        )
+
+
 def _higher_wins(levels: Ints, groups: Ints, weights: Floats) -> Standing:
     cells = ranks(groups, levels)
     level, totals = np.bincount(cells, weights), np.bincount(groups, weights)
@@ -178,11 +186,7 @@ def _outcomes(steps: Steps, preference: PreferenceLike) -> list[object]:
             "A preference needs a log with `outcomes` (in a file, the column outcome). Without a "
             "preference, the higher return wins."
         )
-    if not callable(preference):
-        raise ValueError(
-            "preference must be a Preference or a function compare(x, y), but is a "
-            f"{type(preference).__name__}. Wrap a matrix as Preference(matrix)."
-        )
+    check_preference(preference)
     labels = getattr(preference, "labels", None)
     return list(
         steps.log.outcome_labels if labels is None else steps.log.outcome_positions(labels).tolist()

@@ -70,11 +70,16 @@ class Design(Savable):
         return dict(vars(self))
 
 
+def sample_of(rows: Ints, most: int) -> Ints:
+    """Return some rows, or if they are too many a fixed sample of them, in order."""
+    if len(rows) <= most:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
 def affordable_rows(rows: int, width: int) -> Ints:
     """Return all the rows, or a sample of as many as a matrix of this width may have."""
-    if rows * width <= MOST_ENTRIES:
-        return np.arange(rows)
-    return np.sort(np.random.default_rng(0).choice(rows, MOST_ENTRIES // width, replace=False))
+    return sample_of(np.arange(rows), MOST_ENTRIES // max(width, 1))
 
 
 def _bounds(numbers: Floats) -> Floats:

@@ -28,8 +28,8 @@ from ssbrl.regression.predictors import Blend, LinearPredictor, Predictor
 RIDGE_PENALTIES = np.logspace(3, -2, 6)
 LASSO_PENALTIES = 0.6 ** np.arange(1, 9)  # as shares of the least penalty that leaves no term
 LASSO_TERMS = 60
-TREE_SETTINGS = {"objective": "none", "num_leaves": 4, "learning_rate": 0.3, "lambda_l2": 100.0}
-# The simplest models always keep this weight in the blend, so that they settle near ties.
+TREE_SETTINGS = {"objective": "none", "lambda_l2": 100.0}
+# The constant and the lasso keep this weight in the blend. Near a tie, trees alone would wander.
 LEAST_WEIGHT = 0.25
 
 

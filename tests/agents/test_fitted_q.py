@@ -10,7 +10,7 @@ from scipy.special import expit
 import ssbrl
 from benchmarks.cohorts import Cohort, Dice, Duel
 from benchmarks.plain_fitted_q import boosting, plain_fitted_q, ridge
-from ssbrl.agents.fitted_q import short_rule
+from ssbrl.agents.fitted.distillation import short_rule
 
 
 @pytest.fixture
@@ -60,6 +60,14 @@ def test_it_follows_an_expert_whose_reasons_the_rewards_barely_show(rng):
     taken = best ^ (rng.random(1_000) < 0.1)
     log = ssbrl.Transitions(rows, 1 * taken, 0.5 * (taken == best) + rng.normal(size=1_000), None)
     assert np.mean(trained(log).policy.predict(rows)[0] == best) > 0.9
+
+
+def test_a_lucky_run_of_a_seldom_tried_action_is_not_enough(rng):
+    # Twelve tries of action 2 paid 0.45 more than 400 of action 1, which is one standard error.
+    actions, luck = np.repeat([0, 1, 2], [200, 400, 12]), rng.choice([-1.5, 1.5], 612)
+    luck -= pd.Series(luck).groupby(actions).transform("mean").to_numpy()
+    log = ssbrl.Transitions(0 * actions, actions, np.array([-1, 0, 0.45])[actions] + luck, None)
+    assert trained(log).policy.predict(0)[0] == 1
 
 
 def test_it_keeps_to_a_logger_who_never_tried_anything_else(rng):
@@ -130,7 +138,7 @@ def test_a_rule_speaks_in_the_logs_words_and_plays_new_people_once_saved(rng, tm
     assert [line.split("  (")[0] for line in str(policy).splitlines()] == [
         "if ward is east or south:",
         "    drug",
-        "if ward is not east or south:",
+        "if ward is neither east nor south:",
         "    if age > 60:",
         "        drug",
         "    if age <= 60 or blank:",
@@ -191,6 +199,9 @@ def test_what_it_cannot_learn_from_is_refused():
         ssbrl.FittedQ(log, preference=ssbrl.Judge(higher, labels=[1, 2], budget=10))
     with pytest.raises(ValueError, match="played for its rewards"):
         ssbrl.FittedQ(game, preference=higher)
+    pairs = np.arange(200)
+    with pytest.raises(ValueError, match="40,400 in each of 200 rows"):
+        trained(ssbrl.Transitions(pairs / 7, pairs, pairs, None, opponent_actions=pairs))
     with pytest.raises(ValueError, match="this is a model"):
         trained(ssbrl.model_of(game))
 

@@ -11,7 +11,7 @@ def history_of(column, heights):
 
 
 @pytest.mark.parametrize("optimum", [{}, {"optimum": 0}])
-@pytest.mark.parametrize(("least", "most"), [(0.021, 0.48), (3e-7, 0.2), (1e-30, 7), (0.01, 1e4)])
+@pytest.mark.parametrize(("least", "most"), [(0.021, 0.48), (3e-7, 0.2), (1e-11, 7), (0.01, 1e4)])
 def test_ticks_enclose_every_curve_and_level_on_a_logarithmic_axis(least, most, optimum):
     ax = plots.new_figure().subplots()
     history_of("loss", [most / 5, least]).plot(ax=ax, references={"uniform": most} | optimum)

@@ -198,7 +198,7 @@ def test_an_effect_that_the_next_state_hides_is_still_learnt():
     for at, (first, second) in enumerate(rng.choice(["pay", "save"], (600, 2))):
         rows += [
             f"{at},a,{first},{int(first == 'save')}",
-            f"{at},b,{second},{3 * (first == 'pay')}",
+            f"{at},b,{second},{1.3 * (first == 'pay')}",
         ]
     assert table(text="\n".join(rows))[0][:3] == ["a", "pay", 1]
 

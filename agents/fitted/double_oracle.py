@@ -13,6 +13,7 @@ from ssbrl.aliases import Bools, Element, Floats
 from ssbrl.data import Transitions
 from ssbrl.estimation.margins import LoggedOutcomes
 from ssbrl.estimation.steps import Steps
+from ssbrl.estimation.trajectories import TrajectoryWeights
 from ssbrl.io.archive import Tree
 from ssbrl.matrix_games import solve_matrix_games
 from ssbrl.policies import MixturePolicy, Policy
@@ -20,7 +21,7 @@ from ssbrl.policies.policy import CategoricalPolicy
 from ssbrl.preferences import PreferenceLike
 
 
-class Responses:
+class DoubleOracle:
     """The best responses so far, and their equilibrium.
 
     propensities: [n], the logger's chance of each row's action.
@@ -73,10 +74,8 @@ class Responses:
 
     def _lottery(self, ratios: Floats) -> Floats:
         """Return a policy's chance of each outcome, from its importance ratio in each row."""
-        episodes, outcomes = self._log.by_episode, self._outcomes
-        with np.errstate(divide="ignore"):
-            logs = np.bincount(episodes.numbers, np.log(ratios))[self._episodes]
-        weights = np.exp(logs.clip(max=np.log(len(episodes)) / 2))  # as in Ionides (2008)
+        outcomes, in_order = self._outcomes, ratios[self._log.by_episode.order]
+        weights = TrajectoryWeights(outcomes.steps, in_order, fewest=0).whole[outcomes.rows]
         totals = np.bincount(outcomes.groups, weights)[outcomes.groups]
         return outcomes.shares[outcomes.groups] * weights / np.where(totals > 0, totals, 1)
 
