@@ -1,10 +1,10 @@
-"""The short rule that loses least against a Q-function, over the rows of a log.
+"""The short rule that loses least against a policy, over the rows of a log.
 
-scikit-learn grows two trees: one to imitate the best play, with each row weighted by what is at
-stake in it (Bastani et al. 2018), and one to predict each action's regret. Each leaf plays what has
-the least regret among its rows, splits that gain next to nothing are dropped, and the better tree
-is kept. A mixture that a preference calls for has no Q-function to tell its actions apart, so there
-the tree only imitates its chances.
+scikit-learn grows two trees: one to imitate the best action, with each row weighted by what is at
+stake in it (Bastani et al. 2018), and one to predict each action's regret. Each leaf takes the
+action with the least regret among its rows, splits that gain next to nothing are dropped, and the
+better tree is kept. Where a policy has to mix, in a game or under a preference, regrets do not tell
+its actions apart. There one tree imitates its chances.
 """
 
 import math
@@ -12,14 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from ssbrl.agents.fitted.advantages import offered
+from ssbrl.agents.fitted.advantages import HEDGES, offered
 from ssbrl.agents.fitted.double_oracle import MeanPolicy
 from ssbrl.agents.fitted.rule import Rule, chances_under, passes
 from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.data import Transitions
 from ssbrl.io.archive import Tree
-from ssbrl.policies import Policy
-from ssbrl.policies.minimax import MinimaxPolicy, minimax
+from ssbrl.policies.minimax import MinimaxPolicy
 from ssbrl.policies.policy import one_hot
 from ssbrl.regression.design import MOST_ENTRIES, sample_of
 
@@ -28,9 +27,10 @@ MOST_NAMED = 20  # categories of a column that a test may name
 NEGLIGIBLE = 0.01  # as a share of the rows, or of the regret of a rule with no tests
 
 
-def short_rule(policy: Policy, log: Transitions, depth: int) -> Rule:
+def short_rule(policy: Any, log: Transitions, depth: int) -> Rule:
     """Return a rule of at most some depth, for a policy that FittedQ learnt from a log."""
-    rows = (_Regrets if isinstance(policy, MinimaxPolicy) else _Imitation)(policy, log)
+    is_pure = isinstance(policy, MinimaxPolicy) and not policy.q.get_settings()["has_pairs"]
+    rows = (_Regrets if is_pure else _Imitation)(policy, log)
     everyone = np.arange(len(rows.points))
     grown = [rows.leaf(everyone)]
     if depth and rows.points.shape[1] and grown[0][1] > 0:
@@ -48,11 +48,12 @@ class _Rows:
 
     targets: list[tuple[Floats, Floats | None]]  # for each tree to grow, with the rows' weights
 
-    def __init__(self, log: Transitions, player: int, sizes: tuple[int, int]) -> None:
+    def __init__(self, log: Transitions, member: MinimaxPolicy) -> None:
+        player, sizes = member.get_settings()["player"], member.q.sizes
         rows, own = np.arange(len(log)), (log.masks, log.opponent_masks)[player]
         if own is not None and (has_choice := own.sum(axis=1) > 1).any():
             rows = rows[has_choice]
-        self._sample = sample_of(rows, min(MOST_ROWS, MOST_ENTRIES // math.prod(sizes)))
+        self._sample = sample_of(rows, min(MOST_ROWS, MOST_ENTRIES // HEDGES // math.prod(sizes)))
         self.points, self.is_category = log.points[self._sample], log.columns.is_category
         self._legal = np.ones((len(self._sample), sizes[player]), dtype=bool)
         if own is not None:
@@ -73,39 +74,34 @@ class _Rows:
 
 
 class _Regrets(_Rows):
+    """For an MDP, or a game in which the other player waits, with action 0."""
+
     def __init__(self, policy: Any, log: Transitions) -> None:
+        super().__init__(log, policy)
         player = policy.get_settings()["player"]
-        super().__init__(log, player, policy.q.sizes)
-        q, supported = policy.q.payoffs(self.points)
-        masks = [None if x is None else x[self._sample] for x in (log.masks, log.opponent_masks)]
-        own, self._replies = list(map(offered, supported, masks))[:: -1 if player else 1]
-        q = -q.transpose(0, 2, 1) if player else q
-        values, self._mixes, _ = (each[0] for each in minimax(q[None], own, self._replies))
+        payoffs, supported = policy.q.payoffs(self.points)
+        q = -payoffs[:, 0] if player else payoffs[:, :, 0]
         # An action that the log does not support counts as no better than the worst.
-        worst = q.min(axis=1, keepdims=True)
-        self._games = np.where(own[:, :, None], q, worst) - values[:, None, None]
-        self._scores = self._games.min(axis=2, where=self._replies[:, None], initial=np.inf)
-        stakes = -self._scores.mean(axis=1, where=self._legal)
-        self.targets = [(self._mixes, stakes.clip(min=0)), (self._scores, None)]
+        q = np.where(offered(supported[player], self._legal), q, q.min(axis=1, keepdims=True))
+        self._regrets = q.max(axis=1, keepdims=True) - q
+        stakes = self._regrets.mean(axis=1, where=self._legal)
+        self.targets = [(one_hot(q.argmax(axis=1), q.shape[1]), stakes), (self._regrets, None)]
 
     def leaf(self, rows: Ints) -> tuple[Tree, float]:
-        leaf = self._ranked(self._scores, rows)
-        options = [one_hot(leaf["ranking"][0], len(leaf["ranking"]))]
-        if (self._replies[rows].sum(axis=1) > 1).any():
-            options.append(_in_percent(self._mixes[rows].mean(axis=0)))
-        leaves = [leaf | {"chances": chances} for chances in options]
-        return min(((each, self._regret(each, rows)) for each in leaves), key=lambda pair: pair[1])
-
-    def _regret(self, leaf: Tree, rows: Ints) -> float:
+        leaf = self._ranked(-self._regrets, rows)
+        leaf["chances"] = one_hot(leaf["ranking"][0], len(leaf["ranking"]))
         chances = chances_under(leaf, self.points[rows], self._legal[rows])
-        payoffs = np.einsum("na,nab->nb", chances, self._games[rows])
-        return -float(payoffs.min(axis=1, where=self._replies[rows], initial=np.inf).sum())
+        return leaf, float(np.sum(chances * self._regrets[rows]))
 
 
 class _Imitation(_Rows):
-    def __init__(self, mixture: Any, log: Transitions) -> None:
-        super().__init__(log, 0, mixture.members[0].q.sizes)
-        mean = MeanPolicy(mixture.members, mixture.weights)
+    def __init__(self, policy: Any, log: Transitions) -> None:
+        members, weights = (
+            getattr(policy, "members", [policy]),
+            getattr(policy, "weights", np.ones(1)),
+        )
+        super().__init__(log, members[0])
+        mean = MeanPolicy(members, weights)
         self._mixes = mean.distribution(log.observations[self._sample], action_masks=self._legal)
         self.targets = [(self._mixes, None)]
 

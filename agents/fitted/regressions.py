@@ -53,7 +53,7 @@ class Regressions:
         self._folds = episode_folds(self._blocks, count=count, seed=seed)
         self._seats = (log.action_space, log.opponent_space)
         is_game, sizes = log.opponent_space is not None, action_counts(self._seats)
-        has_pairs = is_game and not are_turns(log.masks, log.opponent_masks)
+        self._has_pairs = has_pairs = is_game and not are_turns(log.masks, log.opponent_masks)
         _check_size(len(log), sizes[0] + is_game * sizes[1] + has_pairs * math.prod(sizes))
 
         show_stage("Fitting the logger")
@@ -107,6 +107,7 @@ class Regressions:
             imitation=effects.guess_weights,
             rows=len(log),
             noise=effects.noise,
+            has_pairs=self._has_pairs,
         )
         return Fit(means, advantages, effects.noise)
 

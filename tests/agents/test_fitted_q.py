@@ -127,6 +127,33 @@ def test_both_players_of_a_game_mix_by_the_row_and_so_does_a_rule():
     assert value - duel.worst_case(rows, rule.distribution(rows)) < 0.06
 
 
+def test_a_game_is_not_staked_on_a_lucky_action(rng):
+    # Each shot scores two kicks in three, but the first happened to score eight of its ten.
+    shots, dives = np.repeat(np.arange(4), [10, 60, 60, 60]), np.arange(190) % 2
+    goals = np.where(shots, np.arange(190) // 2 % 3 > 0, np.arange(190) < 8)
+    log = ssbrl.Transitions(0 * shots, shots, 1.0 * goals, None, opponent_actions=dives)
+    assert trained(log).policy.distribution(0)[0] < 0.7
+
+
+def test_a_rule_plays_either_side_of_a_game_of_turns(rng):
+    # The mover gains 1 by guessing the sign of x.
+    rows = numbers(800, rng).assign(mover=np.arange(800) % 2)
+    guess, mover = rng.integers(2, size=800), rows.mover.to_numpy()
+    masks = [np.c_[np.ones(800), mover == player] > 0 for player in (0, 1)]
+    log = ssbrl.Transitions(
+        rows,
+        guess * (1 - mover),
+        (guess == (rows.x > 0)) * (1 - 2 * mover),
+        None,
+        opponent_actions=guess * mover,
+        masks=masks[0],
+        opponent_masks=masks[1],
+    )
+    agent = trained(log, depth=1)
+    for rule in (agent.policy, agent.opponent_policy):
+        assert np.mean(rule.predict(rows)[0] == (rows.x > 0)) > 0.95
+
+
 def test_a_rule_speaks_in_the_logs_words_and_plays_new_people_once_saved(rng, tmp_path):
     wards = rng.choice(["east", "north", "south", "west"], 1_000, p=[0.1, 0.4, 0.1, 0.4])
     rows = pd.DataFrame({"ward": wards, "age": rng.integers(20, 80, 1_000)})
