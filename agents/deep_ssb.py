@@ -3,7 +3,21 @@
 A population of policies is kept with the outcomes that each has reached, and so with an estimate
 of G[i, j] = phi(policy i, policy j). The weights w are an equilibrium of G. In each round a network
 is paid phi(outcome, mixture w) at the end of its episodes, and snapshots of it join the population.
-Where episodes are long, some rounds learn from a guide's reward for each step instead.
+Where episodes last more than 16 steps, some rounds learn from a reward for each step instead: see
+`deep.guide`.
+
+A run's steps include the episodes that evaluate the members. A schedule, such as a learning rate's,
+spans the steps of one call of `train`, and `learning_starts` counts all that the agent has played.
+The defaults were tuned with PPO and MaskablePPO. A small `response_gain` in the history may only
+mean that the responder is weak: `challenge` says how beatable the policy is.
+
+A comparing function is called about six times for each episode, in alternating orders, so that a
+bias for one position cancels. A Judge is asked after each round, about the newest members against
+the mixture, and its budget goes a little faster than the steps.
+
+A perceptron with Tanh or ReLU gets standardised inputs, and its policy runs in NumPy. Any other
+network runs in PyTorch, on the CPU. Under VecNormalize, each member keeps the scales that it learnt
+with. Runs in threads give the same results as alone, but take turns to learn.
 """
 
 import math
@@ -61,13 +75,16 @@ _PACE = 0.7
 class DeepSSB(Agent):
     """Learns a mixture of neural policies that none of its best responses beats.
 
-    env: an env with outcomes, whose actions are finite or a bounded Box.
+    env: an env with outcomes, whose actions are finite or a bounded Box. Its observations may be a
+        Box, finite, or a Tuple or Dict of those.
     algorithm: PPO, MaskablePPO, A2C, DQN, SAC, TD3 or DDPG, as a name, a class or a subclass.
         By default MaskablePPO where the env has action masks, and otherwise PPO.
     algorithm_kwargs: arguments for the algorithm, which override DeepSSB's choices.
     preference: a Preference, a Judge, or compare(x, y) over each info["outcome"], in place of the
         env's. A Judge's budget is spread over the first call of `train`.
-    n_envs: how many copies of the env to play side by side.
+    n_envs: how many copies of the env to play side by side, in one process. They are made by
+        deepcopy, and generators among their attributes are reseeded. If yours lie deeper, or the
+        env cannot be copied, train on a vector env and leave this out.
     seed: seeds the networks and the agent's draws.
 
     `policy` is a MixturePolicy, which draws one member for each episode.

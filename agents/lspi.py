@@ -60,18 +60,20 @@ class LSPI(LinearAgent):
     source: an env, a model or Transitions, which gives the spaces and the default discount.
     features: a feature map; a function of one observation; an array [S, A, B, d], or [S, A, d] in
         an MDP; or None for one-hot.
-    discount: gamma, by default the source's. It may be 1 only if every policy ends.
+    discount: gamma, by default the source's. It may be 1 unless play can go on, and pay, for ever.
     softened: whether a line search shortens the steps. Full steps may cycle.
     line_search: "backtracking", or "paper" for Algorithm 3 of Pérolat et al. (2016).
     ridge: a number, or "auto" to choose it from the data. The paper's is 0.
     opponent: how the second player acts in the next state. "mixed" is minimax; "pure" is
         Lagoudakis and Parr's best reply.
-    hedge: whether the policies allow for what the data leave uncertain, as the paper's do
-        not. The weights are the same.
+    hedge: whether the policies allow for what the data leave uncertain, which leaves the
+        weights as they are. The paper's is False.
     unseen: with one-hot features, "avoid" keeps both players off actions never logged in a state,
         whose Q is 0. "allow" does not.
     initial_weights: [d], by default zeros.
     seed: fixes the hedge's draws, and the actions that the policies draw.
+
+    help(ssbrl.agents.linear.agent) says when a run stops, and what its history holds.
 
     >>> log = ssbrl.Transitions([0, 0], [0, 1], [0.0, 1.0], [0, 0], discount=0.5)
     >>> agent = ssbrl.LSPI(log)

@@ -1,4 +1,9 @@
-"""A reward for each step, which leads DeepSSB through episodes too long for one payment."""
+"""Reward shaping, which leads DeepSSB through episodes too long for one payment at their end.
+
+The guide is a second network, which is paid at every step: the env's reward, or for lasting, or for
+hurrying. Of those it takes the one that ranks the episodes so far most as the preference does, by
+Kendall's concordance. If none does, there is no guide.
+"""
 
 from collections.abc import Iterable
 

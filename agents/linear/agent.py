@@ -1,4 +1,19 @@
-"""What LSPI and BRMPI share: weights, their Newton iteration, and the policies that they give."""
+"""What LSPI and BRMPI share: weights, their Newton iteration, and the policies that they give.
+
+Both learn Q(s, a, b) = phi(s, a, b) . w, and play its minimax strategies. A terminated transition
+does not bootstrap, and a truncated one does. A model is fitted as one try of every available
+choice, without noise. A further log is read in the agent's spaces, and starts from its weights.
+
+Without `iterations`, a run goes on until it converges or stalls. With softened=False it stops after
+30, unless the features are one-hot and there is no opponent. Each row of the history has the
+`residual` f(w), the `step_size`, and the `rank` of the linear system. A singular one gets its
+solution of least norm. The history's status is one of:
+
+    converged   The weights are a fixed point, or the residual is flat.
+    stalled     No step lowers the residual. That is a usual ending, since it has kinks.
+    cycled      Full steps came back to earlier weights. Use softened=True.
+    finished    The iterations ran out.
+"""
 
 import warnings
 from collections.abc import Iterator

@@ -1,4 +1,10 @@
-"""What the data leave uncertain about a linear Q, and which ridge they favour."""
+"""What the data leave uncertain about a linear Q, and which ridge they favour.
+
+ridge="auto" runs the learner with each of a few ridges, and keeps the one with the least Bellman
+error on the log. `hedge` fits a Gaussian belief about the weights, by Bayesian regression on the
+Bellman targets. In a game the policy is then the mean strategy of 64 draws from that belief, and
+in an MDP the greedy action of its centre. That pays on small logs, and costs a little on large.
+"""
 
 import copy
 import math
@@ -14,7 +20,6 @@ from ssbrl.aliases import Floats
 # Shares of the Gram matrix's mean diagonal.
 RIDGES = (0.0, 1e-4, 1e-2, 0.1, 1.0, 3.0)
 AMPLE = 10  # transitions for each weight
-AMPLE_TRIAL_ITERATIONS = 12
 PAIRS_OF_DRAWS = 32
 # No target counts as more exact than this share of itself.
 ROUNDING = 1e-9
@@ -37,7 +42,7 @@ def chosen_ridge(residual: ResidualFactory, source: RowSource, count_power: floa
 
     def error(ridge: float) -> float:
         newton = Newton(np.zeros(source.basis.size), "backtracking")
-        for _ in range(AMPLE_TRIAL_ITERATIONS if is_ample else MOST_ITERATIONS):
+        for _ in range(MOST_ITERATIONS):
             newton.step(residual(source, ridge))
             if newton.is_finished:
                 break

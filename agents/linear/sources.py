@@ -24,7 +24,7 @@ BLOCK_ENTRIES = 2**19
 LEAST_BLOCK_ROWS = 512
 # How much of a user's features is kept between passes. Built-in ones are cheap to recompute.
 CACHE_BYTES = 2**30
-# For a discount of 1 where play can loop: every policy then has values, and dawdling loses a tie.
+# For a discount of 1 where play can loop: every policy then has values, and a delay loses a tie.
 ALMOST_ONE = 1 - 1e-6
 
 

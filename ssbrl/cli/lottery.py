@@ -1,10 +1,16 @@
 """Find the unbeatable mix of the labels in a file of comparisons, and how sure it is.
 
-The file is CSV, in one of four layouts:
+The file is CSV or Parquet, in one of four layouts:
   left, right, winner                    winner is left, right, tie or a label
   left, right, left_score, right_score   the higher score wins
   winner, loser
   a square table                         wins or win rates of each row's label over each column's
+In the first three, a column called count says how often a row happened.
+
+For those, with up to 300 labels, it also gives 95% intervals for each weight and for the mix's
+loss. They come from 400 preferences that are drawn from the model behind shrunk margins, and take
+the rows as independent. Where pairs met ten times on average it gives a held-out loss: that of the
+mix from a random half of the rows on the other half, as a mean over ten splits.
 
 examples:
   ssbrl lottery matches.csv
@@ -58,7 +64,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--table", metavar="FILE", help="with --next, write those pairs as a sheet to fill in")
     add("--plot", metavar="FILE", help="the picture (default: beside X.csv, X-lottery.png)")
-    add("--seed", type=int, default=0, help="(default: 0)")
+    add(
+        "--seed",
+        type=int,
+        default=0,
+        help="for the intervals, and the order within pairs (default: 0)",
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -1,4 +1,8 @@
-"""A log in a Minari dataset, with one episode at a time."""
+"""A log in a Minari dataset, with one episode at a time.
+
+An episode with no end flag was cut off. A negative outcome is padding, unless a terminated episode
+shows it and no env gives labels. Minari sorts a Dict's keys, which training matches by name.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace

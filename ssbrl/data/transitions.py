@@ -75,9 +75,10 @@ class Transitions(CheckedLog, archive.Savable):
     ) -> Self:
         """Return the log in a CSV file, which may be compressed, or in Parquet.
 
-        path: has one step a row, in the columns observation, action and reward or outcome. With
-            none of episode, next_observation and terminated, each row is one decision. It may also
-            have truncated, step, probability, available, opponent_action and opponent_available.
+        path: has one step a row, in the columns observation, action and reward or outcome. It
+            may have episode, next_observation, terminated and truncated; with none of those, each
+            row is one decision. It may also have step, which orders an episode's rows; probability;
+            available, which lists the legal actions; opponent_action and opponent_available.
         columns: maps any of those roles to another name, or to None to leave it unread. With a list
             of names, an observation is those columns: numbers, text or flags, with blanks.
         same_start: as in the constructor.
@@ -179,7 +180,10 @@ class Transitions(CheckedLog, archive.Savable):
         return frame_of(self._as_tables())
 
     def __add__(self, other: "Transitions") -> Self:
-        """Return one log after another. Their episodes stay apart, even if they share ids."""
+        """Return one log after another. Their episodes stay apart, even if they share ids.
+
+        Probabilities are kept if both have them, and a missing mask allows everything.
+        """
         if not isinstance(other, Transitions):
             return NotImplemented
         if self.same_start != other.same_start:

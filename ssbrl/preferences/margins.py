@@ -1,4 +1,9 @@
-"""How strongly one label beats another, by the results of their comparisons."""
+"""How strongly one label beats another, by the results of their comparisons.
+
+By rate or by count, a pair that never met is even, which flatters a label that avoided strong
+rivals. So a file's margins are shrunk by default if some pairs met seldom, and a model with skills
+makes its results far likelier than one without. Ballots and square tables keep their rates.
+"""
 
 import numpy as np
 

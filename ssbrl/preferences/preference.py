@@ -149,7 +149,7 @@ class Preference(Savable):
 
     @classmethod
     def read(cls, path: PathLike, *, margin: str | None = None, columns: Titles = None) -> Self:
-        """Return the preference that a CSV file of comparisons shows.
+        """Return the preference that a CSV or Parquet file of comparisons shows.
 
         path: a labelled square table of wins or win rates, of the row over the column; or one
             comparison a row, in the columns left, right and winner; or left, right, left_score and

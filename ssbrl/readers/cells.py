@@ -101,11 +101,10 @@ def times(table: Table, place: int) -> Column:
     column = table.columns[place]
     if column.dtype.kind in "iumM" and not pd.isna(column).any():
         return column.astype(np.int64)  # A float would round a time in nanoseconds.
-    try:
-        return table.numbers([place])[:, 0]
-    except ValueError:
-        texts = table.texts([place])[:, 0]
-    dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
+    found, positions = table.distinct([place])
+    if np.isfinite(np.fmax(*readings(found, table.separator)))[positions].mean() >= 0.5:
+        return table.numbers_of([place], found, positions, False)[:, 0]
+    dates = pd.to_datetime(found, format="ISO8601", errors="coerce", utc=True)[positions[:, 0]]
     rule = "It must be a number, or a date such as 2024-12-31."
     table.refuse(dates.isna()[:, None], [place], rule)
     return dates.asi8

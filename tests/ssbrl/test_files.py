@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ssbrl
 from ssbrl.io import archive
+from ssbrl.readers.comparisons import UNANSWERED
 from ssbrl.training.registry import KINDS
 from tests.ssbrl import released
 from tests.ssbrl.released import CHECKPOINTS, OBJECTS, fingerprint, opened, square
@@ -97,6 +98,15 @@ def test_released_verdicts_are_reused(folder, tmp_path):
     judge = released.word_judge(path=shutil.copy(folder / "verdicts-on-features.csv", tmp_path))
     assert judge.asked == 3
     assert judge("four", "b") > 0
+
+
+@pytest.mark.parametrize("folder", RELEASED[2:], ids=lambda folder: folder.name)
+def test_released_calls_without_an_answer_are_paid_for_and_no_ties(folder, tmp_path):
+    filed = released.exit_judge(path=shutil.copy(folder / "verdicts-without-answers.csv", tmp_path))
+    ssbrl.load(folder / "judged-without-answers.ssbrl", preference=(saved := released.exit_judge()))
+    for judge in (filed, saved):
+        signs = judge.get_state()["signs"]
+        assert judge.asked == 9 and UNANSWERED in signs and 0 not in signs
 
 
 @pytest.mark.parametrize("folder", RELEASED[1:], ids=lambda folder: folder.name)

@@ -1,4 +1,8 @@
-"""From a file to a Table: finding the separator and the header, and dropping what is blank."""
+"""From a file to a Table: finding the separator and the header, and dropping what is blank.
+
+Cells are parted by commas, semicolons or tabs. The header may stand below a title. Blank rows, and
+repeats of the header, are skipped.
+"""
 
 import csv
 import io

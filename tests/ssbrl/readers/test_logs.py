@@ -364,6 +364,8 @@ def test_nanoseconds_and_durations_put_rows_in_order(steps):
 
 
 def test_steps_that_cannot_be_put_in_order_are_refused():
+    with pytest.raises(ValueError, match="row 6: column 'step' is blank"):
+        Transitions.from_frame(VISITS.assign(step=VISITS.step[:6]))
     with pytest.raises(ValueError, match="'30/01/2024'. It must be a number, or a date"):
         Transitions.from_frame(VISITS.assign(step=DATES.dt.strftime("%d/%m/%Y")))
     with pytest.raises(ValueError, match="row [23], column 't': Its episode has that step twice"):

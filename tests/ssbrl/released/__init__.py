@@ -111,9 +111,16 @@ def word_judge(**options):
     return ssbrl.Judge(longer, features=lambda word: [len(word), 0.1], budget=9, **options)
 
 
-def judged():
+def silent_on_the_right(**options):
+    def ask(x, y):
+        return None if x == "top right" else longer(x, y)
+
+    return ssbrl.Judge(ask, labels=exit_judge().labels, budget=9, **options)
+
+
+def judged(judge=exit_judge):
     budget = {"steps": 60, "eval_every": 60}
-    return learnt(ssbrl.ModelBasedSSB, GRID, budget, preference=exit_judge(seed=0))
+    return learnt(ssbrl.ModelBasedSSB, GRID, budget, preference=judge(seed=0))
 
 
 def named():
@@ -157,6 +164,19 @@ def trial():
     rows = np.arange(12)
     ends = pd.DataFrame({"days": rows % 5, "died": rows % 3 == 0, "cost": people(12).lab})
     return ssbrl.Transitions(people(12), rows % 2, None, None, outcomes=ends)
+
+
+def cut_short(names):
+    """Return a log over a few of a table's columns, with masks, and episodes that were cut off."""
+    rows = np.arange(60)
+    table = people(60)[names]
+    masks = np.column_stack([rows >= 0, table.iloc[:, 0] != table.iloc[0, 0]])
+    columns = (table, rows // 2 % 2 * masks[:, 1], np.cos(rows).round(2), None)
+    return ssbrl.Transitions(*columns, truncated=rows % 8 == 3, episodes=rows // 4, masks=masks)
+
+
+def by_name(kind, names, **settings):
+    return learnt(kind, cut_short(names), {"iterations": 2}, discount=0.5, **settings).policy
 
 
 def in_a_cycle():
@@ -270,6 +290,10 @@ def over_points():
 OBJECTS = {
     "points-policy": over_points,
     "table-log": lambda: clinic(12),
+    "cut-short-log": lambda: cut_short(["site", "old"]),
+    "named-rows-policy": lambda: by_name(ssbrl.ModelBasedMinimax, ["site", "old"]),
+    "named-grid-policy": lambda: by_name(ssbrl.LSPI, ["old"]),
+    "judged-without-answers": lambda: judged(silent_on_the_right),
     "trial-log": trial,
     "priorities": lambda: PRIORITIES,
     "rule": lambda: on_table(depth=2).policy,

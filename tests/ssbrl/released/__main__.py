@@ -3,7 +3,15 @@ from pathlib import Path
 
 import ssbrl
 from ssbrl.io.archive import VERSION
-from tests.ssbrl.released import CHECKPOINTS, OBJECTS, exit_judge, fingerprint, swept, word_judge
+from tests.ssbrl.released import (
+    CHECKPOINTS,
+    OBJECTS,
+    exit_judge,
+    fingerprint,
+    silent_on_the_right,
+    swept,
+    word_judge,
+)
 
 folder = Path(__file__).parent / f"version-{VERSION}"
 folder.mkdir(exist_ok=True)
@@ -25,3 +33,5 @@ if not (path := folder / "verdicts-on-labels.csv").exists():
     exit_judge(path=path, seed=0).maximal_lottery()
 if not (path := folder / "verdicts-on-features.csv").exists():
     word_judge(path=path, seed=0).spend_on_pairs(["café", "a", "bb"], ["a", "bb", "café"])
+if not (path := folder / "verdicts-without-answers.csv").exists():
+    silent_on_the_right(path=path, seed=0).maximal_lottery()
