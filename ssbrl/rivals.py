@@ -19,7 +19,7 @@ from ssbrl.aliases import Element, Env, StepResult, Wrapper
 from ssbrl.data import Transitions
 from ssbrl.envs import AgainstOpponent, WithOutcomes
 from ssbrl.envs.against_sample import AgainstSample, OutcomeSample
-from ssbrl.estimation.responses import log_against, logged_margin
+from ssbrl.estimation.challenges import log_against, logged_margin
 from ssbrl.interaction.copies import copy_of, unreserved
 from ssbrl.interaction.seats import as_gymnasium
 from ssbrl.interaction.signature import signature_of

@@ -5,6 +5,12 @@ action and the reward, unless those are their names. Where a person has several 
 the episode. The other roles are next_observation, terminated, truncated, step, outcome,
 probability, available and, in a zero-sum game, opponent_action and opponent_available.
 
+The learner is FittedQ for a table of people, a rule or priorities. Where a few states repeat and
+are all that matters, it is ModelBasedMinimax, or under a preference ModelBasedSSB. Every reward
+counts in full where the total is plainly bounded. If a loop pays for ever, or nothing ends, the
+discount is 0.95. Otherwise give --discount. If the log cannot support an estimate, the report says
+why, and the policy is still saved.
+
 examples:
   ssbrl fit trial.csv --column observation=age,sex,cd4 --column action=arm --column reward=gain
   ssbrl fit visits.csv --column observation=visit,age,severity --column episode=person --depth 2
@@ -35,10 +41,9 @@ from ssbrl.cli.options import add_pairs, names_in, pairs_in
 from ssbrl.cli.outputs import output_paths
 from ssbrl.data import Transitions
 from ssbrl.estimation.choices import play_of
-from ssbrl.estimation.estimators import Evidence
+from ssbrl.estimation.evidence import Evidence
 from ssbrl.estimation.steps import Steps
 from ssbrl.files import save
-from ssbrl.metrics import CrossValidation
 from ssbrl.policies import Policy
 from ssbrl.preferences import Preference, Priorities, outcome_keys
 from ssbrl.training import Agent, train
@@ -65,8 +70,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--player", type=int, choices=(0, 1), default=0, help="1 for the opponent's policy")
     add("--iterations", type=int, help="the most to run (default: until the policy settles)")
-    add("--folds", type=int, default=5, help="of the estimate; 0 leaves it out (default: 5)")
-    add("--seed", type=int, default=0, help="(default: 0)")
+    add("--folds", type=int, default=5, help="of the estimate; 0 skips it (default: 5)")
+    add("--seed", type=int, default=0, help="for the learner and the folds (default: 0)")
     add("--save", metavar="FILE", help="the policy (default: beside LOG.csv, LOG-policy.ssbrl)")
     add("--table", metavar="FILE", help="the table (default: beside LOG.csv, LOG-policy.csv)")
     add("--plot", metavar="FILE", help="the picture (default: beside the table, LOG-policy.png)")
@@ -108,13 +113,13 @@ def run(arguments: argparse.Namespace) -> None:
     try:
         if history[-1]["iterations"] > LONG_FIT:  # Spare the folds, if nothing could come of them.
             _check_support(log, policy, player)
-        scores: fit_report.Scores | str = _scores(arguments, agent, log, has_short_rule)
+        report: fit_report.Report | str = _report(arguments, agent, log, has_short_rule)
     except ValueError as error:
-        scores = f"Cannot estimate the policy's value. {error}"
+        report = f"Cannot estimate the policy's value. {error}"
     measure = _measure(columns, agent, log)
-    draw_fit(paths["--plot"], scores, played, rule, measure)
+    draw_fit(paths["--plot"], report, played, rule, measure)
     print(f"Drew the estimates, and who gets which action, in {paths['--plot']}.")
-    fit_report.print_scores(scores, arguments.folds, measure)
+    fit_report.print_report(report, arguments.folds, measure)
 
 
 def _columns(
@@ -140,17 +145,17 @@ def _check_support(log: Transitions, policy: Policy, player: int) -> None:
         Evidence(steps).choose({"the learnt policy": play_of(steps, policy, player)})
 
 
-def _scores(
+def _report(
     arguments: argparse.Namespace, agent: Agent, log: Transitions, has_short_rule: bool
-) -> fit_report.Scores:
+) -> fit_report.Report:
     options = {name: vars(arguments)[name] for name in ("folds", "seed", "iterations", "player")}
     trained = train_folds(agent, log, **options)
     own = trained.score(fit_report.CONFIDENCE)
-    of_rule: CrossValidation | None = None
+    of_rule = None
     if has_short_rule:
         with suppress(ValueError):  # The log may support the policy, but not its rule.
             of_rule = trained.score(fit_report.CONFIDENCE, partial(short_rule, depth=RULE_DEPTH))
-    return fit_report.Scores(own, of_rule)
+    return fit_report.Report(own, of_rule)
 
 
 def _measure(columns: dict[str, Any], agent: Agent, log: Transitions) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 from ssbrl import plots
 from ssbrl.agents.fitted.rule import Rule, leaves_of
 from ssbrl.aliases import Ints
-from ssbrl.cli.fit_report import CONFIDENCE, LEARNT, LOGGED, RULE, Scores
+from ssbrl.cli.fit_report import CONFIDENCE, LEARNT, LOGGED, RULE, Report
 from ssbrl.cli.policy_table import Played, plain_name
 from ssbrl.cli.text import shortened, shown
 from ssbrl.metrics import Estimate
@@ -30,18 +30,18 @@ class _Panel(NamedTuple):
 
 
 def draw_fit(
-    path: Path, scores: Scores | str, played: Played, rule: Rule | None, paid: str
+    path: Path, report: Report | str, played: Played, rule: Rule | None, paid: str
 ) -> None:
     """Draw the scores, or the reason why there are none, above the actions' shares.
 
     paid: what a value measures.
     """
-    panels = [] if isinstance(scores, str) else _panels(scores, paid)
+    panels = [] if isinstance(report, str) else _panels(report, paid)
     groups = _groups(played, rule)
     heights = [0.7 + 0.27 * panel.rows for panel in panels]
     lines = max(name.count("\n") + 1 for name in groups)
     parts = [sum(heights)] * bool(panels) + [1.3 + (0.2 + 0.16 * lines) * len(groups)]
-    title = scores if isinstance(scores, str) else scores.verdict
+    title = report if isinstance(report, str) else report.verdict
     title = "\n".join(textwrap.fill(line, 100) for line in title.splitlines())
     figure = plots.new_figure(size=(8.5, 0.5 + 0.2 * title.count("\n") + sum(parts)))
     figure.suptitle(plots.literal(title), x=0.01, ha="left", fontsize=11)
@@ -54,20 +54,20 @@ def draw_fit(
     plots.save_figure(figure, path)
 
 
-def _panels(scores: Scores, paid: str) -> list[_Panel]:
+def _panels(report: Report, paid: str) -> list[_Panel]:
     def against(by_rival: Mapping[str, Mapping[str, Estimate]]) -> dict[str, Estimate]:
         return {f"{x} over {rival}": each[x] for rival, each in by_rival.items() for x in each}
 
-    chances = {f"{x}: {label}": each[x] for label, each in scores.chances.items() for x in each}
-    decided, margin = scores.own.decided, "net benefit" if scores.own.decided else "gain"
-    gain = f"gain in {paid}" if scores.own.measure == "return" else f"{margin}: wins less losses"
+    chances = {f"{x}: {label}": each[x] for label, each in report.chances.items() for x in each}
+    decided, margin = report.own.decided, "net benefit" if report.own.decided else "gain"
+    gain = f"gain in {paid}" if report.own.measure == "return" else f"{margin}: wins less losses"
     panels = [
         _Panel(len(rows), partial(_draw_estimates, rows=rows, measure=measure, even=even))
         for measure, rows, even in (
-            (paid, scores.values, None),
+            (paid, report.values, None),
             ("chance of the outcome", chances, None),
-            (gain, against(scores.gains), 0),
-            ("win ratio: wins over losses", against(scores.win_ratios), 1),
+            (gain, against(report.gains), 0),
+            ("win ratio: wins over losses", against(report.win_ratios), 1),
         )
     ]
     panels.append(_Panel(len(decided), partial(_draw_decided, decided=decided)))

@@ -12,25 +12,26 @@ from ssbrl.cli.departures import Departures
 from ssbrl.cli.policy_table import PREVIEW, Played, plain_name, preview
 from ssbrl.cli.text import print_table, shown
 from ssbrl.data import Transitions
-from ssbrl.metrics import CrossValidation, Estimate
+from ssbrl.estimation.cross_validation import Scores
+from ssbrl.metrics import Estimate
 
 CONFIDENCE = 0.95
 MOST_OUTCOMES = 8
 LEARNT, RULE, LOGGED, LOG = "learnt policy", "short rule", "logged behaviour", "the log"
 
 
-class Scores(NamedTuple):
+class Report(NamedTuple):
     """The estimates for a policy and for any short rule that sums it up, by name."""
 
-    own: CrossValidation
-    of_rule: CrossValidation | None
+    own: Scores
+    of_rule: Scores | None
 
     @property
     def single(self) -> str:
         return f"always {shown(plain_name(self.own.single_action))}"
 
     @property
-    def policies(self) -> dict[str, CrossValidation]:
+    def policies(self) -> dict[str, Scores]:
         return {LEARNT: self.own} | ({RULE: self.of_rule} if self.of_rule else {})
 
     @property
@@ -53,7 +54,7 @@ class Scores(NamedTuple):
         return self._by_rival(lambda each: (each.win_ratio, each.win_ratio_over_single))
 
     def _by_rival(
-        self, measure: Callable[[CrossValidation], tuple[Estimate | None, Estimate | None]]
+        self, measure: Callable[[Scores], tuple[Estimate | None, Estimate | None]]
     ) -> dict[str, dict[str, Estimate]]:
         found: dict[str, dict[str, Estimate]] = {}
         for name, each in self.policies.items():
@@ -146,30 +147,30 @@ def print_departures(found: Departures) -> None:
     print("\nThese figures chose the policy, so they flatter it.")
 
 
-def print_scores(scores: Scores | str, folds: int, measure: str) -> None:
+def print_report(report: Report | str, folds: int, measure: str) -> None:
     """Print the scores, or the reason why there are none. measure: what a value measures."""
-    if isinstance(scores, str):
-        print(f"\n{textwrap.fill(scores, 100)}")
+    if isinstance(report, str):
+        print(f"\n{textwrap.fill(report, 100)}")
         return
-    values = scores.values
+    values = report.values
     meaning = f". A value is the {measure}" if values else ""
     print(f"\nCross-validated over {folds} folds, with {CONFIDENCE:.0%} intervals{meaning}:\n")
     rows = {"value": values} if values else {}
-    rows |= {f"outcome {label}": chances for label, chances in scores.chances.items()}
-    for rival, gains in scores.gains.items():
-        gain = f"gain in {scores.own.measure}" if rival == LOG else f"gain over {rival}"
-        rows[f"net benefit over {rival}" if scores.own.decided else gain] = gains
-        if ratios := scores.win_ratios.get(rival):
+    rows |= {f"outcome {label}": chances for label, chances in report.chances.items()}
+    for rival, gains in report.gains.items():
+        gain = f"gain in {report.own.measure}" if rival == LOG else f"gain over {rival}"
+        rows[f"net benefit over {rival}" if report.own.decided else gain] = gains
+        if ratios := report.win_ratios.get(rival):
             rows[f"win ratio over {rival}"] = ratios
     sides = [side for side in (LEARNT, RULE, LOGGED) if any(side in x for x in rows.values())]
     print_table(["", *sides], [[x, *(_rounded(rows[x].get(side)) for side in sides)] for x in rows])
-    if scores.own.decided:
-        _print_decided(scores.own.decided)
-    if scores.single in values:
-        print(f"\nThe value of {scores.single} is {_rounded(values[scores.single])}.", end="")
+    if report.own.decided:
+        _print_decided(report.own.decided)
+    if report.single in values:
+        print(f"\nThe value of {report.single} is {_rounded(values[report.single])}.", end="")
     print(
-        f"\nThe log supports {scores.own.support:.0%} of the policy's play, and is worth "
-        f"{scores.own.effective_episodes:,.0f} effective episodes.\n{scores.verdict}"
+        f"\nThe log supports {report.own.support:.0%} of the policy's play, and is worth "
+        f"{report.own.effective_episodes:,.0f} effective episodes.\n{report.verdict}"
     )
 
 

@@ -18,7 +18,7 @@ import numpy as np
 from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.estimation.choices import paired
 from ssbrl.estimation.doubly_robust import DoublyRobust, Values
-from ssbrl.estimation.rows import avoided, readable
+from ssbrl.estimation.overlap import avoided, readable
 from ssbrl.estimation.steps import Steps
 from ssbrl.estimation.trajectories import PolicyWeights
 from ssbrl.regression import (

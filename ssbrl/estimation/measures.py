@@ -8,7 +8,7 @@ from ssbrl import checks
 from ssbrl.aliases import Env
 from ssbrl.data import Transitions
 from ssbrl.estimation.choices import against, play_of, steps_for
-from ssbrl.estimation.estimators import Evidence
+from ssbrl.estimation.evidence import Evidence
 from ssbrl.estimation.intervals import SHARES, differences
 from ssbrl.estimation.margins import LoggedOutcomes
 from ssbrl.estimation.provenance import check_unseen
@@ -95,16 +95,12 @@ def _evaluate_log(
     play = against(steps, play_of(steps, policy, player), opponent)
     models, (played,) = Evidence(steps).choose({"the policy": play})
     value, bounds = played.mean(steps.rewards), steps.possible_returns()
-    beside = {}
+    action = gain = None
     if single := SingleAction.best(models, steps.rewards, opponent):
-        plain = single.estimator.mean(steps.rewards)
-        gain = single.gain((value - plain).within(differences(bounds)), confidence)
-        is_the_same = np.array_equal(played.weights, single.estimator.weights)
-        beside = {
-            "single_action": single.action,
-            "single_value": single.value(plain.within(bounds), confidence),
-            "gain_over_single": Estimate(0.0, 0.0, 0.0) if is_the_same else gain,
-        }
+        action, lead = single.action, value - single.estimator.mean(steps.rewards)
+        gain = single.gain(lead.within(differences(bounds)), confidence)
+        if np.array_equal(played.weights, single.estimator.weights):
+            gain = Estimate(0.0, 0.0, 0.0)
     length = played.mean(np.ones(len(log)), is_rough=True)
     chances = {
         label: played.mean(1.0 * flags, is_rough=True).estimate(confidence, SHARES)
@@ -118,7 +114,8 @@ def _evaluate_log(
         [],
         support=played.support,
         effective_episodes=played.effective_episodes,
-        **beside,
+        single_action=action,
+        gain_over_single=gain,
     )
 
 
@@ -137,18 +134,17 @@ def _compare_log(
     models, both = Evidence(steps).choose(
         dict(zip(("the policy", "the other"), plays, strict=True))
     )
-    beside = {}
+    action = gain = None
     if single := SingleAction.best(models, outcomes.rewards_against(both[0]), opponent):
-        margin = outcomes.contest(both[0], single.estimator).margin
-        gain = single.gain(margin.within(bounds), confidence)
-        beside = {"single_action": single.action, "gain_over_single": gain}
+        action, lead = single.action, outcomes.contest(both[0], single.estimator).margin
+        gain = single.gain(lead.within(bounds), confidence)
     contest = outcomes.contest(*both)
     return Comparison(
         contest.margin.estimate(confidence, bounds),
         *(each.estimate(confidence, SHARES) for each in (contest.win, contest.tie, contest.loss)),
         win_ratio=contest.win_ratio(confidence),
-        decided=contest.decided,
         support=min(each.support for each in both),
         effective_episodes=min(each.effective_episodes for each in both),
-        **beside,
+        single_action=action,
+        gain_over_single=gain,
     )

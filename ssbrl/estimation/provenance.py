@@ -10,6 +10,7 @@ import numpy as np
 
 from ssbrl.aliases import Ints
 from ssbrl.data import Transitions
+from ssbrl.data.observations import keys_of
 from ssbrl.policies import PolicyLike
 
 MARKED_STEPS, FEWEST_SHARED = 32, 3
@@ -43,10 +44,5 @@ def _mark(number: int) -> str:
 
 def _hashes(log: Transitions) -> Ints:
     """Return [n]: a number for each step's observation, action and reward."""
-    observed = [log.states] if log.is_countable else log.points.T
-    hashes = np.zeros(len(log), dtype=np.uint64)
-    for column in (*observed, log.action_numbers, log.rewards):
-        hashes ^= np.nan_to_num(column.astype(float), nan=np.pi).view(np.uint64)
-        hashes ^= hashes >> np.uint64(32)
-        hashes *= np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing
-    return hashes
+    observed = log.states if log.is_countable else log.points
+    return keys_of(np.column_stack([observed, log.action_numbers, log.rewards]))

@@ -1,4 +1,8 @@
-"""The best action to give everyone, which is what a policy has to beat."""
+"""The best action to give everyone, which is what a policy has to beat.
+
+Each action that is always available is estimated as a policy. The best was picked for looking best,
+which flatters it, so its interval is widened on that side by Bonferroni's bound.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,7 +13,7 @@ import numpy as np
 from ssbrl.aliases import Element, Floats
 from ssbrl.estimation.choices import against, always
 from ssbrl.estimation.doubly_robust import Estimator
-from ssbrl.estimation.estimators import Models, estimator
+from ssbrl.estimation.evidence import Models, estimator
 from ssbrl.estimation.intervals import FEWEST_EPISODES
 from ssbrl.metrics.results import Estimate
 from ssbrl.policies import PolicyLike
@@ -41,8 +45,6 @@ class SingleAction:
                 if best is None or value > best[0]:
                     best = (value, index.element(action), single)
         return None if best is None else cls(*best[1:], rivals)
-
-    # The action was picked for looking best, which flatters it. Bonferroni's bound allows for that.
 
     def value(self, interval: Interval, confidence: float) -> Estimate:
         """Return an estimate of what the action is worth."""

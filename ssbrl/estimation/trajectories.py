@@ -12,7 +12,7 @@ import numpy as np
 from ssbrl.aliases import Floats
 from ssbrl.estimation.doubly_robust import Errors, Values, reach_of
 from ssbrl.estimation.intervals import FEWEST_EPISODES
-from ssbrl.estimation.rows import described
+from ssbrl.estimation.overlap import described
 from ssbrl.estimation.steps import Steps
 
 # How much further a perfect fit of the logger may move an estimate, per unit that its trees did.

@@ -43,8 +43,8 @@ class Evaluation:
     returns, outcomes: each played episode's, the latter from info["outcome"]. Empty for a log.
     support: the share of the policy's play about which a log has evidence; 1 if it was played.
     effective_episodes: about how many played episodes a log is worth; None if it was played.
-    single_action, single_value: by a log, the best action to give everyone, and its return. None
-        if the policy was played, or if the log supports no action that is always available.
+    single_action: by a log, the best action to give everyone. None if the policy was played, or if
+        the log supports no action that is always available.
     gain_over_single: the policy's return less that action's, from the same episodes.
     """
 
@@ -56,7 +56,6 @@ class Evaluation:
     support: float = field(default=1.0, kw_only=True)
     effective_episodes: float | None = field(default=None, kw_only=True)
     single_action: Element = field(default=None, kw_only=True)
-    single_value: Estimate | None = field(default=None, kw_only=True)
     gain_over_single: Estimate | None = field(default=None, kw_only=True)
 
     @property
@@ -73,7 +72,6 @@ class Comparison:
         Where verdicts are 1, 0 or -1, it is the net benefit.
     win, tie, loss: the chance of each, for the first.
     win_ratio: wins over losses. It is infinite if nothing was lost, and NaN if all were ties.
-    decided: by a log under Priorities, the shares of pairs won and lost at each endpoint.
     support, effective_episodes: as in an Evaluation, for whichever policy has less.
     single_action: by a log, the action for everyone over which the first has its least margin.
     gain_over_single: that margin. Both are None where they would be in an Evaluation.
@@ -84,9 +82,6 @@ class Comparison:
     tie: Estimate
     loss: Estimate
     win_ratio: Estimate = field(kw_only=True)
-    decided: dict[Hashable, tuple[float, float]] = field(
-        default_factory=dict, kw_only=True, hash=False
-    )
     support: float = field(default=1.0, kw_only=True)
     effective_episodes: float | None = field(default=None, kw_only=True)
     single_action: Element = field(default=None, kw_only=True)
@@ -103,10 +98,9 @@ class CrossValidation:
     chances: under a preference, each outcome's for the policy and for the logged behaviour.
     measure: "return", or "margin" for an agent with a preference.
     against: "the logged opponent" in a game, and otherwise None.
-    support, effective_episodes, single_action, single_value: as in an Evaluation.
+    support, effective_episodes, single_action: as in an Evaluation.
     gain_over_single: how far the policy beats `single_action`, in `measure`.
-    win_ratio, decided: under a preference, as in a Comparison with the logged behaviour.
-    win_ratio_over_single: the same ratio against `single_action`.
+    win_ratio: under a preference, as in a Comparison with the logged behaviour.
     """
 
     value: Estimate
@@ -119,11 +113,8 @@ class CrossValidation:
     effective_episodes: float
     _: KW_ONLY
     single_action: Element = None
-    single_value: Estimate | None = None
     gain_over_single: Estimate | None = None
     win_ratio: Estimate | None = None
-    win_ratio_over_single: Estimate | None = None
-    decided: dict[Hashable, tuple[float, float]] = field(default_factory=dict)
 
     @property
     def verdict(self) -> str:

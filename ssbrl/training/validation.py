@@ -8,8 +8,8 @@ import numpy as np
 from ssbrl import checks
 from ssbrl.aliases import Ints
 from ssbrl.data import Transitions
-from ssbrl.estimation.estimators import Evidence
-from ssbrl.estimation.folds import score_folds
+from ssbrl.estimation.cross_validation import Scores, score_folds
+from ssbrl.estimation.evidence import Evidence
 from ssbrl.estimation.steps import Steps
 from ssbrl.metrics.results import CrossValidation
 from ssbrl.policies import Policy
@@ -50,7 +50,7 @@ def cross_validate(
     """
     confidence = checks.confidence(confidence)
     trained = train_folds(agent, log, folds=folds, seed=seed, iterations=iterations, player=player)
-    return trained.score(confidence)
+    return trained.score(confidence).public()
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ class TrainedFolds:
 
     def score(
         self, confidence: float, simplify: Callable[[Policy, Transitions], Policy] | None = None
-    ) -> CrossValidation:
+    ) -> Scores:
         """Return the policies' scores; or those of what `simplify` makes of each and its log."""
         policies, log = self.policies, self.evidence.steps.log
         if simplify is not None:

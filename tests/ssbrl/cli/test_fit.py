@@ -171,6 +171,7 @@ def test_a_table_of_people_is_one_command(capsys):
     best = np.where(frame.age > 60, "drug", "rest")
     assert np.mean(ssbrl.load("log-policy.ssbrl").predict(frame)[0] == best) > 0.95
     assert [row[0] for row in rows] == frame.age.tolist()
+    assert abs(float(report.split("The value of always rest is ")[1].split()[0])) < 0.1
     # A third gain 1. The doctors lose .6 of a third, and resting everyone is worth 0.
     for label, truth in (
         ("value", 1 / 3),

@@ -457,7 +457,7 @@ def test_the_best_single_action_is_found_and_set_against_the_policy():
     log = bandit(actions, np.array([[1, 0, 1.2], [0, 3, 1.2]])[states, actions], states=states)
     found = evaluate(log, [[1, 0, 0], [0, 1, 0]])
     assert found.single_action == 1
-    assert [found.single_value.mean, found.gain_over_single.mean] == pytest.approx([1.5, 0.5])
+    assert [found.reward.mean, found.gain_over_single.mean] == pytest.approx([2, 0.5])
     assert astuple(evaluate(log, [[0, 1, 0]] * 2).gain_over_single) == (0, 0, 0)
     learnt = cross_validate(Counting(log, discount=1), log, seed=0)
     assert (learnt.single_action, learnt.gain_over_single.mean) == (1, pytest.approx(0.6))

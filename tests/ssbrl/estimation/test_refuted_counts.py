@@ -56,7 +56,8 @@ def test_customers_who_are_watched_for_a_random_time_are_valued_in_full(is_table
     seen = rng.normal(size=len(ids)) if is_table else 0 * ids
     log = Transitions(seen, arms[ids], np.ones(len(ids)), None, episodes=ids, terminated=ends)
     result = cross_validate(Fixed(log, discount=1), log, seed=0)
-    for found, truth in [(result.value, 2.5), (result.logged, 3.75), (result.single_value, 5)]:
+    assert is_near(result.gain_over_single, 2.5 - 5)
+    for found, truth in [(result.value, 2.5), (result.logged, 3.75)]:
         assert is_near(found, truth)
         assert width(found) < truth / 3
 

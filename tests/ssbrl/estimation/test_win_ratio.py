@@ -10,6 +10,10 @@ from scipy.special import expit
 
 import ssbrl
 from ssbrl import Transitions, compare
+from ssbrl.estimation.choices import always
+from ssbrl.estimation.evidence import Evidence
+from ssbrl.estimation.margins import LoggedOutcomes
+from ssbrl.estimation.steps import Steps
 from tests.ssbrl.estimation.test_log_intervals import Fixed, error_of
 from tests.ssbrl.estimation.test_off_policy import bandit
 from tests.ssbrl.estimation.test_refuted_counts import is_near
@@ -48,8 +52,11 @@ def test_a_trial_gives_the_plain_count_and_the_error_of_its_patients_mean_margin
     won, lost = pairs > 0, pairs < 0
     assert found.margin.mean == pytest.approx(pairs.mean())
     assert found.win_ratio.mean == pytest.approx(won.sum() / lost.sum())
+    outcomes = LoggedOutcomes.of(Steps.of(read(frame, []), 0, 1.0), PRIORITIES)
+    arms = Evidence(outcomes.steps).choose({"treated": always(1, 2), "not": always(0, 2)})
+    decided = outcomes.contest(*arms.estimators).decided
     for name, each in zip(PRIORITIES.endpoints, by_endpoint, strict=True):
-        assert found.decided[name] == pytest.approx([np.mean(each > 0), np.mean(each < 0)])
+        assert decided[name] == pytest.approx([np.mean(each > 0), np.mean(each < 0)])
 
     def error(scores):
         return np.hypot(*(scores.mean(1 - at).std() / np.sqrt(scores.shape[at]) for at in (0, 1)))
@@ -77,7 +84,7 @@ def test_covariates_are_adjusted_for():
     assert is_near(result.gain, verdicts(treated, usual).sum(axis=0).mean())
     assert result.win_ratio.low > 1
     assert (result.single_action, result.chances) == (1, {})
-    assert result.win_ratio_over_single.mean == pytest.approx(1)
+    assert result.gain_over_single.mean == pytest.approx(0, abs=1e-9)
 
 
 class Treating(Fixed):

@@ -1,4 +1,4 @@
-"""Finding the rows in which a logger avoided an action, and saying which, by small trees."""
+"""Where a log lacks overlap: the rows in which its logger avoided an action, by small trees."""
 
 from itertools import pairwise
 

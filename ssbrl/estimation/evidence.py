@@ -1,4 +1,9 @@
-"""Choosing the models that the estimator is given, and refusing where none can support it."""
+"""Choosing the models that the estimator is given, and refusing where none can support it.
+
+A policy's support is the share of its play of which the log has evidence. The interval lets the
+rest be as good or as bad as anything logged. Below 95% that is a warning, and below 75% an error,
+as is a log that is worth fewer than 10 episodes of the policy.
+"""
 
 import warnings
 from collections.abc import Sequence

@@ -1,7 +1,13 @@
-"""Scoring policies on the folds of a log that they were not learnt from."""
+"""Scoring policies on the folds of a log that they were not learnt from.
 
-from collections.abc import Sequence
-from dataclasses import replace
+Each episode is scored by its own fold's policy, in one doubly robust estimate. The user keeps the
+policy of the whole log, so the interval is widened in two ways. The folds' errors are not
+independent, since each episode helped to train the others' policies (Bengio and Grandvalet 2004).
+And while those policies still differ, a learner with all the data may gain more than they did.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from itertools import pairwise
 
@@ -11,13 +17,13 @@ from ssbrl.aliases import Floats, Ints
 from ssbrl.estimation.choices import Mixture, chances_at, mean_chances, members
 from ssbrl.estimation.counted import CountedLog
 from ssbrl.estimation.doubly_robust import Estimator
-from ssbrl.estimation.estimators import Evidence, Models, check_sound
+from ssbrl.estimation.evidence import Evidence, Models, check_sound
 from ssbrl.estimation.intervals import SHARES, Linearised, differences
 from ssbrl.estimation.logger import logger_estimator
 from ssbrl.estimation.margins import LoggedOutcomes
 from ssbrl.estimation.singles import SingleAction
 from ssbrl.estimation.steps import Steps
-from ssbrl.metrics.results import CrossValidation
+from ssbrl.metrics.results import CrossValidation, Estimate
 from ssbrl.policies import PolicyLike
 from ssbrl.preferences import PreferenceLike
 
@@ -27,13 +33,25 @@ SAMPLED_STEPS = 20_000
 SHARED_VARIANCE = 0.7
 
 
+@dataclass(frozen=True, kw_only=True)
+class Scores(CrossValidation):
+    """With what `ssbrl fit` reports besides. decided: as in a Contest with the logger."""
+
+    single_value: Estimate | None = None
+    win_ratio_over_single: Estimate | None = None
+    decided: dict[Hashable, tuple[float, float]] = field(default_factory=dict)
+
+    def public(self) -> CrossValidation:
+        return CrossValidation(**{x.name: getattr(self, x.name) for x in fields(CrossValidation)})
+
+
 def score_folds(
     evidence: Evidence,
     folds: Ints,
     learnt: Sequence[PolicyLike],
     preference: PreferenceLike | None,
     confidence: float,
-) -> CrossValidation:
+) -> Scores:
     """Return the scores of a policy for each of the folds [E], as one for the whole log's."""
     steps = evidence.steps
     policies = [members(steps.log, each, steps.player) for each in learnt]
@@ -45,7 +63,7 @@ def score_folds(
     value, gain = widened(own, own - logged)
     bounds = steps.possible_returns()
     baseline = logged.estimate(confidence, bounds)
-    result = CrossValidation(
+    result = Scores(
         value.estimate(confidence, bounds),
         gain.estimate(confidence, (bounds[0] - baseline.high, bounds[1] - baseline.low)),
         baseline,
@@ -73,13 +91,13 @@ def score_folds(
 
 
 def _with_margins(
-    result: CrossValidation,
+    result: Scores,
     outcomes: LoggedOutcomes,
     models: Models,
     estimators: tuple[Estimator, Estimator],
     growth: float,
     confidence: float,
-) -> CrossValidation:
+) -> Scores:
     """Return a result whose gains are margins under a preference."""
     steps, bounds, chances = outcomes.steps, (-outcomes.largest, outcomes.largest), {}
 

@@ -1,11 +1,15 @@
-"""What `challenge` needs of a log: the problem that a rival faces, and the rival's margin."""
+"""What `challenge` needs of a log: the problem that a rival faces, and the rival's margin.
+
+In a game, a rival has to meet the policy and not the logger. So a step is kept with a chance in
+proportion to the policy's chance of its action over the logger's, which is rejection sampling.
+"""
 
 import numpy as np
 
 from ssbrl.aliases import Floats
 from ssbrl.data import Transitions
 from ssbrl.estimation.choices import against, mean_chances, members, play_of, steps_for
-from ssbrl.estimation.estimators import Evidence
+from ssbrl.estimation.evidence import Evidence
 from ssbrl.estimation.fitted import MOST_RATIO, FittedLog
 from ssbrl.estimation.intervals import differences
 from ssbrl.estimation.steps import Steps
