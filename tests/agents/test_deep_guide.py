@@ -116,12 +116,19 @@ def test_only_a_guide_takes_up_the_episodes_in_progress(reward, time):
     assert corridor.time == time
 
 
-def test_it_learns_to_last_in_an_env_that_pays_nothing(tmp_path):
+def test_it_learns_to_last_unpaid_under_a_function_that_loading_asks_for(tmp_path):
+    def longer(first, second):
+        return higher(first["steps"], second["steps"])
+
     unpaid = gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda reward: 0.0)
-    env = ssbrl.WithOutcomes(unpaid, lambda end: end.length, higher, horizon=150)
+    env = ssbrl.WithOutcomes(unpaid, lambda end: {"steps": end.length}, longer, horizon=150)
     ssbrl.train(agent := ssbrl.DeepSSB(env), env, steps=30_000, seed=0)
     assert ssbrl.evaluate(env, agent.policy, episodes=20, seed=0).length.mean > 66  # 3 x chance
     assert agent.guide.weights
     ssbrl.save(agent, tmp_path / "agent")
-    loaded = ssbrl.load(tmp_path / "agent", preference=higher)
+    with pytest.raises(ValueError, match=r"load\(path, preference=...\)"):
+        ssbrl.load(tmp_path / "agent")
+    loaded = ssbrl.load(tmp_path / "agent", preference=longer)
     np.testing.assert_equal(loaded.guide.state(), agent.guide.state())
+    np.testing.assert_allclose(loaded.policy.weights, agent.policy.weights)
+    assert ssbrl.train(loaded, env, steps=1_000).status == "finished"

@@ -114,9 +114,12 @@ def test_an_extractor_of_the_users_learns_and_is_asked_for_on_loading(tmp_path):
     ],
 )
 def test_any_network_resumes_and_plays_alike_once_saved(name, algorithm, kwargs, classes, tmp_path):
-    env, run = gym.make(name), {"steps": 1_500, "seed": 0, "checkpoint": tmp_path / "run"}
-    agent, again = (ssbrl.DeepSSB(env, algorithm=algorithm, algorithm_kwargs=kwargs) for _ in "ab")
+    env, run = gym.make(name), {"steps": 900, "seed": 0, "checkpoint": tmp_path / "run"}
+    agent, again = (
+        ssbrl.DeepSSB(env, algorithm=algorithm, algorithm_kwargs=kwargs, n_envs=8) for _ in "ab"
+    )
     ssbrl.train(agent, env, **run)
+    assert agent.oracle_weights
     ssbrl.train(again, env, **run)
     assert_same_play(env, agent.policy, again.policy)
     function = {"preference": env.unwrapped.preference} if name == INVESTMENT else {}
