@@ -124,21 +124,26 @@ class SSBQLearning(QLearner):
                 "SSBQLearning cannot learn from a Judge, since it never revises what past episodes "
                 "scored. Use ModelBasedSSB, or fix the estimate: preference=judge.preference."
             )
-        self.preference: Preference = chosen
+        if not isinstance(chosen, Preference):
+            raise ValueError(
+                "SSBQLearning needs a finite list of outcomes, but this env compares them with a "
+                "function. Use ModelBasedSSB, or Preference.from_comparator(compare, labels)."
+            )
+        self._pursue(env, chosen)
         rows, outcomes = self._starts.rows, len(chosen)
         counts = (np.zeros((rows, 2, outcomes), np.int64), np.zeros(rows, np.int64))
-        self._past = OwnOutcomes(chosen.matrix.T.copy(), np.zeros((rows, outcomes)), *counts)
+        self._own = OwnOutcomes(chosen.matrix.T.copy(), np.zeros((rows, outcomes)), *counts)
         self._exploring: dict[int, bool] = {}
 
     @property
     def frequencies(self) -> Floats:
         """The paper's p_n: the outcomes of the greedy episodes. Uniform until there is one."""
-        return normalised(self._past.counts[:, 0].sum(axis=0), 1.0)
+        return normalised(self._own.counts[:, 0].sum(axis=0), 1.0)
 
     @property
     def real_frequencies(self) -> Floats:
         """The outcomes of all episodes, the exploring ones included."""
-        return normalised(self._past.counts.sum(axis=(0, 1)), 1.0)
+        return normalised(self._own.counts.sum(axis=(0, 1)), 1.0)
 
     def _choose(self, state: int, lane: int) -> int:
         if lane not in self._exploring:
@@ -151,13 +156,13 @@ class SSBQLearning(QLearner):
         _, following, terminated, outcome = move
         exploring = self._exploring.get(lane, False)
         row = self._starts.row(lane, state, terminated) if self._starts.rows > 1 else 0
-        _ssb_update(self._table, self._past, row, state, action, following, outcome, exploring)
+        _ssb_update(self._table, self._own, row, state, action, following, outcome, exploring)
         if terminated:
             self._exploring.pop(lane, None)
 
     def _play(self, simulator: Simulator, rng: Ints, steps: int) -> None:
         episode = self._starts.of_lane.get(0, 0), bool(self._exploring.get(0))
-        tables = self._table, self._past, self._starts.origins
+        tables = self._table, self._own, self._starts.origins
         start, exploring = ssb_steps(*tables, self._epsilon, episode, simulator, rng, steps)
         self.abandon_episodes()
         if simulator.play["elapsed"][0]:
@@ -174,11 +179,11 @@ class SSBQLearning(QLearner):
         return super().get_settings() | {"preference": self.preference}
 
     def get_state(self) -> Tree:
-        past = {"scores": self._past.scores, "counts": self._past.counts}
-        return super().get_state() | past | {"exploring": list(self._exploring.items())}
+        own = {"scores": self._own.scores, "counts": self._own.counts}
+        return super().get_state() | own | {"exploring": list(self._exploring.items())}
 
     def set_state(self, state: Tree) -> None:
-        self._past.scores[:], self._past.counts[:] = state["scores"], state["counts"]
-        self._past.greedy_episodes[:] = self._past.counts[:, 0].sum(axis=1)
+        self._own.scores[:], self._own.counts[:] = state["scores"], state["counts"]
+        self._own.greedy_episodes[:] = self._own.counts[:, 0].sum(axis=1)
         self._exploring = dict(state["exploring"])
         super().set_state(state)

@@ -3,10 +3,10 @@
 import gymnasium as gym
 
 from ssbrl.envs.against_opponent import AgainstOpponent
-from ssbrl.envs.episode import Episode
 from ssbrl.envs.model_env import ModelEnv
 from ssbrl.envs.ssb_reward import SSBReward
 from ssbrl.envs.with_outcomes import WithOutcomes
+from ssbrl.models.episode import Episode
 
 
 def _register(name: str, module: str, *, limit: int | None = None) -> None:

@@ -93,8 +93,8 @@ class AgainstOpponent(Wrapper, gym.utils.RecordConstructorArgs):
             return info | {"action_mask": self.action_masks()}
         return {key: value for key, value in info.items() if key != "action_mask"}
 
-    def transform_model(self, tables: Tables, max_states: int) -> Tables:
-        """Return the seat's MDP, given the game's tables. It adds nothing to max_states."""
+    def transform_model(self, tables: Tables, max_states: int, compares: bool) -> Tables:
+        """Return the seat's MDP, given the game's tables. max_states and compares play no part."""
         game, policy = tables.model, self._opponent
         if not isinstance(game, MarkovGame) or not isinstance(policy, CategoricalPolicy):
             raise NoModelError("AgainstOpponent has a model only for a stationary opponent.")

@@ -12,15 +12,17 @@ from gymnasium.vector.utils import CloudpickleWrapper
 
 from ssbrl import checks
 from ssbrl.aliases import Element, Env, Floats, Info, Ints, ResetResult, StepResult, Wrapper
-from ssbrl.envs.augmentation import Augmentation, rounded
-from ssbrl.envs.episode import Episode, Transition
-from ssbrl.envs.unrolling import unroll
 from ssbrl.errors import NoModelError
 from ssbrl.interaction.signature import attribute, signature_of
 from ssbrl.judges import Judge
+from ssbrl.models.augmentation import Augmentation, rounded
+from ssbrl.models.episode import Episode, Transition
 from ssbrl.models.outcome_mdp import required_preference
+from ssbrl.models.outcome_rules import OutcomeRules
 from ssbrl.models.problems import Tables, time_limit
+from ssbrl.models.unrolling import unrolled_model
 from ssbrl.preferences import Outcome, Preference, PreferenceLike
+from ssbrl.preferences.met import MetOutcomes
 
 _NUMBERS = (float, int, np.number)
 
@@ -35,12 +37,13 @@ class WithOutcomes(Wrapper, gym.utils.RecordConstructorArgs):
     observe: any of "time", "return" and "start", to append to each observation the steps taken,
         the reward so far and the episode's first observation.
     horizon: the most steps in an episode; by default the env's time limit.
-    returns: every running total that can occur, which observing "return" needs in a finite space.
-        The observation holds the total's position in this list.
+    returns: a list or range with every running total that can occur, and perhaps more, which
+        observing "return" needs in a finite space. The observation holds the total's position.
     record: whether the Episode has its trajectory.
     same_start: whether an episode is compared only with those that began as it did.
 
-    Vector rewards add up to a vector `total_reward`, and each step pays the sum of the entries.
+    Vector rewards add up to a vector `total_reward`. Each step pays the sum of the entries, and has
+    them all in info["vector_reward"].
 
     >>> won = ssbrl.Preference.dominance([0, 1], labels=["no", "yes"])
     >>> ending = lambda episode: "yes" if episode.total_reward > 0 else "no"
@@ -91,6 +94,7 @@ class WithOutcomes(Wrapper, gym.utils.RecordConstructorArgs):
                 "with gym.make(..., max_episode_steps=...)."
             )
         self._outcome, self._records = outcome, record
+        self._read: set[str] = set()  # what `outcome` has asked a model for
         objectives = math.prod(getattr(attribute(env, "reward_space"), "shape", None) or ())
         self._augmentation = Augmentation(
             signature_of(env).observation_space, observe, self._horizon, returns, objectives
@@ -123,7 +127,9 @@ class WithOutcomes(Wrapper, gym.utils.RecordConstructorArgs):
             if not terminated:
                 info["timed_out"] = True
         shown = self._augmentation(observation, self._length, self._total, self._start, is_over)
-        return shown, paid if isinstance(paid, float) else float(paid.sum()), is_over, False, info
+        if not isinstance(paid, float):
+            paid, info = sum(paid.tolist()), {**info, "vector_reward": paid}
+        return shown, paid, is_over, False, info
 
     def _begin(self, observation: Element) -> None:
         self._start, self._length = _detached(observation), 0
@@ -136,7 +142,7 @@ class WithOutcomes(Wrapper, gym.utils.RecordConstructorArgs):
         if not isinstance(paid, float) and paid.size == 1:
             paid = paid.item()
         self._length, self._total = self._length + 1, self._total + paid
-        if math.isnan(self._total if isinstance(self._total, float) else self._total.max()):
+        if math.isnan(self._total if isinstance(self._total, float) else sum(self._total.tolist())):
             raise ValueError(
                 f"An episode whose return is NaN has no outcome, but the env paid {reward} on "
                 f"step {self._length}. Correct that reward, or wrap the env in TransformReward."
@@ -163,18 +169,29 @@ class WithOutcomes(Wrapper, gym.utils.RecordConstructorArgs):
         """
         return self._augmentation.numbers(inner, lengths, totals, starts, True)
 
-    def transform_model(self, tables: Tables, max_states: int) -> Tables:
-        """Return the OutcomeMDP, of at most max_states, that the inner env's tables make."""
-        if (preference := listed_preference(self.preference)) is None:
+    @property
+    def outcome_rules(self) -> OutcomeRules | None:
+        """What a learner needs to foresee outcomes, unless they may depend on the trajectory."""
+        rules = (self._augmentation, self._horizon, self._outcome, self._read)
+        return None if self._records else OutcomeRules(*rules)
+
+    def transform_model(self, tables: Tables, max_states: int, compares: bool) -> Tables:
+        """Return the OutcomeMDP, of at most max_states, that the inner env's tables make.
+
+        compares: whether a comparing function may be asked about all the outcomes that are found.
+        """
+        preference: Preference | MetOutcomes | None = listed_preference(self.preference)
+        if preference is None and compares and not isinstance(self.preference, Judge):
+            preference = MetOutcomes(self.preference)
+        if preference is None:
             raise NoModelError(
                 "Outcomes that are not listed have no finite model. List them, with "
                 "Preference.from_comparator or a Judge's labels, or estimate with evaluate."
             )
-        if self._records:
+        if (rules := self.outcome_rules) is None:
             raise NoModelError("With record=True an outcome may depend on the whole trajectory.")
         limited = tables.limited(self._horizon)
-        rules = (self._augmentation, self._outcome_of, preference, self.same_start)
-        return Tables(unroll(limited, *rules, max_states))
+        return Tables(unrolled_model(limited, rules, preference, self.same_start, max_states))
 
 
 def listed_preference(preference: PreferenceLike | None) -> Preference | None:

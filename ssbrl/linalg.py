@@ -49,6 +49,29 @@ class Rows(NamedTuple):
         return ENTRIES_PER_THREAD * items // max(len(self.targets), 1)
 
 
+def distinct(major: Ints, minor: Ints) -> tuple[tuple[Ints, Ints], Ints]:
+    """Return the distinct pairs of two arrays of whole numbers, in order, and which each is."""
+    keys = major * (base := minor.max() + 1) + minor
+    if keys.max() > 4 * keys.size:
+        kept, which = np.unique(keys, return_inverse=True)
+        return np.divmod(kept, base), which.reshape(keys.shape)
+    is_met = np.bincount(keys.ravel()) > 0
+    return np.divmod(np.flatnonzero(is_met), base), (is_met.cumsum() - 1)[keys]
+
+
+def distinct_rows(rows: Floats) -> tuple[Ints, Ints]:
+    """Return where each distinct row first stands, in their order, and which of them each row is.
+
+    It is several times faster than np.unique(..., axis=0).
+    """
+    order = np.lexsort(rows.T[::-1])
+    is_new = np.ones(len(rows), dtype=bool)
+    is_new[1:] = (rows[order[1:]] != rows[order[:-1]]).any(axis=1)
+    which = np.empty(len(rows), dtype=np.int64)
+    which[order] = np.cumsum(is_new) - 1
+    return order[is_new], which
+
+
 def components(first: Ints, targets: Ints) -> Components:
     """Return those of the graph in which state s leads to targets[first[s]:first[s + 1]]."""
     labels, finished, *scratch = (np.full(len(first) - 1, -1) for _ in range(7))

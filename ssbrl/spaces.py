@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 MAX_TABLE_ENTRIES = 50_000_000
 _INTEGERS = (int, np.integer)
+_REMEMBERED = 10_000
 _OTHER_OBSERVATIONS = (
     " Learn with FittedQ or DeepSSB. A tabular learner also takes a Box with an integer dtype and "
     f"at most {MAX_TABLE_ENTRIES:,} elements."
@@ -205,7 +206,8 @@ class Index:
         self.digits = list(digits(space))
         self.size = math.prod(size for size, _ in self.digits)
         self._start = int(space.start) if isinstance(space, spaces.Discrete) else None
-        self._is_array = isinstance(space, spaces.MultiDiscrete)
+        self._is_array, self._shape = isinstance(space, spaces.MultiDiscrete), space.shape
+        self._recent: dict[Hashable, int] = {}  # the numbers of arrays, which are slow to read
 
     def __call__(self, element: Element) -> int:
         """Return the number of one element."""
@@ -215,9 +217,12 @@ class Index:
             number = element - self._start
         elif self._start is not None and isinstance(element, _INTEGERS):
             number = int(element) - self._start
-        elif self._is_array and isinstance(element, np.ndarray):
-            if element.shape == self.space.shape:
-                number = self._number_of(element.ravel().tolist())
+        elif self._is_array and isinstance(element, np.ndarray) and not element.dtype.hasobject:
+            key = (element.dtype, element.shape, element.tobytes())
+            if (number := self._recent.get(key, -1)) < 0 and element.shape == self._shape:
+                if len(self._recent) == _REMEMBERED:
+                    self._recent.clear()
+                number = self._recent[key] = self._number_of(element.ravel().tolist())
         elif isinstance(self.space, spaces.Tuple) and isinstance(element, tuple):
             number = self._number_of(element)
         elif isinstance(self.space, Points) and type(element) is np.ndarray:

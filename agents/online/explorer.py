@@ -111,13 +111,28 @@ def spare_edges(explorer: Explorer) -> int:
     return len(explorer.edges) - 1 - explorer.summary.item(0)[0]
 
 
-def set_payoffs(explorer: Explorer, rows: Ints, payoffs: Floats, step_cost: float) -> None:
-    """Pursue new payoffs [K, F] from now on, in the episodes of these rows [K]."""
-    summary, states = explorer.summary, len(explorer.mask)
-    summary["best"], summary["worst"] = payoffs.max(), payoffs.min()
+def with_more_outcomes(explorer: Explorer, rows: int, outcomes: int) -> Explorer:
+    """Return an explorer with so many outcomes in each row. The new ones pay the best."""
+    states, successors = len(explorer.mask), explorer.edges["successor"]
+    payoffs = explorer.values[states:].reshape(rows, -1)
+    added = outcomes - payoffs.shape[1]
+    successors += (successors - states).clip(min=0) // payoffs.shape[1] * added
+    payoffs = np.pad(payoffs, ((0, 0), (0, added)), constant_values=explorer.summary["best"][0])
+    return explorer._replace(values=np.append(explorer.values[:states], payoffs))
+
+
+def set_payoffs(
+    explorer: Explorer, rows: Ints, payoffs: Floats, step_cost: float, hope: float = -np.inf
+) -> None:
+    """Pursue new payoffs [K, F] from now on, in the episodes of these rows [K].
+
+    hope: what an outcome may pay that is not among them.
+    """
+    summary, states, best = explorer.summary, len(explorer.mask), max(payoffs.max(), hope)
+    summary["best"], summary["worst"] = best, payoffs.min()
     summary["step_cost"] = step_cost
     explorer.values[states:].reshape(-1, payoffs.shape[1])[rows] = payoffs
-    explorer.values[:states][~explorer.pairs["visits"].any(axis=1)] = payoffs.max()
+    explorer.values[:states][~explorer.pairs["visits"].any(axis=1)] = best
     _back_up(explorer, summary["known"][0])
 
 

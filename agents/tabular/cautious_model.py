@@ -16,6 +16,7 @@ from ssbrl.solvers.responses import ResponseOracle
 from ssbrl.solvers.ssb import double_oracle
 
 MARGIN = 0.01
+PRIOR_COUNT = 0.5  # the tries of each action that are taken to have ended in the unknown
 IDLE_WEIGHT = 2.0**-60  # so that a start which does reach a state has the say there
 TOLERANCE, MAX_ROUNDS = 1e-8, 2_000
 
@@ -24,7 +25,6 @@ class Equilibrium(NamedTuple):
     """K is 1, or under `same_start` the number of starts seen."""
 
     weights: Floats  # [S, A], in proportion to the policy; all zero where nothing is known
-    rows: Ints  # [K], as Starts numbers them
     outcomes: Floats  # [K, F], the chance of each start and outcome together
     payoffs: Floats  # [K, F], what each outcome scores against it, where phi is at most 1
 
@@ -38,18 +38,17 @@ class CautiousModel:
     def __init__(self, model: OutcomeMDP | None, known: Ints, shape: tuple[int, ...]) -> None:
         self._known, self._shape = known, shape
         self.contests: list[Contest] = [] if model is None else list(contests(model))
-        self._rows = known[model.start > 0] if model and model.same_start else np.zeros(1, int)
 
     def equilibrium(self, matrix: Floats) -> Equilibrium:
         """Solve it under a preference matrix [F, F]."""
         phi, weights = with_unknown(matrix), np.zeros(self._shape)
-        outcomes = np.zeros((len(self._rows), len(phi)))
-        payoffs = np.tile(phi[:-1, :-1].mean(axis=1), (len(self._rows), 1))
+        outcomes = np.zeros((max(len(self.contests), 1), len(phi)))
+        payoffs = np.tile(phi[:-1, :-1].mean(axis=1), (len(outcomes), 1))
         for k, (chance, model, states, among) in enumerate(self.contests):
             occupancy, reached = _solved(model, np.ascontiguousarray(phi[among][:, among]))
             weights[self._known[states]] += chance * occupancy
             outcomes[k, among], payoffs[k] = chance * reached, (phi[:, among] @ reached)[:-1]
-        return Equilibrium(weights, self._rows, outcomes[:, :-1], payoffs)
+        return Equilibrium(weights, outcomes[:, :-1], payoffs)
 
 
 def _solved(model: OutcomeMDP, phi: Floats) -> tuple[Floats, Floats]:
@@ -65,6 +64,6 @@ def _solved(model: OutcomeMDP, phi: Floats) -> tuple[Floats, Floats]:
 
 def with_unknown(matrix: Floats) -> Floats:
     """Scale a preference to at most 1, and append the unknown outcome."""
-    phi = matrix / (matrix.max() or 1.0)
-    unknown = phi.min(axis=0, keepdims=True) - MARGIN
+    phi = matrix / (matrix.max(initial=0) or 1.0)
+    unknown = phi.min(axis=0, keepdims=True, initial=0) - MARGIN
     return np.block([[phi, -unknown.T], [unknown, np.zeros((1, 1))]])

@@ -34,6 +34,7 @@ class QLearner(TabularAgent):
         self._table.stream[:] = stream_of(self.rng)
 
     def _masks_changed(self, start: int, stop: int) -> None:
+        super()._masks_changed(start, stop)
         rank_range(self._table, start, stop)
 
     def get_settings(self) -> Tree:

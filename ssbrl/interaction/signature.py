@@ -14,7 +14,9 @@ from ssbrl.models import Model, Problem
 from ssbrl.preferences import Comparator, Preference
 from ssbrl.spaces import as_finite, is_finite, is_finite_form
 
-_local_preferences: WeakKeyDictionary[object, object] = WeakKeyDictionary()
+# A subprocess dies of sending a lambda, so what may hold one is read from a copy built here.
+_READ_LOCALLY = ("preference", "outcome_rules")
+_local_attributes: WeakKeyDictionary[object, dict[str, object]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,8 @@ def attribute(env: Any, name: str) -> Any:
             return getattr(env, name, None)
         if name == "preference":
             return _shared_preference(env)
+        if name in _READ_LOCALLY and isinstance(env, gym.vector.AsyncVectorEnv):
+            return _local(env)[name]
         return env.call("get_wrapper_attr", name)[0]
     return getattr(env, name, None)
 
@@ -129,14 +133,17 @@ def _finite_digest(space: spaces.Space[Any]) -> str | None:
     return digest(finite) if is_finite(finite := as_finite(space)) else None
 
 
+def _local(env: gym.vector.AsyncVectorEnv) -> dict[str, object]:
+    if env not in _local_attributes:
+        with env.env_fns[0]() as copy:
+            _local_attributes[env] = {name: attribute(copy, name) for name in _READ_LOCALLY}
+    return _local_attributes[env]
+
+
 def _shared_preference(env: gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv) -> object:
-    if isinstance(env, gym.vector.AsyncVectorEnv):
-        # A subprocess dies of sending a lambda, so a function is read from a copy built here.
-        if env not in _local_preferences:
-            with env.env_fns[0]() as copy:
-                _local_preferences[env] = attribute(copy, "preference")
-        if not isinstance(_local_preferences[env], Preference | None):
-            return _local_preferences[env]
+    local = _local(env)["preference"] if isinstance(env, gym.vector.AsyncVectorEnv) else None
+    if not isinstance(local, Preference | None):
+        return local
     first, *others = env.call("get_wrapper_attr", "preference")
     if isinstance(first, Preference) and (odd := [each for each in others if each != first]):
         raise ValueError(

@@ -1,6 +1,6 @@
 """Finding the model behind an env.
 
-One of our own wrappers takes part by defining `transform_model(tables, max_states)`.
+One of our own wrappers takes part by defining `transform_model(tables, max_states, compares)`.
 """
 
 import math
@@ -63,7 +63,7 @@ def model_of(
     >>> ssbrl.model_of(gym.make("FrozenLake-v1"), discount=0.99)
     MarkovGame(16 states, 4 actions, discount 0.99)
     """
-    tables = tables_of(env, max_states=max_states)
+    tables = tables_of(env, max_states=max_states, compares=discount is None)
     return finished(tables if discount is None else Tables(tables.model), discount)
 
 
@@ -89,16 +89,19 @@ def finished(tables: Tables, discount: float | None) -> OutcomeMDP | MarkovGame:
     return model.discounted(1.0)
 
 
-def tables_of(env: Any, *, max_states: int = MAX_STATES) -> Tables:
-    """Return the tables behind a Problem. Anything else gets a NoModelError that says why."""
+def tables_of(env: Any, *, max_states: int = MAX_STATES, compares: bool = False) -> Tables:
+    """Return the tables behind a Problem. Anything else gets a NoModelError that says why.
+
+    compares: whether a comparing function may be asked about every pair of outcomes.
+    """
     max_states = checks.whole_number("max_states", max_states)
     if isinstance(env, OutcomeMDP | MarkovGame):
         return Tables(env)
     if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
-        return _through(env, max_states)
+        return _through(env, max_states, compares)
     if isinstance(env, gym.vector.SyncVectorEnv):
-        first = tables_of(env.envs[0], max_states=max_states)
-        if not all(first.matches(tables_of(each, max_states=max_states)) for each in env.envs[1:]):
+        copies = (tables_of(each, max_states=max_states, compares=compares) for each in env.envs)
+        if not all(map((first := next(copies)).matches, copies)):
             raise NoModelError("The copies in this vector env differ, so they share no model.")
         return first
     if isinstance(getattr(env, "model", None), OutcomeMDP | MarkovGame):
@@ -160,14 +163,14 @@ def _limit_of(wrapper: gym.wrappers.TimeLimit[Any, Any]) -> int:
     return wrapper._max_episode_steps  # noqa: SLF001 (Gymnasium has no public name for it)
 
 
-def _through(wrapper: Any, max_states: int) -> Tables:
+def _through(wrapper: Any, max_states: int, compares: bool) -> Tables:
     is_limit = type(wrapper) is gym.wrappers.TimeLimit
     is_ours = "transform_model" in vars(type(wrapper))
     if not (is_limit or is_ours or _is_bookkeeping(wrapper)):
         raise _untrusted(wrapper)
-    inner = tables_of(wrapper.env, max_states=max_states)
+    inner = tables_of(wrapper.env, max_states=max_states, compares=compares)
     if is_ours:
-        return Tables(*wrapper.transform_model(inner, max_states))
+        return Tables(*wrapper.transform_model(inner, max_states, compares))
     return inner.limited(_limit_of(wrapper)) if is_limit else inner
 
 

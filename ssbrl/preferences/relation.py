@@ -70,6 +70,15 @@ def asked_both_ways(compare: Comparator, x: Outcome, y: Outcome) -> float:
     return (_answer(compare, x, y) - _answer(compare, y, x)) / 2
 
 
+def answers(compare: Comparator, first: Sequence[Outcome], second: Sequence[Outcome]) -> Floats:
+    """Return [n]: compare(x, y) for each pair, in that order alone."""
+    found = list(map(compare, first, second))
+    with suppress(TypeError, ValueError):
+        if np.isfinite(numbers := np.fromiter(found, float, len(found))).all():
+            return numbers
+    return np.array([_answer(compare, x, y) for x, y in zip(first, second, strict=True)])
+
+
 def _answer(compare: Comparator, x: Outcome, y: Outcome) -> float:
     answer = compare(x, y)
     with suppress(TypeError, ValueError):

@@ -82,6 +82,17 @@ class ResponseOracle:
         rounding = EPSILON * np.count_nonzero(model.start) * (model.start @ np.abs(bounds.upper))
         return Response(bounds.policy % model.n_actions, value, upper + rounding)
 
+    def action_values(self, payoffs: Floats, bonus: float, allowed: Bools | None) -> Floats:
+        """Return [S, A] in an acyclic model: what each action earns, with a bonus for each step.
+
+        allowed: [S, A], the actions of which the best is taken afterwards; by default all.
+        """
+        assert self._layers is not None
+        model, values = self.model, np.append(0 * self.model.start, payoffs)
+        layers = self._layers if allowed is None else self._layers._replace(mask=_frozen(allowed))
+        _backward(layers, bonus, values, self._actions)
+        return (model.moves.matrix(model.n_columns) @ values).reshape(model.mask.shape)
+
     def flow(self, strategy: Floats) -> Floats:
         """Return [S+F]: expected visits to each state, then the chance of each outcome.
 
@@ -164,6 +175,11 @@ class ResponseOracle:
         self._policy, values = howard.improve(rewards, policy, 0 * self.model.start, slack)
         self._actions[:] = howard.sources[self._policy] % self.model.n_actions
         return values
+
+
+def _frozen(mask: Bools) -> Bools:
+    """Return a mask that is read-only like a model's, so that one compiled kernel serves both."""
+    return np.broadcast_to(np.ascontiguousarray(mask), mask.shape)
 
 
 @inline_kernel

@@ -1,6 +1,6 @@
 """Learners that play, and their runs, which pause anywhere without effect."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import TypeAlias
@@ -115,6 +115,8 @@ class OnlineRun(Run):
         super().__init__(agent, plan.required_steps(), model)
         if self.model is not None and agent.preference is not None:
             agent.signature.check_preference(signature_of(env))
+        self.on_finish: Callable[[], object] = lambda: None  # may refuse what has been learnt
+        self.on_close: Callable[[], object] = lambda: None
         self.play, self.reported = np.zeros(1, PLAY), (0, 0.0)
         plan.check_resumed("path", type(self).__name__, "compiled")
         if plan.resumed is not None:
@@ -129,6 +131,12 @@ class OnlineRun(Run):
 
     def state(self) -> Tree:
         return {"path": type(self).__name__, "play": self.play.item(), "reported": self.reported}
+
+    def finish(self) -> None:
+        self.on_finish()
+
+    def close(self) -> None:
+        self.on_close()
 
 
 class SteppedRun(OnlineRun):
@@ -149,6 +157,7 @@ class SteppedRun(OnlineRun):
     def finish(self) -> None:
         if self.stream.must_end and self.model is None and self.play["episodes"][0] == 0:
             check_length(max(lane.length for lane in self.stream.lanes), most=SUSPICIOUS_STEPS)
+        super().finish()
 
 
 class VectorRun(SteppedRun):
@@ -227,7 +236,7 @@ class EnvRun(SteppedRun):
 
 def stepped_run(
     agent: OnlineAgent, env: Env | VectorEnv, plan: Plan, model: ExactModel | None
-) -> Run:
+) -> OnlineRun:
     if isinstance(env, gym.vector.VectorEnv):
         return VectorRun(agent, env, plan, model)
     return EnvRun(agent, env, plan, model)

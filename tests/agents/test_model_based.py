@@ -42,7 +42,7 @@ def test_model_based_ssb_stores_only_the_transitions_that_it_saw(tmp_path):
     env = ssbrl.WithOutcomes(gym.Wrapper(inner), lambda end: end.total_reward > 0, coin, horizon=5)
     ssbrl.train(agent := ssbrl.ModelBasedSSB(env), env, steps=2_000, seed=0)
     assert agent.visits.sum() == 2_000
-    assert sum(table.nbytes for table in agent._explorer) < 100 * 100_000
+    assert sum(table.nbytes for table in agent._exploration.explorer) < 100 * 100_000
 
 
 def test_least_regret_matches_a_linear_program():

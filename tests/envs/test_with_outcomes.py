@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_equal
 
 import ssbrl
 from ssbrl import End, MarkovGame, Preference, WithOutcomes
-from ssbrl.envs import unrolling
+from ssbrl.models import unrolling
 
 ENDINGS = ["hole", "time-out", "goal"]
 RANKED = Preference.dominance([0, 1, 2], labels=ENDINGS)
@@ -245,7 +245,8 @@ def test_a_comparator_judges_any_outcome():
     [
         (lambda: lake(lambda episode: episode.info["prob"]), "episode.info"),
         (lambda: lake(record=True), "record=True"),
-        (lambda: lake(preference=lambda x, y: 0), "from_comparator"),
+        (lambda: lake(preference=lambda x, y: np.random.default_rng().random()), "two answers"),
+        (lambda: lake(lambda episode: {episode.observation}, lambda x, y: 0), "hashable"),
         (lambda: WithOutcomes(lake(), ending, RANKED), "inside another"),
         (lambda: WithOutcomes(gym.make("CliffWalking-v1"), ending, RANKED), "for ever.*horizon"),
         (lambda: WithOutcomes(paying(1), ending, RANKED, horizon=10**9), "max_states"),

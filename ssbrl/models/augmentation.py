@@ -3,6 +3,7 @@
 The first two make the augmented MDP of Gilbert et al. (2015).
 """
 
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -11,6 +12,8 @@ from numpy.typing import ArrayLike
 
 from ssbrl import checks
 from ssbrl.aliases import Element, Floats, Ints, Space
+from ssbrl.io.archive import Tree
+from ssbrl.linalg import distinct_rows
 from ssbrl.spaces import Index, as_finite, digits, is_finite
 
 Total = TypeVar("Total", float, Floats)
@@ -44,7 +47,7 @@ class Augmentation:
     ) -> None:
         for name in observe:
             checks.one_of("Each entry of observe", name, OBSERVABLE)
-        self.shown = [name for name in OBSERVABLE if name in observe]
+        self.shown: list[str] = [name for name in OBSERVABLE if name in observe]
         if "time" in observe and horizon is None:
             raise ValueError('observe="time" needs a horizon, and this env has no time limit.')
         inner = inner if isinstance(inner, spaces.Box | spaces.Dict) else as_finite(inner)
@@ -57,53 +60,85 @@ class Augmentation:
             for total in totals.reshape(len(totals), -1).tolist():
                 self._positions.setdefault(tuple(total), len(self._positions))
             self._objectives = totals[0].size
-        is_flat = is_finite(inner) and not isinstance(inner, spaces.Dict)
-        self._index = Index(inner) if is_flat else None
+        self._is_discrete, self._is_dict = (
+            isinstance(inner, x) for x in (spaces.Discrete, spaces.Dict)
+        )
+        self._index = Index(inner) if is_finite(inner) and not self._is_dict else None
         self.space = self._extended() if observe else inner
         self._is_whole = isinstance(self.space, spaces.Box) and self.space.dtype.kind == "i"
 
     def __call__(
         self, observation: Element, time: int, total: Total, start: Element, is_over: bool
     ) -> Element:
-        if not self.shown:
+        if not (shown := self.shown):
             return observation
-        extras: dict[str, Element] = {"time": time} if "time" in self.shown else {}
-        if "return" in self.shown:
-            extras["return"] = self._return(rounded(total), is_over)
-        if isinstance(self.space, spaces.Dict):
-            if "start" in self.shown:
-                extras |= {f"start_{key}": start[key] for key in start}
-            return {**observation, **extras}
-        parts: list[Element] = [observation, *extras.values(), *[start] * ("start" in self.shown)]
-        if isinstance(self._inner, spaces.Discrete):
-            return np.array([int(observation), *parts[1:]])
+        extras: list[Element] = [time] if "time" in shown else []
+        if "return" in shown:
+            extras.append(self._return(rounded(total), is_over))
+        if self._is_discrete:  # It is the usual case, and every step comes through here.
+            return np.array([int(observation), *extras, *[start] * ("start" in shown)])
+        if self._is_dict:
+            firsts = {f"start_{key}": start[key] for key in start} if "start" in shown else {}
+            return {**observation, **dict(zip(shown, extras, strict=False)), **firsts}
+        parts = [observation, *extras, *[start] * ("start" in shown)]
         if self._index is not None and self._inner.shape is None:  # a Tuple, or names
-            for at in (0, -1)[: 1 + ("start" in self.shown)]:
+            for at in (0, -1)[: 1 + ("start" in shown)]:
                 parts[at] = self._index.columns(np.asarray(self._index(parts[at])))
-        return np.concatenate(parts, axis=None).astype(self.space.dtype)
+        return np.concatenate(parts, axis=None, dtype=self.space.dtype, casting="unsafe")
+
+    def inner_element(self, number: int) -> Element:
+        """Return the inner env's observation that has a number."""
+        element = self._inner_index.element(number)
+        return (
+            np.asarray(element, self._inner.dtype)
+            if isinstance(self._inner, spaces.Box)
+            else element
+        )
+
+    def inner_numbers(self) -> Ints:
+        """Return the number of the inner observation within each element of the finite `space`."""
+        outer = Index(as_finite(self.space))
+        numbers = np.arange(outer.size)
+        if isinstance(self.space, spaces.Dict):
+            return self._inner_index.numbers(outer.elements(numbers))
+        return numbers // (outer.size // self._inner_index.size)
 
     def numbers(
         self, inner: Ints, times: Ints, totals: Floats, starts: Ints, are_over: bool = False
     ) -> Ints:
-        """Return the numbers, in the finite `space`, of the observations of some states."""
+        """Return the numbers, in the finite `space`, of the observations of some states.
+
+        totals: [n], or [n, objectives].
+        """
         if not self.shown:
             return inner
-        if self._index is None:
-            element, number = Index(self._inner).element, Index(self.space)
-            shown = zip(*(part.tolist() for part in (inner, times, totals, starts)), strict=True)
-            extended = (self(element(x), t, g, element(x0), are_over) for x, t, g, x0 in shown)
-            return np.array(list(map(number, extended)))
-        if "time" in self.shown:
-            inner = inner * (self._horizon + 1) + times
+        index, outer = self._inner_index, Index(as_finite(self.space))
+        extras: dict[str, Ints] = {"time": times} if "time" in self.shown else {}
         if "return" in self.shown:
-            distinct, which = np.unique(rounded(totals), return_inverse=True)
-            positions = np.array([self._return(total, are_over) for total in distinct.tolist()])
-            inner = inner * len(self._positions) + positions[which]
-        return inner * self._index.size + starts if "start" in self.shown else inner
+            totals = rounded(totals.reshape(len(inner), -1))
+            kinds, which = distinct_rows(totals)
+            extras["return"] = np.array([self._return(x, are_over) for x in totals[kinds]])[which]
+        if isinstance(self.space, spaces.Dict):
+            if "start" in self.shown:
+                extras |= {f"start_{key}": part for key, part in index.elements(starts).items()}
+            return outer.numbers(index.elements(inner) | extras)
+        firsts = [index.columns(starts)] if "start" in self.shown else []
+        return outer.numbers(np.column_stack([index.columns(inner), *extras.values(), *firsts]))
+
+    def get_settings(self) -> Tree:
+        returns = np.array(list(self._positions)) if self._positions else None
+        options = {"observe": tuple(self.shown), "horizon": self._horizon, "returns": returns}
+        return {"inner": self._inner, **options, "objectives": self._objectives}
+
+    @cached_property
+    def _inner_index(self) -> Index:
+        return Index(as_finite(self._inner))
 
     def _return(self, total: Total, is_over: bool) -> Element:
         """Return a running total as it is shown: itself, or its position in `returns`."""
         key: tuple[float, ...] = (total,) if isinstance(total, float) else tuple(total.tolist())
+        if self._index is not None and key in self._positions:
+            return self._positions[key]
         if not any(key):  # Before the first reward, the total is a plain 0.
             key = (0.0,) * max(self._objectives, len(key))
         if len(key) != self._objectives:
