@@ -46,7 +46,7 @@ class Names(Space):
 
 
 class Points(Space):
-    """A finite space of listed vectors [n, k], such as the positions that a game can reach."""
+    """A finite space of listed arrays [n, ...], such as the positions that a game can reach."""
 
     def __init__(self, points: Floats) -> None:
         super().__init__(points.shape[1:], points.dtype)
@@ -54,10 +54,13 @@ class Points(Space):
         self.positions = {point.tobytes(): position for position, point in enumerate(points)}
 
     def numbers(self, x: Element) -> Ints:
-        """Return where each of vectors [..., k] is listed, or -1."""
-        rows = np.ascontiguousarray(x, self.dtype)
-        keys = rows.view(f"V{rows.shape[-1] * rows.itemsize}").ravel().tolist()
-        return np.array([self.positions.get(key, -1) for key in keys]).reshape(rows.shape[:-1])
+        """Return where one array is listed, or each of a batch; or -1."""
+        rows, example = np.ascontiguousarray(x, self.dtype), self.points[0]
+        batch = rows.shape[: rows.ndim - example.ndim]
+        if rows.shape != batch + example.shape:
+            return np.array(-1)
+        keys = rows.ravel().view(f"V{example.nbytes}").tolist()
+        return np.array([self.positions.get(key, -1) for key in keys], int).reshape(batch)
 
     def contains(self, x: object) -> bool:
         return np.shape(x) == self.shape and bool(self.numbers(x) >= 0)  # type: ignore[arg-type]
@@ -66,7 +69,7 @@ class Points(Space):
         return isinstance(other, Points) and np.array_equal(self.points, other.points)
 
     def __repr__(self) -> str:
-        return f"Points({len(self.points):,} of size {self.points.shape[1]})"
+        return f"Points({len(self.points):,} of shape {self.shape})"
 
 
 class Columns(Space):
@@ -241,7 +244,7 @@ class Index:
             return self._look_up(self.space, elements)
         if isinstance(self.space, Points):
             if ((numbers := self.space.numbers(elements)) < 0).any():
-                raise self._outside(np.atleast_2d(elements)[numbers.argmin()].tolist())
+                raise self._outside(elements[numbers.argmin()] if numbers.ndim else elements)
             return numbers
         is_column = isinstance(elements, np.ndarray) and elements.ndim == 1
         if self._start is not None and is_column and elements.dtype.kind == "i":

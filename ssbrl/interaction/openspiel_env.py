@@ -1,10 +1,12 @@
 """An OpenSpiel game as a Gymnasium env with a pair of actions, played without enumerating it.
 
-The observation is OpenSpiel's tensor for the player who moves, flat, and then a flag for the second
-player's turn, which most tensors leave out. Where both players are given the same tensor, their
-planes change places on the second player's turn, so that what is learnt in one seat serves in both.
+The observation is OpenSpiel's tensor for the player who moves, and then whether that is the second
+player, which most tensors leave out: as one more plane of a board, or else as the last entry of a
+flat vector. Where both players are given the same tensor, their planes change places on the second
+player's turn, so that what is learnt in one seat serves in both.
 """
 
+import math
 import sys
 from collections import deque
 from collections.abc import Iterator
@@ -50,7 +52,7 @@ class OpenSpielEnv(gym.Env[Any, Any]):
             )
         self.state, self._paid = self.game.new_initial_state(), 0.0
         self._observe, self._actions = Observer(self.game), self.game.num_distinct_actions()
-        self.observation_space = spaces.Box(-np.inf, np.inf, (self._observe.size,), np.float32)
+        self.observation_space = spaces.Box(-np.inf, np.inf, self._observe.shape, np.float32)
         vars(self.observation_space)["reachable"] = self._observe.reachable
         self.action_space = spaces.Tuple([spaces.Discrete(self._actions) for _ in range(2)])
         self._waiting = self._mask([0])
@@ -104,11 +106,13 @@ class Observer:
         from open_spiel.python.observation import make_observation
 
         self._game, self._buffer = game, make_observation(game)
-        self.size = self._buffer.tensor.size + 1
+        planes, *board = game.observation_tensor_shape()
+        size = self._buffer.tensor.size
+        self.shape = (planes + 1, *board) if len(board) == 2 else (size + 1,)
         if (name := str(game)) not in _exchanges:
             _exchanges[name] = _exchanged(game)
-        # One more entry is taken than there are, to be overwritten by the flag.
-        self._orders = [np.append(x, 0) for x in (np.arange(self.size - 1), _exchanges[name])]
+        # The entries past the tensor's own repeat it, to be overwritten by the turn.
+        self._orders = [np.resize(x, self.shape) for x in (np.arange(size), _exchanges[name])]
 
     def __call__(self, state: "State", mover: int) -> np.ndarray:
         seat = 1 if mover == 1 else 0
@@ -125,7 +129,8 @@ class Observer:
 
     def _listed(self) -> Points | None:
         game = self._game
-        most = min(MAX_STATES, MAX_TABLE_ENTRIES // (game.num_distinct_actions() ** 2 + self.size))
+        entries = game.num_distinct_actions() ** 2 + math.prod(self.shape)
+        most = min(MAX_STATES, MAX_TABLE_ENTRIES // entries)
         waiting, met = deque([iter([game.new_initial_state()])]), set()
         moves = count()
         while waiting:
@@ -139,7 +144,7 @@ class Observer:
                     met.add(key)
                     waiting.append(_children(state, mover))
         rows = sorted({row for row, _ in met})
-        return Points(np.frombuffer(b"".join(rows), np.float32).reshape(len(rows), -1))
+        return Points(np.frombuffer(b"".join(rows), np.float32).reshape(-1, *self.shape))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Observer, (self._game,)
@@ -178,7 +183,7 @@ def loaded(game: "Game | str") -> "Game":
 def _exchanged(game: "Game") -> Ints:
     """Return the order of a tensor's entries that puts each player's planes in the other's place.
 
-    A plane is a player's if only that player's moves add to it. Beside the flag for the turn, any
+    A plane is a player's if only that player's moves add to it. Beside the turn, any
     order tells the same, so a wrong guess loses nothing.
     """
     shape, rng = game.observation_tensor_shape(), np.random.default_rng(0)

@@ -43,8 +43,8 @@ def test_both_seats_see_the_board_as_the_mover():
     for number, column in enumerate([3, 3, 3, 3, 3, 3, 1], start=1):
         observation, *_, info = env.step((column, column))
         state.apply_action(column)
-        mine, theirs, _ = observation[:-1].reshape(3, -1).sum(axis=1)
-        assert (mine, theirs, observation[-1]) == (number // 2, (number + 1) // 2, number % 2)
+        mine, theirs, _, turn = observation.sum(axis=(1, 2))
+        assert (mine, theirs, turn / 42) == (number // 2, (number + 1) // 2, number % 2)
         assert_array_equal(info["action_mask"][number % 2], state.legal_actions_mask())
         assert info["action_mask"][1 - number % 2].tolist() == [1, 0, 0, 0, 0, 0, 0]
 

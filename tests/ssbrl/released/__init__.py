@@ -283,7 +283,7 @@ def opened(path):
 
 
 def over_points():
-    points = Points(np.eye(2, 3, dtype=np.float32))
+    points = Points(np.eye(2, 6, dtype=np.float32).reshape(2, 2, 1, 3))
     return ssbrl.TabularPolicy([[0.25, 0.75], [1, 0]], observation_space=points)
 
 
