@@ -48,8 +48,9 @@ class ModelBasedMinimax(BatchAgent):
         state that was only entered among the worst. With "allow" both are like the rest.
     seed: fixes the plausible games that a mixed policy is hedged over.
 
-    It iterates until the policy settles. The history's "value" is the learner's own opinion, as a
-    mean over the logged states: for a number to trust, use `cross_validate`.
+    Each `train` fits afresh, and iterates until the policy settles. In self-play the rounds before
+    the last take one iteration each. The history's "value" is the learner's own opinion, as a mean
+    over the logged states: for a number to trust, use `cross_validate`.
 
     >>> log = ssbrl.Transitions([0] * 20, [0, 1] * 10, [0.0, 1.0] * 10, [0] * 20, discount=0.5)
     >>> history = ssbrl.train(agent := ssbrl.ModelBasedMinimax(log), log, seed=0)
@@ -95,10 +96,7 @@ class ModelBasedMinimax(BatchAgent):
             kept["seed"] = int(self.rng.integers(2**63))
         # The first release kept a table for each iteration.
         replayed = kept.get("iterations", len(kept.pop("q", ())))
-        unit = float(np.abs(log.rewards).max()) or 1.0  # so that their squares fit in a float
-        counts, is_known = log.counts.paying(log.rewards / unit), _known_states(log, self.discount)
-        sides = [counts] if self.opponent_space is None else [counts, _other_side(counts)]
-        seats = [PolicyIteration(side, is_known, self.discount, self._unseen) for side in sides]
+        seats = self._seats(log, None)
         try:
             for iteration in count(1):
                 for player, seat in enumerate(seats):
@@ -108,12 +106,30 @@ class ModelBasedMinimax(BatchAgent):
                 if iteration > replayed:
                     kept["iterations"] = iteration
                     status = "converged" if all(seat.settled for seat in seats) else "running"
-                    value = unit * seats[0].values[counts.visits > 0].mean()
-                    yield {"value": float(value), "status": status}
+                    yield {"value": _value(seats[0], log), "status": status}
         finally:
             self._strategies = [self._strategy(0), self._strategy(1)]
 
-    def _table(self, seat: PolicyIteration, seed: int) -> Floats:
+    def fit_between_rounds(self, log: Transitions) -> Row:
+        """Take one iteration on `log`, from the present policies, and return its row."""
+        counts = log.counts
+        own, other = (self._strategy(player)[counts.states] for player in (0, 1))
+        # Where the log lacks what they play, the logged play stands in.
+        chances = own[counts.owners, counts.actions] * other[counts.owners, counts.replies]
+        chances += 1e-9 * counts.tries
+        seats = self._seats(log, chances / np.bincount(counts.owners, chances)[counts.owners])
+        for player, seat in enumerate(seats):
+            seat.step()
+            self._strategies[player] = self._table(seat, None)
+        return {"iterations": 1, "value": _value(seats[0], log)}
+
+    def _seats(self, log: Transitions, start: Floats | None) -> list[PolicyIteration]:
+        counts = log.counts.paying(log.rewards / _unit(log))
+        sides = [counts] if self.opponent_space is None else [counts, _other_side(counts)]
+        settings = (_known_states(log, self.discount), self.discount, self._unseen, start)
+        return [PolicyIteration(side, *settings) for side in sides]
+
+    def _table(self, seat: PolicyIteration, seed: int | None) -> Floats:
         """Return a strategy over all observations, which is uniform where the log never goes."""
         strategy = seat.strategy(seed)
         return seat.counts.spread(strategy, len(self._strategies[0]), 1 / strategy.shape[1])
@@ -149,6 +165,15 @@ def _check_log(log: Transitions) -> None:
     # Few real states are exactly Markov. It misleads most where an action's effect bypasses them.
     if (past := telling_past(log)) == LAST_ACTION:
         raise ValueError(f"{not_markov(past)} Or use FittedQ, which starts from whole returns.")
+
+
+def _unit(log: Transitions) -> float:
+    """Return what rewards are divided by, so that their squares fit in a float."""
+    return float(np.abs(log.rewards).max()) or 1.0
+
+
+def _value(seat: PolicyIteration, log: Transitions) -> float:
+    return float(_unit(log) * seat.values[seat.counts.visits > 0].mean())
 
 
 def _other_side(counts: Counts) -> Counts:

@@ -21,7 +21,7 @@ PUBLIC |= {
 # The package's own hooks, which the manual does not name, and Gymnasium's methods.
 INTERNAL = {"from_settings", "set_state", "start_run", "run_on", "make_policy", "reseed"}
 INTERNAL |= {"sample", "strategies", "transform_model", "render_state", "double_oracle"}
-INTERNAL |= {"check_endings"}
+INTERNAL |= {"check_endings", "fit_between_rounds"}
 INTERNAL |= {"fitted_settings", "encoder", "table", "reset", "step"}
 EXAMPLES = {each.__qualname__: each for each in PUBLIC.values() if ">>>" in (each.__doc__ or "")}
 

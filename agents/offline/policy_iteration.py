@@ -23,9 +23,17 @@ class PolicyIteration:
     """The first player's `values` [S], which `step` improves until they have `settled`.
 
     is_known: [S], the states of whose value the log tells anything.
+    start: [m], the chance of each choice in the play to start from; by default the logged one.
     """
 
-    def __init__(self, counts: Counts, is_known: Bools, discount: float, unseen: str) -> None:
+    def __init__(
+        self,
+        counts: Counts,
+        is_known: Bools,
+        discount: float,
+        unseen: str,
+        start: Floats | None = None,
+    ) -> None:
         self.counts, self.is_known = counts, is_known
         self.discount = min(discount, LONGEST_DISCOUNT)
         self.masks = [counts.allowed(unseen)[0], counts.masks[1]]
@@ -34,7 +42,7 @@ class PolicyIteration:
         self.untried = playable & (counts.table(counts.tries) == 0)
         self.logged = counts.tries / counts.visits[counts.owners]
         self.unknown_value = self._unknown_value(unseen)
-        self.values = self.earned(self.logged)
+        self.values = self.earned(self.logged if start is None else start)
         self.last_move, self.step_size = np.zeros(len(is_known)), 1.0
         self.record, self.reversals, self.settled = self.values.sum(), 0, False
 
@@ -51,11 +59,11 @@ class PolicyIteration:
         worth = self.targets.centre + self.targets.scale * (played * means).sum(axis=(1, 2))
         self._move_to(self.earned(self._tilted(weights, worth).ravel()[counts.choices]))
 
-    def strategy(self, seed: int) -> Floats:
-        """Return the best policy [S, A] under the last posterior."""
+    def strategy(self, seed: int | None) -> Floats:
+        """Return the best policy [S, A] under the last posterior; with no seed, under its mean."""
         counts, strategy = self.counts, self.greedy.copy()
         both_choose = (self.masks[0].sum(axis=1) > 1) & (self.masks[1].sum(axis=1) > 1)
-        if len(states := np.flatnonzero(both_choose & (counts.visits > 0))):
+        if seed is not None and len(states := np.flatnonzero(both_choose & (counts.visits > 0))):
             strategy[states] = self.games.best_mixes(self.payoffs, self.masks, states, seed)
         return self.ending(np.where(counts.visits[:, None] > 0, strategy, counts.behaviour(0)))
 

@@ -67,7 +67,7 @@ def numbered(items: list[Element]) -> tuple[list[Element], Ints]:
 
 def places_in(distinct: Column, sought: Column) -> Ints:
     """Return where each sought value is among sorted ones, or -1."""
-    places = np.searchsorted(distinct, sought).clip(max=len(distinct) - 1)
+    places = np.minimum(distinct.searchsorted(sought), len(distinct) - 1)
     return np.where(distinct[places] == sought, places, -1)
 
 

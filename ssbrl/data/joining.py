@@ -120,7 +120,14 @@ def _joined_ids(first: Column | bool, second: Column | bool) -> Column | bool:
     """Return ids as they are if the logs share none, and otherwise numbers from 0."""
     if isinstance(first, bool) or isinstance(second, bool):
         return False
-    (own, numbers), (other, later) = numbered(first.tolist()), numbered(second.tolist())
+    (own, numbers), (other, later) = _numbered_ids(first), _numbered_ids(second)
     if first.dtype == second.dtype and set(own).isdisjoint(other):
         return np.append(first, second)
     return np.append(numbers, later + len(own))
+
+
+def _numbered_ids(ids: Column) -> tuple[list[Element], Ints]:
+    """Return what `numbered` does, and without a look at each row if they count up from 0."""
+    if ids.dtype.kind == "i" and ids[0] == 0 and np.isin(np.diff(ids), (0, 1)).all():
+        return list(range(ids[-1] + 1)), ids
+    return numbered(ids.tolist())

@@ -1,6 +1,7 @@
 """Playing an env's model in compiled code, with the very draws that the env itself would make."""
 
 from typing import NamedTuple, Protocol, runtime_checkable
+from weakref import WeakKeyDictionary
 
 import gymnasium as gym
 import numpy as np
@@ -17,8 +18,9 @@ from ssbrl.policies.foreign import UniformPolicy
 from ssbrl.policies.playing import players_rng
 from ssbrl.policies.tabular import HiddenStatePolicy
 
-# Fewer steps than this take less time in Python than loading compiled code does.
+# Fewer steps than this, in all of an env's logs, take less time than loading compiled code does.
 FEWEST_STEPS = 5_000
+_collected: WeakKeyDictionary[Env, int] = WeakKeyDictionary()
 # These draw one number for a start and one for a step. Wrappers that draw, or that record what
 # they see, must really be stepped.
 _SAMPLING = ("ssbrl.envs.model_env", "gymnasium.envs.toy_text.")
@@ -48,10 +50,12 @@ class Rollout(NamedTuple):
 def compiled_tables(env: Env, players: list[Policy], steps: int) -> Tables | None:
     """Return an env's tables, if playing them is quicker and gives the same log."""
     *wrappers, core = _layers(env)
+    if not type(core).step.__module__.startswith(_SAMPLING):
+        return None
+    steps = _collected[core] = _collected.get(core, 0) + steps
     if (
         steps < FEWEST_STEPS
         or not all(type(each) in _SILENT or isinstance(each, Unrolled) for each in wrappers)
-        or not type(core).step.__module__.startswith(_SAMPLING)
         or core.render_mode == "human"
         or type(core.np_random.bit_generator) is not np.random.PCG64
         or is_reserved(env)

@@ -87,6 +87,13 @@ class BatchAgent(Agent):
         """
         raise NotImplementedError(f"{type(self).__name__} must define `fit`.")
 
+    def fit_between_rounds(self, log: Transitions) -> Row:
+        """Return the row of a cheap update on `log`, which self-play makes until its last round.
+
+        A learner that does not define it is fitted in full after each round.
+        """
+        raise NotImplementedError
+
     @property
     def fit_state(self) -> Tree:
         """A dict that checkpoints keep. A `fit` that fills it goes on from it, with no replay."""
@@ -173,9 +180,7 @@ class BatchRun(Run):
         return "cycled" if self.status == "cycled" else "finished"
 
     def measure(self) -> Row:
-        if self.model is None or not is_measurable(policy := self.agent.policy):
-            return self.columns
-        return self.columns | game_measures(self.model, policy)
+        return self.columns | measured(self.agent, self.model)
 
     def state(self) -> Tree:
         origin = {} if self.kept else self.origin
@@ -205,6 +210,12 @@ class BatchRun(Run):
             checks.one_of("status", self.status, ("running", "converged", "stalled", "cycled"))
             if number >= replayed:
                 yield True
+
+
+def measured(agent: Agent, model: Model | None) -> Row:
+    """Return the exact measures of an agent's policy, where there can be any."""
+    can_measure = isinstance(model, MarkovGame) and is_measurable(agent.policy)
+    return game_measures(model, agent.policy) if can_measure else {}
 
 
 def model_behind(source: Any, agent: BatchAgent) -> MarkovGame | None:

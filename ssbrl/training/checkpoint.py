@@ -65,6 +65,8 @@ class Checkpoint:
             )
         if run.verdict or run.done == run.budget:
             history.status = run.verdict or run.ending()
+        else:
+            run.reopen(history.rows)
         if saved["status"] in ("stopped", "cycled") and saved["budget"] == run.budget:
             history.status = saved["status"]
 

@@ -11,16 +11,16 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
-from ssbrl.aliases import Bools, Element, Floats, Ints, Sparse
+from ssbrl.aliases import Bools, Element, Floats, Ints, Space, Sparse
 from ssbrl.data import Transitions
+from ssbrl.data.columns import places_in
 from ssbrl.data.counts import Counts
 from ssbrl.linalg import Components, Rows
 from ssbrl.policies import CategoricalPolicy, Policy, normalised
 from ssbrl.policies.foreign import UniformPolicy
-from ssbrl.policies.policy import Memory, Prediction
+from ssbrl.policies.policy import Memory, Prediction, batch_shape
 from ssbrl.solvers.sweeps import Limits, Turns, sweep_turns
 from ssbrl.spaces import Index, fits_table
-from ssbrl.training.batch import table_policy
 
 # The parts of a round: which seat responds, and how far it takes the unknown to be the best.
 PARTS = ((0, 0.1), (1, 0.1), (0, 1.0), (1, 1.0))
@@ -52,8 +52,22 @@ def exploring(
     discount = min(MOST_DISCOUNT if discount is None else discount, MOST_DISCOUNT)
     response = CountedResponse(counts, strategies[seat], responder, discount)
     blend(responder, response.strategy(optimism))
-    whole = [counts.spread(x, observations.size, 1 / x.shape[1]) for x in strategies]
-    return [table_policy(log.signature, whole[seat], seat) for seat in range(len(tables))]
+    seats = zip(tables, strategies, strict=False)
+    return [OverLogged(observations, table.action_space, counts.states, x) for table, x in seats]
+
+
+class OverLogged(CategoricalPolicy):
+    """Chances [S, A] for a log's states [S], and uniform play in the rest, which may be vast."""
+
+    def __init__(self, index: Index, action_space: Space, states: Ints, chances: Floats) -> None:
+        super().__init__(index.space, action_space)
+        self._index, self._states = index, states
+        self._table = np.vstack([chances, np.full(chances.shape[1], 1 / chances.shape[1])])
+
+    def _chances(self, observation: Element, masks: Bools) -> Floats:
+        is_batch = batch_shape(self.observation_space, observation)
+        numbers = (self._index.numbers if is_batch else self._index)(observation)
+        return self._table[places_in(self._states, numbers)]
 
 
 class CountedResponse:

@@ -1,5 +1,9 @@
-"""Self-play: a batch agent collects its steps in rounds, and fits the whole log after each."""
+"""Self-play: a batch agent collects its steps in rounds, and fits the whole log after each.
 
+An agent that defines `fit_between_rounds` takes that cheaper step in every round but the last.
+"""
+
+import copy
 from contextlib import closing
 from dataclasses import replace
 
@@ -13,7 +17,7 @@ from ssbrl.io.archive import Tree
 from ssbrl.models import Model
 from ssbrl.policies import as_policy
 from ssbrl.training.agent import Agent
-from ssbrl.training.batch import BatchAgent, model_behind
+from ssbrl.training.batch import BatchAgent, measured, model_behind
 from ssbrl.training.exploration import PARTS, exploring
 from ssbrl.training.run import Plan, Row, Run
 
@@ -41,21 +45,38 @@ class RoundsRun(Run):
         self.per_round = plan.steps / rounds
         plan.check_resumed("per_round", self.per_round, "steps for each round")
         self.log: Transitions | None = (plan.resumed or {}).get("log")
+        self.before_last: Tree | None = (plan.resumed or {}).get("before_last")
 
     def advance(self, until: int) -> None:
+        agent = self.agent
+        has_shortcut = type(agent).fit_between_rounds is not BatchAgent.fit_between_rounds
         while self.done < until:
-            once = replace(self.plan, steps=None, resumable=False, resumed=None)
-            with closing(self.agent.start_run(self._grown(), once)) as fit:
-                fit.advance(fit.budget)
-            self.agent.forget_policies()
-            fit.model = self.model
-            self.fit, self.done = fit, self.done + 1
+            log = self._grown()
+            if has_shortcut and self.done + 1 < self.budget:
+                self.row = agent.fit_between_rounds(log.within(agent.signature))
+            else:
+                if has_shortcut and self.plan.resumable:
+                    self.before_last = copy.deepcopy(agent.get_state())
+                once = replace(self.plan, steps=None, resumable=False, resumed=None)
+                with closing(agent.start_run(log, once)) as fit:
+                    fit.advance(fit.budget)
+                self.row = {"iterations": fit.done, **getattr(fit, "columns", {})}
+            agent.forget_policies()
+            self.done += 1
 
     def measure(self) -> Row:
-        return {"steps": len(self.log or ()), "iterations": self.fit.done, **self.fit.measure()}
+        return {"steps": len(self.log or ()), **self.row, **measured(self.agent, self.model)}
 
     def state(self) -> Tree:
-        return {"steps": None, "per_round": self.per_round, "log": self.log}
+        kept = {"per_round": self.per_round, "log": self.log, "before_last": self.before_last}
+        return {"steps": None, **kept}
+
+    def reopen(self, rows: list[Row]) -> None:
+        """A run that is lengthened takes back its full fit, and so ends as an unbroken one does."""
+        if self.before_last is not None:
+            self.agent.set_state(self.before_last)
+            self.before_last, self.done = None, self.done - 1
+            rows.pop()
 
     def _grown(self) -> Transitions:
         """Play one round, and return the log. The first is uniform, since nothing is learnt yet."""

@@ -87,6 +87,9 @@ class Run:
         """Return what a later Run needs, beside the agent's own state and `done`, to go on."""
         return {}
 
+    def reopen(self, rows: list[Row]) -> None:
+        """Called when a checkpoint's run is to go on, with the rows of its history."""
+
     def finish(self) -> None:
         """Called when the budget is spent or there is a verdict, to refuse a hollow result."""
 
