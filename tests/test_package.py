@@ -34,7 +34,7 @@ def test_neither_import_nor_training_loads_the_heavy_libraries():
 
 def test_the_import_leaves_most_of_scipy_for_later():
     loaded = python("import ssbrl, sys; print(*sys.modules)").split()
-    assert {"scipy.optimize", "scipy.special", "scipy.stats"}.isdisjoint(loaded)
+    assert {"scipy.linalg", "scipy.optimize", "scipy.special", "scipy.stats"}.isdisjoint(loaded)
 
 
 def test_a_second_process_compiles_nothing():

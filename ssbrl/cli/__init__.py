@@ -1,6 +1,7 @@
 """The `ssbrl` command. Each subcommand's module has `configure(parser)` and `run(arguments)`."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -15,6 +16,8 @@ INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # The process is ours. Compiling makes garbage, and the imports hold none.
+        gc.freeze()
     parser = argparse.ArgumentParser(
         prog="ssbrl",
         description="Learn policies that cannot be beaten.",

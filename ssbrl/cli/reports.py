@@ -14,11 +14,10 @@ from ssbrl.metrics.estimates import (
     played,
     seeds_for,
 )
-from ssbrl.metrics.references import mean_reward
+from ssbrl.metrics.references import mean_reward, richest_policy
 from ssbrl.models import MarkovGame, OutcomeMDP
 from ssbrl.policies import Policy
 from ssbrl.rivals import margin_of, trained_rival
-from ssbrl.solvers import solve
 
 EPISODES, CONFIDENCE = 1_000, 0.95
 
@@ -34,7 +33,7 @@ def print_report(model: OutcomeMDP | MarkovGame, policies: Mapping[str, Policy |
         print("\nBoth are 0 for an optimal policy. Policy error is |Q* - Q| / |Q*|.")
         return
     has_rewards = bool(model.rewards.any())
-    baseline = {"best expected reward": solve(model.as_mdp()).policy} if has_rewards else {}
+    baseline = {"best expected reward": richest_policy(model)} if has_rewards else {}
     policies = {**policies, **(baseline or {"uniform": None})}
     chances = [outcome_distribution(model, policy).tolist() for policy in policies.values()]
     labelled = zip(model.preference.labels, *chances, strict=True)

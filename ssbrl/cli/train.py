@@ -32,11 +32,10 @@ from ssbrl.errors import NoModelError
 from ssbrl.features import GaussianFeatures
 from ssbrl.files import load, save
 from ssbrl.interaction.signature import signature_of
-from ssbrl.metrics.references import UNIFORM
+from ssbrl.metrics.references import UNIFORM, optimal_policy
 from ssbrl.models import model_of
 from ssbrl.preferences import Preference
 from ssbrl.rivals import FEWEST_STEPS
-from ssbrl.solvers import solve
 from ssbrl.spaces import is_finite
 from ssbrl.training import Agent, History, train
 from ssbrl.training.batch import BatchAgent
@@ -192,5 +191,5 @@ def _report(env: Env, agent: Agent, seed: int, rival_steps: int) -> dict[str, di
         model = None
     if model is None or not is_measurable(agent.policy):
         return {"mean_return": {UNIFORM: print_estimates(env, agent.policy, seed, rival_steps)}}
-    print_report(model, {"learnt": agent.policy, "exact optimum": solve(model).policy})
+    print_report(model, {"learnt": agent.policy, "exact optimum": optimal_policy(model)})
     return {}

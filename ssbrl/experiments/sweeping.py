@@ -4,7 +4,7 @@ import inspect
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import BrokenExecutor
 from functools import partial
 from typing import Any
 
@@ -85,7 +85,7 @@ def _reports(function: Experiment, jobs: dict[int, Job], n_jobs: int | None) -> 
         for report in _as_finished(calls, n_jobs):
             del left[report.number]
             yield report
-    except BrokenProcessPool as error:
+    except BrokenExecutor as error:
         if len(jobs) == 1:
             yield Report(next(iter(jobs)), [], f"Its worker died. {error}")
             return
@@ -131,7 +131,7 @@ def _on_dask(calls: list[partial[Report]], backend: Any) -> Iterator[Report]:
     finally:
         backend.client.cancel(futures)
     if killed:
-        raise BrokenProcessPool(str(killed))
+        raise BrokenExecutor(str(killed))
 
 
 def _result(function: Experiment, jobs: list[Job], reports: dict[int, Report]) -> SweepResult:

@@ -1,6 +1,5 @@
 """Keeping several calls to a slow service open at once."""
 
-import asyncio
 import inspect
 import os
 import threading
@@ -50,6 +49,8 @@ def awaited(answer: Any) -> Any:
     """Return an answer, after waiting for it if it comes from an async function."""
     if not inspect.isawaitable(answer):
         return answer
+    import asyncio
+
     with _starting:
         loop = _loop_of(os.getpid())
     result, error = asyncio.run_coroutine_threadsafe(_caught(answer), loop).result()
@@ -66,11 +67,13 @@ async def _caught(answer: Awaitable[Any]) -> tuple[Any, BaseException | None]:
 
 
 @cache
-def _loop_of(process: int) -> asyncio.AbstractEventLoop:
+def _loop_of(process: int) -> Any:
     """Return a loop in a thread of its own, since a notebook's is busy running the caller.
 
     It lasts, because a client's connections belong to the loop that first used them.
     """
+    import asyncio
+
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
     return loop

@@ -101,10 +101,10 @@ def _simplex(work: Scratch, m: int, n: int, entering: int, row: Floats, column: 
     tableau, width = work.tableau, _width(n)
     costs = m * width
     for i in range(m):
-        tableau[U(i * width + n)] = 1.0
+        tableau[U(i * width + n)], row[work.rows[U(i)]] = 1.0, 0.0
         work.basic[U(i)] = n + i
     for j in range(n):
-        tableau[U(costs + j)] = -1.0
+        tableau[U(costs + j)], column[work.columns[U(j)]] = -1.0, 0.0
         work.free[U(j)] = j
     tableau[U(costs + n)] = 0.0
 
@@ -203,7 +203,7 @@ def _solve_one(payoffs: Floats, work: Scratch, m: int, n: int, out: Answers, gam
         if out.relative_gap[game] <= TRUSTED_GAP or high - low < 100 * (minimax - maximin):
             return
         # A huge payoff has taken the others' digits. It is enough that the value lies in [1, 2].
-        low, high, row[:], column[:] = maximin, minimax, 0.0, 0.0
+        low, high = maximin, minimax
 
 
 @kernel

@@ -8,12 +8,14 @@ import numpy as np
 from ssbrl.errors import ConvergenceError
 from ssbrl.metrics.exact import exploitability, policy_error, visits_within
 from ssbrl.models import MarkovGame, OutcomeMDP
-from ssbrl.policies import PolicyLike, strategies
+from ssbrl.policies import Policy, PolicyLike, one_hot, policy_over, strategies
 from ssbrl.solvers import GameSolution, solve
 from ssbrl.solvers.responses import ResponseOracle
 from ssbrl.solvers.turns import on_rows
 
 UNIFORM, OPTIMUM, RICHEST = "uniform policy", "optimum", "best expected reward"
+# With so few transitions, a slow method is done long before a quick one has been compiled.
+FEW_TRANSITIONS = 10_000
 
 
 def references_for(model: OutcomeMDP | MarkovGame | None, column: str) -> dict[str, float]:
@@ -26,10 +28,30 @@ def references_for(model: OutcomeMDP | MarkovGame | None, column: str) -> dict[s
         return {}
     heights = {UNIFORM: measure(model, None)}
     with suppress(ValueError, ConvergenceError):  # as where a loop pays for ever
-        heights[OPTIMUM] = measure(model, solve(model).policy) if column == "mean_return" else 0.0
+        is_loss = column != "mean_return"
+        heights[OPTIMUM] = 0.0 if is_loss else measure(model, optimal_policy(model))
         if isinstance(model, OutcomeMDP) and has_rewards:
-            heights[RICHEST] = round(measure(model, solve(model.as_mdp()).policy), 9)
+            heights[RICHEST] = round(measure(model, richest_policy(model)), 9)
     return {name: height for name, height in heights.items() if np.isfinite(height)}
+
+
+def optimal_policy(model: OutcomeMDP | MarkovGame) -> Policy:
+    if isinstance(model, OutcomeMDP) and len(model.moves.successors) <= FEW_TRANSITIONS:
+        with suppress(ConvergenceError):
+            return solve(model, method="lp").policy
+    return solve(model).policy
+
+
+def richest_policy(model: OutcomeMDP) -> Policy:
+    """Return the policy with the best expected total reward."""
+    if model.order is None or len(model.moves.successors) > FEW_TRANSITIONS:
+        return solve(model.as_mdp()).policy
+    onward, values = model.moves.matrix(model.n_columns), np.zeros(model.n_columns)
+    rewards = np.where(model.mask, model.rewards, -np.inf)
+    for _ in model.order:  # Without cycles, no episode has more steps than there are states.
+        q = rewards + (onward @ values).reshape(rewards.shape)
+        values[: model.n_states] = q.max(axis=1)
+    return policy_over(model, one_hot(q.argmax(axis=1), model.n_actions))
 
 
 def mean_reward(model: OutcomeMDP, policy: PolicyLike) -> float:

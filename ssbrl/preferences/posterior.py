@@ -7,7 +7,6 @@ the two variances, by marginal likelihood, and so how far skills stand in for a 
 from itertools import product
 
 import numpy as np
-from scipy import linalg
 
 from ssbrl.aliases import Floats
 from ssbrl.readers.results import Results
@@ -45,6 +44,8 @@ class PairPosterior:
 
     def draw(self, rng: np.random.Generator, spread: float) -> Floats:
         """Return [labels, labels]: a plausible preference, with its error scaled by `spread`."""
+        from scipy import linalg
+
         size = len(self._skills)
         errors = linalg.solve_triangular(self._factor.T, rng.normal(size=size), check_finite=False)
         noise = rng.normal(size=(size, size))
@@ -57,6 +58,8 @@ class PairPosterior:
 
     def _fit(self, scales: tuple[float, float]) -> float:
         """Fit the skills, and return the log likelihood of the scales, up to a constant."""
+        from scipy import linalg
+
         skill, interaction = scales
         variances = self._counts * interaction**2 + self._noise
         weights = self._counts / variances

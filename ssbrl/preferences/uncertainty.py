@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.preferences.lottery import any_lottery, least_norm_lottery
@@ -60,7 +59,9 @@ def _loss_interval(margins: Floats, tails: list[float]) -> Floats:
     In every draw some label is ahead by luck, even if all are alike. So the low end is the most
     that one label surely gains, with Bonferroni's allowance for their number.
     """
-    deviations = special.ndtri(tails[0] / margins.shape[1])
+    from scipy.special import ndtri
+
+    deviations = ndtri(tails[0] / margins.shape[1])
     low = (margins.mean(axis=0) + deviations * margins.std(axis=0)).max()
     return np.array([low, np.quantile(margins.max(axis=1), tails[1])]).clip(min=0)
 
