@@ -22,6 +22,7 @@ SIDES = ("observations", "next_observations")
 LONE_ROWS = (0.5, 100)
 # Nor, over several columns, if as many episodes start where no other one goes.
 LONE_STARTS = (0.1, 10)
+_CACHED = 2**15  # numbers, few enough to stay in the processor's cache
 
 
 class Observations(NamedTuple):
@@ -86,12 +87,16 @@ def keys_of(rows: Column) -> Ints:
     """Return numbers [n] as they are, and a 64-bit hash of each of rows [n, ...] of numbers."""
     if rows.ndim == 1:
         return rows
-    flat = np.add(rows.reshape(len(rows), -1), 0.0, dtype=float, order="C")  # -0.0 becomes 0.0.
-    flat[np.isnan(flat)] = np.nan  # There are many.
-    bits = flat.view(np.uint64)
-    bits ^= bits >> 32  # Round numbers differ only in their high bits.
-    odd = np.random.default_rng(0).integers(2**64, size=bits.shape[1], dtype=np.uint64) | 1
-    return (bits @ odd).view(np.int64)
+    flat = rows.reshape(len(rows), -1)
+    odd = np.random.default_rng(0).integers(2**64, size=flat.shape[1], dtype=np.uint64) | 1
+    keys = []
+    for part in np.array_split(flat, flat.size // _CACHED + 1):
+        floats = np.add(part, 0.0, dtype=float, order="C")  # -0.0 becomes 0.0.
+        floats[np.isnan(floats)] = np.nan  # There are many.
+        bits = floats.view(np.uint64)
+        bits ^= bits >> 32  # Round numbers differ only in their high bits.
+        keys.append(bits @ odd)
+    return np.concatenate(keys).view(np.int64)
 
 
 def _encoded(sides: list[Column], space: Space) -> list[Column]:
