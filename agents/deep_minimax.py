@@ -1,7 +1,14 @@
 """Fitted minimax-Q with a neural network (Littman 1994; Riedmiller 2005; Fan et al. 2020).
 
 A backup solves the matrix game Q(s', ., .) in logged next states, for its value v(s'), and then
-regresses Q(s, a, b) on r + gamma v(s'). In an MDP the value is a maximum: fitted Q-iteration.
+regresses Q(s, a, b) on r + gamma v(s'). In an MDP the value is a maximum: fitted Q-iteration. In
+turns the network gives the mover's payoff for each move, so that both seats teach the same outputs,
+and v(s') is their maximum, negated for the second player: negamax. A policy is told only its own
+mask, so the network also learns to predict the masks.
+
+An iteration makes four backups, and a fit goes on until the mean target has come to rest. Steps are
+not softened as in Pérolat et al. (2016): the Bellman residual has to rise while values spread back
+from the rewards, so a line search on it holds the network at its start.
 """
 
 import math
@@ -13,6 +20,7 @@ from gymnasium import spaces
 from ssbrl import checks
 from ssbrl.agents.deep import q_network
 from ssbrl.agents.deep.backups import Backups
+from ssbrl.agents.deep.boards import board_in
 from ssbrl.aliases import Floats
 from ssbrl.data import Transitions
 from ssbrl.data.counts import Counts
@@ -29,9 +37,11 @@ from ssbrl.training.registry import built_in
 from ssbrl.training.run import Plan, Row, Run
 
 BACKUPS = 4  # in an iteration
-LEAST_ITERATIONS = 30
-SETTLED = 0.02  # the drift of the mean target over the last ten iterations, in their deviations
-MOST_ONE_HOT, MOST_PAIRS = 10_000, 10_000
+LEAST_ITERATIONS = 30  # for a new network
+REFIT_ITERATIONS = 8
+# At rest, the mean target drifts by less than this share of its deviation in as many iterations.
+SETTLED, WINDOW = 0.02, 10
+MOST_ONE_HOT, MOST_OUTPUTS = 10_000, 10_000
 
 
 @built_in(steps=50_000)
@@ -42,7 +52,8 @@ class DeepMinimax(BatchAgent):
     features: a function from one observation to a vector. By default a Box is flattened, and each
         component of a finite space is one-hot.
     discount: gamma, by default the source's. It may be 1 only if every policy ends.
-    hidden: the widths of the hidden layers.
+    hidden: the widths of the hidden layers. On a board, a small Box of three axes, the first is a
+        convolution with a filter for every 16.
     learning_rate: Adam's, at its peak in each iteration.
     updates: the gradient steps in an iteration, each on up to 256 distinct states.
     seed: fixes the first weights and the batches.
@@ -83,7 +94,8 @@ class DeepMinimax(BatchAgent):
         self._learning_rate = checks.number("learning_rate", learning_rate, low=0, above=True)
         self._updates = checks.whole_number("updates", updates)
         self._network: Network | None = None
-        self._in_turns = self._stops_itself = False
+        self._board = board_in(self.observation_space) if features is None else None
+        self._in_turns = self._by_mover = self._stops_itself = False
 
     def fit(self, log: Batch) -> Iterator[Row]:
         """Yield a row of the history after each few backups on `log`. `train` calls this."""
@@ -92,24 +104,48 @@ class DeepMinimax(BatchAgent):
         if isinstance(log, Transitions) and not log.is_countable:
             states = log.observations_of(states)
         features = encoded(self._features, self.observation_space, states)
-        if self._network is None:
-            self._network = q_network.drawn(features, self._hidden, self._sizes, self.rng)
-        elif not self.fit_state:
-            self._network = q_network.for_features(self._network, features)
-        self.fit_state["is_scaled"] = True
         self._in_turns = are_turns(*(mask[counts.owners] for mask in counts.masks))
-        backups = Backups(log, counts, features, self.discount)
+        if self._network is None or (self._by_mover and not are_turns(*counts.masks)):
+            # A log without masks for its next states may not tell who moves in them.
+            self._by_mover = self.opponent_space is not None and are_turns(*counts.masks)
+            _check_outputs(self._outputs)
+            self._network = q_network.drawn(
+                features, self._board, self._hidden, self._outputs, self.rng
+            )
+            self.fit_state["least"] = LEAST_ITERATIONS
+        elif not self.fit_state:
+            self._network = q_network.for_features(self._network, features, self._board)
+        self.fit_state["is_scaled"] = True
+        backups = Backups(log, counts, features, self.discount, self._by_mover)
         while True:
             self._network, error, targets = self._iterated(self._network, backups)
             yield {"residual": error, "status": self._status(targets)}
+
+    def fit_between_rounds(self, log: Transitions) -> Row:
+        """Take a few iterations on `log`, and return the last one's row."""
+        checks.optional_library("torch", "torch")
+        rows = enumerate(self.fit(log), 1)
+        done, row = next(each for each in rows if each[0] >= self._fewest_iterations)
+        return {"iterations": done, "residual": row["residual"]}
+
+    @property
+    def _fewest_iterations(self) -> int:
+        """Those of a refit. A best action needs Q only in order, but a mix needs its very size."""
+        return LEAST_ITERATIONS if self._outputs[1] > 1 else REFIT_ITERATIONS
+
+    @property
+    def _outputs(self) -> tuple[int, int]:
+        """The shape of the network's Q."""
+        return (max(self._sizes), 1) if self._by_mover else self._sizes
 
     def _status(self, targets: Floats) -> str:
         """Say whether the mean value has come to rest, as it does not while a reward spreads."""
         means = self.fit_state.setdefault("means", [])
         means.append(float(targets.mean()))
-        if not self._stops_itself or len(means) < LEAST_ITERATIONS:
+        least = self.fit_state.get("least", max(self._fewest_iterations, WINDOW))
+        if not self._stops_itself or len(means) < least:
             return "running"
-        drift = abs(means[-1] - means[-1 - LEAST_ITERATIONS // 3])
+        drift = abs(means[-1] - means[-WINDOW])
         return "converged" if drift <= SETTLED * targets.std() else "running"
 
     def _iterated(self, network: Network, backups: Backups) -> tuple[Network, float, Floats]:
@@ -123,7 +159,12 @@ class DeepMinimax(BatchAgent):
                 if regression is None:
                     unit = math.sqrt(np.mean([x.weights @ x.targets**2 for x in batches]))
                     regression = Regression(
-                        network, self._sizes, unit or 1.0, self._learning_rate, self._updates
+                        network,
+                        self._board,
+                        self._outputs,
+                        unit or 1.0,
+                        self._learning_rate,
+                        self._updates,
                     )
                 errors = [regression.update(batch) for batch in batches]
                 network = regression.network()
@@ -149,9 +190,12 @@ class DeepMinimax(BatchAgent):
         return super().start_run(source, plan)
 
     def make_policy(self, player: int) -> Policy:
-        network = self._network and self._network.saved
-        q = NetworkQ(self._features, network, self.observation_space, self._seats)
-        return MinimaxPolicy(q, player=player, in_turns=self._in_turns)
+        network, observed = self._network, self.observation_space
+        if network is not None and not self._by_mover:
+            q = NetworkQ(self._features, network.saved, observed, self._seats)
+            return MinimaxPolicy(q, player=player, in_turns=self._in_turns)
+        own = network and q_network.for_moves(network, self._sizes[player]).saved
+        return MinimaxPolicy(NetworkQ(self._features, own, observed, (self._seats[player], None)))
 
     def get_settings(self) -> Tree:
         names = ("features", "hidden", "learning_rate", "updates")
@@ -159,13 +203,28 @@ class DeepMinimax(BatchAgent):
 
     def get_state(self) -> Tree:
         network = self._network and self._network.saved
-        return super().get_state() | {"network": network, "in_turns": self._in_turns}
+        return super().get_state() | {
+            "network": network,
+            "in_turns": self._in_turns,
+            "by_mover": self._by_mover,
+            "on_board": self._board is not None,
+        }
 
     def set_state(self, state: Tree) -> None:
         super().set_state(state)
         self._network = state["network"] and q_network.restored(state["network"], self._sizes)
-        self._in_turns = bool(state["in_turns"])
+        self._in_turns, self._by_mover = bool(state["in_turns"]), bool(state.get("by_mover"))
+        if self._network is not None and not state.get("on_board"):
+            self._board = None
         self.make_policy(0)  # It checks the network.
+
+
+def _check_outputs(sizes: tuple[int, int]) -> None:
+    if math.prod(sizes) > MOST_OUTPUTS:
+        raise ValueError(
+            f"DeepMinimax takes at most {MOST_OUTPUTS:,} pairs of actions, or as many moves in "
+            f"turns, but this problem has {sizes[0]:,} x {sizes[1]:,}. Offer fewer actions."
+        )
 
 
 def _check_problem(
@@ -181,11 +240,7 @@ def _check_problem(
             "DeepMinimax's features must be a function from one observation to a vector, or None "
             f"to flatten it, but got a {type(features).__name__}."
         )
-    if math.prod(sizes) > MOST_PAIRS:
-        raise ValueError(
-            f"DeepMinimax has an output for each of at most {MOST_PAIRS:,} pairs of actions, but "
-            f"this problem has {sizes[0]:,} x {sizes[1]:,}. Offer fewer actions."
-        )
+    _check_outputs((max(sizes), 1))  # Only a log can show whether the players take turns.
     width = sum(size for size, _ in digits(observed)) if is_finite(observed) else 0
     if features is None and width > MOST_ONE_HOT:
         raise ValueError(

@@ -31,6 +31,7 @@ LONG = (
     "deep",
     "control",
     "deep_minimax",
+    "boards",
     "investment",
     "dosing",
     "tournament",

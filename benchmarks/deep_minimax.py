@@ -1,4 +1,8 @@
-"""DeepMinimax on soccer and on Pursuit, with and without the softening of Pérolat et al. (2016)."""
+"""DeepMinimax on soccer and on Pursuit.
+
+Soccer is OpenSpiel's, at a discount of 0.9, and the network sees a flag for each piece in each
+cell. Its figures are exact exploitabilities. Pursuit's are means over 1,000 episodes, within 0.06.
+"""
 
 import time
 
@@ -7,38 +11,10 @@ import numpy as np
 
 import ssbrl
 from benchmarks.harness import Result
-from ssbrl.agents.deep.backups import Backups
 from ssbrl.envs.pursuit import HEADINGS
 
 SEED = 50_000
 EPISODES = 1_000
-
-
-def residual(backups: Backups, network):
-    """Return the weighted mean square of Q(s, a, b) - r - gamma E v(s') over a log's rows."""
-    log = backups._log
-    q = network.plain(backups.sizes)(backups._features)[log.owners, log.pairs]
-    return backups._weights @ (q - backups._targets(network, np.arange(len(q)))) ** 2
-
-
-class Softened(ssbrl.DeepMinimax):
-    """Halves each iteration's change of weights until it lowers the Bellman residual.
-
-    If none does it takes the shortest, a sixteenth, since refusing them all stalls it at once.
-    """
-
-    def _iterated(self, network, backups: Backups):
-        target, error = super()._iterated(network, backups)
-        start = network.in_unit(target.unit, backups.sizes)
-        before = residual(backups, start)
-        for size in 0.5 ** np.arange(5):
-            layers = [
-                tuple(old + size * (new - old) for old, new in zip(*pair, strict=True))
-                for pair in zip(start.layers, target.layers, strict=True)
-            ]
-            if residual(backups, trial := target._replace(layers=layers)) < before:
-                break
-        return trial, error
 
 
 class Chaser:
@@ -57,7 +33,7 @@ class Dodger:
         return onward[np.linalg.norm(ends - observation[:2], axis=1).argmax()], None
 
 
-def soccer(kind, steps, rounds):
+def soccer(kind, steps, rounds, seed=SEED):
     """Return the exploitability, and the CPU seconds of training."""
     model = ssbrl.from_openspiel("markov_soccer", discount=0.9)
     cells = np.array([list(board.replace("\n", "")) for board in model.states])
@@ -65,7 +41,7 @@ def soccer(kind, steps, rounds):
     env, began = ssbrl.ModelEnv(model), time.process_time()
     is_table = kind is ssbrl.ModelBasedMinimax
     agent = kind(env) if is_table else kind(env, features=planes.__getitem__)
-    history = ssbrl.train(agent, env, steps=steps, rounds=rounds, seed=SEED, progress=False)
+    history = ssbrl.train(agent, env, steps=steps, rounds=rounds, seed=seed, progress=False)
     return history["exploitability"][-1], time.process_time() - began
 
 
@@ -83,10 +59,13 @@ def pursuit_table(agent, env):
 
 
 def run():
-    loss, seconds = soccer(ssbrl.DeepMinimax, 10**5, 10)
-    yield Result("Soccer, 100,000 steps in ten rounds", loss, "", f"{seconds:.0f} s", at_most=0.1)
+    losses, seconds = np.transpose(
+        [soccer(ssbrl.DeepMinimax, 10**5, 10, SEED + k) for k in range(4)]
+    )
+    detail = f"{losses.round(3)}, in {seconds.mean():.0f} s each"
+    yield Result("Soccer, 100,000 steps in ten rounds", losses.mean(), "", detail, at_most=0.1)
     for steps in (20_000, 10**5):
-        for kind in (ssbrl.DeepMinimax, Softened, ssbrl.ModelBasedMinimax):
+        for kind in (ssbrl.DeepMinimax, ssbrl.ModelBasedMinimax):
             loss, seconds = soccer(kind, steps, 1)
             name = f"Soccer, {steps:,} random steps: {kind.__name__}"
             yield Result(name, loss, "", f"{seconds:.0f} s")

@@ -11,6 +11,7 @@ from ssbrl.aliases import Bools, Floats, Ints
 from ssbrl.data import Transitions, step_weights
 from ssbrl.data.counts import Counts
 from ssbrl.data.discount import has_one_length
+from ssbrl.models import turns
 from ssbrl.policies.minimax import minimax
 from ssbrl.policies.network import Network, Scaling
 from ssbrl.policies.q_functions import split_outputs
@@ -30,16 +31,27 @@ class Minibatch(NamedTuple):
 
 
 class Backups:
-    """A log or a model, with its counts, the features of their states, [S, d], and a discount."""
+    """A log or a model, with its counts, the features of their states, [S, d], and a discount.
 
-    def __init__(self, log: Batch, counts: Counts, features: Floats, discount: float) -> None:
+    by_mover: whether the network's outputs are the mover's actions and payoffs, as in an MDP.
+    """
+
+    def __init__(
+        self, log: Batch, counts: Counts, features: Floats, discount: float, by_mover: bool
+    ) -> None:
         roots = np.sqrt(counts.tries)  # Repeats are surer, but an opponent seeks out the rare rows.
         if isinstance(log, Transitions):
             counts = replace(counts, weights=step_weights(log))
         counts = counts.paying(_without_offset(log, counts, discount))
         self._counts, self._features, self._discount = counts, features, discount
-        self.sizes = counts.shape[1:]
-        self._masks = None if all(mask.all() for mask in counts.masks) else np.hstack(counts.masks)
+        self._masks, self._cells = counts.masks, counts.choices % math.prod(counts.shape[1:])
+        self._signs = np.ones(len(features))  # [S], of the first player's payoff in the network's
+        if by_mover:
+            self._signs, mask = _movers(*counts.masks)
+            self._masks = (mask, np.ones((len(mask), 1), dtype=bool))
+            self._cells = counts.actions + counts.replies
+        self.sizes = (self._masks[0].shape[1], self._masks[1].shape[1])
+        self._is_masked = not all(mask.all() for mask in self._masks)
         self._firsts = np.searchsorted(counts.owners, np.arange(len(features) + 1))
         self._acted = np.flatnonzero(counts.visits)
         self._weights = counts.tries / roots / np.sum(counts.tries / roots)
@@ -59,8 +71,8 @@ class Backups:
             rows, places = self._rows_of(states)
             return Minibatch(
                 Scaling(*network.scaling)(self._features[states]),
-                None if self._masks is None else self._masks[states],
-                places * pairs + self._counts.choices[rows] % pairs,
+                np.hstack([mask[states] for mask in self._masks]) if self._is_masked else None,
+                places * pairs + self._cells[rows],
                 targets[rows],
                 self._weights[rows] * (total / size),
             )
@@ -71,11 +83,14 @@ class Backups:
         counts = self._counts
         onward, values = counts.onward[rows], np.zeros(len(counts.states))
         if len(reached := np.unique(onward.indices)):
-            q, _ = split_outputs(network(self._features[reached]), self.sizes)
-            masks = (mask[reached] for mask in counts.masks)
-            values[reached] = minimax(q[None], *masks, even_ties=False)[0][0]
+            parts = np.array_split(reached, math.ceil(len(reached) / BATCH_STATES))  # for the cache
+            outputs = np.vstack([network(self._features[part]) for part in parts])
+            q, _ = split_outputs(outputs, self.sizes)
+            masks = (mask[reached] for mask in self._masks)
+            values[reached] = self._signs[reached] * minimax(q[None], *masks, even_ties=False)[0][0]
         # A network's errors can feed on themselves, but not past what the rewards allow.
-        return counts.rewards[rows] + self._discount * (onward @ values.clip(*self._range))
+        targets = counts.rewards[rows] + self._discount * (onward @ values.clip(*self._range))
+        return self._signs[counts.owners[rows]] * targets
 
     def _rows_of(self, states: Ints) -> tuple[Ints, Ints]:
         """Return the rows of some states, and for each row its state's place among them."""
@@ -83,6 +98,15 @@ class Backups:
         lengths = ends - self._firsts[states]
         places = np.repeat(np.arange(len(states)), lengths)
         return np.arange(len(places)) + (ends - lengths.cumsum())[places], places
+
+
+def _movers(own: Bools, other: Bools) -> tuple[Floats, Bools]:
+    """Return [S] of 1 where the first player moves and -1 elsewhere, and the mover's mask.
+
+    Where neither has a choice, either sign will do.
+    """
+    to_move = other[:, 1:].any(axis=1).astype(int)
+    return 1.0 - 2 * to_move, turns.by_mover(to_move, own, other)
 
 
 def _without_offset(log: Batch, counts: Counts, discount: float) -> Floats:

@@ -8,7 +8,8 @@ import torch
 from torch.nn import functional
 
 from ssbrl.agents.deep.backups import Minibatch
-from ssbrl.agents.deep.q_network import assembled, output_units
+from ssbrl.agents.deep.boards import Board
+from ssbrl.agents.deep.q_network import in_units, output_units
 from ssbrl.aliases import Bools, Floats
 from ssbrl.io.archive import Tree
 from ssbrl.policies.network import Network
@@ -26,17 +27,30 @@ class Regression:
     """
 
     def __init__(
-        self, network: Network, sizes: tuple[int, int], unit: float, rate: float, updates: int
+        self,
+        network: Network,
+        board: Board | None,
+        sizes: tuple[int, int],
+        unit: float,
+        rate: float,
+        updates: int,
     ) -> None:
         self._scaling, self._sizes = network.scaling, sizes
         self._unit, self._units = unit, output_units(unit, sizes)
-        *hidden, last = (layer[:2] for layer in network.layers)
-        self._layers = [
-            [_tensor(part).requires_grad_() for part in layer]
-            for layer in (*hidden, [part / self._units for part in last])
+        weights, biases, self._activations = zip(
+            *in_units(network, 1 / self._units).layers, strict=True
+        )
+        self._ties = None if board is None else torch.from_numpy(board.ties.ravel())
+        if board is not None:
+            places = np.unique(board.ties, return_index=True)[1]
+            weights = (weights[0].reshape(board.ties.size, -1)[places], *weights[1:])
+        self._weights, self._biases = (
+            [_tensor(each).requires_grad_() for each in part] for part in (weights, biases)
+        )
+        groups: list[Tree] = [
+            {"params": self._weights},
+            {"params": self._biases, "weight_decay": 0.0},
         ]
-        weights, biases = zip(*self._layers, strict=True)
-        groups: list[Tree] = [{"params": weights}, {"params": biases, "weight_decay": 0.0}]
         self._adam = torch.optim.AdamW(
             groups, betas=(0.9, 0.99), weight_decay=WEIGHT_DECAY, fused=True
         )
@@ -46,11 +60,11 @@ class Regression:
     def update(self, batch: Minibatch) -> float:
         """Take one step on the weighted squared error, and return that error."""
         inputs, masks, cells, targets, weights = batch
-        *hidden, last = self._layers
         x = torch.from_numpy(inputs)
-        for matrix, bias in hidden:
-            x = torch.addmm(bias, x, matrix).relu_()
-        q, scores = split_outputs(torch.addmm(last[1], x, last[0]), self._sizes)
+        for matrix, bias, activation in self._layers():
+            x = torch.addmm(bias, x, matrix)
+            x = x.relu_() if activation == "ReLU" else x
+        q, scores = split_outputs(x, self._sizes)
         errors = q.take(torch.from_numpy(cells)) - _tensor(targets / self._unit)
         loss = errors.square() @ _tensor(weights)
         error = loss.item() * self._unit**2
@@ -68,8 +82,14 @@ class Regression:
 
     def network(self) -> Network:
         """Return a copy of the network as it stands."""
-        layers = [(w.detach().numpy(), b.detach().numpy()) for w, b in self._layers]
-        return assembled(self._scaling, layers, self._units)
+        layers = [(_array(w), _array(b), activation) for w, b, activation in self._layers()]
+        return in_units(Network(self._scaling, layers), self._units)
+
+    def _layers(self) -> Iterator[tuple[torch.Tensor, torch.Tensor, str]]:
+        first, *rest = self._weights
+        if self._ties is not None:
+            first = first.index_select(0, self._ties).view(-1, len(self._biases[0]))
+        return zip((first, *rest), self._biases, self._activations, strict=True)
 
 
 @contextmanager
@@ -86,3 +106,7 @@ def learning_on_one_thread() -> Iterator[None]:
 
 def _tensor(array: Floats | Bools) -> torch.Tensor:
     return torch.from_numpy(array.astype(np.float32))
+
+
+def _array(tensor: torch.Tensor) -> Floats:
+    return tensor.detach().numpy().copy()

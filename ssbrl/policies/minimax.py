@@ -9,7 +9,7 @@ from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Floats
 from ssbrl.io.archive import Tree
 from ssbrl.matrix_games.batch import equilibria
-from ssbrl.policies.policy import CategoricalPolicy, batch_shape, normalised
+from ssbrl.policies.policy import CategoricalPolicy, batch_shape, normalised, one_hot
 from ssbrl.policies.q_functions import LinearQ, NetworkQ, QFunction, action_counts
 
 
@@ -70,16 +70,22 @@ def minimax(
     uniformly. Otherwise the lowest index wins a tie.
     """
     copies, states, *actions = q.shape
-    answers = equilibria(
-        np.ascontiguousarray(q).reshape(-1, *actions),
-        mask=np.tile(mask, (copies, 1)),
-        opponent_mask=np.tile(opponent_mask, (copies, 1)),
-    )
-    values = ((answers.lower + answers.upper) / 2).reshape(copies, states)
-    row, column = (mix.reshape(copies, states, -1) for mix in (answers.row, answers.column))
+    if actions[1] == 1:  # A maximum, in a fraction of the time.
+        payoffs = np.where(mask, q[..., 0], -np.inf)
+        values, row = payoffs.max(axis=2), one_hot(payoffs.argmax(axis=2), actions[0])
+        column = np.ones((copies, states, 1))
+    else:
+        answers = equilibria(
+            np.ascontiguousarray(q).reshape(-1, *actions),
+            mask=np.tile(mask, (copies, 1)),
+            opponent_mask=np.tile(opponent_mask, (copies, 1)),
+        )
+        values = ((answers.lower + answers.upper) / 2).reshape(copies, states)
+        row, column = (mix.reshape(copies, states, -1) for mix in (answers.row, answers.column))
     if even_ties:
         playable = mask[:, :, None] & opponent_mask[:, None]
         flat = (q == values[..., None, None]).all(axis=(2, 3), where=playable)[..., None]
-        row = np.where(flat, normalised(mask, True), row)
-        column = np.where(flat, normalised(opponent_mask, True), column)
+        if flat.any():
+            row = np.where(flat, normalised(mask, True), row)
+            column = np.where(flat, normalised(opponent_mask, True), column)
     return values, row, column

@@ -103,7 +103,7 @@ class NetworkQ(QFunction):
         q, scores = split_outputs(self._network(inputs), self.sizes)
         own, other = (
             each >= np.minimum(each.max(axis=1, keepdims=True), 0)
-            for each in np.hsplit(scores, [self.sizes[0]])
+            for each in (scores[:, : self.sizes[0]], scores[:, self.sizes[0] :])
         )
         return Games(q[None], (own, other))
 

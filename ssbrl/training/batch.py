@@ -214,8 +214,9 @@ class BatchRun(Run):
 
 def measured(agent: Agent, model: Model | None) -> Row:
     """Return the exact measures of an agent's policy, where there can be any."""
-    can_measure = isinstance(model, MarkovGame) and is_measurable(agent.policy)
-    return game_measures(model, agent.policy) if can_measure else {}
+    if isinstance(model, MarkovGame) and is_measurable(agent.policy):
+        return game_measures(model, agent.policy)
+    return {}
 
 
 def model_behind(source: Any, agent: BatchAgent) -> MarkovGame | None:

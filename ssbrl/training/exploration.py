@@ -3,6 +3,7 @@
 A policy's loss is what the best response to it gains. So over finite observations each seat's
 policy meets a best response in the counted model, which is optimistic about whatever the log
 lacks. With a little optimism it presses the known weaknesses, and with much it seeks new ones.
+Where states cannot be counted, both seats play their policies, with few or many random steps.
 """
 
 from collections.abc import Sequence
@@ -17,7 +18,6 @@ from ssbrl.data.columns import places_in
 from ssbrl.data.counts import Counts
 from ssbrl.linalg import Components, Rows
 from ssbrl.policies import CategoricalPolicy, Policy, normalised
-from ssbrl.policies.foreign import UniformPolicy
 from ssbrl.policies.policy import Memory, Prediction, batch_shape
 from ssbrl.solvers.sweeps import Limits, Turns, sweep_turns
 from ssbrl.spaces import Index, fits_table
@@ -25,7 +25,7 @@ from ssbrl.spaces import Index, fits_table
 # The parts of a round: which seat responds, and how far it takes the unknown to be the best.
 PARTS = ((0, 0.1), (1, 0.1), (0, 1.0), (1, 1.0))
 NOISE = 0.3  # the share of steps taken at random beside a best response
-NOISE_ALONE = 0.4  # and where there is none
+NOISE_ALONE = (0.1, 0.2, 0.4, 0.8)  # and where there is none, in each part
 TEMPERATURE = 0.005  # as a share of the values' range; it spreads play over near-best actions
 MOST_DISCOUNT, LIMITS = 0.99, Limits(200, relative=1e-4)
 
@@ -37,7 +37,7 @@ def exploring(
     tables = [each for each in policies if isinstance(each, CategoricalPolicy)]
     spaces = (log.observation_space, log.action_space, log.opponent_space)
     if len(tables) < len(policies) or not fits_table(*spaces):
-        return [Noisy(each) for each in policies]
+        return [Noisy(each, NOISE_ALONE[part]) for each in policies]
     counts, observations = log.counts, Index(log.observation_space)
     strategies = [normalised(1.0 * mask, True) for mask in counts.masks]
     acted = counts.visits > 0
@@ -67,7 +67,7 @@ class OverLogged(CategoricalPolicy):
     def _chances(self, observation: Element, masks: Bools) -> Floats:
         is_batch = batch_shape(self.observation_space, observation)
         numbers = (self._index.numbers if is_batch else self._index)(observation)
-        return self._table[places_in(self._states, numbers)]
+        return self._table[places_in(self._states, np.asarray(numbers))]
 
 
 class CountedResponse:
@@ -120,15 +120,18 @@ def _grouped(weights: Floats, groups: Ints, size: int) -> Sparse:
 class Noisy(Policy):
     """Follows a policy, but takes a share of its steps at random."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, share: float) -> None:
         super().__init__(policy.observation_space, policy.action_space)
-        self._policy = policy
-        self._uniform = UniformPolicy(policy.observation_space, policy.action_space)
+        self._policy, self._share, self._actions = policy, share, Index(policy.action_space)
 
     def sample(
         self, observation: Element, state: Memory, is_first: Bools, masks: Bools, rng: Generator
     ) -> Prediction:
-        action, state = self._policy.sample(observation, state, is_first, masks, rng)
-        if rng.random() < NOISE_ALONE:
-            action, _ = self._uniform.sample(observation, None, is_first, masks, rng)
+        available = range(self._actions.size) if masks is None else masks.nonzero()[0]
+        is_random = len(available) == 1 or rng.random() < self._share
+        # A policy with a memory must see every step. Any other is spared the work.
+        if not (is_random and isinstance(self._policy, CategoricalPolicy)):
+            action, state = self._policy.sample(observation, state, is_first, masks, rng)
+        if is_random:
+            action = self._actions.element(int(available[int(rng.random() * len(available))]))
         return action, state

@@ -1,6 +1,7 @@
 """Self-play: a batch agent collects its steps in rounds, and fits the whole log after each.
 
-An agent that defines `fit_between_rounds` takes that cheaper step in every round but the last.
+An agent that defines `fit_between_rounds` takes that cheaper step in every round but the last,
+unless it is told how many iterations to make.
 """
 
 import copy
@@ -49,11 +50,15 @@ class RoundsRun(Run):
 
     def advance(self, until: int) -> None:
         agent = self.agent
-        has_shortcut = type(agent).fit_between_rounds is not BatchAgent.fit_between_rounds
+        is_defined = type(agent).fit_between_rounds is not BatchAgent.fit_between_rounds
+        has_shortcut = is_defined and self.plan.iterations is None
         while self.done < until:
             log = self._grown()
             if has_shortcut and self.done + 1 < self.budget:
-                self.row = agent.fit_between_rounds(log.within(agent.signature))
+                own = log.within(agent.signature)
+                if not self.done and agent.discount == 1 and self.model is None:
+                    agent.check_endings(own)  # before the rest of the steps are spent
+                self.row = agent.fit_between_rounds(own)
             else:
                 if has_shortcut and self.plan.resumable:
                     self.before_last = copy.deepcopy(agent.get_state())

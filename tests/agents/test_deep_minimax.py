@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ssbrl
 from ssbrl.agents.deep import q_network
+from ssbrl.agents.deep.boards import board_in
 from tests.agents.logs import confounded, long_way
 
 small = partial(ssbrl.DeepMinimax, hidden=(32,), learning_rate=0.02, updates=32)
@@ -85,15 +86,59 @@ def test_a_masked_action_adds_nothing_to_the_next_states_value():
     assert_allclose(agent.policy.q.games(np.array([0])).q.ravel(), [-0.9, -0.5], atol=0.05)
 
 
-def test_rescaling_leaves_the_networks_outputs_as_they_were():
+@pytest.mark.parametrize("board", [None, board_in(spaces.Box(0, 9, (2, 3, 3)))])
+def test_rescaling_leaves_the_networks_outputs_as_they_were(board):
     rng = np.random.default_rng(0)
-    features = rng.normal(3, 2, (50, 4))
-    network = q_network.drawn(features, (8,), (2, 3), rng)
+    features = rng.normal(3, 2, (50, 18))
+    network = q_network.drawn(features, board, (8,), (2, 3), rng)
     for part in network.layers[-1][:2]:
         part[:] = rng.normal(size=part.shape)
-    moved = q_network.for_features(network, 5 * features - 1)
+    moved = q_network.for_features(network, 5 * features - 1, board)
     assert_allclose(moved.scaling[1], 5 * network.scaling[1])
     assert_allclose(moved(features), network(features), atol=1e-4)
+
+
+def bidding(moves):
+    """The first player names a number, and then the second does. Each is paid for a favourite."""
+    first, second = (np.arange(count) for count in moves)
+    masks = [np.zeros((sum(moves), count), dtype=bool) for count in moves]
+    masks[0][: moves[0]] = masks[1][moves[0] :] = masks[0][:, 0] = masks[1][:, 0] = True
+    turn = np.repeat([0, 1], moves)
+    return ssbrl.Transitions(
+        *(turn, np.r_[first, 0 * second], np.r_[1 * (first == 7), -2 * (second == 3)], 1 - turn),
+        terminated=turn,
+        opponent_actions=np.r_[0 * first, second],
+        masks=masks[0],
+        opponent_masks=masks[1],
+    )
+
+
+@pytest.mark.parametrize("moves", [(150, 150), (9, 5), (9, 20)])
+def test_in_turns_it_has_one_output_for_each_move(moves, tmp_path):
+    ssbrl.save(fitted(bidding(moves), 4, discount=1)[0], path := tmp_path / "agent")
+    agent = ssbrl.load(path)
+    assert (agent.policy.predict(0)[0], agent.opponent_policy.predict(1)[0]) == (7, 3)
+    assert agent.policy.q.games(np.array([0])).q.max() == pytest.approx(1 - 2, abs=0.2)
+    assert agent.opponent_policy.distribution(1).shape == (moves[1],)
+
+
+def test_too_many_pairs_are_refused_where_both_move_at_once():
+    log = ssbrl.Transitions([0] * 150, range(150), [1] * 150, None, opponent_actions=range(150))
+    with pytest.raises(ValueError, match="at most 10,000 pairs of actions.* 150 x 150"):
+        fitted(log, 1, discount=0.5)
+
+
+@pytest.mark.parametrize("shape", [(2, 4, 5), (4, 5, 2)])
+def test_the_first_layer_on_a_board_stays_a_convolution(shape):
+    rng = np.random.default_rng(0)
+    boards = rng.integers(2, size=(100, *shape)).astype(np.float32)
+    log = ssbrl.Transitions(boards, rng.integers(2, size=100), rng.normal(size=100), None)
+    weights = fitted(log, 2)[0].get_state()["network"]["layers"][0][0].reshape(*shape, 4, 5, -1)
+    weights = weights if shape[0] == 2 else np.moveaxis(weights, 2, 0)
+    # Moving a piece and the cell that looks at it, by a row or by a column, changes no weight.
+    assert_array_equal(weights[:, 1:, :, 1:], weights[:, :-1, :, :-1])
+    assert_array_equal(weights[:, :, 1:, :, 1:], weights[:, :, :-1, :, :-1])
+    assert len(np.unique(weights[..., 0])) == 2 * 7 * 9
 
 
 def test_it_learns_to_pursue_and_to_evade():

@@ -59,9 +59,10 @@ def test_rounds_find_a_prize_that_random_play_cannot(player):
     assert losses[1] < 0.1
 
 
+@pytest.mark.parametrize("iterations", [3, None])
 @pytest.mark.parametrize("kind", [ssbrl.LSPI, ssbrl.ModelBasedMinimax])
-def test_a_run_in_rounds_resumes_and_may_be_lengthened(kind, tmp_path):
-    env, options = game(), {"iterations": 3, "seed": 0}
+def test_a_run_in_rounds_resumes_and_may_be_lengthened(kind, iterations, tmp_path):
+    env, options = game(), {"iterations": iterations, "seed": 0}
     history = ssbrl.train(whole := kind(env), env, steps=600, rounds=3, **options)
     options["checkpoint"] = tmp_path / "run"
     ssbrl.train(kind(env), env, steps=400, rounds=2, **options)
@@ -72,6 +73,15 @@ def test_a_run_in_rounds_resumes_and_may_be_lengthened(kind, tmp_path):
     for rounds in (1, 4):
         with pytest.raises(ValueError, match="other settings .steps"):
             ssbrl.train(kind(env), env, steps=600, rounds=rounds, **options)
+
+
+def test_only_the_last_round_is_fitted_in_full_unless_iterations_are_given():
+    env, budget = game(), {"steps": 600, "rounds": 3, "seed": 0}
+    *earlier, last = ssbrl.train(ssbrl.ModelBasedMinimax(env), env, **budget)["iterations"]
+    assert earlier == [1, 1]
+    assert last > 1
+    given = ssbrl.train(ssbrl.ModelBasedMinimax(env), env, iterations=2, **budget)
+    assert given["iterations"].tolist() == [2, 2, 2]
 
 
 def test_a_parallel_env_without_an_end_is_played_in_episodes():
