@@ -179,9 +179,9 @@ def by_name(kind, names, **settings):
     return learnt(kind, cut_short(names), {"iterations": 2}, discount=0.5, **settings).policy
 
 
-def in_a_cycle():
+def in_a_cycle(column="lab"):
     hands = np.arange(90) % 3
-    log = ssbrl.Transitions(people(90)[["lab"]], hands, None, None, outcomes=hands)
+    log = ssbrl.Transitions(people(90)[[column]], hands, None, None, outcomes=hands)
     cycle = ssbrl.Preference([[0, -1, 1], [1, 0, -1], [-1, 1, 0]])
     return learnt(ssbrl.FittedQ, log, {}, preference=cycle)
 
@@ -255,12 +255,16 @@ class Hoarder(ssbrl.OnlineAgent):
         return ssbrl.TabularPolicy(self.earned / self.earned.sum(axis=1, keepdims=True))
 
 
-def hoarding(times, checkpoint):
+def small_game():
     def step(state, action, reply):
         return [(0.5, state, action), (0.5, (state + 1) % 3, reply)]
 
-    env = ssbrl.ModelEnv(ssbrl.MarkovGame.from_step(0, step, 2, 0.9, opponent_actions=2))
-    return learnt(Hoarder, env, {"steps": 9 * times, "eval_every": 9, "checkpoint": checkpoint})
+    return ssbrl.ModelEnv(ssbrl.MarkovGame.from_step(0, step, 2, 0.9, opponent_actions=2))
+
+
+def hoarding(times, checkpoint):
+    budget = {"steps": 9 * times, "eval_every": 9, "checkpoint": checkpoint}
+    return learnt(Hoarder, small_game(), budget)
 
 
 def in_lanes(times, checkpoint):
@@ -287,7 +291,31 @@ def over_points():
     return ssbrl.TabularPolicy([[0.25, 0.75], [1, 0]], observation_space=points)
 
 
+def on_board():
+    rows = np.arange(20)
+    boards = (np.sin(np.arange(20 * 18) ** 2) > 0).reshape(20, 2, 3, 3).astype(np.float32)
+    log = ssbrl.Transitions(boards, rows % 3, boards[:, 0, 1].sum(axis=1) * (rows % 3 - 1), None)
+    return learnt(ssbrl.DeepMinimax, log, {"iterations": 2}, **TINY_NETWORK)
+
+
+def against_the_clock(times, checkpoint):
+    """It shares the lake's counts over time, and meets its outcomes as they come."""
+    ranks = ssbrl.Priorities(["square", "steps"], lower=["steps"])
+    lake = gym.Wrapper(gym.make("FrozenLake-v1", desc=["SF", "HG"]))
+    ending = lambda end: {"square": int(end.observation), "steps": end.length}  # noqa: E731
+    env = ssbrl.WithOutcomes(lake, ending, ranks, observe="time", horizon=3)
+    budget = {"steps": 99 * times, "eval_every": 99, "checkpoint": checkpoint}
+    return learnt(ssbrl.ModelBasedSSB, env, budget)
+
+
+def self_play(times, checkpoint):
+    budget = {"steps": 40 * times, "rounds": 2 * times, "checkpoint": checkpoint}
+    return learnt(ssbrl.ModelBasedMinimax, small_game(), budget)
+
+
 OBJECTS = {
+    "mean-policy": lambda: in_a_cycle("age").policy,
+    "board-deep-minimax": on_board,
     "points-policy": over_points,
     "table-log": lambda: clinic(12),
     "cut-short-log": lambda: cut_short(["site", "old"]),
@@ -329,6 +357,8 @@ OBJECTS = {
 }
 # Each runs for `times` its basic budget.
 CHECKPOINTS = {
+    "shared-counts-run": against_the_clock,
+    "self-play-run": self_play,
     "fitted-q-run": on_table,
     "ssb-q-learning-run": lambda times, path: on_grid(ssbrl.SSBQLearning, times, path),
     "stepped-run": lambda times, path: on_grid(ssbrl.QLearning, times, path, compiled=False),
@@ -375,5 +405,5 @@ def fingerprint(saved):
         return policy.distribution(people(30)).ravel()
     if isinstance(space, gym.spaces.Discrete):
         return policy.distribution(np.arange(space.n)).ravel()
-    points = np.sin(np.arange(8 * space.shape[0])).reshape(8, -1) / 5
+    points = np.sin(np.arange(8 * np.prod(space.shape))).reshape(8, *space.shape) / 5
     return policy.seed(0).predict(points)[0].ravel()
