@@ -96,7 +96,8 @@ def fit_scale(ax: "Axes") -> None:
     curves = [
         np.asarray(x.get_ydata(), float) for x in ax.lines if x.get_transform() is ax.transData
     ]
-    marked = [x.get_paths()[0].vertices[0, 1] for x in ax.collections if x.get_gid() == "level"]
+    levels = [x.get_paths()[0] for x in ax.collections if x.get_gid() == "level"]
+    marked = [np.asarray(x.vertices)[0, 1] for x in levels]
     values = np.concatenate([*curves, [height for height in marked if height]])
     values = values[np.isfinite(values)]
     if not len(values):

@@ -62,8 +62,8 @@ class Points(Space):
         keys = rows.ravel().view(f"V{example.nbytes}").tolist()
         return np.array([self.positions.get(key, -1) for key in keys], int).reshape(batch)
 
-    def contains(self, x: object) -> bool:
-        return np.shape(x) == self.shape and bool(self.numbers(x) >= 0)  # type: ignore[arg-type]
+    def contains(self, x: Element) -> bool:
+        return np.shape(x) == self.shape and bool(self.numbers(x) >= 0)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Points) and np.array_equal(self.points, other.points)

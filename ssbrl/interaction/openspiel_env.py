@@ -131,8 +131,8 @@ class Observer:
         game = self._game
         entries = game.num_distinct_actions() ** 2 + math.prod(self.shape)
         most = min(MAX_STATES, MAX_TABLE_ENTRIES // entries)
-        waiting, met = deque([iter([game.new_initial_state()])]), set()
-        moves = count()
+        waiting, moves = deque([iter([game.new_initial_state()])]), count()
+        met: set[tuple[bytes, str]] = set()
         while waiting:
             for state in waiting.popleft():
                 if len(met) > most or next(moves) > _MOST_MOVES:

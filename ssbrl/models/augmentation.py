@@ -70,7 +70,8 @@ class Augmentation:
     def __call__(
         self, observation: Element, time: int, total: Total, start: Element, is_over: bool
     ) -> Element:
-        if not (shown := self.shown):
+        shown: list[str] = self.shown
+        if not shown:
             return observation
         extras: list[Element] = [time] if "time" in shown else []
         if "return" in shown:

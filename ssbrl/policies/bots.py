@@ -7,6 +7,7 @@ from numpy.random import Generator
 
 from ssbrl.aliases import Bools, Element
 from ssbrl.interaction.openspiel_env import BOTH, OpenSpielEnv
+from ssbrl.interaction.seats import seats
 from ssbrl.policies.policy import Memory, Policy, Prediction
 
 
@@ -23,7 +24,7 @@ class BotPolicy(Policy):
                 "An OpenSpiel bot can only be measured by play, in the game itself: pass the "
                 "pyspiel.Game to evaluate, compare or collect."
             )
-        super().__init__(env.observation_space, env.action_space[player])
+        super().__init__(env.observation_space, seats(env.action_space)[player])
         self._bot, self._env, self._player = bot, env, player
 
     def sample(

@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from shlex import quote
-from typing import TypeAlias, TypeGuard
+from typing import Any, TypeAlias, TypeGuard
 
 from ssbrl import checks
 from ssbrl.io.tables import Table
@@ -61,10 +61,8 @@ class Roles:
         given: Given = {}
         for role, titles in (columns or {}).items():
             checks.one_of("Each role in columns", role, self.titles)
-            if is_list(titles):
-                given[role] = list(titles)
-            else:
-                given[role] = [] if titles is None else [titles]
+            listed: Any = titles if is_list(titles) else [] if titles is None else [titles]
+            given[role] = list(listed)
             if len(given[role]) > 1 and role not in self.several:
                 raise ValueError(f"{role} takes one column, but got {titles!r}.")
         return given
