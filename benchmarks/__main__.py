@@ -17,11 +17,13 @@ TIMINGS = (
     "collecting",
     "openspiel",
     "turns",
+    "growth",
 )
 # These train many agents on every core, and take hours between them.
 LONG = (
     "reproduce",
     "few_samples",
+    "simulators",
     "challengers",
     "judged_play",
     "tables",
