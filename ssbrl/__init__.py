@@ -55,7 +55,7 @@ from ssbrl.training.validation import cross_validate
 if TYPE_CHECKING:
     from ssbrl.integrations.sb3 import SSBCallback as SSBCallback
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AgainstOpponent",
