@@ -21,8 +21,6 @@ from ssbrl.preferences import Preference
 from ssbrl.solvers.responses import ResponseOracle
 
 STEPS_PER_RIVAL, RIVALS, NOISE_DRAWS = 2, 8, 8
-CLEAR_FAVOURITES = 0.5  # the unevenness from which a logger keeps its whole say
-LEAST_SIGNAL = 0.05  # of the variance of a state's targets
 LEAST_LEAK, MOST_LEAK = 1e-6, 0.5  # The least makes every policy end.
 
 
@@ -91,9 +89,8 @@ class FictitiousPlay:
         """
         learner, weights, phi = self.learner, found.copy(), with_unknown(matrix)
         logger, rng = learner.loggers[0], np.random.default_rng(self.rivals)
-        trust = min(logger.unevenness / CLEAR_FAVOURITES, 1.0)
         behaviour = np.vstack([logger.mix * learner.masks[0], np.zeros_like(logger.mix)])
-        for chance, part, states, among in model.contests if trust > 0.05 else []:
+        for chance, part, states, among in model.contests if logger.unevenness > 0.05 else []:
             oracle, own = ResponseOracle(part), phi[among][:, among]
             chances = normalised(behaviour[states], part.mask)
             visits, logged = np.split(oracle.flow(chances), [part.n_states])
@@ -104,7 +101,7 @@ class FictitiousPlay:
             payoffs = (ours + np.vstack([shocks, -shocks])) @ own.T
             risk = np.mean([oracle.respond(each)[1] - ours @ each for each in payoffs])
             loss = max(oracle.respond(own @ logged)[1], risk, 1e-12)
-            kept = trust * (max(risk, 0.0) / loss) ** 2
+            kept = logger.unevenness * (max(risk, 0.0) / loss) ** 2
             weights[states] += kept * (chance * visits[:, None] * chances - weights[states])
         return weights[: len(self.occupancy)]
 
@@ -119,7 +116,7 @@ class FictitiousPlay:
         (states, actions, _), means = counts.shape, targets.means[:, :, 0]
         # Actions that are equally good against this rival may still end differently. So dynamics
         # are shrunk only as unrelated actions' would be, in a way that keeps the logger's outcomes.
-        signal = max(1 - targets.noise_share, LEAST_SIGNAL) * counts.table(counts.effective_tries)
+        signal = max(1 - targets.noise_share, 0) * counts.table(counts.effective_tries)
         trust = ratio(signal, signal + targets.noise_share)[:, :, 0]
         pooling = normalised((1 - trust) * counts.taken(0), learner.masks[0])
         blend = trust * means + (1 - trust) * (pooling * means).sum(axis=1, keepdims=True)

@@ -20,7 +20,6 @@ from ssbrl.policies import normalised
 
 SIZES = np.geomspace(0.02, 3, 10)
 EXPERT_ODDS = 30  # at most, for a logger who always has a clear favourite
-FAVOURITES = 0.02  # how far an expert's favourites differ, per unit of size
 EXCEPTIONS = 0.001  # the share of states in which anything goes, so that plain evidence wins
 RARITY_POWER = 4  # An equilibrium mixes unevenly, so only a very rare action is a rejected one.
 MOST_FITTED = 1_000  # states
@@ -131,7 +130,7 @@ def _fit(
     The last two are the variances of the advantages, and the precisions of the scores.
     """
     expected = np.where(prior.is_expert, -prior.size * rarity, measured.known)
-    variances = prior.size**2 * np.where(prior.is_expert, (rarity / 2) ** 2 + FAVOURITES**2, 1)
+    variances = prior.size**2 * np.where(prior.is_expert, (rarity / 2) ** 2, 1)
     precisions, surprises = 1 / (variances + measured.errors), measured.scores - expected
     total = _sums(precisions) + 1e-200
     surprises -= (_sums(precisions * surprises) / total)[..., None]

@@ -16,7 +16,7 @@ from ssbrl.estimation.overlap import described
 from ssbrl.estimation.steps import Steps
 
 # How much further a perfect fit of the logger may move an estimate, per unit that its trees did.
-UNLEARNT = 1.5
+PROPENSITY_BIAS = 1.5
 
 
 class TrajectoryWeights:
@@ -108,7 +108,7 @@ class PolicyWeights(TrajectoryWeights):
             # A logger whom a simpler fit gets wrong may be only partly learnt by this one, too.
             simpler = TrajectoryWeights(steps, _ratios(steps, self.chances, self.simpler))
             moved = (self.weights - simpler.weights) @ values.surprises(rewards, steps.discount)
-            bias += UNLEARNT * np.maximum([-moved, moved], 0)
+            bias += PROPENSITY_BIAS * np.maximum([-moved, moved], 0)
         return errors._replace(bias=bias)
 
     def gap(self) -> str:
