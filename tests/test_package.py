@@ -33,7 +33,9 @@ def test_neither_import_nor_training_loads_the_heavy_libraries():
 
 
 def test_the_import_leaves_most_of_scipy_for_later():
-    loaded = python("import ssbrl, sys; print(*sys.modules)").split()
+    # An older scipy.sparse loads scipy.linalg itself.
+    code = "import scipy.sparse, sys; before = {*sys.modules}; import ssbrl"
+    loaded = python(f"{code}; print(*sys.modules.keys() - before)").split()
     assert {"scipy.linalg", "scipy.optimize", "scipy.special", "scipy.stats"}.isdisjoint(loaded)
 
 
