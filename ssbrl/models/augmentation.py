@@ -182,8 +182,8 @@ class Augmentation:
         if self._index is not None:
             if added.get("return") is unbounded:
                 raise ValueError(
-                    'observe="return" in a finite space needs returns=, the list of the running '
-                    "totals that can occur."
+                    'observe="return" in a finite space needs returns=, any range or list that '
+                    "holds every running total, such as range(-1_000, 1_000)."
                 )
             sizes, starts = zip(*digits(spaces.Tuple([inner, *added.values()])), strict=True)
             return spaces.MultiDiscrete(list(sizes), start=list(starts))
