@@ -73,7 +73,7 @@ def finish(ax: "Axes", xlabel: str, ylabel: str, *, title: str = "", legend: boo
     ax.set_title(literal(title), loc="left", fontsize=11)
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
-    if xlabel.removesuffix("s") in ("step", "iteration") and ax.get_xscale() == "linear":
+    if xlabel.removesuffix("s") in ("step", "iteration", "round") and ax.get_xscale() == "linear":
         ax.xaxis.set_major_formatter("{x:,.0f}")
         ax.locator_params(axis="x", nbins=6, integer=True, min_n_ticks=1)
         if ax.get_xlim()[1] >= 1e6:  # Written out, millions run into each other.

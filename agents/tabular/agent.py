@@ -27,7 +27,7 @@ from ssbrl.models.sampler import NO_OUTCOME
 from ssbrl.policies import TabularPolicy, normalised
 from ssbrl.preferences import Preference, PreferenceLike
 from ssbrl.preferences.met import MetOutcomes
-from ssbrl.spaces import Index, as_finite, is_finite, table_shape
+from ssbrl.spaces import MAX_TABLE_ENTRIES, Index, as_finite, is_finite, table_shape
 from ssbrl.training import OnlineAgent, Plan, Run
 from ssbrl.training.batch import table_policy
 from ssbrl.training.online import ExactModel, OnlineRun, measured_on, stepped_run
@@ -51,6 +51,8 @@ class TabularAgent(OnlineAgent):
                 f"{type(self).__name__} plays alone, but this is a two-player game. Use LSPI or "
                 "ModelBasedMinimax, or fix the other player with AgainstOpponent."
             )
+        if rules := attribute(env, "outcome_rules"):
+            rules.augmentation.check_countable()
         observations = Index(self.observation_space)
         self._actions = Index(self.action_space, role="action")
         self._mask = np.ones(table_shape(observations, self._actions), dtype=bool)
@@ -164,6 +166,8 @@ class TabularAgent(OnlineAgent):
         if self._past is not None:
             self._past.follow(self._rules_of(env), not self.visits.any())
         run = self._quickest_run(env, plan)
+        if run.model is not None:  # Each row of the history then builds a whole table.
+            run.evaluations = min(run.evaluations, MAX_TABLE_ENTRIES // self._mask.size)
         self._is_running = True
         run.on_finish, run.on_close = partial(self._finish, run.model), self._close
         return run

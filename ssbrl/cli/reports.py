@@ -60,7 +60,10 @@ def print_estimates(env: Env, policy: Policy, seed: int, rival_steps: int) -> fl
     print_table(["estimate [95% interval]", "learnt", "uniform"], rows)
     match = comparison_of(margins_of(preference, *both), CONFIDENCE)
     wins, losses = match.win.mean, match.loss.mean
-    print(f"\nAgainst the uniform policy it wins {wins:.1%} and loses {losses:.1%}.", flush=True)
+    result = f"Against the uniform policy it wins {wins:.1%} and loses {losses:.1%}."
+    if signature_of(env).opponent_space is not None:  # These would read as games won and lost.
+        result = "Each plays the first seat, against a uniform opponent."
+    print(f"\n{result}", flush=True)
     if rival_steps:
         print(_challenged(env, policy, both[0], rival_steps, seed))
     return uniform.reward.mean

@@ -34,7 +34,7 @@ from ssbrl.files import load, save
 from ssbrl.interaction.signature import signature_of
 from ssbrl.metrics.references import UNIFORM, optimal_policy
 from ssbrl.models import model_of
-from ssbrl.preferences import Preference
+from ssbrl.preferences import Preference, Priorities
 from ssbrl.rivals import FEWEST_STEPS
 from ssbrl.spaces import is_finite
 from ssbrl.training import Agent, History, train
@@ -139,6 +139,8 @@ def _suited(env: Env, arguments: argparse.Namespace) -> list[str]:
         return ["ModelBasedMinimax", "LSPI"]
     if isinstance(signature.preference, Preference):
         model_free, model_based = "SSBQLearning", "ModelBasedSSB"
+    elif isinstance(signature.preference, Priorities) and is_countable:
+        return ["ModelBasedSSB"]
     elif signature.preference is not None:
         return ["DeepSSB"]
     elif is_game or rounds > 1:

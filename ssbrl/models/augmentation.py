@@ -19,6 +19,10 @@ from ssbrl.spaces import Index, as_finite, digits, is_finite
 Total = TypeVar("Total", float, Floats)
 
 OBSERVABLE = ("time", "return", "start")
+_NEEDS_RETURNS = (
+    'observe="return" in a finite space needs returns=, any range or list that holds every running '
+    "total, such as range(-100, 100)."
+)
 
 
 def rounded(total: Total) -> Total:
@@ -86,6 +90,11 @@ class Augmentation:
             for at in (0, -1)[: 1 + ("start" in shown)]:
                 parts[at] = self._index.columns(np.asarray(self._index(parts[at])))
         return np.concatenate(parts, axis=None, dtype=self.space.dtype, casting="unsafe")
+
+    def check_countable(self) -> None:
+        """Refuse, for a tabular learner, a Box of whole numbers that a return has made endless."""
+        if "return" in self.shown and not self._positions and is_finite(as_finite(self._inner)):
+            raise ValueError(_NEEDS_RETURNS)
 
     def inner_element(self, number: int) -> Element:
         """Return the inner env's observation that has a number."""
@@ -181,10 +190,7 @@ class Augmentation:
         added = {name: every[name] for name in self.shown}
         if self._index is not None:
             if added.get("return") is unbounded:
-                raise ValueError(
-                    'observe="return" in a finite space needs returns=, any range or list that '
-                    "holds every running total, such as range(-1_000, 1_000)."
-                )
+                raise ValueError(_NEEDS_RETURNS)
             sizes, starts = zip(*digits(spaces.Tuple([inner, *added.values()])), strict=True)
             return spaces.MultiDiscrete(list(sizes), start=list(starts))
         if isinstance(inner, spaces.Dict):

@@ -55,6 +55,7 @@ def train(
     compiled: whether to sample the env's model in compiled code; by default, wherever it can.
     progress: whether to show a bar; by default, only on a terminal.
     eval_every: the steps or iterations between rows; by default 1/50 of the steps, or 1 iteration.
+        A table of over a million entries is measured less often.
     callbacks: each is called as callback(agent, row), may add columns, and returns True to stop.
     checkpoint: a file to keep the run in. If it exists the run resumes, and the budget is a total.
     checkpoint_every: the steps or iterations between checkpoints; by default, 10 seconds.

@@ -311,3 +311,14 @@ def test_a_run_resumes_and_its_files_need_no_outcome_function(make, tmp_path):
         agent.forget_policies()
         assert_array_equal(agent.visits, whole.visits)
         assert_allclose(agent.policy.probabilities, whole.policy.probabilities)
+
+
+def test_a_box_of_whole_numbers_is_told_that_it_needs_returns_too():
+    def boxed(**options):
+        inner = TransformObservation(paying().env, np.atleast_1d, spaces.Box(0, 3, (1,), int))
+        return WithOutcomes(inner, total, higher, observe="return", **options)
+
+    with pytest.raises(ValueError, match="needs returns=.*range.-100, 100"):
+        ModelBasedSSB(boxed())
+    ssbrl.train(agent := ModelBasedSSB(env := boxed(returns=range(-100, 100))), env, steps=300)
+    assert ssbrl.evaluate(env, agent.policy, episodes=2).reward.mean == 3
