@@ -151,6 +151,8 @@ class DeepSSB(Agent):
                     gain = yield from evaluate(member, learning)
                     if member.is_greedy:
                         self.response_gain = gain
+                        if payment is None:  # A run of a guide's lucky members would push it out.
+                            population.kept = member
             consult(is_last)
             # Firm up the estimates that the new equilibrium rests on.
             done = 0

@@ -27,6 +27,7 @@ class Population:
         if isinstance(preference, Preference | Judge) and preference.labels and not same_start:
             self.payoffs = CountedPayoffs(preference)
         self.weights = {initial: 1.0}
+        self.kept: Member | None = None  # however badly it seems to do
 
     def untried(self) -> list[Member]:
         """Return the members without an outcome. The weights stand still while there are any."""
@@ -75,14 +76,16 @@ class Population:
     def least_known(self, rng: Generator) -> Member:
         """Return the member whose further episodes would steady the mixture most.
 
-        The mixture's error has variance sum_i w_i^2 / n_i, so n_i should follow w_i. The table is
-        first shaken by about its own error, so that an unlucky member gets another chance.
+        The mixture's error has variance sum_i w_i^2 / n_i, so n_i should follow w_i. To the present
+        weights it adds those for a table that is shaken by about its own error. So an unlucky
+        member gets another chance, but not before a lucky leader has been tried as often.
         """
         members = list(self.weights)
         episodes = np.array([self.payoffs.episodes(member) for member in members])
         table = self.payoffs.payoff_table(members)
         noise = rng.normal(size=len(members)) * self.payoffs.deviation(table) / np.sqrt(episodes)
-        return members[int(np.argmax(_equilibrium(table + noise[:, None] - noise) / episodes))]
+        weights = _equilibrium(table + noise[:, None] - noise) + list(self.weights.values())
+        return members[int(np.argmax(weights / episodes))]
 
     def state(self) -> list[Tree]:
         entries = [
@@ -108,7 +111,8 @@ class Population:
         table = self.payoffs.payoff_table(members)
         weights = _equilibrium(table)
         weighted = dict(zip(members, weights.tolist(), strict=True))
-        weakest = members[int(np.argmin(table @ weights + weights))]
+        is_kept = np.array([member is self.kept for member in members])
+        weakest = members[int(np.argmin(np.where(is_kept, np.inf, table @ weights + weights)))]
         if self.payoffs.is_crowded(weights) and weighted[weakest] == 0:
             del weighted[weakest]
         self.weights = weighted
