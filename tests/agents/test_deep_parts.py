@@ -66,6 +66,23 @@ def test_further_episodes_go_to_the_member_with_the_fewest_for_its_weight(prefer
     assert population.least_known(np.random.default_rng(0)) is members[1]
 
 
+def test_a_leader_with_few_episodes_is_tried_again_before_those_that_it_leads():
+    population, members = population_of(ssbrl.Preference.dominance([0, 1]), [5, 3])
+    population.record(members[0], [EpisodeResult(1)])
+    population.record(members[1], [EpisodeResult(0)] * 2)
+    rng = np.random.default_rng(0)
+    assert all(population.least_known(rng) is members[1] for _ in range(100))
+
+
+def test_the_member_that_is_kept_outlasts_a_crowd_of_better_ones():
+    population, [worst, next_worst] = population_of(lambda x, y: x - y, [4, 4])
+    population.kept = worst
+    for outcome in range(2, 12):
+        population.record(Member({}, is_greedy=True), [EpisodeResult(outcome) for _ in range(4)])
+    assert worst in population.weights
+    assert next_worst not in population.weights
+
+
 class Countdown(gym.Env):
     """An episode's outcome is its length, which is the same for all of one env's episodes."""
 
