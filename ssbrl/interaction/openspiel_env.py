@@ -155,6 +155,23 @@ def is_openspiel(thing: object) -> bool:
     return isinstance(thing, getattr(sys.modules.get("pyspiel"), "Game", ()))
 
 
+def is_state(thing: object) -> bool:
+    return isinstance(thing, getattr(sys.modules.get("pyspiel"), "State", ()))
+
+
+def view_of(state: "State", space: spaces.Space[Any]) -> tuple[np.ndarray, list[int] | None]:
+    """Return what the env would show of a state, and the mask if a single player is to move."""
+    observe, mover = Observer(game := state.get_game()), state.current_player()
+    if space.shape != observe.shape:
+        raise ValueError(
+            f"This policy was not learnt by playing {game}, whose observations have the shape "
+            f"{observe.shape}. Pass an element of its own space, {space}."
+        )
+    if mover in (CHANCE, NOBODY):
+        raise ValueError("No player is to move in this state: chance is, or the game is over.")
+    return observe(state, mover), None if mover == BOTH else state.legal_actions_mask()
+
+
 def loaded(game: "Game | str") -> "Game":
     """Return a game, given itself or its name, if it is a zero-sum Markov game."""
     pyspiel = checks.optional_library("pyspiel", "openspiel")

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from ssbrl import checks
 from ssbrl.aliases import Bools, Element, Floats, Ints, Space
 from ssbrl.interaction.mask_forms import joint_mask
+from ssbrl.interaction.openspiel_env import is_state, view_of
 from ssbrl.io.archive import Savable, Tree
 from ssbrl.models import Model
 from ssbrl.spaces import Columns, Index, Names, digits, has_names, is_finite, is_one_row, is_table
@@ -57,7 +58,7 @@ class Policy(Savable):
         """Return (action, state) for one observation, or (actions, state) for a batch.
 
         observation: one, or a batch of n laid out as a vector env would. Over a table, a DataFrame
-            or a dict for one row, whose columns are found by name.
+            or a dict for one row, whose columns are found by name. In an OpenSpiel game, its State.
         state: what the last call returned, or None. Only a mixture has any.
         episode_start: a flag, or [n], that is true where an episode begins.
         deterministic: ignored, because the likeliest action of a mixed policy can be exploited.
@@ -67,6 +68,9 @@ class Policy(Savable):
         >>> ssbrl.TabularPolicy([[1, 0], [0, 1]]).predict([1, 0])
         (array([1, 0]), None)
         """
+        if is_state(observation):
+            observation, legal = view_of(observation, self.observation_space)
+            action_masks = legal if action_masks is None else action_masks
         masks = joint_mask(self.action_space, action_masks)
         return self.sample(observation, state, episode_start, masks, self.rng)
 

@@ -96,6 +96,22 @@ def test_a_table_learns_a_small_game_and_beats_a_search(tmp_path):
         ssbrl.exploitability(game, agent)
 
 
+@pytest.mark.parametrize("kind", [ssbrl.ModelBasedMinimax, ssbrl.FittedQ])
+def test_a_policy_reads_openspiels_own_states(kind):
+    game = pyspiel.load_game("nim(pile_sizes=1;2)")  # The first player wins by leaving one piece.
+    ssbrl.train(agent := kind(game), game, steps=400, seed=0)
+    state, seats = game.new_initial_state(), (agent.policy, agent.opponent_policy)
+    while not state.is_terminal():
+        action, _ = seats[state.current_player()].predict(state)
+        assert action in state.legal_actions()
+        state.apply_action(action)
+    assert state.returns() == [1, -1]
+    with pytest.raises(ValueError, match="No player is to move"):
+        agent.policy.predict(state)
+    with pytest.raises(ValueError, match="not learnt by playing tic_tac_toe"):
+        agent.policy.predict(pyspiel.load_game("tic_tac_toe").new_initial_state())
+
+
 def test_a_rival_finds_the_reply_where_both_move_at_once():
     rock = ssbrl.challenge(pyspiel.load_game("matrix_rps"), lambda _: 0, steps=1_000, episodes=20)
     assert_allclose(rock.margin.mean, 1)
