@@ -120,7 +120,7 @@ class ModelBasedMinimax(BatchAgent):
         seats = self._seats(log, chances / np.bincount(counts.owners, chances)[counts.owners])
         for player, seat in enumerate(seats):
             seat.step()
-            self._strategies[player] = self._table(seat, None)
+            self._strategies[player] = self._table(seat, int(self.rng.integers(2**63)))
         return {"iterations": 1, "value": _value(seats[0], log)}
 
     def _seats(self, log: Transitions, start: Floats | None) -> list[PolicyIteration]:
@@ -129,7 +129,7 @@ class ModelBasedMinimax(BatchAgent):
         settings = (_known_states(log, self.discount), self.discount, self._unseen, start)
         return [PolicyIteration(side, *settings) for side in sides]
 
-    def _table(self, seat: PolicyIteration, seed: int | None) -> Floats:
+    def _table(self, seat: PolicyIteration, seed: int) -> Floats:
         """Return a strategy over all observations, which is uniform where the log never goes."""
         strategy = seat.strategy(seed)
         return seat.counts.spread(strategy, len(self._strategies[0]), 1 / strategy.shape[1])

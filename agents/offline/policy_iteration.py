@@ -59,11 +59,11 @@ class PolicyIteration:
         worth = self.targets.centre + self.targets.scale * (played * means).sum(axis=(1, 2))
         self._move_to(self.earned(self._tilted(weights, worth).ravel()[counts.choices]))
 
-    def strategy(self, seed: int | None) -> Floats:
-        """Return the best policy [S, A] under the last posterior; with no seed, under its mean."""
+    def strategy(self, seed: int) -> Floats:
+        """Return the best policy [S, A] under the last posterior."""
         counts, strategy = self.counts, self.greedy.copy()
         both_choose = (self.masks[0].sum(axis=1) > 1) & (self.masks[1].sum(axis=1) > 1)
-        if seed is not None and len(states := np.flatnonzero(both_choose & (counts.visits > 0))):
+        if len(states := np.flatnonzero(both_choose & (counts.visits > 0))):
             strategy[states] = self.games.best_mixes(self.payoffs, self.masks, states, seed)
         return self.ending(np.where(counts.visits[:, None] > 0, strategy, counts.behaviour(0)))
 
