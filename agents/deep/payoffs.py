@@ -215,7 +215,8 @@ class SampledPayoffs:
         few, many = sorted((self._endings[first], self._endings[second]), key=len)
         total, count, covered = self._matches.get((first, second), (0.0, 0, 0))
         if covered < len(few):
-            margins = self._compare(_partnered(few[covered:], many), False)
+            # The earlier ones of either may have met already, when the other sample was smaller.
+            margins = self._compare(_partnered(few[covered:], many[covered:]), False)
             total += sum(margins) * (1 if few is self._endings[first] else -1)
             count += len(margins)
             self._matches[first, second] = total, count, len(few)
