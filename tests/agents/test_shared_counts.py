@@ -157,8 +157,9 @@ def dive(observe=(), is_named=False):
 
 @pytest.mark.parametrize("observe", [(), "time"])
 def test_priorities_over_vector_rewards_find_the_farthest_treasure_soonest(observe):
-    policy = trained(env := dive(observe), 1_000).policy
-    assert_array_equal(ssbrl.evaluate(env, policy, episodes=3).outcomes, [[12.5, -13]] * 3)
+    policy = trained(env := dive(observe), 2_000).policy
+    ends = ssbrl.evaluate(env, policy, episodes=100, seed=0).outcomes
+    assert_array_equal(ends, [[12.5, -13]] * 100)
 
 
 @pytest.mark.parametrize("same_start", [False, True])
