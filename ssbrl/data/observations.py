@@ -2,7 +2,7 @@
 
 Whole numbers and names are counted if they repeat, so that a new row would usually be in a state
 that the log has. The share of rows that are alone in theirs estimates the chance that it would not
-(Good, 1953). Fractions are never counted.
+(Good, 1953). Fractions are counted only in a table that also has text or blanks.
 """
 
 from typing import NamedTuple, Self
